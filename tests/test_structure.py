@@ -31,7 +31,7 @@ BELOW = {
 }
 
 STRUCTURAL = {"const", "param", "checkpoint", "unit.call", "array.map", "array.reduce", "array.store"}
-BYTECODE_ONLY = {"buffer.view", "buffer.indexes", "item.get", "item.set", "inert.guard"}
+BYTECODE_ONLY = {"buffer.view", "buffer.indexes", "item.get", "item.set", "inert.guard", "str.is_short"}
 
 
 def imports(path):

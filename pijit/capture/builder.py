@@ -31,7 +31,7 @@ from pijit.reasons import Reason
 _HARMLESS_FAILURES = {ops.GUARD_KIND.name, HOISTED}
 # What finds an operation's error: by instruction, or by a C function's id and its arguments' count.
 FAILURES: dict[Any, Callable[..., Value | None]] = {}
-_REPEATABLE = (ops.TUPLE_NEW, ops.CALL_CONSTANT)
+_REPEATABLE = (ops.TUPLE_NEW, ops.CALL_CONSTANT, ops.STR_CONCATENATE, ops.INT_TO_STR)
 IMPURE = "a `__hash__` or `__eq__` that does more than compute"
 
 

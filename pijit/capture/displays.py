@@ -1,11 +1,10 @@
 """Displays and f-strings: the instructions that put a value together from its parts."""
 
-from pijit.capture import classes, library, models, sequences, tables, virtuals
+from pijit.capture import classes, library, models, sequences, tables, text, virtuals
 from pijit.capture.builtins import invoke
 from pijit.capture.interpreter import Interpreter, instruction
 from pijit.capture.state import Invoke, Opaque
 from pijit.graph import kinds, ops
-from pijit.graph.kinds import STR
 from pijit.graph.nodes import Then, Value, ValueNode
 
 
@@ -148,5 +147,4 @@ def format_(cx: Interpreter, arg: tuple[int, bool]) -> None:
 
 @instruction
 def build_string(cx: Interpreter, count: int) -> None:
-    parts = cx.emit(ops.TUPLE_NEW, *map(cx.real, _top(cx, count)))
-    cx.finish(cx.emit(ops.CALL_CONSTANT, cx.const(""), parts, attr=str.join, kind=STR), count)
+    cx.finish(text.concatenate(cx, *map(cx.real, _top(cx, count))), count)

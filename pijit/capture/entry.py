@@ -13,7 +13,7 @@ from pijit.cpython.listing import Listing
 from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow
 from pijit.graph.kinds import ANY, INT, Kind
-from pijit.graph.nodes import Graph, Program, Site, Slot, Value, ValueNode
+from pijit.graph.nodes import Graph, Leave, Program, Site, Slot, Value, ValueNode
 from pijit.graph.scope import Scope
 from pijit.options import Options
 
@@ -22,6 +22,15 @@ DEAD_VARIABLES = "dead variables"  # a failure of the entry's site: do not guess
 
 def capture(listing: Listing, pc: int, frame: int, site: Site, options: Options, native: bool) -> Program:
     lessons = Lessons({step.arg for step in listing.instructions if step.name in ("store_global", "store_name")})
+    try:
+        return _capture_until_settled(lessons, listing, pc, frame, site, options, native)
+    finally:
+        lessons.returned.clear()
+
+
+def _capture_until_settled(
+    lessons: Lessons, listing: Listing, pc: int, frame: int, site: Site, options: Options, native: bool
+) -> Program:
     while True:
         session = Session(options, native, site, lessons)
         session.uses_names = frames.runs_in_its_globals(frame)
@@ -51,6 +60,8 @@ def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program
                 _capture_unit(session, node.attr)
                 units.append(node.attr.graph)
         graph.keeps_unused = not session.options.enable_eliminate_unused_operation
+    if _has_news_of_results(session, units):
+        raise Restart
     if session.fixes_containers and any(_writes_containers(node) for graph in units for node in graph.nodes()):
         session.lessons.writes_containers = True  # any of them may be one whose contents were taken for granted
         raise Restart
@@ -59,6 +70,16 @@ def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program
         for assumption in assumptions:
             assumption.attach()
     return Program(units, scope, slots, assumptions, session.depth, session.uses_names, session.walked)
+
+
+def _has_news_of_results(session: Session, units: list[Graph]) -> bool:
+    """A unit is captured after its callers, whose paths may have ended for want of the type of its result."""
+    ends: list[Any] = [block.end for graph in units for block in graph.blocks]
+    culprits = [end.culprit.base for end in ends if isinstance(end, Leave) and end.culprit is not None]
+    wanted = {node.attr.listing for node in culprits if node.op is ops.CALL_UNIT} - session.lessons.returned.keys()
+    news = {listing: session.returned[listing] for listing in wanted if session.returned.get(listing)}
+    session.lessons.returned |= news
+    return bool(news)
 
 
 def _writes_containers(node: ValueNode) -> bool:

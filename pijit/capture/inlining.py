@@ -67,7 +67,8 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
     depth = sum(not frame.hidden for frame in frames)
     recursion = sum(frame.listing is listing for frame in frames)
     if recursion:
-        return recursion < 2 and size <= _SMALL and depth <= 2 and not cx.is_root and cx.size < 300
+        is_direct = frames[-1].listing is listing  # a generator that stands between cannot be inlined in itself
+        return is_direct and recursion < 2 and size <= _SMALL and depth <= 2 and not cx.is_root and cx.size < 300
     if depth > cx.options.max_inline_depth:
         return False
     if cx.expects_error:  # an exception does not cross from one unit to another
@@ -110,8 +111,20 @@ def call_unit(
     cx.checkpoint(held=lent, waiting=True, link=link)
     result = cx.emit(ops.CALL_UNIT, *args, attr=unit, kind=kinds.join((ANY, *_RETURNED)))
     numbers = [example for view in views for example in cx.hints.of(view) if kind_of_example(example).unboxed]
-    cx.hints.set(result, cx.session.returned.get(listing) or numbers[:1])
+    known = cx.session.returned.get(listing) or cx.session.lessons.returned.get(listing)
+    cx.hints.set(result, known or _constant_results(listing) or numbers[:1])
     return result
+
+
+def _constant_results(listing: Listing) -> list[Any]:
+    """A guess at what a function returns, before it has been captured."""
+    found = []
+    for pc, step in enumerate(listing.instructions):
+        if step.name == "return_const":
+            found.append(step.arg)
+        elif step.name == "return" and listing.instructions[pc - 1].name == "load_const":
+            found.append(listing.instructions[pc - 1].arg)
+    return found
 
 
 _RETURNED = tuple(kind for kind in kinds.UNBOXED if kind is not kinds.CHAR)

@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from types import BuiltinFunctionType, NoneType
 from typing import Any, NamedTuple
 
-from pijit.capture import models, virtuals
+from pijit.capture import models, text, virtuals
 from pijit.capture.builder import bits_of
 from pijit.capture.hints import ITEMS, Made, keys_of
 from pijit.capture.interpreter import Interpreter
@@ -276,6 +276,8 @@ def attempt(cx: Interpreter, function: ValueNode, args: list[Value]) -> ValueNod
 def call(cx: Interpreter, function: Any, args: list[Value], named: Mapping[str, Value] = {}) -> ValueNode:
     function = canonical(function)
     row, letters = _row_for(cx, function, args, named)
+    if not named and (answer := text.shortcut(cx, function, args)) is not None:
+        return answer
     function = _callable(cx, function, named)
     nodes = _operands(cx, letters, args)
     if row.op is CALL_ADVANCE and row.result is ANY:

@@ -8,7 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from pijit.capture import classes, constants, containers, library, models, numbers, scalars, sequences, tables, virtuals
+from pijit.capture import (
+    classes,
+    constants,
+    containers,
+    library,
+    models,
+    numbers,
+    scalars,
+    sequences,
+    tables,
+    text,
+    virtuals,
+)
 from pijit.capture.arrays import elementwise, routines, shapes
 from pijit.capture.interpreter import Interpreter, instruction
 from pijit.capture.state import Invoke, Opaque, Outcome
@@ -268,7 +280,8 @@ def _among_constants(cx: Interpreter, item: Value, owner: Value) -> ValueNode | 
 
 @instruction
 def binary(cx: Interpreter, arg: tuple[str, bool]) -> None:
-    cx.finish(binary_operator(cx, arg[0], cx.stack[-2], cx.stack[-1], arg[1]), 2)
+    extended = text.extend_variable(cx) if arg[0] == "+" else None
+    cx.finish(extended or binary_operator(cx, arg[0], cx.stack[-2], cx.stack[-1], arg[1]), 2)
 
 
 @instruction

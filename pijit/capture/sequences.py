@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from pijit.capture import numbers, variables, virtuals
+from pijit.capture import numbers, text, variables, virtuals
 from pijit.capture.constants import known_items as known_items
 from pijit.capture.hints import ITEMS, Made
 from pijit.capture.interpreter import Interpreter
@@ -160,6 +160,8 @@ def concatenate(cx: Interpreter, left: Value, right: Value, base: type) -> Value
     if first is not None and second is not None and len(first) + len(second) <= LONGEST_VIRTUAL:
         return cx.virtual(base.__name__, None, *first, *second)
     a, b = cx.node(left), cx.node(right)
+    if base is str:
+        return text.concatenate(cx, a, b)
     return made(
         cx,
         cx.emit(ops.CALL_READ, a, b, attr=operator.add, kind=kinds.exact(base)),

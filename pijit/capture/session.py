@@ -21,6 +21,7 @@ class Lessons:
     variable_globals: set[str]  # the region assigns them
     broken: set[Any] = field(default_factory=set)  # the listings of callees in which the region would end
     writes_containers: bool = False
+    returned: dict[Any, list[Any]] = field(default_factory=dict)  # examples of the results of units
 
 
 class Session:

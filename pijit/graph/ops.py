@@ -50,7 +50,18 @@ class Op:
         return self.name
 
 
-_ADAPTING = ("size.", "number.", "int.", "word.", "float.", "complex.", "field.set", "instance.entry", "plain.compare")
+_ADAPTING = (
+    "size.",
+    "number.",
+    "int.",
+    "word.",
+    "float.",
+    "complex.",
+    "field.set",
+    "instance.entry",
+    "plain.compare",
+    "str.is_short",
+)
 
 OPS: dict[str, Op] = {}
 
@@ -158,6 +169,12 @@ STR_CHR = define("str.chr", CHAR, exits=True)
 STR_EQUAL = define("str.equal", BOOL, "a == b")
 STR_CONTAINS = define("str.contains", BOOL)
 STR_TEST = define("str.test", BOOL, "k(a)")  # k is str.isdigit or its like
+STR_IS_SHORT = define("str.is_short", None, check="len(a) < k", exits=True)
+STR_CONCATENATE = define("str.concatenate", STR, exits=True, fresh=True, lowering="text")
+# `a` is gone after it.
+STR_EXTEND = define("str.extend", STR, exits=True, writes=Heap.OTHER, fresh=True, lowering="text")
+INT_TO_STR = define("int.to_str", STR, exits=True, fresh=True, lowering="text")
+INT_PARSE = define("int.parse", INT, exits=True, lowering="text")
 LIST_SET = define("list.set", ANY, "a[b] = c", exits=True, writes=Heap.LIST_ITEM, fresh=True)  # gives the old item
 LIST_SET_NUMBER = define("list.set_number", None, exits=True, writes=Heap.LIST_ITEM, frees="leaves")
 LIST_APPEND = define("list.append", None, "a.append(b)", exits=True, writes=Heap.LIST)

@@ -104,6 +104,12 @@ class UnitValues(Function):
         blocks = self.loops[self.block].blocks if self.block in self.loops else self.graph.blocks
         return any(node.op in _ALLOCATING for block in blocks for node in block.nodes)
 
+    def owns_operand(self, index: int) -> bool:
+        return self.node.args[index].base in self.held
+
+    def give_up_operand(self, index: int) -> None:
+        self.held.remove(self.node.args[index].base)
+
     def operand_is_leaf(self, index: int) -> bool:
         return kinds.is_leaf(self.node.args[index].kind)
 

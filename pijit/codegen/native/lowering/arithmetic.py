@@ -9,12 +9,15 @@ from pijit.codegen.native.primitives import (
     Mixed,
     Operand,
     Pair,
+    ask,
     below,
+    bits_of,
     c_math,
     leading_zeros,
     overflowing,
     quotient,
     real_function,
+    real_of,
     remainder,
     require,
     select,
@@ -33,6 +36,7 @@ from pijit.graph.kinds import FLOAT, INT, INT_MIN
 
 _EXACT, _WORD_RANGE = 1 << 53, 2.0**63
 _TINY, _TINY_SINGLE = 2.3e-308, 1.2e-38
+_EXPONENT_BITS, _EPSILON, _CLEAR, _FAR_FROM_ZERO = 0x7FF << 52, 2.0**-52, 0.46, 1e-40
 _ROUNDING = {int: "trunc", round: "roundeven", math.floor: "floor", math.ceil: "ceil"}
 
 
@@ -234,7 +238,20 @@ def float_floordiv(a: float, b: float) -> float:
     return floor_quotient(a, b)
 
 
-def float_pow(a: float, b: float) -> float:
+def _is_clearly_nearest(result: float, error: float) -> bool:
+    """Whether the true value lies so near that the C library, whose error is below 0.52 ulp, must round to it too."""
+    lowest_bit = real_of((bits_of(result) - 1) & _EXPONENT_BITS) * _EPSILON
+    return (_magnitude(error) < _CLEAR * lowest_bit) & (result > _FAR_FROM_ZERO) & (result < 1 / _FAR_FROM_ZERO)
+
+
+def float_pow(a: float, exponent: Operand) -> float:
+    b = exponent.value
+    if ask("operand_is", 1, 2.0) and _is_clearly_nearest(a * a, real_function("fma", a, a, -(a * a))):
+        return a * a
+    if ask("operand_is", 1, 0.5):
+        root = real_function("sqrt", a)
+        if _is_clearly_nearest(root, real_function("fma", -root, root, a) / (root + root)):
+            return root
     result = c_math("pow", a, b)
     require(_is_finite(result))
     return result

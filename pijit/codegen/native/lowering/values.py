@@ -390,15 +390,22 @@ def store_number(slot: int, alias: str, operand: Operand) -> None:
         (count_of(old) != 1) | (type_of(old) != address(float)) | (value != value)
     ):
         store("f64", old + layout.FLOAT_VALUE, value, "number")
-    elif (
-        operand.kind is INT
-        and ask("is_small")
-        and (count_of(old) != 1) & below(value - _SMALL_LOW, _SMALL_HIGH - _SMALL_LOW + 1)
-    ):
-        decref_shared(old)
-        set_word(slot, box_int(value), alias)
+    elif operand.kind is INT and ask("is_small"):
+        if not _store_int(slot, alias, old, value):
+            require(store_boxed(slot, INT.tag, value, 0.0))
     else:
         require(store_boxed(slot, *to_mixed(operand.kind, value)))
+
+
+def _store_int(slot: int, alias: str, old: int, value: int) -> bool:
+    """The cases that neither make nor free an object."""
+    if count_of(old) == 1:
+        return has_type(old, int) and _overwrite_int(old, value)
+    if not below(value - _SMALL_LOW, _SMALL_HIGH - _SMALL_LOW + 1):
+        return False
+    decref_shared(old)
+    set_word(slot, box_int(value), alias)
+    return True
 
 
 def _overwrite_int(old: int, value: int) -> bool:

@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import weakref
 from collections.abc import Callable
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,16 @@ _LARGE = 2500  # lines of IR
 _numbers = itertools.count()
 _shared: dict[bool, dict[str, int]] = {False: {}, True: {}}  # addresses of shared functions; under True, of drafts
 _libraries: list[Any] = []
+
+
+class Effort(Enum):
+    DRAFT = "takes a tenth of the time to make, and runs at about half the speed"
+    LIGHT = "a few passes, for code in which the others would find little"
+    FULL = "LLVM's usual passes"
+
+
+def effort_for(text: str) -> Effort:
+    return Effort.FULL if text.count("\n") < _LARGE else Effort.LIGHT
 
 
 @functools.cache
@@ -40,33 +51,32 @@ def _jit(generation: int) -> Any:
     return llvm.create_lljit_compiler(_machine(), use_jit_link=True)
 
 
-def object_code(text: str, draft: bool) -> bytes:
-    """A draft takes a tenth of the time to make, and runs at about half the speed."""
-    return _translate(text, draft, llvm.TargetMachine.emit_object)
+def object_code(text: str, effort: Effort) -> bytes:
+    return _translate(text, effort, llvm.TargetMachine.emit_object)
 
 
 def assembly(text: str) -> str:
-    return _translate(text, False, llvm.TargetMachine.emit_assembly)
+    return _translate(text, effort_for(text), llvm.TargetMachine.emit_assembly)
 
 
-def _translate(text: str, draft: bool, emit: Callable[[Any, Any], Any]) -> Any:
+def _translate(text: str, effort: Effort, emit: Callable[[Any, Any], Any]) -> Any:
     """LLVM frees constants and metadata only with their context, so each module has its own."""
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine = _machine(0 if draft else 2)
+        machine = _machine(0 if effort is Effort.DRAFT else 2)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        if not draft:
-            _optimise(module, machine, text.count("\n"))
+        if effort is not Effort.DRAFT:
+            _optimise(module, machine, effort)
         return emit(machine, module)
 
 
-def _optimise(module: Any, machine: Any, lines: int) -> None:
+def _optimise(module: Any, machine: Any, effort: Effort) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=1)
     tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, tuning)
-    if lines < _LARGE:
+    if effort is Effort.FULL:
         passes = builder.getModulePassManager()
-    else:  # most of the usual pipeline's time would go on finding nothing
+    else:
         passes = llvm.create_new_module_pass_manager()
         for name in ("sroa", "simplify_cfg", "instruction_combine", "simplify_cfg"):
             getattr(passes, f"add_{name}_pass")()
@@ -106,13 +116,13 @@ def _release(addresses: Any, jit: Any) -> None:
 _registry: weakref.WeakValueDictionary[str, ObjectCode] = weakref.WeakValueDictionary()
 
 
-def _object_code_for(text: str, draft: bool, cache: DiskCache, reuses: bool) -> tuple[ObjectCode, bool]:
-    key = hashlib.sha256(f"{_toolchain()}{draft}{text}".encode()).hexdigest()
+def _object_code_for(text: str, effort: Effort, cache: DiskCache, reuses: bool) -> tuple[ObjectCode, bool]:
+    key = hashlib.sha256(f"{_toolchain()}{effort.name}{text}".encode()).hexdigest()
     if reuses and (code := _registry.get(key)) is not None:
         return code, True
     data = cache.read(key)
     if data is None:
-        data = object_code(text, draft)
+        data = object_code(text, effort)
         cache.write(key, data)
     code = _registry[key] = ObjectCode(data)
     return code, False
@@ -123,13 +133,13 @@ def load(
     imports: dict[str, Any],
     exports: list[str],
     cache: DiskCache,
-    draft: bool = False,
+    effort: Effort,
     hasty: bool = False,
     reuses: bool = True,
 ) -> Library:
     """If `hasty`, the shared functions that it calls are drafts too."""
-    _compile_shared([target for target in imports.values() if callable(target)], cache, hasty)
-    code, is_reused = _object_code_for(text, draft, cache, reuses)
+    compile_shared([target for target in imports.values() if callable(target)], cache, hasty)
+    code, is_reused = _object_code_for(text, effort, cache, reuses)
     builder = llvm.JITLibraryBuilder().add_object_img(code.data).add_current_process()
     for name, target in imports.items():
         builder.import_symbol(name, _shared[hasty][name] if callable(target) else target)
@@ -140,7 +150,8 @@ def load(
     return Library(jit, builder.link(jit, f"pijit{number}"), code, is_reused)
 
 
-def _compile_shared(functions: list[Any], cache: DiskCache, hasty: bool) -> None:
+def compile_shared(functions: list[Any], cache: DiskCache, hasty: bool, effort: Effort | None = None) -> None:
+    """Those of the functions, and of all that they call, that the process does not have yet."""
     module, names = Module(), []
     while functions:
         function = functions.pop()
@@ -153,5 +164,7 @@ def _compile_shared(functions: list[Any], cache: DiskCache, hasty: bool) -> None
         for name in names:
             module.declarations.pop(name, None)
             module.imports.pop(name, None)
-        _libraries.append(load(module.text(), module.imports, names, cache, hasty, hasty))
+        text = module.text()
+        effort = Effort.DRAFT if hasty else effort or effort_for(text)
+        _libraries.append(load(text, module.imports, names, cache, effort, hasty))
         _shared[hasty].update({name: _libraries[-1].addresses[name] for name in names})

@@ -51,6 +51,12 @@ def shared(function: F) -> F:
     return function
 
 
+def seldom(function: F) -> F:
+    """Shared, and so rarely called that optimising it would take longer than it saves."""
+    function.is_seldom = True  # type: ignore[attr-defined]
+    return shared(function)
+
+
 def primitive(emit: Callable[..., Any]) -> Any:
     """A function of the language that is defined by the IR it emits; it gets the `Function` first."""
     emit.is_primitive = True  # type: ignore[attr-defined]
@@ -89,7 +95,8 @@ def define_shared(module: Module, function: Any) -> None:
     answer = _expander(function)(out, tuple(params))
     if out.label is not None:
         out.end("ret void" if result == "void" else f"ret {as_number(out, answer, result)}")
-    out.finish(f'define {result} @"{symbol_of(function)}"({", ".join(map(str, params))}) nounwind noinline')
+    marks = "nounwind noinline" + " optnone" * hasattr(function, "is_seldom")
+    out.finish(f'define {result} @"{symbol_of(function)}"({", ".join(map(str, params))}) {marks}')
 
 
 def as_number(out: Function, value: Any, type: str | None = None) -> Value:

@@ -7,7 +7,7 @@ from pijit.codegen.exits import Exits
 from pijit.codegen.native import engine, language
 from pijit.codegen.native.disk import DiskCache
 from pijit.codegen.native.function import Function, Module, Value
-from pijit.codegen.native.lowering import boundary, context
+from pijit.codegen.native.lowering import boundary, context, references
 from pijit.codegen.native.table import Stale, Table
 from pijit.codegen.native.units import UnitEmitter
 from pijit.codegen.region import Region
@@ -21,6 +21,8 @@ _DRAFT_LINES = 7000  # of IR; a larger region is often recompiled before it sett
 _DRAFT_WORK = 10_000_000  # instructions, after which a draft first asks to be optimised
 FORCED_DRAFT_WORK = 1_000_000  # most forced code runs too little to be worth more than a draft
 _MOST_OPTIMISED_LINES = 90_000
+# Every region needs these. As a module of their own, they are found in the disk cache whatever the program.
+_CORE = (boundary.enter, boundary.pack, references.release)
 _METH_FASTCALL = 0x80
 _NAME = ctypes.create_string_buffer(b"native region")
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -69,9 +71,9 @@ class NativeRegion(Region):
         text, imports = self._source
         options = self.gate.routine.options
         hasty = options.force and may_improve
-        library = engine.load(
-            text, imports, ["entry", "table"], DiskCache(options.cache_dir), draft, hasty, options.reuse_graph
-        )
+        cache, effort = DiskCache(options.cache_dir), engine.Effort.DRAFT if draft else engine.effort_for(text)
+        engine.compile_shared([*_CORE], cache, hasty, engine.Effort.LIGHT)
+        library = engine.load(text, imports, ["entry", "table"], cache, effort, hasty, options.reuse_graph)
         self.size, self.is_reused = len(library.code.data), library.is_reused
         work = self.work if self._first else 0
         if self._first:  # another thread may still find the old entry

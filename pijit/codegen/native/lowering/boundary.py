@@ -3,7 +3,7 @@
 from typing import Any
 
 from pijit.codegen.exits import OTHER_ENTRY, PROVED, STALE
-from pijit.codegen.native.language import shared
+from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import context
 from pijit.codegen.native.lowering.calls import take_error
 from pijit.codegen.native.lowering.references import (
@@ -147,7 +147,7 @@ def _boxed(head: int, slot: int) -> int:
     return boxed if boxed else incref(address(NULL))
 
 
-@shared
+@seldom
 def pack(descriptor: int) -> None:
     """Add this unit's record to the ticket: the exit, what failed its guard, and the values."""
     if c.PyErr_Occurred():  # the landing decides whether CPython is to repeat the call, or the error stands

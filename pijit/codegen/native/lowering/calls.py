@@ -9,7 +9,7 @@ import math
 import operator
 from typing import Any
 
-from pijit.codegen.native.language import shared
+from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import context
 from pijit.codegen.native.lowering.references import decref_harmless, has_type
 from pijit.codegen.native.lowering.values import LONGEST_INT, compact_value, digit_count, is_compact
@@ -119,7 +119,7 @@ def call(k: Any, *args: Object) -> int:
     return result
 
 
-@shared
+@seldom
 def take_error() -> int:
     first = context.place(context.ARGUMENTS)
     c.PyErr_Fetch(first, first + 8, first + 16)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pijit.codegen.native.language import shared
+from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import array_shelf, context
 from pijit.codegen.native.primitives import (
     address,
@@ -120,7 +120,7 @@ def is_number_or_string(cls: int) -> bool:
     return (cls == address(float)) | (cls == address(int)) | (cls == address(str))
 
 
-@shared
+@seldom
 def doom(value: int) -> None:
     """Hand a reference to the landing, which releases it in a real frame."""
     if not context.get(context.DOOMED):

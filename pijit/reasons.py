@@ -26,7 +26,7 @@ class Reason(Enum):
     OTHER_ENTRY = ("the variables have other types than before", "use the same types in each call")
     CHANGED = ("{} has changed", "pass what changes as an argument, or set it before the hot code runs")
     FINALISER = ("an object with a finaliser or a weak reference died", "keep such objects alive until after the loop")
-    TOO_LARGE = ("the region is too large", "split the function")
+    TOO_LARGE = ("it is too large: over {}", "split the function")
     NO_GAIN = ("compiled code would not be faster", "remove any breaks nearby, or compile the loop that calls this")
     MEASURED = ("compiled code ran at {}x the plain speed", "remove the breaks and exits nearby")
     UNSTEADY = ("it was recompiled too often", "keep types and globals steady")

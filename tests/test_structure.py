@@ -22,11 +22,11 @@ BELOW = {
     "report": {"codegen", "cpython", "guard", "reasons"},
     "cli": {"codegen", "compiler", "cpython", "options", "project", "report", "selection"},
     "integrations": {"cache", "cli", "cpython", "hook", "options", "project", "report"},
-    "capture": {"arrays", "cpython", "graph", "guard", "options", "reasons"},
-    "codegen": {"arrays", "cpython", "graph", "guard", "passes", "reasons", "runtime"},
+    "capture": {"arrays", "cpython", "graph", "guard", "limits", "options", "reasons"},
+    "codegen": {"arrays", "cpython", "graph", "guard", "limits", "passes", "reasons", "runtime"},
     "strategy": {"cache", "codegen", "cpython", "diagnostics", "graph", "guard", "reasons", "report", "runtime"},
     "control": {"cache", "capture", "codegen", "compiler", "cpython", "diagnostics", "driver", "entries", "graph"}
-    | {"guard", "passes", "reasons", "report", "runtime", "strategy"},
+    | {"guard", "limits", "passes", "reasons", "report", "runtime", "strategy"},
     "runtime": {"cpython", "graph", "codegen"},
 }
 

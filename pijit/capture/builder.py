@@ -52,6 +52,7 @@ class Builder:
         self.entry_known: dict[ValueNode, ValueNode] = {}  # the view of each parameter that is guarded on entry
         self.is_pure = False  # what is captured now must have no effect, and need no checkpoint
         self.size = 0
+        self.recorded = 0  # the variables in all checkpoints
 
     # Where we are.
 
@@ -213,6 +214,7 @@ class Builder:
             return state.checkpoint
         node = snapshots.take(state, self.entry_known, extra, waiting, link)
         node.place = self.place()
+        self.recorded += len(node.args)
         state.block.nodes.append(node)
         state.checkpoint, state.moved = node, False
         return node

@@ -11,6 +11,7 @@ from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, Kind
 from pijit.graph.nodes import Graph, Link, Value, ValueNode
 from pijit.graph.scope import Scope
+from pijit.limits import is_too_long
 
 TINY = 22  # instructions of a function that is smaller than its call
 _SMALL = 50  # ... of one that is inlined while there is room
@@ -41,8 +42,8 @@ def _module_of(scope: Scope) -> str:
 
 
 def is_allowed(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
-    """Whether the options let the function into the region at all."""
-    if listing in cx.session.lessons.broken:
+    """Whether the options and the limits let the function into the region at all."""
+    if listing in cx.session.lessons.broken or is_too_long(listing.code):
         return False
     if cx.options.allowed_inline_modules is None:
         return True

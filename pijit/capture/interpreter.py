@@ -6,6 +6,7 @@ does not fit, everything since is rolled back and captured again with a wider he
 
 import functools
 import itertools
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,10 +20,10 @@ from pijit.capture.state import Fork, Invoke, Opaque, Outcome, Restart, State, U
 from pijit.cpython import layout
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Branch, Graph, Jump, Leave, Then, Value, ValueNode, Virtual
+from pijit.limits import Limit
 from pijit.reasons import Fallback, Reason
 
-MOST_STEPS = 100_000  # instructions walked for one program, repeated passes included
-MOST_NODES = 12_000
+_STEPS_BETWEEN_CHECKS = 64
 _MOST_PURE_STEPS = 300
 _PEELABLE_NODES = 250
 
@@ -48,14 +49,11 @@ def failure(*keys: Any) -> Callable[[Check], Check]:
     return register
 
 
-class TooLarge(Exception):
-    pass
-
-
 @dataclass
 class _Savepoint:
     blocks: int
     size: int
+    recorded: int
     waiting: dict[Any, tuple[Any, list[State]]]
     headers: dict[Any, tuple[Header, "_Savepoint"]]
 
@@ -184,8 +182,8 @@ class Interpreter(Narrower):
             frame = state.frames[-1]
             step = frame.listing.instructions[frame.pc]
             self.session.steps += 1
-            if self.session.steps > MOST_STEPS or self.size > MOST_NODES:
-                raise TooLarge
+            if not self.session.steps % _STEPS_BETWEEN_CHECKS:
+                self._check_limits()
             if state.checkpoint is None and rest is None:
                 self.checkpoint()
             self.next, self.pause, self._released, self.inner_operands = frame.pc + 1, False, False, 0
@@ -213,6 +211,12 @@ class Interpreter(Narrower):
             if meets_others and self._arrive(state):
                 return
             forked, rest = False, None
+
+    def _check_limits(self) -> None:
+        Limit.GRAPH.check(self.size)
+        Limit.STATE.check(self.recorded)
+        Limit.WALK.check(self.session.steps)
+        Limit.SECONDS.check(time.thread_time() - self.session.lessons.started)
 
     def _execute(self, name: str, arg: Any) -> None:
         if (raising := self.raising(name, arg)) is not None:
@@ -294,7 +298,7 @@ class Interpreter(Narrower):
 
     def _roll_back(self, savepoint: _Savepoint) -> None:
         del self.graph.blocks[savepoint.blocks :]
-        self.size, self._running = savepoint.size, []
+        self.size, self.recorded, self._running = savepoint.size, savepoint.recorded, []
         self._waiting, self._headers = dict(savepoint.waiting), dict(savepoint.headers)
 
     def _begin_unrolled_pass(self) -> None:
@@ -311,7 +315,9 @@ class Interpreter(Narrower):
         order, queued = self._waiting[key]
         frame = queued[0].frames[-1]
         is_loop = frame.pc in frame.listing.loops
-        savepoint = _Savepoint(len(self.graph.blocks), self.size, dict(self._waiting), dict(self._headers))
+        savepoint = _Savepoint(
+            len(self.graph.blocks), self.size, self.recorded, dict(self._waiting), dict(self._headers)
+        )
         del self._waiting[key]
         states = []
         for state in queued:  # the queued states stay as they are, for the next pass

@@ -15,6 +15,7 @@ from pijit.graph.nodes import (
     ValueNode,
     Virtual,
 )
+from pijit.limits import Limit
 
 _RELEASED_BACKWARDS = ("tuple", "named tuple", "list")
 _EXCEPTION_FIELDS = ("args", "__traceback__", "__cause__", "__context__")  # as they are released, after its dict
@@ -52,14 +53,15 @@ def take(
     shapes: dict[Virtual, Shape] = {}
     built, known = state.built, state.known
 
-    def visit(values: Iterable[Value]) -> None:
+    def visit(values: Iterable[Value], depth: int = 1) -> None:
         for value in values:
             value = built.get(value, value)  # type: ignore[arg-type]
             if type(value) is not Virtual:
                 nodes[value] = nodes.pop(value, None)  # it dies with the last reference
             elif value not in shapes:
                 shapes[value] = state.shapes[value]
-                visit(_in_order_of_release(shapes[value]))
+                Limit.NESTING.check(depth)
+                visit(_in_order_of_release(shapes[value]), depth + 1)
 
     frames = []
     for frame in state.frames:

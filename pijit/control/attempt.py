@@ -5,9 +5,9 @@ import time
 
 from pijit import compiler, diagnostics, driver
 from pijit.cache import Routine
-from pijit.capture.interpreter import TooLarge
 from pijit.control.gates import give_up
 from pijit.cpython import memory
+from pijit.limits import TooLarge
 from pijit.reasons import Fallback, Reason
 from pijit.runtime.gate import Gate
 from pijit.runtime.interruptions import is_interruption

@@ -43,6 +43,14 @@ def give_up(gate: Gate, fallback: Fallback) -> None:
     gate.routine.install()
 
 
+def give_up_all(gate: Gate, fallback: Fallback) -> None:
+    """The routine's other gates would each take as long to find the same, unless they have compiled already."""
+    for other in list(gate.routine.gates.values()):
+        if other is not gate and not other.regions:
+            gate.routine.retire(other)
+    give_up(gate, fallback)
+
+
 def resume_after(routine: Routine, pc: int, before: Gate) -> bool:
     """Let compiled code take over again after the instruction, if work follows that no loop's gate would reach.
 

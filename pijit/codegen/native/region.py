@@ -16,6 +16,7 @@ from pijit.cpython.memory import WORDS
 from pijit.graph.array_ops import KERNEL, KERNEL_STORE
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Program
+from pijit.limits import Limit
 
 _DRAFT_LINES = 7000  # of IR; a larger region is often recompiled before it settles
 _DRAFT_WORK = 10_000_000  # instructions, after which a draft first asks to be optimised
@@ -61,6 +62,7 @@ class NativeRegion(Region):
         self._library: Any = None
         self._next: Region | None = None
         lines = self._source[0].count("\n")
+        Limit.MACHINE_CODE.check(lines)
         forced = gate.routine.options.force
         repeats = len(program.units) > 1 or Flow(program.units[0]).has_cycle()
         has_kernels = any(node.op in (KERNEL, KERNEL_STORE) for unit in program.units for node in unit.nodes())

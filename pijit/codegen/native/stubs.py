@@ -15,6 +15,7 @@ from pijit.codegen.native.table import Table
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import Rep
 from pijit.graph.nodes import Graph, Leave, Program, ValueNode
+from pijit.limits import Limit
 
 
 @dataclass
@@ -91,8 +92,7 @@ class UnitExits(UnitValues):
             if other_entry:
                 self.end("ret i64 0")
                 continue
-            if len(stub.items) > context.MOST_VALUES:
-                raise OverflowError("an exit has too many values")
+            Limit.EXIT.check(len(stub.items))
             self.run(context.put, context.CULPRIT, culprit)
             self.run(context.put, context.DESCRIPTOR, self.table.descriptor(self.module, stub.descriptor))
             store_down(tuple(stub.items), 1)

@@ -12,7 +12,6 @@ from pijit.codegen.native.lowering import (
     arithmetic,
     boundary,
     calls,
-    context,
     objects,
     plain,
     references,
@@ -26,6 +25,7 @@ from pijit.codegen.native.table import Table
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, Rep
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Program, Return, ValueNode
+from pijit.limits import Limit
 
 _RESULT = kinds.join((ANY, kinds.INT))
 
@@ -89,8 +89,8 @@ class UnitEmitter(UnitExits):
         function, params, rest = lowering_of(node.op)
         pending, args, stolen = list(node.args), [], []
         wanted = params + [("", rest)] * (len(pending) - sum(name != "k" for name, _ in params) if rest else 0)
-        if len(wanted) > context.MOST_ARGUMENTS and rest == "Object":
-            raise OverflowError("a call has too many arguments")
+        if rest == "Object":
+            Limit.ARGUMENTS.check(len(wanted))
         for name, mode in wanted:
             arg = None if name == "k" else pending.pop(0)
             if arg is None:

@@ -1,12 +1,14 @@
 """What the running region keeps in memory. Only one runs at a time, since it holds the GIL."""
 
 from pijit.codegen.native.primitives import memory_of, set_word, word, words
+from pijit.limits import Limit
 
 ACTIVE, BREAKER, THRESHOLD, ALLOCATION_LIMIT, YOUNG, TICKET, DOOMED, ERROR, WORK = range(0, 72, 8)
 EXIT, CULPRIT, DESCRIPTOR, STACK, STACK_TOP, STACK_END, WORK_LEFT, STACK_FLOOR, SHELVED, NO_PAYLOAD = range(72, 152, 8)
 RUNS, STACK_OWNER, STACK_LIMIT, KNOWN_HASH = range(176, 208, 8)  # NO_PAYLOAD takes three words
-ARGUMENTS, VALUES = 256, 1024
-MOST_ARGUMENTS, MOST_VALUES = 96, 8192
+ARGUMENTS = 256
+VALUES = ARGUMENTS + 8 * Limit.ARGUMENTS.most
+MOST_VALUES = Limit.EXIT.most
 
 CONTEXT = words("context", [0] * (VALUES // 8 + 3 * MOST_VALUES))
 

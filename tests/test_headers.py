@@ -1,0 +1,260 @@
+"""What pijit assumes of CPython's and NumPy's C structures, compared with the running interpreter's headers."""
+
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pijit.arrays import abi
+from pijit.cpython import layout
+from pijit.cpython.layout import since
+
+INCLUDE = Path(sysconfig.get_path("include"))
+COMPILER = shutil.which("cc")
+
+
+def members(structure, **names):
+    """A member that a release lacks is None, and pijit's offset for it is 0."""
+    return {name: f"offsetof({structure}, {member})" if member else "0" for name, member in names.items()}
+
+
+FRAME_STATE = "(unsigned char)"
+CPYTHON = {
+    **members("PyVarObject", TYPE="ob_base.ob_type", SIZE="ob_size"),
+    "REFCOUNT_BITS": "8 * sizeof(((PyObject *)0)->ob_refcnt)",
+    "HAS_IMMORTALS": since(
+        v11="0", v12="(int32_t)_Py_IMMORTAL_REFCNT < 0", v14="(int32_t)_Py_IMMORTAL_INITIAL_REFCNT < 0"
+    ),
+    **members("PyFloatObject", FLOAT_VALUE="ob_fval"),
+    **members("PyComplexObject", COMPLEX_REAL="cval.real", COMPLEX_IMAG="cval.imag"),
+    **members("PyLongObject", INT_DIGITS=since(v11="ob_digit", v12="long_value.ob_digit")),
+    "DIGIT_BITS": "PyLong_SHIFT",
+    "INT_HAS_TAG": since(v11="0", v12="_PyLong_NON_SIZE_BITS == 3 && _PyLong_SIGN_MASK == 3"),
+    **members("PyListObject", LIST_ITEMS="ob_item", LIST_CAPACITY="allocated"),
+    **members("PyTupleObject", TUPLE_ITEMS="ob_item", TUPLE_HASH=since(v11=None, v14="ob_hash")),
+    **members("PyBytesObject", BYTES_DATA="ob_sval"),
+    **members("PyByteArrayObject", BYTEARRAY_DATA="ob_start"),
+    **members("PyASCIIObject", STR_HASH="hash", STR_STATE="state"),
+    "STR_KIND_SHIFT": "__builtin_ctz(STATE_BITS(kind))",
+    "STR_COMPACT": "STATE_BITS(compact)",
+    "STR_ASCII": "STATE_BITS(ascii)",
+    "STR_ASCII_DATA": "sizeof(PyASCIIObject)",
+    "STR_COMPACT_DATA": "sizeof(PyCompactUnicodeObject)",
+    **members("PySliceObject", RANGE_START="start", RANGE_STOP="stop", RANGE_STEP="step"),
+    **members("_PyDictViewObject", VIEW_SOURCE="dv_dict"),
+    **members("PyDictObject", DICT_KEYS="ma_keys", DICT_VALUES="ma_values"),
+    **members(
+        "PyDictKeysObject",
+        KEYS_LOG_SIZE="dk_log2_size",
+        KEYS_LOG_INDEX_BYTES="dk_log2_index_bytes",
+        KEYS_KIND="dk_kind",
+        KEYS_USABLE="dk_usable",
+        KEYS_COUNT="dk_nentries",
+        KEYS_INDICES="dk_indices",
+    ),
+    "DEFAULTDICT_FACTORY": "sizeof(PyDictObject)",
+    **members("PySetObject", SET_USED="used", SET_MASK="mask", SET_TABLE="table"),
+    **members("PyDictValues", VALUES_ITEMS="values"),
+    "VALUES_WORD": since(
+        v11="FROM_OBJECT(_PyObject_ValuesPointer)",
+        v12="FROM_OBJECT(_PyObject_DictOrValuesPointer)",
+        v13="MANAGED_DICT_OFFSET",
+    ),
+    "MANAGED_DICT": since(
+        v11="FROM_OBJECT(_PyObject_ManagedDictPointer)",
+        v12="FROM_OBJECT(_PyObject_DictOrValuesPointer)",
+        v13="MANAGED_DICT_OFFSET",
+    ),
+    "HAS_VALUES_FLAG": since(v11="Py_TPFLAGS_MANAGED_DICT", v13="Py_TPFLAGS_INLINE_VALUES"),
+    "MANAGED_DICT_FLAG": "Py_TPFLAGS_MANAGED_DICT",
+    "MATCHES_SELF_FLAG": "_Py_TPFLAGS_MATCH_SELF",
+    "METACLASS_FLAG": "Py_TPFLAGS_TYPE_SUBCLASS",
+    "IMMUTABLE_TYPE_FLAG": "Py_TPFLAGS_IMMUTABLETYPE",
+    "HEAP_TYPE_FLAG": "Py_TPFLAGS_HEAPTYPE",
+    "COLLECTED_FLAG": "Py_TPFLAGS_HAVE_GC",
+    "ABSTRACT_FLAG": "Py_TPFLAGS_IS_ABSTRACT",
+    **members(
+        "PyTypeObject",
+        TYPE_NAME="tp_name",
+        TYPE_SIZE="tp_basicsize",
+        TYPE_DEALLOC="tp_dealloc",
+        TYPE_HASH="tp_hash",
+        TYPE_GETATTR="tp_getattro",
+        TYPE_SETATTR="tp_setattro",
+        TYPE_FLAGS="tp_flags",
+        TYPE_TRAVERSE="tp_traverse",
+        TYPE_COMPARE="tp_richcompare",
+        TYPE_WEAKLIST="tp_weaklistoffset",
+        TYPE_ITERNEXT="tp_iternext",
+        TYPE_BASE="tp_base",
+        TYPE_INIT="tp_init",
+        TYPE_NEW="tp_new",
+        TYPE_DEL="tp_del",
+        TYPE_VERSION="tp_version_tag",
+        TYPE_FINALIZE="tp_finalize",
+    ),
+    **members("PyHeapTypeObject", TYPE_SHARED_KEYS="ht_cached_keys"),
+    **members("PyMemberDescrObject", MEMBER_DEFINITION="d_member"),
+    **members("PyMemberDef", MEMBER_TYPE="type", MEMBER_OFFSET="offset", MEMBER_FLAGS="flags"),
+    "MEMBER_IS_OBJECT": "T_OBJECT_EX",
+    **members("PyCellObject", CELL_VALUE="ob_ref"),
+    **members("PyMethodObject", METHOD_FUNCTION="im_func", METHOD_SELF="im_self"),
+    **members("PyCFunctionObject", BUILTIN_DEFINITION="m_ml", BUILTIN_SELF="m_self"),
+    **members("PyMethodDescrObject", DESCRIPTOR_DEFINITION="d_method"),
+    **members(
+        "PyFunctionObject",
+        FUNCTION_GLOBALS="func_globals",
+        FUNCTION_CODE="func_code",
+        FUNCTION_DEFAULTS="func_defaults",
+        FUNCTION_KWDEFAULTS="func_kwdefaults",
+        FUNCTION_CLOSURE="func_closure",
+        FUNCTION_VERSION="func_version",
+    ),
+    **members(
+        "PyCodeObject",
+        CODE_CONSTANTS="co_consts",
+        CODE_INSTRUCTIONS="co_code_adaptive",
+        CODE_MONITORING=since(v11=None, v12="_co_monitoring"),
+    ),
+    "ACTIVE_MONITORS": since(v11="0", v12="offsetof(_PyCoMonitoringData, active_monitors)"),
+    "MONITORING_TOOLS": since(
+        v11="0x3F3F3F3F3F3F3F3F",
+        v12="0x0101010101010101 * (255 & ~(1 << PY_MONITORING_SYS_PROFILE_ID | 1 << PY_MONITORING_SYS_TRACE_ID))",
+    ),
+    **members("PyWeakReference", WEAKREF_OBJECT="wr_object"),
+    **members("PyBaseExceptionObject", EXCEPTION_ARGS="args"),
+    **members(
+        "PyGenObject",
+        GENERATOR_CODE=since(v11="gi_code", v12=None),
+        GENERATOR_WEAKLIST="gi_weakreflist",
+        GENERATOR_NAME="gi_name",
+        GENERATOR_STATE="gi_frame_state",
+        GENERATOR_FRAME="gi_iframe",
+    ),
+    "GENERATOR_CREATED": "(unsigned char)FRAME_CREATED",
+    "GENERATOR_SUSPENDED": "(unsigned char)FRAME_SUSPENDED",
+    **members("PyFrameObject", FRAME_OBJECT_BACK="f_back", FRAME_OBJECT_FRAME="f_frame"),
+    **members("PyTracebackObject", TRACEBACK_FRAME="tb_frame"),
+    **members(
+        "_PyInterpreterFrame",
+        FRAME_FUNCTION=since(v11="f_func", v12="f_funcobj"),
+        FRAME_GLOBALS="f_globals",
+        FRAME_NAMES="f_locals",
+        FRAME_OBJECT="frame_obj",
+        FRAME_CODE=since(v11="f_code", v13="f_executable"),
+        FRAME_PREVIOUS="previous",
+        FRAME_INSTRUCTION=since(v11="prev_instr", v13="instr_ptr"),
+        FRAME_TOP=since(v11="stacktop", v14="stackpointer"),
+        FRAME_RETURN_OFFSET=since(v11=None, v12="return_offset"),
+        FRAME_SLOTS="localsplus",
+    ),
+    "TAGGED_SLOTS": since(v11="0", v14="Py_TAG_REFCNT == 1 && Py_INT_TAG == 3"),
+    "NULL_SLOT": since(v11="0", v14="PyStackRef_NULL.bits"),
+    **members(
+        "PyThreadState",
+        THREAD_INTERPRETER="interp",
+        THREAD_HANDLED="exc_info",
+        THREAD_RECURSION=since(v11="recursion_remaining", v12="py_recursion_remaining"),
+        THREAD_C_FRAME=since(v11="cframe", v13=None),
+        THREAD_PROFILER="c_profilefunc",
+        THREAD_TRACER="c_tracefunc",
+    ),
+    **members(since(v11="_PyCFrame", v13="PyThreadState"), CURRENT_FRAME="current_frame"),
+    "EVAL_BREAKER": since(
+        v11="offsetof(PyInterpreterState, ceval.eval_breaker)", v13="offsetof(PyThreadState, eval_breaker)"
+    ),
+    "SIGNAL_BITS": since(v11="1", v13="_PY_SIGNALS_PENDING_BIT"),
+    **members("PyInterpreterState", INTERPRETER_EVAL_HOOK="eval_frame"),
+    **members(
+        "_PyRuntimeState",
+        RUNTIME_MAIN_THREAD="main_thread",
+        RUNTIME_SIGNALS_PENDING=since(v11="ceval.signals_pending", v13=None),
+    ),
+    "GC_NEXT": "offsetof(PyGC_Head, _gc_next) - sizeof(PyGC_Head)",
+    "GC_FLAGS": "offsetof(PyGC_Head, _gc_prev) - sizeof(PyGC_Head)",
+    "GC_FINALISED": "_PyGC_PREV_MASK_FINALIZED",
+    **members("struct gc_generation", YOUNG_THRESHOLD="threshold", YOUNG_COUNT="count"),
+    **members(
+        "PyArrayObject_fields",
+        NDARRAY_DATA="data",
+        NDARRAY_RANK="nd",
+        NDARRAY_SHAPE="dimensions",
+        NDARRAY_STRIDES="strides",
+        NDARRAY_BASE="base",
+        NDARRAY_DTYPE="descr",
+        NDARRAY_FLAGS="flags",
+    ),
+    "NDARRAY_ALIGNED": "NPY_ARRAY_ALIGNED",
+    "NDARRAY_WRITEABLE": "NPY_ARRAY_WRITEABLE",
+    **members("PyArray_Descr", DTYPE_SCALAR_TYPE="typeobj", DTYPE_KIND="kind", DTYPE_BYTE_ORDER="byteorder"),
+    **members("PyCDoubleScalarObject", SCALAR_VALUE="obval"),
+}
+CPYTHON |= since(
+    v11={},
+    v12={
+        **members("_PyListIterObject", ITERATOR_INDEX="it_index", ITERATOR_SOURCE="it_seq"),
+        **members(
+            "_PyRangeIterObject", RANGE_ITERATOR_START="start", RANGE_ITERATOR_STEP="step", RANGE_ITERATOR_LENGTH="len"
+        ),
+    },
+)
+CPYTHON |= since(
+    v11={},
+    v13={
+        "VALUES_VALID": "offsetof(PyDictValues, valid) - offsetof(PyDictValues, values)",
+        "VALUES_SIZE": "offsetof(PyDictValues, size) - offsetof(PyDictValues, values)",
+    },
+)
+
+NUMPY = {
+    **members("PyUFuncObject", UFUNC_LOOPS="functions", UFUNC_LOOP_DATA="data", UFUNC_LOOP_COUNT="ntypes"),
+    "FORTRAN_ORDER": "NPY_ARRAY_F_CONTIGUOUS",
+    "BUFFER_SIZE": "NPY_BUFSIZE",
+}
+
+INTERNAL = ("runtime", "interp", "ceval", "frame", "dict", "gc", "long", "object", "list", "range", "stackref")
+INTERNAL += ("interpframe", "genobject", "instruments")
+PROGRAM = """
+#define Py_BUILD_CORE 1
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <Python.h>
+#include <structmember.h>
+#include <ucontext.h>
+%s
+#include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
+#include <numpy/ufuncobject.h>
+
+#define STATE_BITS(name) ({PyASCIIObject s = {0}; s.state.name = 1; int bits; memcpy(&bits, &s.state, 4); bits;})
+#define FROM_OBJECT(find) ({PyObject some[8]; (char *)find(some + 4) - (char *)(some + 4);})
+
+int main(void) {
+%s
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def evaluate(tmp_path_factory):
+    if COMPILER is None or not (INCLUDE / "internal").is_dir():
+        pytest.skip("needs a C compiler and CPython's headers")
+    folder = tmp_path_factory.mktemp("headers")
+    headers = [name for part in INTERNAL if (INCLUDE / (name := f"internal/pycore_{part}.h")).exists()]
+
+    def run(expressions):
+        lines = [f'printf("%lld\\n", (long long)({expression}));' for expression in expressions.values()]
+        (folder / "facts.c").write_text(PROGRAM % ("\n".join(f"#include <{n}>" for n in headers), "\n".join(lines)))
+        command = [COMPILER, "-O1", "-DNDEBUG", "-w", f"-I{INCLUDE}", f"-I{np.get_include()}", "facts.c", "-o", "facts"]
+        built = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert built.returncode == 0, built.stderr
+        return dict(zip(expressions, map(int, subprocess.check_output(folder / "facts").split()), strict=True))
+
+    return run
+
+
+@pytest.mark.parametrize(("module", "expressions"), [(layout, CPYTHON), (abi, NUMPY)], ids=["CPython", "NumPy"])
+def test_the_headers_agree(evaluate, module, expressions):
+    assert {name: getattr(module, name) for name in expressions} == evaluate(expressions)

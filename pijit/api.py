@@ -184,9 +184,6 @@ def reset(fn: Callable[..., Any] | None = None) -> None:
     """Drop the entries of one function or class, or all, and release their code. What was armed stays armed."""
     routines = _routines(fn, "reset")
     if routines:
-        from pijit import cache, driver
+        from pijit import driver
 
-        with driver.busy:
-            for routine in routines:
-                driver.reset(routine)
-            cache.forget_hosts()
+        driver.reset(routines)

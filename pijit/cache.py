@@ -1,11 +1,11 @@
 """Keeps the compiled entries of each piece of code, and swaps `__code__` when its set of gates changes."""
 
-import collections
 import weakref
 from functools import cached_property
 from types import CodeType, FunctionType
 from typing import Any
 
+from pijit import faults
 from pijit.cpython import frames, host
 from pijit.cpython.frames import MISS
 from pijit.cpython.host import Offsets
@@ -21,11 +21,16 @@ DOORSTEP = -1  # the position of the gate that stands before the prologue
 
 # A code object's constants are invisible to the collector, so nothing that a host's gates reach may hold the host.
 # These keep the hosts that only exits use from being built again and again.
-_recent_hosts: collections.OrderedDict[int, CodeType] = collections.OrderedDict()
+_recent_hosts: dict[int, CodeType] = {}
 _RECENT_HOSTS = 128
 
 _routines: weakref.WeakValueDictionary[tuple[int, Any], "Routine"] = weakref.WeakValueDictionary()
 _by_function: weakref.WeakKeyDictionary[FunctionType, "Routine"] = weakref.WeakKeyDictionary()
+
+
+def living(table: Any) -> list[Any]:
+    """The keys of a weak dictionary, which could not be walked while another thread adds to it."""
+    return [key for held in table.keyrefs() if (key := held()) is not None] if table else []
 
 
 class Routine:
@@ -35,9 +40,11 @@ class Routine:
     is_explicit = False  # the user has said that it is hot
     is_invited = False  # that, or it is called by such code
     has_lost = False  # it was compiled and then given up, and so would its callers be
+    setbacks = 0  # how often compiling had to be put off
     stopwatch: Gate | None = None  # notes the time of each return in `stops`, while any gate is timed
     stops: Any = None
     _host: tuple[weakref.ref[CodeType], Offsets] | None = None
+    _edition = 0  # of its set of gates
 
     def __init__(self, listing: Listing, options: Options, land: Any) -> None:
         self.listing, self.options, self.land = listing, options, land
@@ -73,9 +80,9 @@ class Routine:
         return weakref.WeakKeyDictionary()
 
     @cached_property
-    def forwarders(self) -> weakref.WeakSet[Gate]:
+    def forwarders(self) -> weakref.WeakKeyDictionary[Gate, None]:
         """Gates in code that is not current, which only send their functions here."""
-        return weakref.WeakSet()
+        return weakref.WeakKeyDictionary()
 
     @cached_property
     def _timed(self) -> set[Gate]:
@@ -83,11 +90,12 @@ class Routine:
 
     @property
     def regions(self) -> list[Any]:
-        return [region for gate in self.gates.values() for region in (*gate.regions, *gate.shelved)]
+        return [region for gate in list(self.gates.values()) for region in (*gate.regions, *gate.shelved)]
 
     def originals(self) -> list[FunctionType | None]:
         """The functions by which the user knows it."""
-        return [*self.functions, *(model() for model in self.functions.values())]
+        functions = living(self.functions)
+        return [*functions, *(model() for model in map(self.functions.get, functions) if model)]
 
     def note(self, listing: Listing, pc: int, fallback: Fallback) -> None:
         if (listing, pc, fallback) not in self.notes:
@@ -102,36 +110,48 @@ class Routine:
     # Code.
 
     def host(self) -> tuple[CodeType, Offsets]:
-        code = self._host and self._host[0]()
-        if code is None or self._host is None:
-            gates = {pc: gate for pc, gate in self.gates.items() if pc != DOORSTEP}
-            stopwatch = self.stopwatch if self._timed else None
-            code, offsets = host.build_host(self.listing, gates, MISS, self.land, stopwatch)
-            self._host = self._track(code), offsets
-            for pc, gate in gates.items():
-                gate.add_switch(self._host[0], offsets.switches[pc])
-        return code, self._host[1]
+        """Exits ask for this without a turn, so the gates may change while it is being built."""
+        held = self._host
+        if held and (code := held[0]()) is not None:
+            return code, held[1]
+        edition = self._edition
+        gates = {pc: gate for pc, gate in self.gates.copy().items() if pc != DOORSTEP}
+        code, offsets = host.build_host(self.listing, gates, MISS, self.land, self.stopwatch if self._timed else None)
+        held = self._track(code), offsets
+        for pc, gate in gates.items():
+            gate.add_switch(held[0], offsets.switches[pc])
+        if edition == self._edition:
+            self._host = held
+        return code, offsets
+
+    def _outdate_host(self) -> None:
+        self._host = None
+        self._edition += 1
 
     def host_for_exit(self) -> tuple[CodeType, Offsets]:
         code, offsets = self.host()
+        _recent_hosts.pop(id(self), None)
         _recent_hosts[id(self)] = code
-        _recent_hosts.move_to_end(id(self))
         if len(_recent_hosts) > _RECENT_HOSTS:
-            _recent_hosts.popitem(last=False)
+            _recent_hosts.pop(next(iter(_recent_hosts.copy()), 0), None)
         return code, offsets
 
     def _track(self, code: CodeType) -> weakref.ref[CodeType]:
-        if self.hosts:
-            self.hosts = [held for held in self.hosts if held() is not None]
-        self.hosts.append(weakref.ref(code))
-        return self.hosts[-1]
+        tracked = weakref.ref(code)
+        self.hosts = [*(held for held in self.hosts if held() is not None), tracked] if self.hosts else [tracked]
+        return tracked
 
     def current_code(self) -> CodeType:
-        if DOORSTEP in self.gates:
-            code, switch = host.build_doorstep(self.listing, self.gates[DOORSTEP], MISS, self.land)
-            self.gates[DOORSTEP].add_switch(self._track(code), switch)
-            return code
-        return self.host()[0] if self.gates else self.listing.code
+        try:
+            if doorstep := self.gates.get(DOORSTEP):
+                code, switch = host.build_doorstep(self.listing, doorstep, MISS, self.land)
+                doorstep.add_switch(self._track(code), switch)
+                return code
+            return self.host()[0] if self.gates else self.listing.code
+        except Exception as error:
+            if not faults.give_up_gates(error, self, list(self.gates.values())):
+                raise
+            return self.listing.code
 
     @property
     def may_have_doorstep(self) -> bool:
@@ -142,7 +162,7 @@ class Routine:
         if not self.holders and not self.functions:
             return
         code = self.current_code()
-        for function in list(self.functions):
+        for function in living(self.functions):
             self._swap(function, code)
         for held, index in self.holders:
             if (parent := held()) is not None:
@@ -175,7 +195,7 @@ class Routine:
         if pc in self.gates or pc in self.retired:
             return None
         gate = self.gates[pc] = Gate(self, pc)
-        self._host = None
+        self._outdate_host()
         return gate
 
     def retire(self, gate: Gate) -> None:
@@ -185,11 +205,11 @@ class Routine:
         self.gates.pop(gate.pc, None)
         self.retired.add(gate.pc)
         self._timed.discard(gate)
-        self._host = None
+        self._outdate_host()
 
     def close(self) -> None:
         """Retire every gate, but so that it can be armed again."""
-        for gate in [*self.gates.values(), *self.forwarders]:
+        for gate in [*self.gates.values(), *living(self.forwarders)]:
             self.retire(gate)
         self.retired.clear()
         self.is_open = self.has_lost = False
@@ -198,7 +218,7 @@ class Routine:
         before = bool(self._timed)
         (self._timed.add if is_timed else self._timed.discard)(gate)
         if bool(self._timed) != before:
-            self._host = None
+            self._outdate_host()
             self.install()
 
 
@@ -213,9 +233,7 @@ def routine_running(code: CodeType, options: Options) -> Routine | None:
 
 
 def routine_of(function: FunctionType) -> Routine | None:
-    if function in _by_function:
-        return _by_function[function]
-    return next(
+    return _by_function.get(function) or next(
         (
             routine
             for routine in all_routines()
@@ -226,7 +244,7 @@ def routine_of(function: FunctionType) -> Routine | None:
 
 
 def all_routines() -> list[Routine]:
-    return list(_routines.values())
+    return [routine for held in _routines.valuerefs() if (routine := held()) is not None]
 
 
 def forget_hosts() -> None:

@@ -1,21 +1,21 @@
 """Arms code, and answers the gates. What is only needed once something is hot is in `control/`, imported then."""
 
-import _thread
 import atexit
-import os
+import importlib
 import sys
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from pijit import cache, strategy
+from pijit import cache, faults, strategy
 from pijit.cache import DOORSTEP, Routine
-from pijit.cpython import frames
+from pijit.cpython import frames, signals
 from pijit.cpython.host import Offsets, has_loops, hidden, instruction_at, offsets_of
 from pijit.cpython.listing import OPTIMIZED, SUSPENDS
 from pijit.cpython.memory import INTS
+from pijit.limits import Limit, is_too_long
 from pijit.options import Options
 from pijit.report.journal import Journal
-from pijit.runtime import own_builtins
+from pijit.runtime import own_builtins, reserve, turn
 from pijit.runtime.gate import ALWAYS_MISS, Gate
 from pijit.runtime.interruptions import is_interruption, without_own_frames
 from pijit.runtime.resuming import Plan, Target, resume
@@ -23,28 +23,9 @@ from pijit.strategy import budget
 from pijit.strategy.history import History, Step
 
 _COMPILER_RECURSION_ROOM = 200
-_LATER = 500  # passes, after which a gate that could not be answered asks again
-_FORK_PATIENCE = 20  # seconds; the compiling thread may be the one that forks, in a signal handler
 _MOST_CALLERS = 8
 _MOST_FORWARDED = 1000
-
-busy = _thread.allocate_lock()  # held by the thread that is deciding or compiling; all other gates go on plainly
-_forking: set[int] = set()
-
-
-def _before_fork() -> None:
-    """A child could never finish what another thread was compiling, nor use LLVM's lock."""
-    if busy.acquire(timeout=_FORK_PATIENCE):
-        _forking.add(_thread.get_ident())
-
-
-def _after_fork() -> None:
-    if _thread.get_ident() in _forking:
-        _forking.clear()
-        busy.release()
-
-
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+_MOST_LANDINGS = 100  # attempts at one
 
 
 def add_gate(routine: Routine, pc: int, eager: bool = False) -> bool:
@@ -56,7 +37,7 @@ def add_gate(routine: Routine, pc: int, eager: bool = False) -> bool:
 
 def forward(gate: Gate) -> Gate:
     """Make a gate in outdated code move the functions that pass it to their routine's current code."""
-    gate.routine.forwarders.add(gate)
+    gate.routine.forwarders[gate] = None
     gate.history = History()
     gate.set_shut(False)
     gate.count_down(0, land)
@@ -92,15 +73,29 @@ def arm(code: CodeType, options: Options, explicit: bool, gates: bool = True) ->
         routine.is_explicit = routine.is_invited = True
     if not gates:
         return routine
-    if explicit or routine.is_open or not routine.may_have_doorstep or not code.co_flags & OPTIMIZED:
-        open_gates(routine, at_start=True)
-    else:
-        add_gate(routine, DOORSTEP)
+    try:
+        if is_too_long(code):
+            routine.note(routine.listing, 0, Limit.FUNCTION.fallback)
+        elif explicit or routine.is_open or not routine.may_have_doorstep or not code.co_flags & OPTIMIZED:
+            open_gates(routine, at_start=True)
+        else:
+            add_gate(routine, DOORSTEP)
+    except Exception as error:
+        if not faults.give_up_gates(error, routine, list(routine.gates.values())):
+            raise
     return routine
 
 
-def reset(routine: Routine) -> None:
+def reset(routines: list[Routine]) -> None:
+    for routine in routines:
+        turn.when_free(_reset, routine)
+    cache.forget_hosts()
+
+
+def _reset(routine: Routine) -> None:
     if DOORSTEP in routine.gates:  # it has no entries yet, and the functions that have its code are not known
+        return
+    if is_too_long(routine.listing.code):
         return
     routine.close()
     routine.notes.clear()
@@ -113,16 +108,17 @@ def reset(routine: Routine) -> None:
 
 @atexit.register
 def _close_gates() -> None:
-    """Finalisers may run armed code after our modules are gone."""
+    """Finalisers may run armed code after our modules are gone. LLVM must not be torn down under a daemon thread."""
+    turn.take(turn.PATIENCE)
     for routine in cache.all_routines():
-        for gate in (*routine.gates.values(), *vars(routine).get("forwarders", ())):
+        for gate in (*routine.gates.values(), *cache.living(vars(routine).get("forwarders", {}))):
             gate.run = ALWAYS_MISS
 
 
 def _callers(gate: Gate) -> list[Gate]:
     found: list[Gate] = []
     frame: Any = sys._getframe()
-    while frame.f_globals.get("__package__") == __package__:
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
     for depth in range(_MOST_CALLERS):
         if depth or gate.pc != DOORSTEP:  # a frame at its doorstep is not yet to be seen
@@ -153,7 +149,7 @@ def _answer(gate: Gate, frame: int) -> bool:
             gate.run = ALWAYS_MISS
         routine.adopt(function)
         return True
-    gate.count_down(_LATER, land)  # in case of an interruption
+    gate.count_down(faults.LATER, land)  # in case of an interruption
     if gate.regions and not history.due:
         from pijit import control
 
@@ -167,13 +163,29 @@ def _answer(gate: Gate, frame: int) -> bool:
         return True
     if routine.holders and cache.routine_running(function.__code__, routine.options) is routine:
         routine.adopt(function)
-    try:
+    control = _control(routine)
+    if control is None:
+        faults.put_off(gate)
+        return False
+    return control.advance(gate, frame, step)
+
+
+def _control(routine: Routine) -> Any:
+    """None if it cannot be loaded now."""
+    if "pijit.control" in sys.modules:
         from pijit import control
+
+        return control
+    from pijit.runtime import room
+
+    if not (room.to_compile(natively=False) if "numpy" in sys.modules else room.to_import_numpy()):
+        return None
+    try:
+        return signals.undisturbed(importlib.import_module, "pijit.control")
     except (ImportError, AttributeError):  # the program is itself in the midst of importing NumPy, say
         if not routine.options.compile_with_try:
             raise
-        return False
-    return control.advance(gate, frame, step)
+        return None
 
 
 def slot_count(gate: Gate) -> int:
@@ -197,18 +209,61 @@ def stay(gate: Gate, host: tuple[CodeType, Offsets] | None, through_gate: bool) 
 
 
 @hidden
+def _answer_off_the_clock(gate: Gate, frame: int) -> bool:
+    try:
+        budget.stop_clock()
+        return _answer(gate, frame)
+    finally:
+        budget.start_clock(gate.routine)
+
+
+@hidden
 def _decide(gate: Gate, frame: int) -> Plan | None:
     blocked = frames.is_monitored(frame) or INTS[frames.recursion_index()] < _COMPILER_RECURSION_ROOM
-    if blocked or busy.locked() or frames.frames_are_replaced():
-        gate.count_down(_LATER, land)
-        return None
-    with busy:
+    moves = None if blocked or frames.frames_are_replaced() else turn.if_free(_answer_off_the_clock, gate, frame)
+    if moves is None:
+        gate.count_down(faults.LATER, land)
+    plan = stay(gate, watched_host(frame), through_gate=True) if moves else None
+    observer = gate.history.observer
+    if observer is not None and not observer.has_started:
+        observer.start(frames.visible_frame(), 1)
+    return plan
+
+
+@hidden
+def _may_go_on(gate: Gate, error: BaseException) -> bool:
+    """Something was raised while the frame waited at the gate, untouched.
+
+    Without us, that time would have been spent further on. So an interruption is raised there, and not before a `try`.
+    """
+    gate.count_down(faults.LATER, land)
+    if not is_interruption(error):
+        return faults.absorb(error, gate)
+    return signals.raise_soon(without_own_frames(error))
+
+
+@hidden
+def _plan_exit(gate: Gate, ticket: tuple[Any, ...], frame: int) -> Plan:
+    """The region's state is in the ticket alone, so the frames must stand before any error is seen."""
+    setback, attempts = None, 0
+    while True:
         try:
-            budget.stop_clock()
-            moves = _answer(gate, frame)
-        finally:
-            budget.start_clock(gate.routine)
-    return stay(gate, watched_host(frame), through_gate=True) if moves else None
+            plan = ticket[0].on_exit(gate, ticket, frame, setback is None)
+            break
+        except BaseException as error:
+            attempts += 1
+            if attempts == _MOST_LANDINGS:
+                raise
+            if isinstance(error, MemoryError):
+                reserve.spend()
+            setback = error if setback is None or isinstance(setback, MemoryError) else setback
+    try:
+        if setback is not None and not faults.absorb(setback, gate):
+            plan.error = setback
+    except BaseException as error:
+        plan.error = error
+    setback = None  # its traceback holds the ticket's values
+    return plan
 
 
 @hidden
@@ -216,28 +271,27 @@ def land(gate: Gate) -> None:
     """Called by a gate's stub. It may move the calling frame, so it must be the stub's direct callee."""
     plan: Plan | None
     ticket, gate.ticket = gate.ticket, None
-    if ticket is not None:
-        interruption = None
+    if ticket is None or ticket[1][0][0] < 0:  # no region has started
         try:
             frame = frames.calling_frame()
-            plan = ticket[0].on_exit(gate, ticket, frame, True)
-        except BaseException as error:  # a signal handler has raised; the state must stand before that is seen
-            interruption = error
-        if interruption is not None:
-            frame = frames.calling_frame()
-            plan = ticket[0].on_exit(gate, ticket, frame, False)
-            plan.error = None if type(interruption) is RecursionError else interruption  # that one was ours
-        del ticket, interruption
-    else:
-        frame = frames.calling_frame()
-        try:
-            plan = _decide(gate, frame)
-            observer = gate.history.observer
-            if observer is not None and not observer.has_started:
-                observer.start(frames.visible_frame(), 1)
+            plan = _decide(gate, frame) if ticket is None else ticket[0].on_exit(gate, ticket, frame, True)
         except BaseException as error:
-            if is_interruption(error):
-                without_own_frames(error)
+            if ticket is not None and ticket[4]:
+                frames.release_signals()
+            if _may_go_on(gate, error):
+                return
             raise
-    if plan is not None:
+        del ticket
+        if plan is not None:
+            resume(frame, plan.old_count, plan)
+        return
+    holds, plan = signals.hold(), None
+    try:
+        frame = frames.calling_frame()
+        plan = _plan_exit(gate, ticket, frame)
+        plan.holds_handlers, holds = holds, False
+        del ticket
         resume(frame, plan.old_count, plan)
+    finally:
+        if holds or (plan is not None and plan.holds_handlers):
+            signals.release()

@@ -80,19 +80,22 @@ class Hook:
         """Stop arming modules, and give every function that was armed its own code back."""
         if self._cells is None:
             return
-        from pijit import driver
-        from pijit.cpython.listing import original_of
+        from pijit.runtime import turn
 
         self.stop_arming()
+        turn.when_free(self._disarm)
+
+    def _disarm(self) -> None:
+        from pijit.cpython.listing import original_of
+
         routines = {id(routine.listing.code): routine for routine in self._routines if not routine.is_explicit}
-        with driver.busy:
-            for routine in routines.values():
-                routine.close()
-                routine.install()
-                routine.holders = []
-            for function in _all_functions():
-                if routine := routines.get(id(original_of(function.__code__))):
-                    routine.release(function)
+        for routine in routines.values():
+            routine.close()
+            routine.install()
+            routine.holders = []
+        for function in _all_functions():
+            if routine := routines.get(id(original_of(function.__code__))):
+                routine.release(function)
         self._routines.clear()
 
     def _wants(self, name: str) -> bool:

@@ -4,6 +4,7 @@ import functools
 import linecache
 import multiprocessing
 import os
+import resource
 import subprocess
 import sys
 import textwrap
@@ -19,7 +20,8 @@ import pijit
 from tests.heap import describe, first_difference
 from tests.modes import MODES
 
-TIMEOUT = 20  # seconds, for a child process
+CPU_SECONDS = 30  # after which an isolated test counts as spinning
+TIMEOUT = 120  # seconds, after which a child counts as stuck, however busy the machine is
 
 SQUARES = """
 def run(n):
@@ -82,6 +84,7 @@ def isolated(test):
     """Run the test in a forked process, so that a crash or a hang fails it alone, and nothing it changes lasts."""
 
     def report(pipe, arguments):
+        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
         try:
             test(**arguments)
         except BaseException:

@@ -3,7 +3,6 @@
 import gc
 import os
 import signal
-import threading
 import time
 import warnings
 import weakref
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 
 import pijit
-from pijit import cache, driver, options
+from pijit import cache, options
 from pijit.cpython.listing import original_of
 from pijit.hook import Hook
 from pijit.runtime import alarm
@@ -197,18 +196,6 @@ def test_exits_inside_a_landing_do_not_nest():
     with pijit.install_import_hook(["weakref", "collections", "functools", "enum"], force=True, jit_level="O0"):
         run = compiled("O0", "def run(n):\n    for i in range(n):\n        print(end='')\n    return i").run
         assert [run(20) for _ in range(20)] == [19] * 20
-
-
-@isolated
-def test_a_fork_waits_for_another_threads_compilation():
-    driver.busy.acquire()
-    threading.Timer(0.1, driver.busy.release).start()
-    with warnings.catch_warnings(action="ignore"):
-        child = os.fork()
-    if not child:
-        run = compiled("O0", SQUARES).run
-        os._exit((run(10), pijit.stats(run).compiled_runs) != (285, 1))
-    assert os.waitpid(child, 0)[1] == 0
 
 
 @needs_llvmlite

@@ -26,7 +26,7 @@ BELOW = {
     "codegen": {"arrays", "cpython", "graph", "guard", "limits", "passes", "reasons", "runtime"},
     "strategy": {"cache", "codegen", "cpython", "diagnostics", "graph", "guard", "reasons", "report", "runtime"},
     "control": {"cache", "capture", "codegen", "compiler", "cpython", "diagnostics", "driver", "entries", "graph"}
-    | {"guard", "limits", "passes", "reasons", "report", "runtime", "strategy"},
+    | {"faults", "guard", "limits", "passes", "reasons", "report", "runtime", "strategy"},
     "runtime": {"cpython", "graph", "codegen"},
 }
 

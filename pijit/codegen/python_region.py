@@ -17,6 +17,7 @@ from pijit.cpython.memory import BYTES
 from pijit.graph import ops
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Expect, Leave, Program, ValueNode
+from pijit.runtime import reserve
 from pijit.runtime.gate import ALWAYS_MISS, LEAST_RECURSION_ROOM, unless_traced
 from pijit.runtime.interruptions import without_own_frames
 
@@ -29,6 +30,7 @@ _ASSUMPTION_COST = 350
 _USUAL_SAVING = 0.25  # of the work
 _REVIEW_EVERY = 256  # entries
 _LEAST_PASS_WORK = 20
+_DEEPEST = 2000  # calls; an exit makes a real frame of each, and a signal has to wait for that
 _TAKE_NUMBERS = (ops.RETYPE, ops.SELECT, ops.SCALAR_FIT, ops.SHADOW)
 
 
@@ -45,14 +47,28 @@ class Body(NamedTuple):
 class Run(BaseException):
     """One run of a region, and what its exit delivers."""
 
+    __slots__ = ("_error",)  # setting it must need no memory
+
     region: "PythonRegion"
     frame: int
     breaker: int  # the address of the flags that ask this thread to pause
     records: list[tuple[Any, ...]]
-    error: BaseException | None = None
     _next_look = 0.0  # when it is to look at the world again
     _has_looked = False  # at the latest poll
     _may_be_inert = True
+
+    @property
+    @hidden
+    def error(self) -> BaseException | None:
+        """That an operation has raised."""
+        return self._error
+
+    @error.setter
+    @hidden
+    def error(self, error: BaseException | None) -> None:
+        self._error = error
+        if type(error) is MemoryError:
+            reserve.spend()
 
     @hidden
     def may_go_on(self) -> bool:
@@ -174,13 +190,15 @@ class PythonRegion(Region):
 
     @hidden
     def _enter(self) -> Any:
-        body = self._body
+        body, has_started = self._body, False
         try:
+            reserve.refill()
             frame = frames.frame_address(frames.visible_frame())
             depth = memory.INTS[frames.recursion_index()] - LEAST_RECURSION_ROOM
             if depth < 0 or _is_watched(frame):
                 return MISS
             run = Run()
+            run.error = None
             run.region, run.frame, run.breaker, run.records = self, frame, breaker_address(), []
             objects = list(map(operator.call, body.objects))
             parameters = self._parameters(frame)
@@ -193,12 +211,16 @@ class PythonRegion(Region):
                 run.records.append((STALE, NULL))
             else:
                 # From here on no C call, and no starred one: a signal handler that raised would lose the state.
-                result = body.enter([run, *body.units, *objects], depth, parameters)
+                context = [run, *body.units, *objects]
+                has_started = True
+                result = body.enter(context, min(depth, _DEEPEST), parameters)
                 if result is not run:
                     self.counters[0][0] += 1
                     self.counters[1][0] += 1
                     return result
         except BaseException as interruption:
+            if type(interruption) is MemoryError and not has_started:
+                return MISS
             without_own_frames(interruption)
             raise
         number = run.records[0][0]

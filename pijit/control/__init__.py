@@ -1,9 +1,10 @@
 """What happens to hot code: it is observed, compiled and reviewed."""
 
 from pijit import compiler, diagnostics, driver, entries
-from pijit.control.attempt import Compiling, GraphBreakError, has_stack_for_llvm, must_be_whole
+from pijit.control.attempt import attempt, has_room, must_be_whole
 from pijit.control.exits import on_exit
 from pijit.control.gates import ask_again, give_up, make_observer, resume_after
+from pijit.faults import GraphBreakError
 from pijit.graph.nodes import Leave, Program
 from pijit.reasons import Fallback, Reason
 from pijit.runtime import own_builtins
@@ -19,13 +20,10 @@ def advance(gate: Gate, frame: int, step: Step) -> bool:
     if step is Step.RETIRE:
         give_up(gate, Fallback(Reason.NO_GAIN))
         return True
-    if not has_stack_for_llvm(routine):
+    if not has_room(routine):
         return False
-    if step in (Step.GUESS, Step.COMPILE):
-        with Compiling(gate) as attempt:
-            attempt.is_settled = _compile(gate, frame, step is Step.GUESS)
-        if attempt.is_settled is not False:
-            return bool(attempt.is_settled)
+    if step in (Step.GUESS, Step.COMPILE) and attempt(gate, _compile, gate, frame, step is Step.GUESS):
+        return True
     if step is Step.GLANCE:
         history.observer = make_observer(routine, 1000, 3000, gate)
     else:

@@ -2,6 +2,7 @@
 
 import _thread
 import functools
+import os
 import sys
 from typing import Any
 
@@ -11,7 +12,7 @@ from pijit.capture.entry import DEAD_VARIABLES
 from pijit.codegen.exits import PROVED, STALE, Exit, FrameRecipe
 from pijit.codegen.python_region import UNPAID
 from pijit.codegen.region import Region
-from pijit.control.attempt import Compiling, has_stack_for_llvm
+from pijit.control.attempt import attempt, has_room
 from pijit.control.gates import PAUSE, ask_again, give_up, make_observer, resume_after, routine_of_callee
 from pijit.cpython.frames import MISS, NULL
 from pijit.cpython.host import Offsets, build_host, hide
@@ -21,7 +22,7 @@ from pijit.guard.assumptions import Assumption, Entry, Equal
 from pijit.passes.hoisting import HOISTED
 from pijit.reasons import Fallback, Reason
 from pijit.report.journal import cause_of
-from pijit.runtime import landing
+from pijit.runtime import landing, turn
 from pijit.runtime.gate import Gate
 from pijit.runtime.interruptions import is_interruption
 from pijit.runtime.observer import Observer, note, note_layout
@@ -29,6 +30,7 @@ from pijit.runtime.resuming import Plan
 from pijit.strategy import budget, verdicts
 
 _landing: set[int] = set()  # the threads that are in the midst of an exit
+os.register_at_fork(after_in_child=_landing.clear)
 _model_hosts: dict[Listing, tuple[Any, Offsets]] = {}
 
 
@@ -80,12 +82,15 @@ def _on_proof(gate: Gate, region: Region) -> bool:
         ask_again(gate, without=region)
         return True
     started = budget.elapsed()
-    with Compiling(gate) as attempt:
-        region.improve(now=verdicts.deserves_optimising(gate, region) and has_stack_for_llvm(gate.routine))
-        entries.arrange(gate, gate.regions)
-        attempt.is_settled = True
+    attempt(gate, _improve, gate, region)
     budget.spend(gate.routine, budget.elapsed() - started)
-    return bool(attempt.is_settled)
+    return True
+
+
+def _improve(gate: Gate, region: Region) -> bool:
+    region.improve(now=verdicts.deserves_optimising(gate, region) and has_room(gate.routine))
+    entries.arrange(gate, gate.regions)
+    return True
 
 
 def _is_data(assumption: Assumption) -> bool:
@@ -190,20 +195,23 @@ def on_exit(gate: Gate, ticket: tuple[Any, ...], frame: int, may_learn: bool) ->
         _landing.discard(thread)
 
 
+def _react(gate: Gate, region: Region, records: list[tuple[Any, ...]]) -> tuple[bool, Observer | None]:
+    """Whether the gate is to be asked again at once, and who is to watch what follows."""
+    number = records[0][0]
+    if region not in gate.regions:
+        return False, None
+    if number == UNPAID:
+        give_up(gate, Fallback(Reason.NO_GAIN))
+        return False, None
+    if number < 0:
+        return _on_proof(gate, region) if number == PROVED else _on_miss(gate, region, number), None
+    return False, _on_real_exit(gate, region, records)
+
+
 def _plan(gate: Gate, ticket: tuple[Any, ...], frame: int, may_learn: bool) -> Plan:
     region, records, doomed, error, held_signals = ticket
     routine, number = gate.routine, records[0][0]
-    again, observer = False, None
-    if may_learn and not driver.busy.locked() and region in gate.regions:
-        with driver.busy:
-            if number == PROVED:
-                again = _on_proof(gate, region)
-            elif number == UNPAID:
-                give_up(gate, Fallback(Reason.NO_GAIN))
-            elif number < 0:
-                again = _on_miss(gate, region, number)
-            else:
-                observer = _on_real_exit(gate, region, records)
+    again, observer = (turn.if_free(_react, gate, region, records) if may_learn else None) or (False, None)
     watched = driver.watched_host(frame)
     if number < 0 or region.exits[records[-1][0]].recipe is None:
         plan = driver.stay(gate, watched, again)

@@ -74,9 +74,13 @@ def can_compile() -> bool:
     return problem is None
 
 
+def is_native_platform() -> bool:
+    return sys.platform == "linux" and os.uname().machine == "x86_64"
+
+
 @functools.cache
 def can_run_natively() -> bool:
-    if sys.platform != "linux" or os.uname().machine != "x86_64":
+    if not is_native_platform():
         problem = "native code needs Linux on x86-64"
     else:
         problem = "" if _objects_are_as_expected() else "this build's objects are not as expected"

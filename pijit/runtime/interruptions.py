@@ -1,12 +1,25 @@
-"""Exceptions that a signal handler raises in the midst of our work. They must look as if we had not been there."""
+"""Exceptions that a signal handler, or another thread, raises in the midst of our work. They must look as if we had
+not been there.
+"""
 
 import _signal  # type: ignore[import-not-found]  # `signal.getsignal` is Python code, with a frame of its own
+import opcode
 import os
 from typing import Any
 
 from pijit.cpython.host import hidden
 
 OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_RAISE = opcode.opmap["RAISE_VARARGS"]
+
+
+@hidden
+def _was_given_its_caller(frame: Any) -> bool:
+    """As a handler is, whatever wraps it, and even if it has since put another in its place."""
+    if frame.f_back is None or frame.f_code.co_filename.startswith(OWN_FILES):
+        return False
+    given = [item for value in frame.f_locals.values() for item in (value if type(value) is tuple else (value,))]
+    return id(frame.f_back) in map(id, given)
 
 
 @hidden
@@ -14,22 +27,33 @@ def _in_handler(trace: Any) -> Any:
     """The part of a traceback that starts in a signal handler, or None."""
     codes = [getattr(handler, "__code__", None) for handler in map(_signal.getsignal, range(1, _signal.NSIG))]
     while trace is not None and id(trace.tb_frame.f_code) not in map(id, codes):
+        if _was_given_its_caller(trace.tb_frame):
+            break
         trace = trace.tb_next
     return trace
 
 
 @hidden
+def _came_from_nowhere(error: BaseException) -> bool:
+    """As from `PyThreadState_SetAsyncExc`. No statement raised it, and C functions say what is wrong."""
+    trace = error.__traceback__
+    while trace is not None and trace.tb_next is not None:
+        trace = trace.tb_next
+    by_statement = trace is not None and trace.tb_frame.f_code.co_code[trace.tb_lasti] == _RAISE
+    return not (by_statement or error.args or isinstance(error, MemoryError | StopIteration))
+
+
+@hidden
 def is_interruption(error: BaseException) -> bool:
-    """Whether a signal handler raised it, rather than the code that it passed through."""
-    return not isinstance(error, Exception) or _in_handler(error.__traceback__) is not None
+    """Whether it came from outside, rather than from the code that it passed through."""
+    return not isinstance(error, Exception) or _came_from_nowhere(error) or _in_handler(error.__traceback__) is not None
 
 
 @hidden
 def without_own_frames(error: Any) -> Any:
     """Drop our frames from the traceback, and those of the libraries that we called."""
-    trace = kept = error.__traceback__
+    trace, is_through_ours = error.__traceback__, False
     while trace is not None:
-        if trace.tb_frame.f_code.co_filename.startswith(OWN_FILES):
-            kept = _in_handler(trace) or (None if type(error) is KeyboardInterrupt else trace.tb_next)
+        is_through_ours |= trace.tb_frame.f_code.co_filename.startswith(OWN_FILES)
         trace = trace.tb_next
-    return error.with_traceback(kept)
+    return error.with_traceback(_in_handler(error.__traceback__)) if is_through_ours else error

@@ -8,7 +8,7 @@ from time import perf_counter
 from types import CodeType
 from typing import Any, NamedTuple
 
-from pijit.cpython import frames, layout
+from pijit.cpython import frames, layout, signals
 from pijit.cpython.frames import NULL
 from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import Listing
@@ -41,7 +41,8 @@ class Plan:
         self.released: list[Any] = []  # let go of once the innermost frame stands
         self.error: BaseException | None = None  # raised there
         self.settled: Callable[[], None] | None = None  # called there
-        self.held_signals = False  # their handlers are to run there
+        self.held_signals = False  # the region has lowered their flag, which is raised again there
+        self.holds_handlers = False  # until then
         self.account: Any = None  # which is credited with the time that the inner frames take
         self.depth = frames.recursion_index()
 
@@ -60,7 +61,7 @@ def become(plan: Plan) -> None:
 def resume(frame: int, old_count: int, plan: Plan) -> None:
     """Make `frame`, whose callee called this, the plan's next target, after running the frames that it waits for.
 
-    Until the frame stands nothing is called unguarded, since any call lets a signal handler raise.
+    Signal handlers wait, but at any call another thread may raise an exception in this one.
     """
     listing, code, offsets, _, pc, slots, _, stand, _ = plan.targets[0]
     del plan.targets[0], _
@@ -76,12 +77,7 @@ def resume(frame: int, old_count: int, plan: Plan) -> None:
     stand = stand and stand()  # not in the handler above, whose end would undo it
     if not plan.targets:
         del slots
-        while plan.released:
-            del plan.released[0]
-        if plan.error is not None:
-            raise _taken_error(plan)
-        if plan.held_signals:
-            frames.release_signals()
+        _let_go(plan)
         if plan.settled is not None:
             try:
                 plan.settled()
@@ -122,8 +118,24 @@ def resume(frame: int, old_count: int, plan: Plan) -> None:
 
 
 @hidden
+def _let_go(plan: Plan) -> None:
+    """All frames stand, so finalisers and handlers may run."""
+    held_handlers, plan.holds_handlers = plan.holds_handlers, False
+    if held_handlers:
+        signals.release()
+    try:
+        while plan.released:
+            del plan.released[0]
+    finally:
+        if plan.held_signals:
+            frames.release_signals()
+        if held_handlers:
+            signals.run_handlers()
+    if plan.error is not None:
+        raise _taken_error(plan)
+
+
+@hidden
 def _taken_error(plan: Plan) -> Any:
     error, plan.error = plan.error, None
-    if plan.held_signals:
-        frames.release_signals()
     return without_own_frames(error)

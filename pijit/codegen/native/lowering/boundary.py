@@ -36,6 +36,7 @@ from pijit.cpython import layout
 from pijit.cpython.frames import MISS, NULL
 from pijit.graph.kinds import INT_MAX
 from pijit.graph.nodes import Expect, Paused, Slot
+from pijit.runtime import reserve
 from pijit.runtime.gate import LEAST_RECURSION_ROOM, TICKET_OFFSET
 
 EXITED = 4000  # a unit's answer, in the place of a tag
@@ -46,6 +47,7 @@ HEADER_WORDS = 10
 
 _STACK_BYTES = 256 * 1024  # that native calls may take of the C stack
 _STACK_MARGIN = 32 * 1024  # that they leave of a small one, for C functions and signal handlers
+_MOST_ATTEMPTS = 1000  # at an allocation that an exit needs
 _ALLOCATIONS = 150_000  # net new containers, after which the collector gets its turn
 
 
@@ -57,6 +59,38 @@ def _is_watched(thread: int, frame: int) -> bool:
         return False
     data = word((word(frame + layout.FRAME_CODE) & ~1) + layout.CODE_MONITORING, "")
     return data != 0 and word(data + layout.ACTIVE_MONITORS, "") & layout.MONITORING_TOOLS != 0
+
+
+def _reserve_slot() -> int:
+    return address(reserve.HELD) + layout.CELL_VALUE
+
+
+@seldom
+def refill_reserve() -> int:
+    block = c.PyBytes_FromStringAndSize(0, reserve.BYTES)
+    if block:
+        decref_harmless(word(_reserve_slot(), ""))
+        set_word(_reserve_slot(), block, "")
+    c.PyErr_Clear()
+    return block
+
+
+@seldom
+def spend_reserve() -> None:
+    decref_harmless(word(_reserve_slot(), ""))
+    set_word(_reserve_slot(), incref(address(None)), "")
+
+
+def _insist(make: Any, *args: Any) -> int:
+    """An allocation without which the region's state would be lost."""
+    made, attempts = 0, 0
+    while not made and attempts != _MOST_ATTEMPTS:
+        made = make(*args)
+        attempts += 1
+        if not made:
+            c.PyErr_Clear()
+            spend_reserve()
+    return made
 
 
 @shared
@@ -77,8 +111,10 @@ def finish(table: int, result: int) -> int:
         return call_at("i64", word(table + NEXT, ""), 0, 0, 0)
     if context.get(context.EXIT) < 0:
         pack(0)
-    ticket = c.PyTuple_New(5)
+    ticket = _insist(c.PyTuple_New, 5)
     if not ticket or not context.get(context.TICKET):
+        context.put(context.TICKET, 0)
+        context.put(context.ERROR, 0)
         return c.PyErr_NoMemory()
     set_word(ticket + layout.TUPLE_ITEMS, incref(word(table + REGION, "")), "item")
     for index, offset in enumerate((context.TICKET, context.DOOMED, context.ERROR)):
@@ -120,6 +156,8 @@ def enter(table: int, body: int) -> int:
     holder = thread if layout.BREAKER_IN_THREAD else word(thread + layout.THREAD_INTERPRETER)
     if layout.SIGNAL_CHECKS_COLLECT and unlikely(load("u8", holder + layout.EVAL_BREAKER, "volatile")):
         return incref(address(MISS))
+    if unlikely(word(_reserve_slot(), "") == address(None)) and not refill_reserve():
+        return incref(address(MISS))
     young = context.get(context.YOUNG)
     context.put(context.ACTIVE, 1)
     context.put(context.WORK, 0)
@@ -143,23 +181,29 @@ def enter(table: int, body: int) -> int:
 
 
 def _boxed(head: int, slot: int) -> int:
-    boxed = box_tagged(head, word(slot + 8, "state"), real_of(word(slot + 16, "state"))) if head else 0
+    boxed = _insist(box_tagged, head, word(slot + 8, "state"), real_of(word(slot + 16, "state"))) if head else 0
     return boxed if boxed else incref(address(NULL))
+
+
+def _add_record(record: int) -> int:
+    return c.PyList_Append(context.get(context.TICKET), record) + 1
 
 
 @seldom
 def pack(descriptor: int) -> None:
     """Add this unit's record to the ticket: the exit, what failed its guard, and the values."""
     if c.PyErr_Occurred():  # the landing decides whether CPython is to repeat the call, or the error stands
+        if c.PyErr_ExceptionMatches(address(MemoryError)) << 32:
+            spend_reserve()
         context.put(context.ERROR, take_error())
     count = load("u16", descriptor) if descriptor else 0
-    record = c.PyTuple_New(count + 2)
+    record = _insist(c.PyTuple_New, count + 2)
     if not context.get(context.TICKET):
-        context.put(context.TICKET, c.PyList_New(0))
+        context.put(context.TICKET, _insist(c.PyList_New, 0))
     if not record or not context.get(context.TICKET):
         return
     culprit = context.get(context.CULPRIT)
-    set_word(record + layout.TUPLE_ITEMS, c.PyLong_FromLongLong(context.get(context.EXIT)), "item")
+    set_word(record + layout.TUPLE_ITEMS, _insist(c.PyLong_FromLongLong, context.get(context.EXIT)), "item")
     witness = incref(culprit) if is_object(culprit) else _boxed(culprit, context.place(context.NO_PAYLOAD))
     set_word(record + layout.TUPLE_ITEMS + 8, witness, "item")
     index = 0
@@ -172,7 +216,7 @@ def pack(descriptor: int) -> None:
             incref(value)
         set_word(record + layout.TUPLE_ITEMS + 16 + 8 * index, value, "item")
         index += 1
-    if c.PyList_Append(context.get(context.TICKET), record) == 0:
+    if _insist(_add_record, record):
         decref_harmless(record)
 
 

@@ -1,0 +1,88 @@
+"""Chooses the moment at which the main thread runs its signal handlers.
+
+CPython runs them after any call of C and at any loop, but only in the thread that it takes for the main one. So they
+wait while it is told that it has none. Each function here does its part without giving them a turn.
+"""
+
+import _thread
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pijit.cpython import layout
+from pijit.cpython.host import hidden
+from pijit.cpython.memory import RUNTIME, WORDS
+
+T = TypeVar("T")
+
+_MAIN_THREAD = (RUNTIME + layout.RUNTIME_MAIN_THREAD) >> 3
+_add_pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(
+    ("Py_AddPendingCall", ctypes.pythonapi)
+)
+_truth = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)(("PyObject_IsTrue", ctypes.pythonapi))
+run_handlers: Callable[[], int] = ctypes.PYFUNCTYPE(ctypes.c_int)(("Py_MakePendingCalls", ctypes.pythonapi))
+
+
+def _by_negation(function: Callable[[], Any]) -> Any:
+    """`-result` calls the function. Unlike a call, an operator gives handlers no turn."""
+    return type("Negated", (), {"__neg__": staticmethod(function)})()
+
+
+_this_thread = _by_negation(_thread.get_ident)
+_holder = [0]  # noted beforehand, since releasing must not need memory
+
+
+@hidden
+def hold() -> bool:
+    """Make handlers wait. False if there is nothing to release: they are waiting, or are another thread's concern."""
+    if WORDS[_MAIN_THREAD] != -_this_thread:
+        return False
+    _holder[0], WORDS[_MAIN_THREAD] = WORDS[_MAIN_THREAD], 0
+    return True
+
+
+@hidden
+def release() -> None:
+    """Those that have waited are then due: CPython may have forgotten them, so `run_handlers` must follow."""
+    WORDS[_MAIN_THREAD] = _holder[0]
+
+
+@hidden
+def undisturbed(action: Callable[..., T], *args: Any) -> T:
+    """For code that an exception would leave broken for good, such as the import of NumPy."""
+    if WORDS[_MAIN_THREAD] == -_this_thread:
+        import threading  # noqa: F401  (it asks CPython for the main thread, once)
+    holds = hold()
+    try:
+        return action(*args)
+    finally:
+        if holds:
+            release()
+            run_handlers()
+
+
+class _Postponed:
+    """A pending call fails if its C function returns -1, as `PyObject_IsTrue` does when `__bool__` raises."""
+
+    error: Any = None
+
+    @hidden
+    def __bool__(self) -> bool:
+        try:
+            raise self.error
+        finally:
+            self.error = None
+
+
+_postponed = _Postponed()
+_schedule = _by_negation(functools.partial(_add_pending_call, ctypes.cast(_truth, ctypes.c_void_p), _postponed))
+
+
+@hidden
+def raise_soon(error: BaseException) -> bool:
+    """Have the main thread raise it where it would next run a handler. False in any other thread."""
+    if WORDS[_MAIN_THREAD] != -_this_thread or _postponed.error is not None:
+        return False
+    _postponed.error = error
+    return -_schedule == 0

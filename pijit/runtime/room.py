@@ -1,0 +1,29 @@
+"""Whether the compiler has room. Short of it, LLVM and NumPy's BLAS end the process rather than raise."""
+
+import mmap
+import os
+
+from pijit.cpython import memory, probe
+
+_STACK_BYTES, _LLVM_STACK_BYTES = 50_000, 200_000
+_WORKING_BYTES, _LLVM_BYTES = 16 << 20, 256 << 20
+_NUMPY_BYTES, _BLAS_THREAD_BYTES, _MOST_BLAS_THREADS = 112 << 20, 48 << 20, 64
+
+
+def _has(stack_bytes: int, heap_bytes: int) -> bool:
+    if not probe.is_native_platform():
+        return True
+    try:
+        mmap.mmap(-1, heap_bytes, mmap.MAP_PRIVATE).close()
+    except OSError:
+        return False
+    return memory.stack_room() >= stack_bytes
+
+
+def to_import_numpy() -> bool:
+    threads = min(os.cpu_count() or 1, _MOST_BLAS_THREADS)
+    return _has(_STACK_BYTES, _NUMPY_BYTES + threads * _BLAS_THREAD_BYTES)
+
+
+def to_compile(natively: bool) -> bool:
+    return _has(_LLVM_STACK_BYTES, _LLVM_BYTES) if natively else _has(_STACK_BYTES, _WORKING_BYTES)

@@ -12,6 +12,7 @@ _OFFSET = Op("offset", INT, "a + b", pinned=True)
 _SAME = Op("same", INT, "a", pinned=True)
 DERIVED = (_LAST_POSITION, _OFFSET, _SAME)  # computed wherever they are used
 
+_LONGEST_CHAIN = 3
 _SIGNS = {ops.INT_OPS["add"]: 1, ops.INT_OPS["sub"]: -1}
 
 
@@ -59,8 +60,14 @@ def _derive_last_position(loop: Loop, param: ValueNode) -> None:
     """A loop variable keeps its value from the last pass, for exits to restore."""
     position = _passed_back(loop, param)
     step = _step_of(loop, position)
-    if position and step and not _readers(loop, param) and not needs_box(_first(loop, param)):
-        _replace(loop, param, _LAST_POSITION, position, _first(loop, position), _first(loop, param), step)
+    first = _first(loop, param)
+    if position and step and not _readers(loop, param) and not needs_box(first) and _chain(first) < _LONGEST_CHAIN:
+        _replace(loop, param, _LAST_POSITION, position, _first(loop, position), first, step)
+
+
+def _chain(node: ValueNode) -> int:
+    """How many earlier loops an exit would have to ask for the variable's value."""
+    return 1 + _chain(node.args[2]) if node.op is _LAST_POSITION else 0
 
 
 def _offset(position: ValueNode, distance: int) -> tuple[ValueNode, ...]:

@@ -13,6 +13,8 @@ from pijit.graph.kinds import INT, Kind
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Leave, Return, ValueNode
 
 _SPELT_OUT = (ops.INSTANCE_NEW, ops.GUARD_UNSHADOWED, ops.CALL_UNIT, ops.POLL)  # not emitted from their meaning
+_HIGHEST = 16  # of a formula; it is written by recursion
+_DEEPEST_AT_EXITS = 4  # each exit repeats such a formula, and a part of it for each use
 
 
 class Counted(NamedTuple):
@@ -45,13 +47,15 @@ class Schedule:
         self.checkpoints: set[ValueNode] = set()  # to which something can exit
         self._find_polls()
         self._find_checkpoints()
+        self._operands_of_any = {arg for node in self.meanings for arg in node.args}
         for loop in self.loops:
             self._find_counter(loop)
-        self._stacked = [
-            counted.loop
+        self._stacked = {  # the loop of each block that has an iterator on the stack
+            block: counted.loop
             for counted in self.counted.values()
             if not any(node in self.facts for block in counted.loop.blocks[1:] for node in block.nodes)
-        ]
+            for block in counted.loop.blocks[1:]
+        }
         self._postpone(self._count_uses())
 
     def source(self, node: ValueNode) -> ValueNode:
@@ -78,15 +82,12 @@ class Schedule:
 
     def holds_iterator(self, block: Block) -> bool:
         """Whether the block starts with the iterator of an innermost counted loop on the stack."""
-        return any(block in loop.blocks and block is not loop.header for loop in self._stacked)
+        return block in self._stacked
 
     def leaves_iterator(self, block: Block) -> bool:
         """Whether the block is reached by breaking out of such a loop."""
-        return any(
-            block not in loop.blocks and before in loop.blocks and before is not loop.header
-            for loop in self._stacked
-            for before in self.flow.predecessors[block]
-        )
+        loops = filter(None, map(self._stacked.get, self.flow.predecessors[block]))
+        return any(block is not loop.header and self._stacked.get(block) is not loop for loop in loops)
 
     def _find_polls(self) -> None:
         flow = self.flow
@@ -141,7 +142,7 @@ class Schedule:
         inside = {node for block in loop.blocks for node in (*block.params, *block.nodes)}
         if work != [end.condition] or position not in header.params or stop in inside or end.no in loop.blocks:
             return
-        if any(end.condition in node.args for node in self.meanings):
+        if end.condition in self._operands_of_any:
             return
         steps = set()
         for latch in loop.latches:
@@ -176,6 +177,7 @@ class Schedule:
             else:
                 uses[self.source(block.end_operands[0])] += 1
         uses.update([*map(self.source, fixed)] * 2)
+        depths: collections.Counter[ValueNode] = collections.Counter()  # in the formulas that exits compute
         for block in reversed(self.flow.order):
             for node in reversed(block.nodes):
                 if node.op is ops.CHECKPOINT or node in self.skipped:
@@ -185,7 +187,10 @@ class Schedule:
                 if is_idle and node not in at_exits:
                     self.skipped.add(node)
                     continue
-                if node.op in DERIVED or (is_idle and node.kind.unboxed and not node.op.reads):
+                may_wait = is_idle and node.kind.unboxed and not node.op.reads and depths[node] < _DEEPEST_AT_EXITS
+                if node.op in DERIVED or may_wait:
+                    for operand in map(self.source, operands):
+                        depths[operand] = max(depths[operand], depths[node] + 1)
                     self.skipped.add(node)
                     self.postponed.add(node)
                     operands *= 2
@@ -197,16 +202,19 @@ class Schedule:
         """A value with one use, with no effect or checkpoint before it, is computed there and needs no variable."""
         for block in self.flow.order:
             waiting: set[ValueNode] = set()
+            heights: dict[ValueNode, int] = {}
             for node in block.nodes:
                 if node in self.checkpoints:
                     waiting.clear()
                 if node in self.skipped or node.op is ops.CHECKPOINT:
                     continue
-                self.postponed |= waiting.intersection(map(self.source, self._operands(node)))
+                parts = waiting.intersection(map(self.source, self._operands(node)))
+                self.postponed |= parts
+                heights[node] = 1 + max((heights[part] for part in parts), default=0)
                 meaning = self.meanings[node]
                 if node.op.writes:
                     waiting.clear()
-                elif uses[node] == 1 and not meaning.check and node.op not in _SPELT_OUT:
+                elif uses[node] == 1 and not meaning.check and node.op not in _SPELT_OUT and heights[node] < _HIGHEST:
                     waiting.add(node)
             if not isinstance(block.end, Leave):
                 operands = (

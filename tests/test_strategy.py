@@ -72,6 +72,19 @@ def test_a_waiting_gate_is_shut_and_then_opened_by_a_thread_that_goes():
 
 
 @isolated
+def test_a_cold_gate_stays_shut_until_its_function_is_seen_running():
+    idle, busy = (hooked(SQUARES.replace("run", name))[name] for name in ("idle", "busy"))
+    with too_early(1000):
+        idle(50_000), busy(50_000)
+    idle_gate, busy_gate = (next(gate for gate in gates(run) if gate.is_shut) for run in (idle, busy))
+    for gate in idle_gate, busy_gate:
+        alarm.shut_for(gate, 0.01, until_seen=True)
+    with mock.patch.object(alarm, "shut_for"), too_early(1000):
+        until(lambda: busy(1_000_000) and not busy_gate.is_shut)
+    assert idle_gate.is_shut
+
+
+@isolated
 def test_a_fork_finds_no_thread_and_no_shut_gate():
     run, before = hooked(SQUARES)["run"], threads()
     with too_early(1000):

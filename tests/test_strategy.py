@@ -224,3 +224,13 @@ def test_a_loop_of_stores_into_arrays_is_timed_as_a_whole(plain_seconds):
     assert pijit.stats(run).native_regions == 1
     assert (run.__code__ is plain.__code__) == (plain_seconds < 1)
     assert not any(gate.is_shut for gate in gates(run))
+
+
+@needs_llvmlite
+@isolated
+def test_blind_capture_does_not_take_in_a_whole_library():
+    run = compiled("O1", "import re\ndef run(tail, text):\n    return re.sub('^' + tail, '', text)").run
+    for _ in range(3):
+        assert run("a", "abc") == "bc"
+    assert pijit.stats(run).native_runs
+    assert all(len(region.summary.walked) < 1000 for region in cache.routine_of(run).regions)

@@ -18,7 +18,7 @@ from pijit.capture import (
 )
 from pijit.capture.hints import Made
 from pijit.capture.interpreter import Interpreter, instruction
-from pijit.capture.state import Frame, Invoke, Opaque, Outcome
+from pijit.capture.state import Frame, Invoke, Opaque, Outcome, Unexpected
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import GENERATOR, OPTIMIZED, SUSPENDS, Listing
 from pijit.graph import kinds, ops
@@ -120,6 +120,9 @@ def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
         return
     if not hidden and inlining.is_better_alone(cx, call.function, listing):
         raise Opaque(code.co_qualname, Reason.CALL)
+    if not hidden and not cx.frame.hidden and inlining.strays(cx, listing, scope):
+        is_observed = cx.options.compile_by_trace and not cx.options.force
+        raise Unexpected(Reason.COLD) if is_observed else Opaque(code.co_qualname, Reason.CALL)
     if not hidden and len(listing.instructions) > inlining.TINY:
         cx.prune()
     cx.state.block.work += _CALL_WORK * (1 + 2 * (call.finish is not None))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pijit.capture import adopting, calls, functions, handlers  # noqa: F401
+from pijit.capture import adopting, calls, functions, handlers, inlining  # noqa: F401
 from pijit.capture.inlining import Unit
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.session import Lessons, Session
@@ -48,6 +48,7 @@ def _capture_until_settled(
 
 def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program:
     scope = Scope(frames.function_of(frame))
+    session.package = inlining.package_of(scope)
     cx = Interpreter(session, Graph(listing.code.co_qualname), calls.enter, is_root=True)
     slots = _enter_frame(cx, listing, scope, pc, frame)
     cx.run(cx.state)

@@ -19,6 +19,7 @@ _MEDIUM = 160  # ... and of one that is inlined in a few places
 _ROOM = 700  # nodes of one unit
 _MANY_EXITS = 20
 _MOST_VARIANTS = 3  # units for one function
+_MOST_BORROWED = 900  # instructions
 
 
 @dataclass
@@ -48,7 +49,7 @@ def is_allowed(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
     if cx.options.allowed_inline_modules is None:
         return True
     caller = next(frame for frame in reversed(cx.state.frames) if not frame.hidden)
-    allowed = (*cx.options.allowed_inline_modules, _module_of(caller.scope).partition(".")[0])
+    allowed = (*cx.options.allowed_inline_modules, package_of(caller.scope))
     return any(f"{_module_of(scope)}.".startswith(f"{name}.") for name in allowed)
 
 
@@ -61,6 +62,24 @@ def is_better_alone(cx: Interpreter, function: Value, listing: Listing) -> bool:
     in_loop = any(frame.listing.enclosing_loops(frame.pc) for frame in cx.state.frames)
     is_armed = function.attr.__code__ is not listing.code
     return is_armed and len(listing.instructions) > TINY and (not in_loop or listing.exits > _MANY_EXITS)
+
+
+def strays(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
+    """Whether a call that was never seen to run would bring in too much of other packages.
+
+    Without feedback every branch is followed, so `re.sub` alone would bring in the whole compiler of patterns.
+    """
+    session = cx.session
+    if cx.site.count or listing in session.borrowed or package_of(scope) == session.package:
+        return False
+    if sum(len(each.instructions) for each in (listing, *session.borrowed)) > _MOST_BORROWED:
+        return True
+    session.borrowed.add(listing)
+    return False
+
+
+def package_of(scope: Scope) -> str:
+    return _module_of(scope).partition(".")[0]
 
 
 def should_inline(cx: Interpreter, listing: Listing, scope: Scope) -> bool:

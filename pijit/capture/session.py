@@ -30,6 +30,8 @@ class Session:
     def __init__(self, options: Options, native: bool, site: Site, lessons: Lessons) -> None:
         self.options, self.native, self.lessons = options, native, lessons
         self.site = site  # of the entry point; its failures name what must not be assumed
+        self.package = ""  # of the entry point
+        self.borrowed: set[Any] = set()  # the listings of other packages that were entered without feedback
         self.hints = Hints()
         self.constants: dict[Any, ValueNode] = {}
         self.assumptions: dict[Any, Assumption] = {}

@@ -64,6 +64,11 @@ FUSED = {
         "divide",
     ],
     "def run(a, b): return np.exp(a[0]) * b": ["exp", "multiply"],
+    "def run(a, b): e = np.exp(a - a.max(1, keepdims=True)); return e / e.sum(1, keepdims=True)": [
+        "maximum over [1]",
+        "subtract exp add over [1]",
+        "divide",
+    ],
     "def run(a, b): t = a * 2; a[0] = 0; return t + b": ["multiply", "store", "add"],
     """
     def half(x): y = x / 2; return y
@@ -152,7 +157,60 @@ def test_a_loop_over_a_buffer_is_entered_again_after_an_exit(rows):
     assert pijit.stats(function).native_runs in range(1, 9) and "elsewhere" not in str(pijit.explain(function))
 
 
+# Each with the number of kernels that follow another in a chain.
+CHAINS = {
+    "e = np.exp(a - a.max(1, keepdims=True)); return e / e.sum(1, keepdims=True)": 2,
+    "return (a - a.mean(1)[:, None]) / a.std(1)[:, None] + b": 6,
+    "t = a * b; return t, t.sum(1), (t[:, ::-1] * 2).min(1)": 0,
+    "return (a * a).sum(1), (b[:20] * 2).sum(1), (a + b).max(1)": 2,
+    "return a / a.sum(1)": 0,
+    "return a / a.sum(1)[::-1, None]": 0,
+    "return a / np.roll(a.sum(1, keepdims=True), 1, 0)": 1,
+    "t = np.exp(a); return t.T + t.sum(0)": 0,
+    "s = a.sum(1, keepdims=True); return a / s[-1, 0]": 0,
+}
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("body", CHAINS)
+def test_a_chain_takes_rows_through_all_its_kernels(body, monkeypatch):
+    from pijit.passes import fusion
+
+    followers, link = [], fusion.link_chains
+
+    def spy(nodes):
+        link(nodes)
+        followers.extend(node for node in nodes if getattr(node.attr, "follows", False))
+
+    monkeypatch.setattr(fusion, "link_chains", spy)
+    calls = [lambda n=n: (ramp(n, n), ramp(n, n) + 1) for n in (30, 301, 1100)]
+    assert ran_whole(check("O1", f"def run(a, b): {body}", *calls, threads=3))
+    assert len(followers) == CHAINS[body]
+
+
+@needs_llvmlite
+def test_an_error_early_in_a_chain_is_reported():
+    source = "def run(a): e = 1 / a; return e - e.max(1, keepdims=True) * a.min(1, keepdims=True)"
+    a, function = ramp(500, 500), check("O1", source, lambda: [ramp(500, 500)])
+    assert ran_whole(function)
+    a[400, 7] = 1e-310
+    seen = [reports(run, a, invalid="ignore") for run in (load(NUMPY, source).run, function)]
+    assert seen[0][1] and seen[0] == seen[1]
+
+
 # Shapes and layouts.
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("dtype", "dfb")
+@pytest.mark.parametrize("row", [2, 3, 5])
+def test_short_rows(dtype, row):
+    source = """
+    def run(a):
+        d = np.maximum(a[:, None] - a, a[:1] * 0)
+        return d, np.exp(d.astype("f") - a).sum(2), d.max(2), d.min(0), d.prod(1), (d > 0).any(2), (d > 0).all(0)
+    """
+    assert ran_whole(check("O1", source, *(lambda n=n: [ramp(37, n, dtype=dtype)] for n in (row, 4, 11))))
 
 
 @each_mode("O0", "O1")

@@ -1,12 +1,15 @@
-"""Recognises the implementations of `exp`, `log` and `power` whose results can be had faster than by calling them.
+"""Recognises those of NumPy's loops whose results can be had faster than by calling them.
 
-Each rounds some of the samples wrongly, in its own way, so another implementation has another checksum.
+An `exp`, `log` or `power` rounds some of the samples wrongly, in its own way, so that another has another checksum.
 """
 
 import functools
 import zlib
 
 import numpy as np
+from numpy._core import multiarray
+
+_CPU_FEATURES = vars(multiarray)["_multiarray_umath"].__cpu_features__
 
 # For float64 those of glibc 2.28 and later, and for float32 NumPy's own; all with fused multiply-add.
 _KNOWN = {
@@ -23,6 +26,18 @@ def checksum(ufunc: np.ufunc, code: str) -> int:
     return zlib.crc32((ufunc(samples, 3.0) if ufunc.nin == 2 else ufunc(samples)).tobytes())
 
 
+def prefers_second_zero() -> bool:
+    """Whether `maximum` and `minimum` give the second of two zeros, in their vector loops and in the others."""
+    for code in "fd":
+        zeros = np.array([0.0, -0.0, -0.0, 0.0] * 67, code)
+        for a, b in ((zeros[1:], -zeros[1:]), (zeros[::2], zeros[1::2]), (zeros, zeros[0]), (zeros[0], zeros)):
+            if any((np.signbit(ufunc(a, b)) != np.signbit(b)).any() for ufunc in (np.maximum, np.minimum)):
+                return False
+    return True
+
+
 @functools.cache
 def is_known(ufunc: np.ufunc, code: str) -> bool:
-    return (ufunc, code) in _KNOWN and checksum(ufunc, code) == _KNOWN[ufunc, code]
+    """The formulas need fused multiply-add, and their tables a long double with more bits than a double."""
+    is_equipped = _CPU_FEATURES.get("FMA3") and np.longdouble(1) + 2.0**-63 != 1
+    return bool(is_equipped) and (ufunc, code) in _KNOWN and checksum(ufunc, code) == _KNOWN[ufunc, code]

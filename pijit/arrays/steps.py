@@ -10,6 +10,7 @@ from pijit.arrays.errors import strictly
 
 DType = np.dtype[Any]
 MOST_AXES = 8
+LONGEST_CHAIN = 12  # kernels
 CALL_WORK = 150  # what an operation costs NumPy however small its arrays are, in instructions
 
 
@@ -57,6 +58,7 @@ class Step:
     inputs: tuple[Input, ...]
     rank: int
     dtype: DType
+    row: int = field(default=0, kw_only=True, compare=False)  # the last size in the example, if it is known
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,9 @@ class Plan:
     outputs: list[int]  # the terms that become new arrays; with rank 0, scalars
     end: Reduce | Store | None  # what is done with the term `last`
     last: int
+    row: int = 0  # as of a step
+    follows: bool = False  # in a chain; see `passes/chains.py`
+    is_followed: bool = False
     is_disposable: bool = False  # no exit needs the target as it was
     spares: dict[int, int] = field(default_factory=dict)  # for an output, a leaf that nothing needs any more
     function: Any = None  # that does the work, where there is no native code
@@ -182,6 +187,10 @@ class Routine:
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    @property
+    def may_view(self) -> bool:
+        return self.function in (np.ndarray.reshape, np.ndarray.ravel, getattr)
 
     def __call__(self, *args: Any) -> Any:
         return strictly(self.function, *args) if self.may_warn else self.function(*args)

@@ -16,6 +16,7 @@ from pijit.cpython.frames import NULL
 from pijit.graph import array_ops, kinds, ops
 from pijit.graph.array_ops import MAP, STEPS, STORE
 from pijit.graph.nodes import Block, Graph, Leave, Return, ValueNode
+from pijit.passes.chains import link_chains
 
 _MOST_ARRAYS = 40  # that one kernel reads or makes
 _MOST_MEMBERS = 100
@@ -72,7 +73,7 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
         if node.op is not ops.CHECKPOINT:
             kept, pending, has_effect = (
                 kept or node.checkpoint,
-                pending or node.op is MAP,
+                pending or node.op in (MAP, array_ops.REDUCE),
                 has_effect or node.op.writes > 0,
             )
             held.update([node] * (node.op.fresh and not node.op.name.startswith("array.")))
@@ -89,7 +90,9 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
 
 
 def _is_inert(node: ValueNode) -> bool:
-    return not node.kind.holds_object or kinds.is_leaf(node.kind)
+    """An array that the region has made has no weak reference, and unless it is a view it holds nothing."""
+    is_new = node.op in (*STEPS, array_ops.PRODUCT_OUTPUT) or (node.op is array_ops.CALL and not node.attr.may_view)
+    return is_new or not node.kind.holds_object or kinds.is_leaf(node.kind)
 
 
 def _without_repeats(nodes: list[ValueNode], uses: Counter[ValueNode]) -> list[ValueNode]:
@@ -215,6 +218,7 @@ class _Stretch:
         steps = set(self.steps)
         nodes = [new for node in self.nodes for new in (replaced.get(node, []) if node in steps else [node])]
         _reuse_temporaries(nodes, self.local)
+        link_chains(nodes)
         return nodes
 
 
@@ -260,6 +264,7 @@ def _kernel(members: list[ValueNode], built: set[ValueNode]) -> tuple[ValueNode,
     final = numbers[last] if end is None else term_of(last.args[0], step.inputs[0])
     outputs = [numbers[node] for node in results if node.op is MAP]
     plan = Plan(step.setting, step.rank, [leaf for _, leaf in leaves], [term for term, _ in terms], outputs, end, final)
+    plan.row = max(node.attr.row for node in members)
     plan.function = None if step.setting.native else blocked.function_for(plan)
     target = last.args[1:2] if last.op is STORE else ()
     operands = (*(arg for arg, _ in leaves), *target, *last.args[len(step.inputs) :])

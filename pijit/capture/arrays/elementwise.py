@@ -101,7 +101,7 @@ def emit_map(
         shapes.kind_for(given.wanted, len(sizes))
     if not sizes and isinstance(function, Basic):
         raise Opaque("an array with no axes")
-    step = Map(shapes.setting(cx), inputs, len(sizes), dtype, function)
+    step = Map(shapes.setting(cx), inputs, len(sizes), dtype, function, row=shapes.row_of(cx, sizes))
     node = shapes.emit(cx, array_ops.MAP, [*nodes, *sizes], step, shapes.kind_for(dtype, len(sizes) or None))
     return shapes.hint_shape(cx, node, shapes.examples_of(cx, sizes)) if sizes else node
 

@@ -95,6 +95,10 @@ def examples_of(cx: Interpreter, sizes: Sizes) -> list[int | None]:
     return [example_of(cx, size) for size in sizes]
 
 
+def row_of(cx: Interpreter, sizes: Sizes) -> int:
+    return (example_of(cx, sizes[-1]) or 0) if sizes else 0
+
+
 def hint_shape(cx: Interpreter, node: ValueNode, shape: Sequence[int | None]) -> ValueNode:
     cx.hints.set(node, [Made(node.kind, {_SHAPE: list(shape)})])
     return node

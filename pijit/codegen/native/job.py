@@ -1,7 +1,7 @@
 """How generated code describes one run of a kernel to the driver in `lowering/jobs.py`.
 
-A job has a constant part, which is data in the region, and a part that changes, of which the process has one.
-Axes are numbered from the innermost.
+A job has a constant part, which is data in the region, and a part that changes, of which the process has one, and
+copies for the jobs that wait for the rest of their chain. Axes are numbered from the innermost.
 """
 
 import struct
@@ -44,8 +44,11 @@ REUSES = 4096
 # The part that changes.
 PLAN, KERNEL, AXES, TOTAL, OUTER, LENGTH, INNER, UNITS, UNIT_SIZE, NEXT_UNIT, STATUS, TEMPORARY = range(0, 96, 8)
 FOLD, FOLD_DATA, IS_REVERSED, RESULT_RANK, MOST_AT_ONCE, PIECES, IN_PLACE, MEMORY, MEMORY_SIZE = range(96, 168, 8)
-UNREPORTED, ROW_SUMS = 168, 176
-SIZES = 192
+UNREPORTED, ROW_SUMS, FOLD_MANY, DO_TASKS, FINISH, COPY_BACK, ROWS, TASKS_IN_UNIT = range(168, 232, 8)
+WAITING, WAITING_COST, FIRST_JOB, JOB_COUNT, LANES, MAY_BE_FRESH = range(
+    232, 280, 8
+)  # these are of a run, not of one job
+SIZES = 320
 RESULT_SIZES = SIZES + 8 * MOST_AXES
 NUMBERS = RESULT_SIZES + 8 * MOST_AXES
 UFUNCS = NUMBERS + WIDEST * MOST_NUMBERS
@@ -63,7 +66,7 @@ JOB_BYTES = OPERANDS + OPERAND_BYTES * (MOST_OPERANDS + 1)
 # The arguments of one of NumPy's inner loops: the operands' addresses, their steps, and the count.
 LOOP_STEPS, LOOP_COUNT = 32, 64
 
-# A kernel answers with the processor's floating-point flags, and this bit if it met a value that it cannot cast.
+# The processor's floating-point flags; and what a kernel answers if it met a value that it cannot cast.
 ALL_FLAGS, REFUSED = sum(FLAGS.values()), 256
 
 _EXACT_LOOPS = (np.maximum, np.minimum, np.fmax, np.fmin, abi.CLIP, np.floor, np.ceil, np.trunc, np.rint, np.sign)

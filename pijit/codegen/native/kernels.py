@@ -4,8 +4,8 @@ Each of NumPy's own loops ends a stage: the stage leaves the loop's operands in 
 result there. A stage has a vector loop, for the strides that were expected, and a scalar loop for the rest.
 """
 
+import functools
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,24 @@ import numpy as np
 from pijit.arrays import abi, fingerprints
 from pijit.arrays.steps import Axis, Basic, DType, Plan, Reduce, Store, Term
 from pijit.codegen.native import job, language, primitives, vector_math
-from pijit.codegen.native.function import Function, Module, Value, as_value
-from pijit.codegen.native.lowering import array_shortcuts
+from pijit.codegen.native.function import Module, Value, as_value
+from pijit.codegen.native.loops import VECTOR_BYTES, Loops
+from pijit.codegen.native.lowering import array_shortcuts, job_memory
 from pijit.codegen.native.vectors import Vectors, is_direct
 
-_VECTOR_BYTES = 32
+_MOST_PIECES = 3  # of a short row
+_MOST_UNROLLED = 16  # steps
 _POINTERS, _ROWS, _COUNT, _SCRATCH = (Value("i64", f"%{name}") for name in ("pointers", "rows", "count", "scratch"))
 
 
-class Kernel(Function):
-    def __init__(self, module: Module, plan: Plan, base: Callable[[Function], Value]) -> None:
-        """`base` gives the address of the job."""
+class Kernel(Loops):
+    def __init__(self, module: Module, plan: Plan) -> None:
         super().__init__(module)
-        self.plan, self.shape, self.job = plan, job.Shape(plan), base(self)
+        self.plan, self.shape, self.job = (
+            plan,
+            job.Shape(plan),
+            self.word(_POINTERS, job_memory.JOB - job_memory.POINTERS),
+        )
         self.dtypes = job.dtypes_of(plan, self.shape)
         self.called = [n for n, term in enumerate(plan.terms) if not is_direct(term) and not self.approximates(term)]
         self.contracted = self._contractions()
@@ -77,21 +82,6 @@ class Kernel(Function):
 
     # Addresses.
 
-    def add(self, *parts: Value | int) -> Value:
-        total = as_value(parts[0])
-        for part in parts[1:]:
-            total = self.value("i64", f"add {total}, {as_value(part).text}")
-        return total
-
-    def times(self, a: Value, b: Value | int) -> Value:
-        return self.value("i64", f"mul {a}, {as_value(b).text}")
-
-    def _word(self, *parts: Value | int) -> Value:
-        return primitives.word(self, self.add(*parts), "")
-
-    def pointer(self, *parts: Value | int) -> Value:
-        return self.value("ptr", f"inttoptr {self.add(*parts)} to ptr")
-
     def slot(self, index: int, dtype: DType) -> int:
         if (index, dtype) not in self.slots:
             self.slots[index, dtype] = self.scratch
@@ -104,49 +94,47 @@ class Kernel(Function):
 
     # Loops.
 
-    def _loop(self, start: Value | int, stop: Value, step: int, body: Callable[[Value], None]) -> None:
-        head, inside, after = self.name(), self.name(), self.name()
-        before = self.jump(head)
-        self.start(head)
-        line, index = len(self.lines), self.value("i64", "phi i64 ")
-        self.branch(self.value("i1", f"icmp slt {index}, {stop.text}"), inside, after)
-        self.start(inside)
-        body(index)
-        following = self.add(index, step)
-        self.lines[line] += f"[{as_value(start).text}, %{before}], [{following.text}, %{self.jump(head)}]"
-        self.start(after)
-
     def _emit(self) -> None:
         self.lines += ["%fits = alloca i1", "store i1 true, ptr %fits", "%call = alloca [12 x i64]"]
         operands = range(self.shape.count)
-        self.starts = [
-            self._word(_POINTERS, 8 * n) for n in range(self.shape.count + isinstance(self.plan.end, Reduce))
-        ]
+        self.starts = [self.word(_POINTERS, 8 * n) for n in range(self.shape.count + isinstance(self.plan.end, Reduce))]
         places = [job.OPERANDS + job.OPERAND_BYTES * n + job.STRIDES for n in operands]
-        self.strides = [(self._word(self.job, place), self._word(self.job, place + 8)) for place in places]
+        self.strides = [(self.word(self.job, place), self.word(self.job, place + 8)) for place in places]
         self.numbers = self._load_numbers()
         every = [self.plan.terms[n].dtype for n in range(len(self.plan.terms)) if not self.is_number(n)]
         every += [dtype for term in self.plan.steps for dtype in term.wanted] + self.dtypes
-        width = _VECTOR_BYTES // max(dtype.itemsize for dtype in every)
+        width = VECTOR_BYTES // max(dtype.itemsize for dtype in every)
         usual = as_value(True)
         for n in operands:
             same = self.value("i1", f"icmp eq {self.strides[n][0]}, {self.expected_stride(n)}")
             usual = self.value("i1", f"and {usual}, {same.text}")
         limit = primitives.select(self, usual, self.value("i64", f"and {_COUNT}, {-width}"), 0)
-        status = as_value(0)
+        pieces, short_rows = self._pieces(width), as_value(0)
+        if pieces:
+            is_short = self.value("i1", f"icmp eq {_COUNT}, {sum(pieces)}")
+            short_rows = primitives.select(self, self.value("i1", f"and {usual}, {is_short.text}"), _ROWS, 0)
         for stage in range(self.last_stage + 1):
-            self._loop(0, _ROWS, 1, lambda row, stage=stage: self._emit_row(stage, row, width, limit))  # type: ignore[misc]
+            if pieces:
+                self.loop(0, short_rows, 1, functools.partial(self._emit_short_row, stage, pieces))
+            self.loop(short_rows, _ROWS, 1, functools.partial(self._emit_row, stage, width, limit))
             for index in self.called:
                 if self.stages[index] == stage:
-                    status = self.value("i64", f"or {status}, {self._flags().text}")  # some loops clear them
                     self._call_loop(index)
         fits = self.value("i1", "load i1, ptr %fits")
-        self.end(f"ret {self.value('i64', f'or {status}, {primitives.select(self, fits, 0, job.REFUSED).text}')}")
-        params = ", ".join(map(str, (_POINTERS, _ROWS, _COUNT, _SCRATCH)))
-        self.finish(f'define internal i64 @"{self.symbol_name}"({params}) nounwind strictfp')
+        self.end(f"ret {primitives.select(self, fits, 0, job.REFUSED)}")
+        self.define(self.symbol_name, _POINTERS, _ROWS, _COUNT, _SCRATCH)
 
-    def _flags(self) -> Value:
-        return self.value("i64", f"and {primitives.c.fetestexcept(self, job.ALL_FLAGS)}, {job.ALL_FLAGS}")
+    def _pieces(self, width: int) -> list[int]:
+        """The widths of the vectors that make up a row as short as the example's, if it is worth its own loop."""
+        plan = self.plan
+        found: list[int] = []
+        arrays = [leaf for leaf in plan.leaves if leaf.axes is not None]
+        may_merge = all(leaf.axes == (Axis.SAME,) * plan.rank and not leaf.is_view for leaf in arrays)
+        if plan.rank < 2 or not 2 <= plan.row <= 2 * width or may_merge or len(plan.steps) > _MOST_UNROLLED:
+            return []
+        for size in (width, width // 2, 1):
+            found += [size] * ((plan.row - sum(found)) // size)
+        return found if len(found) <= _MOST_PIECES else []
 
     def _load_numbers(self) -> dict[tuple[int, DType], Value]:
         """Each number, as each type that is wanted of it."""
@@ -161,12 +149,19 @@ class Kernel(Function):
                 )
         return found
 
-    def _emit_row(self, stage: int, row: Value, width: int, limit: Value) -> None:
-        bases = [self.add(start, self.times(row, outer)) for start, (_, outer) in zip(self.starts, self.strides)]
-        first = self.times(row, _COUNT)
+    def _bases(self, row: Value) -> list[Value]:
+        return [self.add(start, self.times(row, outer)) for start, (_, outer) in zip(self.starts, self.strides)]
+
+    def _emit_short_row(self, stage: int, pieces: list[int], row: Value) -> None:
+        bases, first = self._bases(row), self.times(row, sum(pieces))
+        for index, width in enumerate(pieces):
+            _Body(self, Vectors(self, width), stage, bases, first, as_value(sum(pieces[:index]))).emit()
+
+    def _emit_row(self, stage: int, width: int, limit: Value, row: Value) -> None:
+        bases, first = self._bases(row), self.times(row, _COUNT)
         if self.plan.rank:
-            self._loop(0, limit, width, lambda i: _Body(self, Vectors(self, width), stage, bases, first, i).emit())
-        self._loop(
+            self.loop(0, limit, width, lambda i: _Body(self, Vectors(self, width), stage, bases, first, i).emit())
+        self.loop(
             limit if self.plan.rank else 0,
             _COUNT,
             1,
@@ -187,16 +182,13 @@ class Kernel(Function):
                 self, self.add(area, job.LOOP_STEPS + 8 * position), dtype.itemsize * (not self.is_number(arg)), ""
             )
         primitives.set_word(self, self.add(area, job.LOOP_COUNT), self.times(_ROWS, _COUNT), "")
-        ufunc = self._word(self.job, job.UFUNCS + 8 * self.called.index(index))
+        ufunc = self.word(self.job, job.UFUNCS + 8 * self.called.index(index))
         number = abi.loop_index(term.function, (*term.wanted, term.dtype))
         assert number is not None
         loop, data = (
-            self._word(self._word(ufunc, table), 8 * number) for table in (abi.UFUNC_LOOPS, abi.UFUNC_LOOP_DATA)
+            self.word(self.word(ufunc, table), 8 * number) for table in (abi.UFUNC_LOOPS, abi.UFUNC_LOOP_DATA)
         )
-        if shortcut := self._shortcut(term):
-            language.call(self, shortcut, area, loop, data, _SCRATCH)
-        else:
-            language.call(self, array_shortcuts.call_loop, area, loop, data)
+        language.call(self, self._shortcut(term) or array_shortcuts.call_loop, area, loop, data, _SCRATCH)
 
     def _shortcut(self, term: Term) -> Any:
         key: Any = term.function, term.dtype.char

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from pijit.arrays import fingerprints
 from pijit.arrays.steps import Basic, DType, Term, integer_range
 from pijit.codegen.native.function import Function, Value, as_value
 
 _BOOL = np.dtype(bool)
 _FLOATS = {4: ("float", "f32"), 8: ("double", "f64")}
 _ROUNDS, _RAISES = Value("metadata", '!"round.tonearest"'), Value("metadata", '!"fpexcept.strict"')
-_NEVER_ROUND = ("fcmp", "fpext", "fptosi", "fptoui")
+_NEVER_ROUND = ("fcmp", "fpext", "fptosi", "fptoui", "floor", "ceil", "trunc", "roundeven")
 
 # One instruction for each kind of dtype.
 _INSTRUCTIONS: dict[Any, dict[str, str]] = {
@@ -23,7 +24,8 @@ _INSTRUCTIONS: dict[Any, dict[str, str]] = {
     np.subtract: {"iu": "sub", "fc": "fsub"},
     np.multiply: {"b": "and", "iu": "mul", "f": "fmul"},
     np.true_divide: {"f": "fdiv"},
-    np.sqrt: {"f": "sqrt"},
+    **{ufunc: {"f": ufunc.__name__} for ufunc in (np.sqrt, np.floor, np.ceil, np.trunc)},
+    np.rint: {"f": "roundeven"},
     **{ufunc: {"biu": "and"} for ufunc in (np.bitwise_and, np.logical_and)},
     **{ufunc: {"biu": "or"} for ufunc in (np.bitwise_or, np.logical_or)},
     **{ufunc: {"biu": "xor"} for ufunc in (np.bitwise_xor, np.logical_xor)},
@@ -47,6 +49,11 @@ _COMPOSED: dict[Any, dict[str, _Rule]] = {
     **{ufunc: {"biu": lambda v, t, a: v.plain("xor", a, v.constant(-1, t))} for ufunc in (np.invert, np.logical_not)},
     np.maximum: {"biu": lambda v, t, a, b: v.select(v.compare("gt", t, a, b), a, b)},
     np.minimum: {"biu": lambda v, t, a, b: v.select(v.compare("lt", t, a, b), a, b)},
+    np.left_shift: {"iu": lambda v, t, a, b: v.shifted("shl", t, a, b, v.constant(0, t))},
+    np.right_shift: {
+        "u": lambda v, t, a, b: v.shifted("lshr", t, a, b, v.constant(0, t)),
+        "i": lambda v, t, a, b: v.shifted("ashr", t, a, b, v.plain("ashr", a, v.constant(8 * t.itemsize - 1, t))),
+    },
     np.isnan: {"f": lambda v, t, a: v.compare("ne", t, a, a)},
     np.isinf: {"f": lambda v, t, a: v.compare("eq", t, v.magnitude(a), v.constant(np.inf, t))},
     np.isfinite: {"f": lambda v, t, a: v.compare("lt", t, v.magnitude(a), v.constant(np.inf, t))},
@@ -55,6 +62,11 @@ _COMPOSED: dict[Any, dict[str, _Rule]] = {
         for ufunc, relation in _RELATIONS.items()
     },
 }
+
+
+if fingerprints.prefers_second_zero():
+    _COMPOSED[np.maximum]["f"] = lambda v, t, a, b: v.extreme("gt", t, a, b)
+    _COMPOSED[np.minimum]["f"] = lambda v, t, a, b: v.extreme("lt", t, a, b)
 
 
 def _row(table: dict[Any, dict[str, Any]], function: Any, dtype: DType) -> Any:
@@ -160,6 +172,15 @@ class Vectors:
         if not yes.type.startswith(f"<{self.width} "):
             condition = self._shuffle(condition, None, [lane // 2 for lane in range(2 * self.width)])
         return self.out.value(yes.type, f"select {condition}, {yes}, {no}")
+
+    def extreme(self, relation: str, dtype: DType, a: Value, b: Value) -> Value:
+        """A NaN wins."""
+        return self.select(self.plain("or", self.compare(relation, dtype, a, b), self.compare("ne", dtype, a, a)), a, b)
+
+    def shifted(self, name: str, dtype: DType, a: Value, b: Value, beyond: Value) -> Value:
+        """A negative count is beyond the width too."""
+        bits = self.constant(8 * dtype.itemsize, dtype)
+        return self.select(self.compare("lt", np.dtype(f"u{dtype.itemsize}"), b, bits), self.plain(name, a, b), beyond)
 
     def require(self, condition: Value) -> None:
         """Unless it holds in every lane, the kernel's answer is that NumPy has to do the work."""

@@ -136,6 +136,8 @@ def _of_sequence(cx: Interpreter, sequence: Value, wanted: DType | None) -> Mayb
         return None
     like = routines.tried(np.array, routines.nested_sample(cx, sequence))
     items = sequences.known_items(cx, sequence)
+    if items == () and wanted is None:  # mostly from a comprehension that is never empty, whose rank this would blur
+        return None
     if items and like.ndim == 1 and small.suits(wanted or like.dtype, (cx.const(len(items)),)):
         return small.make(cx, [scalars.convert(cx, cx.node(item), FLOAT64) for item in items])
     if not np.can_cast(like.dtype, wanted or like.dtype):

@@ -12,7 +12,8 @@ from pijit.codegen.native import exact_math, job
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.lanes import WIDTH, Lanes
 from pijit.codegen.native.language import primitive, shared
-from pijit.codegen.native.lowering.job_memory import least
+from pijit.codegen.native.lowering.job_memory import SCRATCH, least
+from pijit.codegen.native.lowering.job_tiles import note_flags, raised
 from pijit.codegen.native.primitives import (
     call_at,
     load,
@@ -38,7 +39,8 @@ _parts = primitive(lambda out, lanes: lanes.value)
 _doubles = primitive(lambda out, value: Lanes(out, "double", value.text))
 
 
-def call_loop(call: int, loop: int, data: int) -> None:
+def call_loop(call: int, loop: int, data: int, memory: int) -> None:
+    note_flags(memory - SCRATCH, raised())  # some loops clear them
     call_at("i64", loop, call, call + job.LOOP_COUNT, call + job.LOOP_STEPS, data)
 
 
@@ -56,14 +58,14 @@ def settle_doubts(call: int, loop: int, data: int, memory: int, last: int) -> No
             found, doubts = found + 1, doubts & doubts - 1
         first += 64
         if 2 * found > first + 32:  # picking them out would not pay
-            call_loop(call, loop, data)
+            call_loop(call, loop, data, memory)
             return
     if not found:
         return
     set_word(call, memory + _OPERANDS, "")
     set_word(call + last, memory + _RESULTS, "")
     set_word(call + job.LOOP_COUNT, found, "")
-    call_loop(call, loop, data)
+    call_loop(call, loop, data, memory)
     while found:
         found -= 1
         at = target + word(memory + _PLACES + 8 * found, "")
@@ -125,7 +127,7 @@ def power_of_doubles(call: int, loop: int, data: int, memory: int) -> None:
     size = real_of(least(bits & ~(-1 << 63), _LARGEST + 1))
     halves = truncate(size * 2.0)
     if halves < 3 or to_real(halves) != size * 2.0:
-        call_loop(call, loop, data)
+        call_loop(call, loop, data, memory)
         return
     if halves & 1:
         _powers(call, memory, True, halves >> 1, bits < 0)

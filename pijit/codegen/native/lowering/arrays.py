@@ -7,14 +7,19 @@ import numpy as np
 from pijit.arrays import abi
 from pijit.arrays.steps import CALL_WORK, Axis, DType, Plan, Reduce, Routine, Store
 from pijit.codegen.native import job
+from pijit.codegen.native.folds import fold_for
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels import Kernel
 from pijit.codegen.native.language import primitive, shared
-from pijit.codegen.native.lowering import context, job_memory, jobs, plain, sequences, sharing
+from pijit.codegen.native.loops import address_of
+from pijit.codegen.native.lowering import context, jobs, plain, sequences, sharing
 from pijit.codegen.native.lowering.calls import shielded_call
 from pijit.codegen.native.lowering.job_memory import get, operand, place, put
+from pijit.codegen.native.lowering.job_reductions import finish_reduction, reduce_tasks
 from pijit.codegen.native.lowering.job_setup import new_array, prepare_job
+from pijit.codegen.native.lowering.job_stores import prepare_store
 from pijit.codegen.native.lowering.job_sums import SUMS
+from pijit.codegen.native.lowering.job_tiles import compute
 from pijit.codegen.native.lowering.references import decref_harmless, require_nothing_doomed
 from pijit.codegen.native.lowering.values import STORAGE, is_kind
 from pijit.codegen.native.primitives import (
@@ -25,7 +30,6 @@ from pijit.codegen.native.primitives import (
     c,
     entry_of,
     load,
-    memory_of,
     require,
     select,
     store,
@@ -92,14 +96,16 @@ class _Compiled(NamedTuple):
 
 @primitive
 def _compile(out: Any, plan: Plan, args: tuple[Any, ...]) -> _Compiled:
-    kernel = Kernel(out.module, plan, lambda function: memory_of(function, job_memory.MEMORY))
+    kernel = Kernel(out.module, plan)
     calls = [plan.terms[index] for index in kernel.called]
     windows = [(args[leaf], len(plan.leaves[leaf].axes or ())) for leaf in kernel.shape.arrays]
     rolled = [array.kind is ADDRESS and len(array.value) > 1 + 2 * rank for array, rank in windows]
     data = job.constant_part(plan, calls, kernel.scratch, rolled)
     constants = out.value("i64", f"add {out.table.descriptor(out.module, bytes(6) + data)}, 8")
-    entry = Value("i64", f'ptrtoint (ptr @"{kernel.symbol_name}" to i64)')
-    return _Compiled(entry, constants, [term.function for term in calls], kernel.shape)
+    return _Compiled(address_of(kernel.symbol_name), constants, [term.function for term in calls], kernel.shape)
+
+
+_fold_for = primitive(lambda out, step: fold_for(out.module, step))
 
 
 def data_of(array: Operand) -> int:
@@ -139,6 +145,8 @@ def _describe_reduction(step: Reduce, index: int, sizes: tuple[Operand, ...]) ->
     put(job.FOLD, word(word(address(step.function) + abi.UFUNC_LOOPS) + loop))
     put(job.FOLD_DATA, word(word(address(step.function) + abi.UFUNC_LOOP_DATA) + loop))
     put(job.ROW_SUMS, entry_of(SUMS[step.dtype.char]) if step.function is np.add and step.dtype.kind == "f" else 0)
+    put(job.FOLD_MANY, _fold_for(step))
+    put(job.FINISH, entry_of(finish_reduction))
     put(operand(index) + job.OBJECT, address(step.dtype))
     put(job.RESULT_RANK, step.result_rank)
     position = job.RESULT_SIZES
@@ -171,11 +179,14 @@ def array_kernel(k: Plan, *args: Operand) -> Any:
         _describe(shape.old, args[first - 1], k.end.inputs[1].axes, k.rank)  # type: ignore[arg-type]
     elif k.end is not None:
         _describe_reduction(k.end, shape.count, sizes)
-    require(prepare_job())
+    put(job.DO_TASKS, entry_of(reduce_tasks if isinstance(k.end, Reduce) else compute))
+    require(prepare_job(entry_of(prepare_store) if stores else 0))
+    if not k.follows:
+        jobs.start_chain()
     shares = to_word(unlikely(jobs.is_long()) and sharing.has_company())
     if unlikely(shares):
         sharing.begin(objects)
-    succeeded = jobs.run_job(shares)
+    succeeded = jobs.run_job(shares, k.is_followed)
     if unlikely(shares):
         sharing.end(objects)
     require(succeeded)

@@ -1,23 +1,38 @@
-"""Access to the job of `../job.py`. Only one region runs at a time, so the process has one."""
+"""Access to the jobs of `../job.py`. Only one region runs at a time, so the process has one set of them."""
 
+import weakref
+from typing import Any
+
+from pijit.arrays.steps import LONGEST_CHAIN
 from pijit.codegen.native import job
+from pijit.codegen.native.language import primitive
 from pijit.codegen.native.primitives import memory_of, select, set_word, word, words
 from pijit.cpython import memory
 
-MEMORY = words("job", [0] * (job.JOB_BYTES // 8))
+MEMORY = words("job", [0] * ((1 + LONGEST_CHAIN) * job.JOB_BYTES // 8))
 memory.incref(MEMORY)  # a daemon thread may still be in a kernel when the modules are cleared
 
-# Each thread's own memory: its flags, the operands' places in this tile, the arguments of a loop, two kinds of partial
-# sums, and the tile that is to be reduced. The kernel's scratch memory follows.
-FLAGS, CALL, POINTERS = 0, 8, 128
+# Each thread's own memory: its flags, the arguments of a loop, its job, the operands' places in this tile, two kinds
+# of partial sums, and the tile that is to be reduced. The kernel's scratch memory follows.
+FLAGS, CALL, JOB, POINTERS = 0, 8, 120, 128
 PARTS = POINTERS + 8 * (job.MOST_OPERANDS + 1)
 SUMS = 3072
 TILE = 4096
 SCRATCH = TILE + job.WIDEST * job.BLOCK + 64
 
 
+_chosen: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_choose = primitive(lambda out, start: _chosen.__setitem__(out, start))
+_job = primitive(lambda out: _chosen.get(out) or memory_of(out, MEMORY))
+
+
+def use_job_of(state: int) -> None:
+    """At the start of a shared function: it is about the job that this thread works on, not the newest."""
+    _choose(word(state + JOB, ""))
+
+
 def place(offset: int) -> int:
-    return memory_of(MEMORY) + offset
+    return _job() + offset
 
 
 def get(offset: int) -> int:

@@ -15,6 +15,7 @@ from pijit.codegen.native.lowering.job_memory import (
     operand,
     place,
     stride,
+    use_job_of,
 )
 from pijit.codegen.native.lowering.job_sums import half_of
 from pijit.codegen.native.lowering.job_tiles import UNLIMITED, compute, divided_up, note_flags, raised
@@ -29,7 +30,8 @@ from pijit.codegen.native.primitives import (
     word,
 )
 
-_SHORT_ROW = 8  # floats; NumPy adds fewer than so many in order
+_IN_ORDER = 8  # floats; NumPy adds fewer than so many in order
+_SHORT_ROW = 16  # from here on a call of NumPy's loop for each row pays
 
 
 def _reads_in_place() -> bool:
@@ -39,11 +41,10 @@ def _reads_in_place() -> bool:
 @shared
 def elements(state: int, start: int, count: int) -> int:
     """Where these elements stand, one after the other."""
+    use_job_of(state)
     if _reads_in_place():
         return get(operand(0) + job.ADDRESS) + start * constant(job.RESULT_SIZE)
     compute(state, start, start + count)
-    if not has(job.PAIRWISE):  # some loops clear the flags
-        note_flags(state, raised())
     return state + TILE
 
 
@@ -54,6 +55,7 @@ def _most_elements() -> int:
 @shared
 def fold(state: int, totals: int, step: int, source: int, source_step: int, count: int) -> None:
     """NumPy's loop for `totals = function(totals, source)`. With a step of 0 it reduces."""
+    use_job_of(state)
     call = state + CALL
     for index, value in enumerate((totals, source, totals, step, source_step, step, count)):
         set_word(call + 8 * index, value, "")
@@ -61,7 +63,8 @@ def fold(state: int, totals: int, step: int, source: int, source_step: int, coun
 
 
 @shared
-def start_totals(totals: int, count: int) -> None:
+def start_totals(state: int, totals: int, count: int) -> None:
+    use_job_of(state)
     width = constant(job.RESULT_SIZE)
     if not constant(job.IDENTITY) | constant(job.IDENTITY + 8):
         c.memset(totals, 0, count * width)
@@ -80,6 +83,7 @@ def _bits(at: int) -> int:
 
 @shared
 def refuse_mixed_zeros(state: int, totals: int, source: int, rows: int, length: int) -> None:
+    use_job_of(state)
     while rows:
         index = select(_bits(totals) << 1, length, 0)
         while index != length:
@@ -91,16 +95,16 @@ def refuse_mixed_zeros(state: int, totals: int, source: int, rows: int, length: 
 
 @shared
 def reduce_rows(state: int, totals: int, source: int, rows: int, length: int) -> None:
+    use_job_of(state)
     if get(job.ROW_SUMS):
         call_at("i64", get(job.ROW_SUMS), totals, source, rows, length, state + SUMS)
         return
     width, index = constant(job.RESULT_SIZE), 0
-    start_totals(totals, rows)
-    if length << has(job.COMPLEX) < _SHORT_ROW and rows > length:
-        while index != length:
-            fold(state, totals, width, source + index * width, length * width, rows)
-            index += 1
+    start_totals(state, totals, rows)
+    if get(job.FOLD_MANY) and length << has(job.COMPLEX) < select(has(job.PAIRWISE), _IN_ORDER, _SHORT_ROW):
+        call_at("i64", get(job.FOLD_MANY), totals, source, rows, length * width, length, width)
     else:
+        note_flags(state, raised())  # some loops clear them
         while index != rows:
             fold(state, totals + index * width, 0, source + index * length * width, width, length)
             index += 1
@@ -115,6 +119,7 @@ def _half(count: int) -> int:
 
 @shared
 def reduce_tree(state: int, total: int, start: int, count: int, spare: int) -> None:
+    use_job_of(state)
     if count <= _most_elements():
         reduce_rows(state, total, elements(state, start, count), 1, count)
         return
@@ -128,7 +133,7 @@ def _reduce_long_row(state: int, total: int, start: int, stop: int) -> None:
     if not has(job.BY_BUFFER | job.IN_ORDER):
         reduce_tree(state, total, start, stop - start, state + PARTS)
         return
-    start_totals(total, 1)
+    start_totals(state, total, 1)
     while start != stop:
         count = least(stop - start, select(has(job.IN_ORDER), job.BLOCK, abi.BUFFER_SIZE))
         if has(job.IN_ORDER):
@@ -143,7 +148,7 @@ def results() -> int:
     return get(operand(constant(job.COUNT)) + job.ADDRESS)
 
 
-def reduce_innermost(state: int, row: int, stop: int) -> None:
+def _reduce_innermost(state: int, row: int, stop: int) -> None:
     length = get(job.LENGTH)
     at_once = unsigned_quotient(least(_most_elements(), 8 * job.BLOCK), length)
     while row != stop:
@@ -155,7 +160,7 @@ def reduce_innermost(state: int, row: int, stop: int) -> None:
         row += select(rows, rows, 1)
 
 
-def reduce_piece(state: int, piece: int) -> None:
+def _reduce_piece(state: int, piece: int) -> None:
     """One of the subtrees of a single long row."""
     start, count, bit = 0, get(job.LENGTH), get(job.PIECES) >> 1
     while bit:
@@ -164,31 +169,57 @@ def reduce_piece(state: int, piece: int) -> None:
     reduce_tree(state, place(job.PARTIALS) + piece * constant(job.RESULT_SIZE), start, count, state + PARTS)
 
 
-def join_pieces(state: int) -> None:
+@shared
+def finish_reduction(state: int) -> int:
+    """Of no elements, or of one row that was done in pieces."""
+    use_job_of(state)
+    if not get(job.TOTAL):
+        start_totals(state, results(), get(job.OUTER) * get(job.INNER))
+        return 0
     count = get(job.PIECES)
     while count > 1:
         count >>= 1
         reduce_rows(state, state + TILE, place(job.PARTIALS), count, 2)
         c.memcpy(select(count > 1, place(job.PARTIALS), results()), state + TILE, count * constant(job.RESULT_SIZE))
+    return 0
 
 
 def columns_at_once() -> int:
     return select(_reads_in_place(), 8 * job.BLOCK, job.BLOCK)
 
 
-def reduce_outer(state: int, task: int, stop: int) -> None:
+def _reduce_outer(state: int, task: int, stop: int) -> None:
     """Each task adds up rows, in order, for some of the columns."""
     width, inner, length = constant(job.RESULT_SIZE), get(job.INNER), get(job.LENGTH)
     bands = divided_up(inner, columns_at_once())
     while task != stop:
         outer, column = unsigned_quotient(task, bands), unsigned_remainder(task, bands) * columns_at_once()
         totals, columns = results() + (outer * inner + column) * width, least(inner - column, columns_at_once())
-        start_totals(totals, columns)
+        start_totals(state, totals, columns)
         row, at_once = 0, select(bands == 1, unsigned_quotient(columns_at_once(), inner), 1)
         while row != length:
             last = least(length, row + at_once)
             source = elements(state, (outer * length + row) * inner + column, (last - row) * columns)
+            if get(job.FOLD_MANY) and last - row > 3:
+                call_at("i64", get(job.FOLD_MANY), totals, source, columns, width, last - row, columns * width)
+                row = last
+            elif not has(job.PAIRWISE):
+                note_flags(state, raised())  # some loops clear them
             while row != last:
                 fold(state, totals, width, source, width, columns)
                 row, source = row + 1, source + columns * width
         task += 1
+
+
+@shared
+def reduce_tasks(state: int, start: int, stop: int) -> int:
+    use_job_of(state)
+    if get(job.INNER) > 1:
+        _reduce_outer(state, start, stop)
+    elif get(job.PIECES) == 1:
+        _reduce_innermost(state, start, stop)
+    else:
+        while start != stop:
+            _reduce_piece(state, start)
+            start += 1
+    return 0

@@ -1,4 +1,4 @@
-"""Prepares a job: the order of traversal, the new arrays, overlap, and as few axes as possible."""
+"""Prepares a job: the order of traversal, the new arrays, and as few axes as possible."""
 
 import os
 
@@ -22,12 +22,11 @@ from pijit.codegen.native.lowering.job_memory import (
     stride,
 )
 from pijit.codegen.native.lowering.references import decref_harmless, incref
-from pijit.codegen.native.primitives import address, c, call_at, memory_of, select, to_real, to_word, word, words
+from pijit.codegen.native.primitives import address, call_at, memory_of, select, to_real, to_word, word, words
 from pijit.cpython import layout
 
 _API = words("numpy", [abi.api_function(abi.NEW_FROM_DESCR)])
 _C_ORDER, _FORTRAN_ORDER, _NEITHER = 1, 2, 3
-_BYTE = np.dtype(np.uint8)
 _MOST_ELEMENTS = float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
 
 
@@ -179,67 +178,6 @@ def _allocate_outputs() -> bool:
     return True
 
 
-@shared
-def reach(index: int, upwards: int) -> int:
-    """The address of the operand's first byte, or of the one after its last."""
-    end, axis = get(operand(index) + job.ADDRESS) + upwards * (role(index) & job.ITEM_SIZE), 0
-    while axis != get(job.AXES):
-        end += select((stride(index, axis) > 0) == (upwards != 0), stride(index, axis) * (size(axis) - 1), 0)
-        axis += 1
-    return end
-
-
-def _is_same_view(index: int, target: int) -> bool:
-    same = get(operand(index) + job.ADDRESS) == get(operand(target) + job.ADDRESS)
-    differences, axis = (role(index) ^ role(target)) & (job.ITEM_SIZE | job.ROLLED), 0
-    while axis != get(job.AXES):
-        differences |= select(size(axis) > 1, stride(index, axis) ^ stride(target, axis), 0)
-        axis += 1
-    return same & (differences == 0)
-
-
-def _reads_what_it_writes(target: int) -> bool:
-    index, low, high = 0, reach(target, 0), reach(target, 1)
-    while role(index) & job.READ:
-        if reach(index, 0) < high and reach(index, 1) > low and not _is_same_view(index, target):
-            return True
-        index += 1
-    return False
-
-
-def _overlaps_itself(target: int) -> bool:
-    extent, axis = role(target) & job.ITEM_SIZE, 0
-    while axis != get(job.AXES):
-        if size(axis) > 1 and magnitude(stride(target, axis)) < extent:
-            return True
-        extent, axis = extent + magnitude(stride(target, axis)) * (size(axis) - 1), axis + 1
-    return False
-
-
-def _prepare_store() -> bool:
-    """The kernel writes to the target and keeps its old values; or, where it also reads it, to a temporary."""
-    target = constant(job.COUNT) - 3
-    if _overlaps_itself(target):
-        return False
-    put(job.IN_PLACE, not _reads_what_it_writes(target))
-    if role(target) & job.FORWARD and (not get(job.IN_PLACE) or get(job.TOTAL) == 1):
-        return False
-    if (
-        has(job.MOVES)
-        and not get(job.IN_PLACE)
-        and (stride(0, 0) != stride(target, 0) or (role(0) ^ role(target)) & job.ITEM_SIZE)
-    ):
-        return False
-    if has(job.UNDOES) or not get(job.IN_PLACE):
-        put(job.RESULT_SIZES, get(job.TOTAL) * (role(target) & job.ITEM_SIZE))
-        put(job.TEMPORARY, new_array(address(_BYTE), 1, place(job.RESULT_SIZES), 0))
-        if not get(job.TEMPORARY):
-            return False
-    make_contiguous(target + 1, word(get(job.TEMPORARY) + layout.NDARRAY_DATA, "") if get(job.TEMPORARY) else 0)
-    c.memcpy(place(operand(target + 2)), place(operand(target + 1 - get(job.IN_PLACE))), job.SHIFTS)
-    return True
-
-
 def _continues(axis: int, inner: int) -> bool:
     index = 0
     while index != constant(job.COUNT):
@@ -299,8 +237,8 @@ def _adds_in_a_known_order() -> bool:
 
 
 @shared
-def prepare_job() -> int:
-    """0 if NumPy has to do the work."""
+def prepare_job(prepare_store: int) -> int:
+    """0 if NumPy has to do the work. What only stores need is passed in, so that it is compiled only for them."""
     put(job.AXES, constant(job.RANK))
     put(job.TEMPORARY, 0)
     if _is_too_large():
@@ -309,6 +247,7 @@ def prepare_job() -> int:
     put(job.IS_REVERSED, _is_reversed() if get(job.TOTAL) else 0)
     if get(job.IS_REVERSED) < 0:
         return 0
+    put(job.ROWS, 0 if get(job.IS_REVERSED) or not get(job.TOTAL) or not get(job.AXES) else size(get(job.AXES) - 1))
     if get(job.IS_REVERSED):
         _reverse_axes()
         inner = get(job.INNER)
@@ -316,7 +255,7 @@ def prepare_job() -> int:
         put(job.OUTER, inner)
     if not _allocate_outputs():
         return 0
-    if not get(job.TOTAL) or not has(job.STORES) or _prepare_store():
+    if not get(job.TOTAL) or not has(job.STORES) or call_at("i64", prepare_store):
         _merge_axes()
         if _adds_in_a_known_order():
             return 1

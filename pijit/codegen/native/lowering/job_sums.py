@@ -7,6 +7,7 @@ from pijit.codegen.native.lanes import WIDTH, Lanes, vector_of
 from pijit.codegen.native.language import primitive, shared
 
 _UNDIVIDED = 128  # elements
+_SHORT = (2, 3, 4)  # as of points in space
 _BYTES = {"double": 8, "float": 4}
 
 
@@ -29,9 +30,23 @@ def half_of(count: int) -> int:
     return count >> 1 & ~7
 
 
+def _sum_short_rows(element: str, totals: int, source: int, rows: int, length: int) -> None:
+    width = _BYTES[element]
+    while rows:
+        total = Value(element, "0.0")
+        for index in range(length):
+            total = _add(total, _load(element, source + index * width))
+        _store(totals, total)
+        totals, source, rows = totals + width, source + length * width, rows - 1
+
+
 def _sum_rows(element: str, itself: Any, totals: int, source: int, rows: int, length: int, spare: int) -> None:
     """Each total starts as 0, as NumPy's do. `spare` is memory for two partial sums at each depth."""
     width, vector = _BYTES[element], vector_of(element)
+    for short in _SHORT:
+        if length == short:
+            _sum_short_rows(element, totals, source, rows, short)
+            return
     while rows:
         total, at, end = Value(element, "0.0"), source, source + length * width
         if length > _UNDIVIDED:

@@ -16,6 +16,7 @@ from pijit.codegen.native.lowering.job_memory import (
     role,
     size,
     stride,
+    use_job_of,
 )
 from pijit.codegen.native.primitives import (
     c,
@@ -69,8 +70,9 @@ def _point_at(state: int, column: int, row: int, rows: int, length: int) -> tupl
 
 
 @shared
-def compute(state: int, start: int, stop: int) -> None:
+def compute(state: int, start: int, stop: int) -> int:
     """Have the kernel do these elements, counted in the order of traversal. What is to be reduced goes to the tile."""
+    use_job_of(state)
     tile = state + TILE
     while start != stop:
         column, row, most = start, 0, least(stop - start, get(job.MOST_AT_ONCE))
@@ -87,3 +89,4 @@ def compute(state: int, start: int, stop: int) -> None:
             note_flags(state, call_at("i64", get(job.KERNEL), state + POINTERS, rows, count, state + SCRATCH))
             done, tile = done + count, tile + rows * count * constant(job.RESULT_SIZE)
         start += rows * length
+    return 0

@@ -1,5 +1,9 @@
 """What pijit assumes of CPython's and NumPy's C structures, compared with the running interpreter's headers."""
 
+import array
+import collections
+import itertools
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -9,7 +13,7 @@ import numpy as np
 import pytest
 
 from pijit.arrays import abi
-from pijit.cpython import layout
+from pijit.cpython import gil, layout, listing, memory
 from pijit.cpython.layout import since
 
 INCLUDE = Path(sysconfig.get_path("include"))
@@ -21,7 +25,6 @@ def members(structure, **names):
     return {name: f"offsetof({structure}, {member})" if member else "0" for name, member in names.items()}
 
 
-FRAME_STATE = "(unsigned char)"
 CPYTHON = {
     **members("PyVarObject", TYPE="ob_base.ob_type", SIZE="ob_size"),
     "REFCOUNT_BITS": "8 * sizeof(((PyObject *)0)->ob_refcnt)",
@@ -100,6 +103,7 @@ CPYTHON = {
     **members("PyMemberDescrObject", MEMBER_DEFINITION="d_member"),
     **members("PyMemberDef", MEMBER_TYPE="type", MEMBER_OFFSET="offset", MEMBER_FLAGS="flags"),
     "MEMBER_IS_OBJECT": "T_OBJECT_EX",
+    "METH_FASTCALL": "METH_FASTCALL",
     **members("PyCellObject", CELL_VALUE="ob_ref"),
     **members("PyMethodObject", METHOD_FUNCTION="im_func", METHOD_SELF="im_self"),
     **members("PyCFunctionObject", BUILTIN_DEFINITION="m_ml", BUILTIN_SELF="m_self"),
@@ -167,7 +171,6 @@ CPYTHON = {
         v11="offsetof(PyInterpreterState, ceval.eval_breaker)", v13="offsetof(PyThreadState, eval_breaker)"
     ),
     "SIGNAL_BITS": since(v11="1", v13="_PY_SIGNALS_PENDING_BIT"),
-    **members("PyInterpreterState", INTERPRETER_EVAL_HOOK="eval_frame"),
     **members(
         "_PyRuntimeState",
         RUNTIME_MAIN_THREAD="main_thread",
@@ -187,6 +190,9 @@ CPYTHON = {
         NDARRAY_DTYPE="descr",
         NDARRAY_FLAGS="flags",
     ),
+    "NDARRAY_C_ORDER": "NPY_ARRAY_C_CONTIGUOUS",
+    "NDARRAY_FORTRAN_ORDER": "NPY_ARRAY_F_CONTIGUOUS",
+    "NDARRAY_OWNS_DATA": "NPY_ARRAY_OWNDATA",
     "NDARRAY_ALIGNED": "NPY_ARRAY_ALIGNED",
     "NDARRAY_WRITEABLE": "NPY_ARRAY_WRITEABLE",
     **members("PyArray_Descr", DTYPE_SCALAR_TYPE="typeobj", DTYPE_KIND="kind", DTYPE_BYTE_ORDER="byteorder"),
@@ -209,6 +215,23 @@ CPYTHON |= since(
     },
 )
 
+FOUND = {
+    **members("PyInterpreterState", INTERPRETER_EVAL_HOOK="eval_frame"),
+    "_STACK_POINTER": "offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]) / 8",
+}
+GIL = members("struct _gil_runtime_state", _HOLDER="last_holder", _LOCKED="locked", _SWITCHES="switch_number")
+CODE_FLAGS = {
+    name: f"CO_{name}"
+    for name in (
+        "OPTIMIZED",
+        "VARARGS",
+        "VARKEYWORDS",
+        "GENERATOR",
+        "COROUTINE",
+        "ITERABLE_COROUTINE",
+        "ASYNC_GENERATOR",
+    )
+}
 NUMPY = {
     **members("PyUFuncObject", UFUNC_LOOPS="functions", UFUNC_LOOP_DATA="data", UFUNC_LOOP_COUNT="ntypes"),
     "FORTRAN_ORDER": "NPY_ARRAY_F_CONTIGUOUS",
@@ -255,6 +278,106 @@ def evaluate(tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize(("module", "expressions"), [(layout, CPYTHON), (abi, NUMPY)], ids=["CPython", "NumPy"])
-def test_the_headers_agree(evaluate, module, expressions):
-    assert {name: getattr(module, name) for name in expressions} == evaluate(expressions)
+def test_the_headers_agree(evaluate):
+    tables = {layout: CPYTHON, memory: FOUND, gil: GIL, listing: CODE_FLAGS, abi: NUMPY}
+    ours = {name: getattr(module, name) for module, table in tables.items() for name in table}
+    assert ours == evaluate({name: expression for table in tables.values() for name, expression in table.items()})
+
+
+def test_the_place_in_numpys_table_of_functions():
+    header = (Path(np.get_include()) / "numpy" / "__multiarray_api.h").read_text()
+    assert re.search(r"#define PyArray_NewFromDescr\b.*?PyArray_API\[(\d+)\]", header, re.S)[1] == str(
+        abi.NEW_FROM_DESCR
+    )
+
+
+# The structures that only a `.c` file declares.
+
+
+def advanced(iterator, steps):
+    for _ in range(steps):
+        next(iterator)
+    return iterator
+
+
+def buffered_reader():
+    with open(__file__, "rb", buffering=4096) as file:
+        file.read(7)
+        words = [memory.field(file, getattr(layout, f"BUFFERED_{name}")) for name in ("POSITION", "READ_END")]
+        return [*words, memory.field(file, layout.BUFFERED_CLOSED_CHECKS) >> 32]
+
+
+ITEMS, TABLE, MEMBERS, QUEUE = [1, 2, 3, 4], {"a": 1}, {1}, collections.deque([1], 77)
+SOURCE, NUMBERS, LARGE = iter(ITEMS), array.array("d", ITEMS), 2**70
+RANGE = advanced(iter(range(100, 1000, 9)), 3)
+SEQUENCES = ITEMS, tuple(ITEMS), "abcd", "\xe9bcd", b"abcd", bytearray(4), np.empty(4)
+
+# Each offset, with objects and the word that each must have there.
+WORDS = {
+    "ARRAY_DATA": [(NUMBERS, NUMBERS.buffer_info()[0])],
+    "ARRAY_DESCRIPTOR": [(NUMBERS, memory.field(array.array("d"), layout.ARRAY_DESCRIPTOR))],
+    "DEQUE_MAXLEN": [(QUEUE, 77), (collections.deque(), -1)],
+    "DEQUE_ITERATOR_SOURCE": [(iter(QUEUE), id(QUEUE))],
+    "ITERATOR_INDEX": [(advanced(iter(items), 3), 3) for items in SEQUENCES] + [(reversed(ITEMS), 3)],
+    "ITERATOR_SOURCE": [(iter(items), id(items)) for items in SEQUENCES] + [(reversed(ITEMS), id(ITEMS))],
+    "RANGE_START": [(range(11, 22, 3), id(11))],
+    "RANGE_STOP": [(range(11, 22, 3), id(22))],
+    "RANGE_STEP": [(range(11, 22, 3), id(3))],
+    "RANGE_ITERATOR_INDEX": [(RANGE, 3)] if layout.RANGE_ITERATOR_INDEX else [],
+    "RANGE_ITERATOR_START": [(RANGE, 100 if layout.RANGE_ITERATOR_INDEX else 127)],
+    "RANGE_ITERATOR_STEP": [(RANGE, 9)],
+    "RANGE_ITERATOR_LENGTH": [(RANGE, 100 if layout.RANGE_ITERATOR_INDEX else 97)],
+    "ENUMERATE_INDEX": [(enumerate(SOURCE, 77), 77)],
+    "ENUMERATE_SOURCE": [(enumerate(SOURCE), id(SOURCE))],
+    "ENUMERATE_BIG_INDEX": [(enumerate(SOURCE), 0), (enumerate(SOURCE, LARGE), id(LARGE))],
+    "MAP_FUNCTION": [(map(abs, SOURCE), id(abs))],
+    "FILTER_FUNCTION": [(cls(abs, SOURCE), id(abs)) for cls in (filter, itertools.filterfalse)],
+    "FILTER_SOURCE": [(cls(abs, SOURCE), id(SOURCE)) for cls in (filter, itertools.filterfalse)],
+    "COUNT_OBJECT": [(itertools.count(), 0), (itertools.count(LARGE), id(LARGE))],
+    "COUNT_STEP": [(itertools.count(0, LARGE), id(LARGE))],
+    "VIEW_SOURCE": [(iter(MEMBERS), id(MEMBERS)), *((of, id(TABLE)) for of in (TABLE.items(), iter(TABLE.items())))],
+    "DEFAULTDICT_FACTORY": [(collections.defaultdict(list), id(list))],
+    "TUPLE_GETTER_INDEX": [(collections.namedtuple("Row", "a b c d").d, 3)],
+}
+# Likewise, with the value of the object that the word leads to.
+OBJECTS = {
+    "ZIP_SOURCES": [(zip(SOURCE, SOURCE), (SOURCE, SOURCE))],
+    "MAP_SOURCES": [(map(abs, SOURCE), (SOURCE,))],
+    "DICT_ITERATOR_RESULT": [(iter(TABLE.items()), (None, None))],
+}
+# Likewise, with an `int` of C.
+FLAGS = {
+    "ZIP_STRICT": [(zip(SOURCE, strict=True), 1), (zip(SOURCE), 0)],
+    "MAP_STRICT": [(map(abs, SOURCE, strict=True), 1), (map(abs, SOURCE), 0)] if layout.MAP_STRICT else [],
+}
+
+
+@pytest.mark.parametrize(
+    ("table", "read"),
+    [(WORDS, int), (OBJECTS, memory.object_at), (FLAGS, lambda word: word & 0xFFFFFFFF)],
+    ids=["words", "objects", "flags"],
+)
+def test_live_objects_agree(table, read):
+    found = {name: [(of, read(memory.field(of, getattr(layout, name)))) for of, _ in table[name]] for name in table}
+    assert found == table
+
+
+def test_a_buffered_reader():
+    assert buffered_reader() == [7, 4096, 1]
+
+
+def test_the_flag_of_an_array_that_warns_when_it_is_written():
+    stretched = np.broadcast_arrays(np.zeros(1), np.zeros(3))[0]
+    flags = [memory.field(of, layout.NDARRAY_FLAGS) & layout.NDARRAY_WARNS_ON_WRITE for of in (stretched, np.zeros(3))]
+    assert flags == [layout.NDARRAY_WARNS_ON_WRITE, 0]
+
+
+def test_small_integers_are_shared():
+    assert all(int(str(number)) is int(str(number)) for number in layout.SMALL_INTS)
+
+
+def test_no_offset_goes_unchecked():
+    apart = {"BUFFERED_CLOSED_CHECKS", "BUFFERED_POSITION", "BUFFERED_READ_END", "NDARRAY_WARNS_ON_WRITE"}
+    behaviour = {"MINOR", "ITERATOR_SLOTS", "MIN_MAX_WORK", "INSTRUCTION_LAG", "VALUES_VALID", "VALUES_SIZE"}
+    numbers = {name for name, value in vars(layout).items() if type(value) is int}
+    assert numbers - {*CPYTHON, *WORDS, *OBJECTS, *FLAGS} - apart - behaviour == set()

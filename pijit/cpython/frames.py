@@ -11,7 +11,7 @@ from array import array
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from pijit.cpython import layout
+from pijit.cpython import layout, memory
 from pijit.cpython.host import Switch, hidden
 from pijit.cpython.layout import CODE_INSTRUCTIONS, FRAME_INSTRUCTION, FRAME_SLOTS, NULL_SLOT, TAGGED_SLOTS
 from pijit.cpython.memory import BYTES, INTS, SHORTS, WORDS, decref, incref, object_at, thread_state, word
@@ -203,7 +203,7 @@ def recursion_index() -> int:
 
 def frames_are_replaced() -> bool:
     """Whether a debugger or another JIT evaluates frames, in which case a callee cannot move its caller."""
-    return bool(word(word(thread_state() + layout.THREAD_INTERPRETER) + layout.INTERPRETER_EVAL_HOOK))
+    return bool(word(word(thread_state() + layout.THREAD_INTERPRETER) + memory.INTERPRETER_EVAL_HOOK))
 
 
 @hidden

@@ -1,6 +1,7 @@
 """Byte offsets into CPython's structures, and the facts about each release that pijit relies on.
 
-The offsets hold for 64-bit release builds with the GIL. `probe.py` checks them against live objects.
+The offsets hold for 64-bit release builds with the GIL. `probe.py` checks some against live objects; the tests check
+all against the C headers or, where a structure has none, against live objects.
 """
 
 import sys
@@ -94,6 +95,7 @@ TUPLE_GETTER_INDEX = 16
 CELL_VALUE = 16
 METHOD_FUNCTION, METHOD_SELF = 16, 24
 BUILTIN_DEFINITION, BUILTIN_SELF, DESCRIPTOR_DEFINITION = 16, 24, 40
+METH_FASTCALL = 0x80
 FUNCTION_GLOBALS, FUNCTION_CODE, FUNCTION_DEFAULTS, FUNCTION_KWDEFAULTS, FUNCTION_CLOSURE = 16, 48, 56, 64, 72
 FUNCTION_VERSION = since(v11=128, v12=136, v14=144)
 CODE_CONSTANTS = 24
@@ -130,7 +132,6 @@ THREAD_PROFILER, THREAD_TRACER = since(v11=(64, 72), v13=(80, 88), v15=(104, 112
 BREAKER_IN_THREAD = since(v11=False, v13=True)
 EVAL_BREAKER = since(v11=100, v12=368, v13=24)
 SIGNAL_BITS = since(v11=1, v13=2)  # of the breaker; before 3.13 it is one flag for all causes
-INTERPRETER_EVAL_HOOK = since(v11=1424, v12=1744, v13=8472, v14=8520, v15=8472)
 
 RUNTIME_MAIN_THREAD = since(v11=80, v12=64, v13=656, v14=832, v15=960)
 RUNTIME_SIGNALS_PENDING = since(v11=352, v12=2008, v13=0)  # 0: a signal raises the main thread's breaker in any case
@@ -143,6 +144,7 @@ YOUNG_THRESHOLD, YOUNG_COUNT = 16, 20
 # NumPy 2.
 NDARRAY_DATA, NDARRAY_RANK, NDARRAY_SHAPE, NDARRAY_STRIDES, NDARRAY_BASE = 16, 24, 32, 40, 48
 NDARRAY_DTYPE, NDARRAY_FLAGS = 56, 64
+NDARRAY_C_ORDER, NDARRAY_FORTRAN_ORDER, NDARRAY_OWNS_DATA = 1, 2, 4
 NDARRAY_ALIGNED, NDARRAY_WRITEABLE, NDARRAY_WARNS_ON_WRITE = 0x100, 0x400, 1 << 31
 DTYPE_SCALAR_TYPE, DTYPE_KIND, DTYPE_BYTE_ORDER = 16, 24, 26
 SCALAR_VALUE = 16

@@ -2,6 +2,7 @@
 
 import _ctypes
 import _thread
+import array
 import ctypes
 import gc
 from collections.abc import Callable
@@ -27,6 +28,15 @@ _PROCESS = ctypes.PyDLL(None)
 
 RUNTIME = ctypes.addressof(ctypes.c_char.in_dll(_PROCESS, "_PyRuntime"))
 MISSING: Any = object()
+
+
+def _offset_read_by(getter: str) -> int:
+    """Of the member that a C function gives, found by handing it a structure whose every word is its own offset."""
+    offsets = array.array("q", range(0, 1 << 15, 8))
+    return ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)((getter, ctypes.pythonapi))(offsets.buffer_info()[0])
+
+
+INTERPRETER_EVAL_HOOK = _offset_read_by("_PyInterpreterState_GetEvalFrameFunc")  # it moves between patch releases
 
 
 def word(address: int) -> int:

@@ -11,7 +11,7 @@ from pijit.codegen.native.lowering import boundary, context, references
 from pijit.codegen.native.table import Stale, Table
 from pijit.codegen.native.units import UnitEmitter
 from pijit.codegen.region import Region
-from pijit.cpython import memory
+from pijit.cpython import layout, memory
 from pijit.cpython.memory import WORDS
 from pijit.graph.array_ops import KERNEL, KERNEL_STORE
 from pijit.graph.flow import Flow
@@ -24,7 +24,6 @@ FORCED_DRAFT_WORK = 1_000_000  # most forced code runs too little to be worth mo
 _MOST_OPTIMISED_LINES = 90_000
 # Every region needs these. As a module of their own, they are found in the disk cache whatever the program.
 _CORE = (boundary.enter, boundary.pack, references.release)
-_METH_FASTCALL = 0x80
 _NAME = ctypes.create_string_buffer(b"native region")
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
@@ -83,7 +82,7 @@ class NativeRegion(Region):
             self._draft = self._library
         self._library, self._entry, self._first = library, library.addresses["entry"], library.addresses["table"] >> 3
         self._source = self._source if draft and may_improve else None
-        definition = (ctypes.c_int64 * 4)(ctypes.addressof(_NAME), self._entry, _METH_FASTCALL, 0)
+        definition = (ctypes.c_int64 * 4)(ctypes.addressof(_NAME), self._entry, layout.METH_FASTCALL, 0)
         self.run = _new_builtin(ctypes.addressof(definition), (definition, library, self), None)
         header = {
             boundary.GATE: id(self.gate),

@@ -32,7 +32,7 @@ from pijit.codegen.native.primitives import (
     unlikely,
     word,
 )
-from pijit.cpython import layout
+from pijit.cpython import layout, memory
 from pijit.cpython.frames import MISS, NULL
 from pijit.graph.kinds import INT_MAX
 from pijit.graph.nodes import Expect, Paused, Slot
@@ -53,7 +53,7 @@ _ALLOCATIONS = 150_000  # net new containers, after which the collector gets its
 
 def _is_watched(thread: int, frame: int) -> bool:
     hooks = word(thread + layout.THREAD_TRACER, "") | word(thread + layout.THREAD_PROFILER, "")
-    if hooks | word(word(thread + layout.THREAD_INTERPRETER) + layout.INTERPRETER_EVAL_HOOK, ""):
+    if hooks | word(word(thread + layout.THREAD_INTERPRETER) + memory.INTERPRETER_EVAL_HOOK, ""):
         return True
     if not layout.CODE_MONITORING:
         return False

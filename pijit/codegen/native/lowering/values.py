@@ -43,7 +43,7 @@ from pijit.graph.kinds import BOOL, CHAR, COMPLEX, FLOAT, INT, UINT, Kind, Rep
 
 _DIGIT = 1 << layout.DIGIT_BITS
 LONGEST_INT = 300  # digits, past which CPython may divide and print in Python code
-_SMALL_LOW, _SMALL_HIGH = -5, 256
+_SMALL_LOW, _SMALL_HIGH = layout.SMALL_INTS[0], layout.SMALL_INTS[-1]
 _CACHED = [*range(_SMALL_LOW, _SMALL_HIGH + 1), *map(chr, range(256))]
 _SMALL_INTS = words("ints", [*map(id, _CACHED[:-256])])
 _CHARACTERS = words("characters", [*map(id, _CACHED[-256:])])

@@ -10,6 +10,7 @@ from pijit.reasons import Fallback, Reason
 class Limit(Enum):
     FUNCTION = 50_000, "instructions in one function"
     GRAPH = 12_000, "operations in one graph"
+    PROGRAM = 20_000, "operations, with those of the functions that it calls"
     WALK = 100_000, "instructions walked"
     STATE = 500_000, "variables recorded for exits"
     NESTING = 100, "new objects inside one another"

@@ -17,6 +17,8 @@ TINY = 22  # instructions of a function that is smaller than its call
 _SMALL = 50  # ... of one that is inlined while there is room
 _MEDIUM = 160  # ... and of one that is inlined in a few places
 _ROOM = 700  # nodes of one unit
+_FULL = 3000  # nodes, past which only functions that call nothing are inlined
+_FULL_PROGRAM = 20_000  # instructions walked; likewise in bytecode, which inlines all that it may
 _MANY_EXITS = 20
 _MOST_VARIANTS = 3  # units for one function
 _MOST_BORROWED = 900  # instructions
@@ -90,6 +92,9 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
         is_direct = frames[-1].listing is listing  # a generator that stands between cannot be inlined in itself
         return is_direct and recursion < 2 and size <= _SMALL and depth <= 2 and not cx.is_root and cx.size < 300
     if depth > cx.options.max_inline_depth:
+        return False
+    is_full = cx.size > _FULL or (not cx.native and cx.session.steps > _FULL_PROGRAM)
+    if is_full and any(step.is_call for step in listing.instructions):  # a tree of calls has no other end
         return False
     if cx.expects_error:  # an exception does not cross from one unit to another
         return True

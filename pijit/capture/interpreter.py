@@ -174,6 +174,7 @@ class Interpreter(Narrower):
                 self._join(min(self._waiting, key=lambda key: self._waiting[key][0]))
         entry = self.graph.blocks[0].nodes
         entry[1:1] = self.entry_guards
+        self.session.size += self.size
 
     def _follow(self, state: State, forked: bool, rest: Any) -> None:
         """Step until the path ends, forks or has to wait."""
@@ -214,6 +215,7 @@ class Interpreter(Narrower):
 
     def _check_limits(self) -> None:
         Limit.GRAPH.check(self.size)
+        Limit.PROGRAM.check(self.session.size + self.size)
         Limit.STATE.check(self.recorded)
         Limit.WALK.check(self.session.steps)
         Limit.SECONDS.check(time.thread_time() - self.session.lessons.started)

@@ -11,6 +11,7 @@ from pijit.graph.kinds import SHADOWS, UNBOUND, Kind
 from pijit.graph.nodes import Block, Jump, Value, ValueNode, Virtual
 
 Path = tuple[Any, ...]
+_FACTS_KEPT = 300
 
 
 @dataclass
@@ -174,6 +175,12 @@ def _keep_common_facts(merged: State, others: list[State]) -> None:
         merged.loaded = {key: row for key, row in merged.loaded.items() if other.loaded.get(key) is row}
         merged.within &= other.within
         merged.cold &= other.cold
+    merged.truths, merged.computed = _newest(merged.truths), _newest(merged.computed)
+
+
+def _newest(facts: dict[Any, Any]) -> dict[Any, Any]:
+    """Every branch copies them, so a long function would take quadratic time if it never forgot any."""
+    return facts if len(facts) < 2 * _FACTS_KEPT else dict(list(facts.items())[-_FACTS_KEPT:])
 
 
 def _substitute(state: State, params: dict[Path, ValueNode]) -> None:

@@ -48,4 +48,5 @@ class Session:
         self.walked: set[tuple[Any, int]] = set()  # the instructions that were compiled
         self.depth = 1
         self.steps = 0
+        self.size = 0  # of the units that are complete
         self.uses_names = False

@@ -13,6 +13,7 @@ from pijit.runtime.observer import Observer
 from pijit.strategy import budget, verdicts
 
 _MOST_EAGER_GATES = 12  # each that is tried and retired costs a capture and a new host
+_MOST_RESUMING_GATES = 64  # each costs a new host, which takes as long as the function is
 PAUSE = 50  # passes
 _ARRAY_STEPS = ("binary", "compare", "unary", "set_item", "set_slice")
 
@@ -58,7 +59,7 @@ def resume_after(routine: Routine, pc: int, before: Gate) -> bool:
     """
     listing, history = routine.listing, before.history
     at = listing.next_gate(pc + 1) if listing.instructions[pc].falls_through else None
-    if at is None:
+    if at is None or len(routine.gates) + len(routine.retired) > len(listing.loops) + _MOST_RESUMING_GATES:
         return False
     around = listing.enclosing_loops(at)
     ends = [header for header in listing.loops if header >= at] + [listing.loops[header] for header in around]

@@ -116,8 +116,10 @@ class Listing:
 
     def _reachable(self, start: int, following: Callable[[int], list[int]], goal: int = -1) -> set[int]:
         seen, pending = {start}, [start]
-        while pending and goal not in seen:
-            fresh = [pc for pc in following(pending.pop()) if pc not in seen]
+        for nearest in pending:  # so that the search for a loop's end does not cross all that follows the loop
+            if goal in seen:
+                break
+            fresh = [pc for pc in following(nearest) if pc not in seen]
             seen.update(fresh)
             pending += fresh
         return seen

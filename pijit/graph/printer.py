@@ -9,6 +9,7 @@ from pijit.cpython import memory
 from pijit.graph import ops
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Leave, Return, ValueNode
 
+_MOST_LISTED = 50  # values of a checkpoint
 _SHOWN = (int, float, complex, bool, str, bytes, type(None))
 
 
@@ -46,7 +47,8 @@ def format_graph(graph: Graph) -> str:
         for node in block.nodes:
             if node.op is ops.CHECKPOINT:
                 where = " > ".join(f"{frame.listing.code.co_name}@{frame.pc}" for frame in node.attr.frames)
-                lines.append(f"    checkpoint {where} [{names(arg for arg in node.args if not arg.is_const)}]")
+                shown = names(arg for arg in node.args[:_MOST_LISTED] if not arg.is_const)
+                lines.append(f"    checkpoint {where} [{shown}{', ...' * (len(node.args) > _MOST_LISTED)}]")
                 continue
             result = f"{name(node)}: {node.kind} = " if node.op.result else ""
             attr = "" if node.attr is None else f"[{describe(node.attr)}]"

@@ -28,6 +28,23 @@ class _Stub:
     sources: list[tuple[str, tuple[int, Any]]] = field(default_factory=list)
 
 
+@dataclass
+class _Prefix:
+    """The first values of some stubs."""
+
+    label: str = ""  # of the code that stores them, once several stubs share it
+    users: int = 0
+    longer: dict[Any, "_Prefix"] = field(default_factory=dict)
+
+    def add(self, items: list[Any]) -> list["_Prefix"]:
+        """Each prefix of the items, shortest first."""
+        path = [self]
+        for item in items:
+            path.append(path[-1].longer.get(item) or path[-1].longer.setdefault(item, _Prefix()))
+            path[-1].users += 1
+        return path
+
+
 class UnitExits(UnitValues):
     def __init__(self, module: Module, program: Program, graph: Graph, exits: Exits, table: Table) -> None:
         super().__init__(module, program, graph, exits, table)
@@ -68,22 +85,8 @@ class UnitExits(UnitValues):
 
     def _emit_stubs(self) -> None:
         """Stubs whose values start alike share the code that stores those, as a tree."""
-        users: dict[tuple[Any, ...], int] = {}
-        for stub in self.stubs.values():
-            for size in range(len(stub.items) + 1):
-                prefix = tuple(stub.items[:size])
-                users[prefix] = users.get(prefix, 0) + 1
-        shared = {(): "pack"}
-
-        def store_down(prefix: tuple[Any, ...], count: int) -> None:
-            while prefix and users[prefix] == count:
-                self._deliver(len(prefix) - 1, prefix[-1])
-                prefix = prefix[:-1]
-            is_new = prefix not in shared
-            self.jump(shared.setdefault(prefix, self.name()))
-            if is_new:
-                self.start(shared[prefix])
-                store_down(prefix, users[prefix])
+        root = _Prefix(label="pack")
+        prefixes = {stub.label: root.add(stub.items) for stub in self.stubs.values()}
 
         for (_, other_entry, *_), stub in self.stubs.items():
             self.start(stub.label)
@@ -95,11 +98,25 @@ class UnitExits(UnitValues):
             Limit.EXIT.check(len(stub.items))
             self.run(context.put, context.CULPRIT, culprit)
             self.run(context.put, context.DESCRIPTOR, self.table.descriptor(self.module, stub.descriptor))
-            store_down(tuple(stub.items), 1)
+            self._store_down(prefixes[stub.label], stub.items)
         self.start("pack")
         self._add_work()
         self.run(boundary.pack, self.run(context.get, context.DESCRIPTOR))
         self._return((boundary.EXITED, 0, 0.0) if not self.is_root else (0,))
+
+    def _store_down(self, prefixes: list[_Prefix], items: list[Any]) -> None:
+        """Store the last item first, until the code for all that remain exists."""
+        users = 1
+        for size in reversed(range(len(prefixes))):
+            prefix = prefixes[size]
+            if prefix.label:
+                self.jump(prefix.label)
+                return
+            if prefix.users != users:
+                users, prefix.label = prefix.users, self.name()
+                self.jump(prefix.label)
+                self.start(prefix.label)
+            self._deliver(size - 1, items[size - 1])
 
     def _deliver(self, position: int, item: Any) -> None:
         """Put a value where `pack` finds it, as the parts of a mixed value. A number's tag is in the descriptor."""

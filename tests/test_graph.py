@@ -11,6 +11,7 @@ from pijit.graph.checker import BrokenGraph, check_graph
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Jump, ValueNode
 from pijit.graph.printer import describe, format_graph
+from pijit.limits import Limit, TooLarge
 from pijit.passes.cleanup import merge_blocks, remove_unused
 from pijit.passes.hoisting import hoist_invariants
 from pijit.passes.ownership import owned_values
@@ -24,23 +25,17 @@ def run(xs, n):
 """
 
 
-class Captured(BaseException):
-    pass
-
-
 def capture(source, *args):
     """The graph of `run` as native code would get it, before any pass."""
+    graphs = []
 
     def stop(graph, *_):
-        raise Captured(graph)
+        graphs.append(graph)
+        raise TooLarge(Limit.GRAPH.fallback)
 
-    with (
-        mock.patch.object(compiler, "optimise", stop),
-        mock.patch.object(compiler, "is_native", return_value=True),
-        pytest.raises(Captured) as caught,
-    ):
+    with mock.patch.object(compiler, "optimise", stop), mock.patch.object(compiler, "is_native", return_value=True):
         compiled("O1", source).run(*args)
-    (graph,) = caught.value.args
+    (graph,) = graphs
     check_graph(graph)
     return graph
 

@@ -29,6 +29,7 @@ from pijit.runtime.observer import Observer, note, note_layout
 from pijit.runtime.resuming import Plan
 from pijit.strategy import budget, verdicts
 
+_CALLS_LIKE_AN_EXIT = 100  # a poll this deep counts against the region, as when recursion outgrows its stack
 _landing: set[int] = set()  # the threads that are in the midst of an exit
 os.register_at_fork(after_in_child=_landing.clear)
 _model_hosts: dict[Listing, tuple[Any, Offsets]] = {}
@@ -123,8 +124,8 @@ def _on_real_exit(gate: Gate, region: Region, records: list[tuple[Any, ...]]) ->
     exit.count += 1
     if exit.op is ops.POLL and len(records) <= 2:
         return None
-    if exit.op is not ops.POLL:
-        account.exits += 1
+    if exit.op is not ops.POLL or len(records) >= _CALLS_LIKE_AN_EXIT:
+        account.exits += max(1, len(records) // _CALLS_LIKE_AN_EXIT)
         account.frames += sum(len(_frames_of(region, record)) or 1 for record in records)
     observer = None
     if exit.planned:

@@ -47,6 +47,11 @@ def absorb(error: BaseException, gate: Gate) -> bool:
     return is_absorbed
 
 
+def absorb_while_observing(routine: Any, error: BaseException) -> bool:
+    """The same; the observation ends, and the compiler does without the rest."""
+    return (_is_passing(error) and not is_interruption(error)) or give_up_gates(error, routine, [])
+
+
 def give_up_gates(error: BaseException, routine: Any, gates: list[Gate]) -> bool:
     """The same, where there is no gate to ask again. The caller installs."""
     if is_interruption(error):

@@ -112,6 +112,18 @@ def isolated(test):
     return in_child
 
 
+def fork(child):
+    """The exit status of a child process that exits with what the function returns."""
+    with warnings.catch_warnings(action="ignore"):
+        process = os.fork()
+    if not process:
+        try:
+            os._exit(child())
+        finally:
+            os._exit(99)
+    return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+
+
 def python(*arguments, cwd=None, **variables):
     """Run a new interpreter that can import pijit."""
     environment = os.environ | {"PYTHONPATH": str(Path(pijit.__file__).parent.parent)} | variables

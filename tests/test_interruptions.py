@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from unittest import mock
 
 import pytest
@@ -160,6 +161,59 @@ def test_a_signal_stops_compiled_code(name, mode):
         ((a, b),) = log
         assert b == 2 * a
         assert [entry.name for entry in caught.traceback if "pijit" in entry.frame.f_globals["__name__"]] == []
+
+
+LOOP_FORMS = {
+    "empty": "while n > 20: pass",
+    "sum": "sum(i & 1 for i in range(n))",
+    "builtins alone": "max(map(abs, range(n)), key=lambda i: i & 7)",
+    "inner loop": "for i in range(2):\n  for j in range(n): cells[0] ^= j",
+    "handler": "for i in range(n):\n  try: cells[i + 1]\n  except IndexError: cells[0] = i",
+    "long calls of C": "for i in range(n): cells[0] = text.count('ab', i & 1)",
+    "kernels": "for i in range(n): cells[0] = (array * i + 1).max()",
+}
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("name", LOOP_FORMS)
+@isolated
+def test_a_timer_stops_any_native_loop_within_100_ms(name):
+    """Of the thread's own CPU time, which other processes do not stretch."""
+    names = "import numpy as np\ntext, array = 'ab' * 200_000, np.ones(300_000)\n"
+    module = warm("O1", f"{names}def run(n, cells):\n {LOOP_FORMS[name]}", [0])
+    mock.patch("pijit.runtime.turn.if_free", return_value=None).start()  # nothing more is compiled
+    signal.signal(signal.SIGPROF, ring)
+    gc.disable()
+    started = time.thread_time()
+    signal.setitimer(signal.ITIMER_PROF, 0.02)
+    with pytest.raises(Alarm):
+        module.run(FOR_EVER, [0])
+    assert time.thread_time() - started < 0.02 + 0.1
+
+
+@each_mode("O0", "O1")
+@isolated
+def test_state_is_whole_wherever_a_signal_falls_among_exits(mode):
+    source = """
+        def step(pair, i):
+            pair[0] += 1
+            pair[1] += 2
+            return i % 50 or i.__sizeof__()
+        def run(n, pair):
+            for i in range(n):
+                step(pair, i)
+    """
+    module, pair = warm(mode, source, [0, 0]), [0, 0]
+    mock.patch("pijit.runtime.turn.if_free", return_value=None).start()
+    signal.signal(signal.SIGALRM, ring)
+    for number in range(150):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 1e-4 + number * 3e-6)
+            module.run(FOR_EVER, pair)
+        except Alarm as alarm:
+            assert {frame.name for frame in traceback.extract_tb(alarm.__traceback__)[1:]} <= {"run", "step", "ring"}
+        assert pair[1] == 2 * pair[0]
+    assert signal.signal(signal.SIGALRM, signal.SIG_IGN) is ring  # which only the main thread may do
 
 
 @each_mode("default", "O0")

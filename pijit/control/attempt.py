@@ -7,11 +7,12 @@ from typing import Any
 from pijit import compiler
 from pijit.cache import Routine
 from pijit.control.gates import give_up_all
-from pijit.cpython import collector
+from pijit.cpython import collector, signals
 from pijit.faults import GraphBreakError
 from pijit.limits import TooLarge
 from pijit.runtime import room
 from pijit.runtime.gate import Gate
+from pijit.runtime.interruptions import any_handler_is_traceless
 
 
 def has_room(routine: Routine) -> bool:
@@ -22,6 +23,8 @@ def attempt(gate: Gate, work: Callable[..., bool], *args: Any) -> bool:
     """What the work answers; True if the gate has been given up instead. `pijit/faults.py` deals with other errors."""
     routine, started = gate.routine, time.perf_counter()
     try:
+        if any_handler_is_traceless():
+            return signals.undisturbed(collector.paused, work, *args)
         return collector.paused(work, *args)
     except TooLarge as error:
         if not must_be_whole(gate):

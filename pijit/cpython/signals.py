@@ -59,7 +59,12 @@ def undisturbed(action: Callable[..., T], *args: Any) -> T:
     finally:
         if holds:
             release()
-            run_handlers()
+            run_waiting_handlers()
+
+
+def run_waiting_handlers() -> None:
+    """Not hidden: in a traceback, this frame stands for a handler that has none."""
+    run_handlers()
 
 
 class _Postponed:

@@ -7,10 +7,21 @@ import opcode
 import os
 from typing import Any
 
+from pijit.cpython import signals
 from pijit.cpython.host import hidden
 
 OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _RAISE = opcode.opmap["RAISE_VARARGS"]
+
+
+@hidden
+def _handlers() -> list[Any]:
+    return list(map(_signal.getsignal, range(1, _signal.NSIG)))
+
+
+def any_handler_is_traceless() -> bool:
+    """What a C function raises looks like a fault of the code that it interrupts, unless it is KeyboardInterrupt."""
+    return any(type(handler) is type(len) and handler is not _signal.default_int_handler for handler in _handlers())
 
 
 @hidden
@@ -25,7 +36,7 @@ def _was_given_its_caller(frame: Any) -> bool:
 @hidden
 def _in_handler(trace: Any) -> Any:
     """The part of a traceback that starts in a signal handler, or None."""
-    codes = [getattr(handler, "__code__", None) for handler in map(_signal.getsignal, range(1, _signal.NSIG))]
+    codes = [getattr(handler, "__code__", None) for handler in _handlers()]
     while trace is not None and id(trace.tb_frame.f_code) not in map(id, codes):
         if _was_given_its_caller(trace.tb_frame):
             break
@@ -35,10 +46,12 @@ def _in_handler(trace: Any) -> Any:
 
 @hidden
 def _came_from_nowhere(error: BaseException) -> bool:
-    """As from `PyThreadState_SetAsyncExc`. No statement raised it, and C functions say what is wrong."""
+    """From a handler in C; or from `PyThreadState_SetAsyncExc`, if it has neither a `raise` nor a message."""
     trace = error.__traceback__
     while trace is not None and trace.tb_next is not None:
         trace = trace.tb_next
+    if trace is not None and trace.tb_frame.f_code is signals.run_waiting_handlers.__code__:
+        return True
     by_statement = trace is not None and trace.tb_frame.f_code.co_code[trace.tb_lasti] == _RAISE
     return not (by_statement or error.args or isinstance(error, MemoryError | StopIteration))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from pijit import options as settings
 from pijit.cpython import probe
+from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
 from pijit.options import Options
 from pijit.report.stats import PROCESS, Stats
 
@@ -42,7 +43,7 @@ def compile(fn: Any = _NOTHING, *, inplace: bool = False, **options: Any) -> Any
 
 
 def _compile(fn: Any, options: Options, inplace: bool) -> Any:
-    if isinstance(fn, type) and not fn.__flags__ & settings.IMMUTABLE_TYPE:
+    if isinstance(fn, type) and not fn.__flags__ & IMMUTABLE_TYPE_FLAG:
         for member in vars(fn).values():
             for function in _functions_in(member):
                 _compile(function, options, inplace=True)

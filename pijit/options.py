@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MethodType, ModuleType
 from typing import Any
 
+from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
+
 # `convert` raises ValueError or TypeError. `from_text` is None for what cannot be written as text.
 Type = namedtuple("Type", "takes convert from_text")
 Option = namedtuple("Option", "type default meaning alias", defaults=[None])  # `alias` is PIJit's spelling
@@ -49,7 +51,7 @@ def _module_names(values: Any) -> tuple[str, ...] | None:
 def _base_classes(values: Any) -> tuple[type, ...]:
     if isinstance(values, bool):
         return (Cell,) * values
-    is_mutable_class = _checked(lambda value: isinstance(value, type) and not value.__flags__ & IMMUTABLE_TYPE)
+    is_mutable_class = _checked(lambda value: isinstance(value, type) and not value.__flags__ & IMMUTABLE_TYPE_FLAG)
     return tuple(map(is_mutable_class, [values] if isinstance(values, type) else values))
 
 
@@ -69,7 +71,6 @@ class Cell:
         return self.construct(*args, **kwargs)
 
 
-IMMUTABLE_TYPE = 1 << 8
 _WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 FLAG = Type("True or False", _checked(lambda value: isinstance(value, bool)), lambda text: _WORDS.get(text.lower()))
 COUNT = _integers(0)

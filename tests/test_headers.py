@@ -378,6 +378,6 @@ def test_small_integers_are_shared():
 
 def test_no_offset_goes_unchecked():
     apart = {"BUFFERED_CLOSED_CHECKS", "BUFFERED_POSITION", "BUFFERED_READ_END", "NDARRAY_WARNS_ON_WRITE"}
-    behaviour = {"MINOR", "ITERATOR_SLOTS", "MIN_MAX_WORK", "INSTRUCTION_LAG", "VALUES_VALID", "VALUES_SIZE"}
+    behaviour = {"MINOR", "ITERATOR_SLOTS", "INSTRUCTION_LAG", "VALUES_VALID", "VALUES_SIZE"}
     numbers = {name for name, value in vars(layout).items() if type(value) is int}
     assert numbers - {*CPYTHON, *WORDS, *OBJECTS, *FLAGS} - apart - behaviour == set()

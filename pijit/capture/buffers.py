@@ -6,7 +6,7 @@ import numpy as np
 
 from pijit.arrays.views import AT, Index
 from pijit.capture import numbers, scalars
-from pijit.capture.arrays import indexing, shapes
+from pijit.capture.arrays import draws, indexing, shapes
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.state import Opaque
 from pijit.graph import kinds, ops
@@ -65,4 +65,4 @@ def set_item(cx: Interpreter, buffer: ValueNode, index: ValueNode, value: Value)
 
 
 def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
-    return indexing.attribute(cx, owner, name) if shapes.is_array(cx, owner) else None
+    return indexing.attribute(cx, owner, name) if shapes.is_array(cx, owner) else draws.method(cx, owner, name)

@@ -13,7 +13,8 @@ from pijit.capture import (
 )
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.state import Invoke, Opaque, Outcome
-from pijit.cpython import layout, memory
+from pijit.cpython import memory
+from pijit.cpython.semantics import MIN_MAX_WORK
 from pijit.graph import kinds
 from pijit.graph.nodes import Value, ValueNode
 from pijit.graph.printer import describe
@@ -65,7 +66,7 @@ def call(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str,
     function = library.canonical(function)
     positional = args[: len(args) - len(keywords)]
     named = dict(zip(keywords, args[len(positional) :], strict=True))
-    cx.state.block.work += layout.MIN_MAX_WORK if function in (min, max) else 3
+    cx.state.block.work += MIN_MAX_WORK if function in (min, max) else 3
     if not keywords and (raising := cx.raising((id(function), len(args)), *args)) is not None:
         return raising
     if id(function) in _MODELS:

@@ -7,6 +7,7 @@ from pijit.capture.inlining import Unit
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.session import Lessons, Session
 from pijit.capture.state import Frame, Restart, State
+from pijit.capture.walk import Walker
 from pijit.cpython import frames, layout, memory
 from pijit.cpython.frames import KEEP, NULL, TaggedInt
 from pijit.cpython.listing import Listing
@@ -49,7 +50,7 @@ def _capture_until_settled(
 def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program:
     scope = Scope(frames.function_of(frame))
     session.package = inlining.package_of(scope)
-    cx = Interpreter(session, Graph(listing.code.co_qualname), calls.enter, is_root=True)
+    cx = Walker(session, Graph(listing.code.co_qualname), calls.enter, is_root=True)
     slots = _enter_frame(cx, listing, scope, pc, frame)
     cx.run(cx.state)
     units, done = [cx.graph], set()
@@ -95,7 +96,7 @@ def _param(cx: Interpreter, kind: Kind, examples: list[Any]) -> ValueNode:
 
 
 def _capture_unit(session: Session, unit: Unit) -> None:
-    cx = Interpreter(session, unit.graph, calls.enter, is_root=False)
+    cx = Walker(session, unit.graph, calls.enter, is_root=False)
     listing, block = unit.listing, cx.new_block()
     slots: list[Value] = [
         _param(cx, kind, examples) if kind else cx.null

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pijit.capture.state import Frame, State
-from pijit.cpython import layout
+from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
 from pijit.graph import ops
 from pijit.graph.nodes import (
     FrameState,
@@ -26,7 +26,7 @@ def _in_order_of_release(shape: Shape) -> Iterable[Value]:
     if form == "exception":
         ranks = [_EXCEPTION_FIELDS.index(name) if name in _EXCEPTION_FIELDS else -1 for name in detail[1]]
         return [fields[index] for index in sorted(range(len(fields)), key=ranks.__getitem__)]
-    if form == "dead frame" and layout.FRAMES_CLEAR_BACKWARDS:
+    if form == "dead frame" and FRAMES_CLEAR_BACKWARDS:
         return *fields[-2::-1], fields[-1]
     return fields[::-1] if form in _RELEASED_BACKWARDS else fields
 
@@ -67,7 +67,7 @@ def take(
     for frame in state.frames:
         if known:
             _unbox_dead_variables(frame, known)
-        visit(frame.slots[::-1] if layout.FRAMES_CLEAR_BACKWARDS else frame.slots)
+        visit(frame.slots[::-1] if FRAMES_CLEAR_BACKWARDS else frame.slots)
         if frame.link:
             visit(frame.link.extras)
         frames.append(FrameState(frame.listing, frame.scope, frame.pc, tuple(frame.slots), frame.link, frame.hidden))

@@ -12,6 +12,7 @@ from pijit.capture.builder import Builder
 from pijit.capture.hints import ITEMS, Made, thinned
 from pijit.capture.state import Opaque
 from pijit.cpython import memory
+from pijit.cpython.iterators import RANGE_ITERATOR
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, BIG, Kind
 from pijit.graph.nodes import WIDE_OPERATORS, Field, Shape, Value, ValueNode, Virtual
@@ -176,7 +177,7 @@ def _builtin_method(cx: Builder, shape: Shape, fields: list[ValueNode]) -> Value
 
 
 def _range_iterator(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    return _call(cx, iter, _call(cx, range, *fields), kind=kinds.exact(type(iter(range(0)))))
+    return _call(cx, iter, _call(cx, range, *fields), kind=kinds.exact(RANGE_ITERATOR))
 
 
 def _sequence_iterator(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:

@@ -10,7 +10,8 @@ from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
 from pijit.cli.request import Mistake, Request
-from pijit.cpython import layout, probe
+from pijit.cpython import probe
+from pijit.cpython.semantics import MAIN_HAS_ANNOTATIONS
 from pijit.options import Options
 from pijit.selection import Selection
 
@@ -101,7 +102,7 @@ def run(request: Request, include: list[str], exclude: list[str], options: Optio
         return code
 
     main = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, **{"__annotations__": {}} if layout.MAIN_HAS_ANNOTATIONS else {})
+    vars(main).update(__builtins__=builtins, **{"__annotations__": {}} if MAIN_HAS_ANNOTATIONS else {})
     _kept.append(sys.modules["__main__"])
     sys.modules["__main__"] = main
     try:

@@ -18,8 +18,8 @@ from pijit.cpython.frames import MISS, NULL
 from pijit.cpython.host import Offsets, build_host, hide
 from pijit.cpython.listing import Listing
 from pijit.graph import kinds, ops
+from pijit.graph.nodes import HOISTED
 from pijit.guard.assumptions import Assumption, Entry, Equal
-from pijit.passes.hoisting import HOISTED
 from pijit.reasons import Fallback, Reason
 from pijit.report.journal import cause_of
 from pijit.runtime import landing, turn

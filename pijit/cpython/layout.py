@@ -22,9 +22,6 @@ def since(**values: T) -> T:
 # Calling conventions.
 NULL_BELOW_CALLABLE = since(v11=True, v13=False)
 ITERATOR_SLOTS = since(v11=1, v15=2)
-MIN_MAX_WORK = since(v11=30, v13=5)  # what a call of `min` costs, in instructions; later it takes a vector call
-FRAMES_CLEAR_BACKWARDS = since(v11=False, v14=True)
-MAIN_HAS_ANNOTATIONS = since(v11=True, v14=False)
 SWAP_LOSES_FUNCTION_VERSION = since(v11=False, v13=True)
 
 # Every object.

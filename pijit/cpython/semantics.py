@@ -7,6 +7,9 @@ from pijit.cpython.layout import since
 SUM_IS_COMPENSATED = since(v11=False, v12=True)
 SUM_COMPENSATES_INTS = since(v11=False, v14=True)
 COMPLEX_MIXES_WITH_REAL = since(v11=False, v14=True)  # `z * 2.0` does not convert 2.0 to a complex first
+FRAMES_CLEAR_BACKWARDS = since(v11=False, v14=True)
+MAIN_HAS_ANNOTATIONS = since(v11=True, v14=False)
+MIN_MAX_WORK = since(v11=30, v13=5)  # what a call of `min` costs, in instructions; later it takes a vector call
 
 
 def _defaultdict_keeps_first() -> bool:

@@ -3,12 +3,15 @@
 import _thread
 import gc
 import random
+import signal
 import sys
 import sysconfig
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
+
+import numpy as np
 
 import pijit
 from pijit import compiler, entries
@@ -106,6 +109,36 @@ def test_a_list_is_refilled_while_a_loop_walks_it(mode):
     assert total.result() == 0
 
 
+@needs_llvmlite
+@isolated
+def test_a_thread_inside_numpy_leaves_signals_and_the_collector_to_the_others():
+    from pijit.codegen.native.lowering import context
+
+    source = """
+        import numpy as np
+        def run(values, stop):
+            while np.cumsum(values)[-1] and not stop[0]:
+                pass
+    """
+    run, values, stop = compiled("O1", source).run, np.ones(1_000_000), [True]
+    for _ in range(3):
+        run(values, stop)
+    assert_ran(run, "O1")
+    stop[0] = False
+    sys.setswitchinterval(10)  # so the other thread runs again only when this one waits
+    worker = threading.Thread(target=run, args=(values, stop))
+    worker.start()
+    try:
+        while not context.CONTEXT[context.ACTIVE >> 3]:
+            time.sleep(0.001)
+        signal.signal(signal.SIGUSR1, lambda number, frame: gc.set_threshold(1234))
+        signal.raise_signal(signal.SIGUSR1)
+    finally:
+        stop[0] = True
+    worker.join()
+    assert gc.get_threshold()[0] == 1234
+
+
 def compiling_in_a_thread(mode, may_finish):
     has_started, generate = threading.Event(), compiler.generate
 
@@ -193,6 +226,17 @@ def test_a_hooked_function_may_be_the_first_frame_of_a_thread():
     _thread.start_new_thread(module.run, (10, done))
     done.wait()
     assert faults == []
+
+
+def test_hooked_code_runs_at_exit_with_no_frame_below_it():
+    source = """
+        import logging, pijit
+        pijit.install_import_hook("logging", compile_with_try=False)
+        class Handler(logging.Handler):
+            def close(self): print("closed")
+        handler = Handler()
+    """
+    assert output_of(source) == "closed"
 
 
 def test_a_free_threaded_build_warns_once_and_runs_plainly():

@@ -36,13 +36,14 @@ _MOST_FACTORS = 3000
 
 @shared
 def shielded_call(function: int, count: int, keywords: int) -> int:
-    runtime = data("_PyRuntime")
-    main_thread = word(runtime + layout.RUNTIME_MAIN_THREAD, "")
+    runtime, thread = data("_PyRuntime"), c.pthread_self()
+    if word(runtime + layout.RUNTIME_MAIN_THREAD, "") != thread:  # the main thread may run while the GIL is released
+        return c.PyObject_Vectorcall(function, context.place(context.ARGUMENTS), count, keywords)
     set_word(runtime + layout.RUNTIME_MAIN_THREAD, 0, "")
     result = c.PyObject_Vectorcall(function, context.place(context.ARGUMENTS), count, keywords)
-    set_word(runtime + layout.RUNTIME_MAIN_THREAD, main_thread, "")
+    set_word(runtime + layout.RUNTIME_MAIN_THREAD, thread, "")
     pending = layout.RUNTIME_SIGNALS_PENDING and load("i32", runtime + layout.RUNTIME_SIGNALS_PENDING, "volatile")
-    if pending and main_thread == c.PyThread_get_thread_ident():  # a signal that came meanwhile has not raised the flag
+    if pending:  # a signal that came meanwhile has not raised the flag
         store("u8", context.get(context.BREAKER), 1, "state")
     return result
 

@@ -8,7 +8,7 @@ from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import boundary, context
 from pijit.codegen.native.lowering.references import count_of, decref_shared, doom, incref, is_object
 from pijit.codegen.native.lowering.values import head
-from pijit.codegen.native.primitives import Operand, address, c, memory_of, set_word, word, words
+from pijit.codegen.native.primitives import Operand, address, c, load, memory_of, set_word, store, word, words
 from pijit.cpython import gil, layout, memory
 
 _KEPT = words("kept", [0] * context.MOST_VALUES)
@@ -63,6 +63,10 @@ def release_objects(count: int, table: int) -> None:
             doom(value) if count_of(value) == 1 else decref_shared(value)
     if _COUNTS_SWITCHES and _switch_count() == word(memory_of(_SWITCHES) + 8, ""):  # none has run after all
         return
+    threshold = context.get(context.YOUNG) + layout.YOUNG_THRESHOLD
+    if load("i32", threshold, ""):  # `gc.set_threshold` was called meanwhile
+        context.put(context.THRESHOLD, load("i32", threshold, ""))
+        store("i32", threshold, 0, "")
     if not boundary.rows_hold(table):
         doom(incref(address(None)))
     context.put(context.BREAKER, memory_of(_POLL_NOW))

@@ -27,7 +27,7 @@ BELOW = {
     "strategy": {"cache", "codegen", "cpython", "diagnostics", "graph", "guard", "reasons", "report", "runtime"},
     "control": {"cache", "capture", "codegen", "compiler", "cpython", "diagnostics", "driver", "entries", "graph"}
     | {"faults", "guard", "limits", "passes", "reasons", "report", "runtime", "strategy"},
-    "runtime": {"cpython", "graph", "codegen"},
+    "runtime": {"cpython", "graph", "reasons"},
 }
 
 STRUCTURAL = {"const", "param", "checkpoint", "unit.call", "array.map", "array.reduce", "array.store"}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from pijit.codegen.exits import OTHER_ENTRY, STALE, Exits
+from pijit.codegen.exits import Exits
 from pijit.codegen.region import Region
 from pijit.codegen.support import is_inert
 from pijit.cpython import frames, layout, memory
@@ -20,12 +20,12 @@ from pijit.graph.nodes import Expect, Leave, Program, ValueNode
 from pijit.runtime import reserve
 from pijit.runtime.gate import ALWAYS_MISS, LEAST_RECURSION_ROOM, unless_traced
 from pijit.runtime.interruptions import without_own_frames
+from pijit.runtime.recipes import OTHER_ENTRY, STALE, UNPAID
 
 INSTRUCTIONS_BETWEEN_POLLS = 250_000
 SECONDS_BETWEEN_LOOKS = 0.005
 _MOST_INSPECTED_AT_POLLS = 4000
 ENTRY_COST = 2000  # in instructions, likewise
-UNPAID = -4  # in the place of an exit's number: its runs are too short to pay for entering
 _ASSUMPTION_COST = 350
 _USUAL_SAVING = 0.25  # of the work
 _REVIEW_EVERY = 256  # entries

@@ -9,8 +9,6 @@ from typing import Any
 from pijit import compiler, diagnostics, driver, entries
 from pijit.cache import Routine
 from pijit.capture.entry import DEAD_VARIABLES
-from pijit.codegen.exits import PROVED, STALE, Exit, FrameRecipe
-from pijit.codegen.python_region import UNPAID
 from pijit.codegen.region import Region
 from pijit.control.attempt import attempt, has_room
 from pijit.control.gates import PAUSE, ask_again, give_up, make_observer, resume_after, routine_of_callee
@@ -26,6 +24,7 @@ from pijit.runtime import landing, turn
 from pijit.runtime.gate import Gate
 from pijit.runtime.interruptions import is_interruption
 from pijit.runtime.observer import Observer, note, note_layout
+from pijit.runtime.recipes import PROVED, STALE, UNPAID, Exit, FrameRecipe
 from pijit.runtime.resuming import Plan
 from pijit.strategy import budget, verdicts
 

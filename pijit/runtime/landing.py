@@ -8,13 +8,13 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
-from pijit.codegen.exits import Exit
 from pijit.cpython import frames
 from pijit.cpython.host import Offsets, hidden
-from pijit.cpython.listing import Listing
+from pijit.cpython.listing import VARARGS, VARKEYWORDS, Listing
 from pijit.graph.nodes import Link, Then
 from pijit.runtime.raising import FORMS, Raising
 from pijit.runtime.rebuild import Rebuilder
+from pijit.runtime.recipes import Exit
 from pijit.runtime.resuming import Plan, Target, become
 
 HostOf = Callable[[Listing, bool], tuple[CodeType, Offsets]]
@@ -98,13 +98,13 @@ def _generator(plan: Plan, host_of: HostOf, form: str, detail: Any, slots: list[
 def _unstarted(listing: Listing, namespace: dict[str, Any], names: tuple[str, str], slots: list[Any]) -> Any:
     code = listing.code
     cells = {index for index, name in enumerate(listing.names) if name in code.co_cellvars}
-    count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags >> 2 & 1) + (code.co_flags >> 3 & 1)
+    count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & (VARARGS | VARKEYWORDS)).bit_count()
     arguments = [slots[index].cell_contents if index in cells else slots[index] for index in range(count)]
     arguments[:1] = slots[len(listing.names) :][:1] or arguments[:1]  # its prologue has already made the iterator
     closure = tuple(slots[len(listing.names) - len(code.co_freevars) : len(listing.names)])
     positional, rest = arguments[: code.co_argcount], iter(arguments[code.co_argcount :])
     keywords = {name: next(rest) for name in code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]}
-    positional += next(rest) if code.co_flags & 4 else ()
+    positional += next(rest) if code.co_flags & VARARGS else ()
     generator = FunctionType(code, namespace, None, None, closure)(*positional, **keywords, **next(rest, {}))
     generator.__name__, generator.__qualname__ = names
     return generator

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pijit.codegen.exits import Recipe
 from pijit.cpython.frames import NULL
 from pijit.graph.nodes import WIDE_OPERATORS
 from pijit.graph.scope import Scope
+from pijit.runtime.recipes import Recipe
 
 _UNBUILT = object()
 

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from pijit.cpython import layout
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Graph, Return, ValueNode
@@ -14,7 +15,7 @@ from pijit.graph.nodes import Graph, Return, ValueNode
 OPERANDS = "abcd"
 TO_FLOAT = (ops.INT_TO_FLOAT, ops.NUMBER_TO_FLOAT)
 _COMMUTED = {ops.FLOAT_OPS["add"]: "b + a", ops.FLOAT_OPS["mul"]: "b * a"}
-_DIGIT = (1 << 30) - 1  # CPython compares integers of one digit without a call
+_DIGIT = (1 << layout.DIGIT_BITS) - 1  # CPython compares integers of one digit without a call
 _STORES = (ops.FIELD_SET, ops.LIST_SET, ops.CELL_SET, ops.GLOBAL_SET)
 
 # Calls of these are spelt as the operator, which CPython specialises.

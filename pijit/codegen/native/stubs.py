@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pijit.codegen.exits import OTHER_ENTRY, Exits
+from pijit.codegen.exits import Exits
 from pijit.codegen.native.function import Module, Value, as_value
 from pijit.codegen.native.lowering import (
     boundary,
@@ -16,6 +16,7 @@ from pijit.graph import kinds, ops
 from pijit.graph.kinds import Rep
 from pijit.graph.nodes import Graph, Leave, Program, ValueNode
 from pijit.limits import Limit
+from pijit.runtime.recipes import OTHER_ENTRY
 
 
 @dataclass

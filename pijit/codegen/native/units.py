@@ -5,7 +5,7 @@ import functools
 import importlib
 from typing import Any
 
-from pijit.codegen.exits import OTHER_ENTRY, Exits
+from pijit.codegen.exits import Exits
 from pijit.codegen.native import language
 from pijit.codegen.native.function import Module, Value, as_value
 from pijit.codegen.native.lowering import (
@@ -26,6 +26,7 @@ from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, Rep
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Program, Return, ValueNode
 from pijit.limits import Limit
+from pijit.runtime.recipes import OTHER_ENTRY
 
 _RESULT = kinds.join((ANY, kinds.INT))
 

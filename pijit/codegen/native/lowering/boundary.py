@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from pijit.codegen.exits import OTHER_ENTRY, PROVED, STALE
 from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import context
 from pijit.codegen.native.lowering.calls import take_error
@@ -38,6 +37,7 @@ from pijit.graph.kinds import INT_MAX
 from pijit.graph.nodes import Expect, Paused, Slot
 from pijit.runtime import reserve
 from pijit.runtime.gate import LEAST_RECURSION_ROOM, TICKET_OFFSET
+from pijit.runtime.recipes import OTHER_ENTRY, PROVED, STALE
 
 EXITED = 4000  # a unit's answer, in the place of a tag
 BORROWED, OWNED, FIRST_TAG = range(3)  # how an exit's descriptor names each value

@@ -1,0 +1,56 @@
+"""What is kept of each way out of a region, so that `landing.py` can restore it from a tuple of values.
+
+A recipe refers to values by position in one list: those that the exit delivers, then constants, then virtual objects.
+It outlives the graph, so it holds the user's classes and functions only weakly.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pijit.cpython.listing import Listing
+from pijit.graph.nodes import Link, Place
+from pijit.graph.ops import Op
+from pijit.graph.scope import Scope
+from pijit.reasons import Fallback
+
+# In the place of an exit's number, before the region has started.
+STALE = -1  # an assumption has failed
+OTHER_ENTRY = -2  # the frame does not fit
+PROVED = -3  # a draft has proved itself
+UNPAID = -4  # its runs are too short to pay for entering
+
+
+class FrameRecipe(NamedTuple):
+    listing: Listing
+    scope: Scope
+    pc: int
+    slots: tuple[int, ...]
+    link: Link | None  # its extras are positions
+    hidden: bool
+
+
+class Recipe(NamedTuple):
+    delivered: int  # how many values; any beyond are only to be released
+    constants: list[Callable[[], Any]]
+    shapes: list[tuple[str, Any, tuple[int, ...]]]
+    frames: list[FrameRecipe]
+    link: Link | None  # to the frames of the unit that this one was calling
+
+
+@dataclass(eq=False, slots=True)
+class Exit:
+    recipe: Recipe | None  # None: nothing has happened yet, and the frame is as it was
+    place: Place | None  # None: a guard on the kind of a parameter
+    op: Op | None = None  # whose guard failed
+    fallback: Fallback | None = None  # or why the path ends
+    planned: bool = False
+    hoisted: bool = False
+    boxes: tuple[tuple[int, type], ...] = ()  # delivered values that still have to become NumPy scalars
+    count: int = 0
+
+    @property
+    def adapts(self) -> bool:
+        """Whether capture has another way for the operation, once it knows that it has failed."""
+        assert self.op is not None and self.place is not None
+        return self.hoisted or self.op.adapts or self.place.is_tried

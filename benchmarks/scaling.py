@@ -88,10 +88,10 @@ SHAPES = {
     "nested-ifs": (_nested("total += {n}", "if total > {n}:"), 9),
     "nested-loops": (_nested("for i{n} in range(x - 2):"), 2),
     "nested-whiles": (_nested("i{n} = 2", "while (i{n} := i{n} + 1) <= x:"), 2),
-    "nested-floats": (_nested("s{n} = 0", "for i{n} in range(x - 2):", " s{n} += 0.5; t{n} = (i{n}, x)"), 2),
+    "nested-floats": (_nested("s{n} = 0", "for i{n} in range(x - 2):", " s{n} += 0.5; t{n} = (i{n}, x)"), 1),
     "nested-tries": (_nested("try:", closer="finally: total += 1"), 1),
     "call-chain": (_call_chain, 30),
-    "call-tree": (_call_tree, 3),
+    "call-tree": (_call_tree, 1),
     "calls": (_calls, 20),
     "list": (_display("[", "x + {n}", "]"), 100),
     "dict": (_display("{", "'k{n}': x + {n}", "}"), 50),
@@ -113,6 +113,7 @@ def compile_and_run(shape, size, level):
 
 
 def _measure(shape, size, level):
+    compile_and_run(shape, 1, level)  # so that the pages that a new process touches are not counted
     before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
     run = compile_and_run(shape, size, level)
     seconds, kib = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before

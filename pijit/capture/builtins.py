@@ -22,6 +22,7 @@ from pijit.reasons import Reason
 
 Model = Callable[..., Outcome | None]  # None: try the library's table
 _MODELS: dict[int, tuple[Model, inspect.Signature]] = {}
+INSTANCE_MODELS: dict[kinds.Kind, Model] = {}
 
 
 def model(*targets: Any) -> Callable[[Model], Model]:
@@ -31,6 +32,11 @@ def model(*targets: Any) -> Callable[[Model], Model]:
         return function
 
     return register
+
+
+def model_of_instances(cls: type) -> Callable[[Model], Model]:
+    """For calls of the instances of a C class. It gets the instance, the arguments and the keywords' names."""
+    return lambda function: INSTANCE_MODELS.setdefault(kinds.exact(cls), function)
 
 
 def has_model(function: Any) -> bool:
@@ -47,7 +53,7 @@ def is_opaque(callee: Any) -> bool:
     elif memory.inherits(type(callee), type):
         if classes.is_mutable(callee) or memory.inherits(callee, BaseException):
             return False
-    elif kind.test in ("function", "method") or classes.is_mutable(type(callee)):
+    elif kind.test in ("function", "method") or kind in INSTANCE_MODELS or classes.is_mutable(type(callee)):
         return False
     callee = library.canonical(callee)
     return id(callee) not in _MODELS and id(callee) not in library.ROWS

@@ -55,6 +55,9 @@ def resolve(cx: Interpreter, callee: Value, args: tuple[Value, ...], keywords: t
         return builtins.call(
             cx, value.kind.detail, [functions.get_part(cx, value, functions.BUILTIN_SELF), *args], keywords
         )
+    elif value.kind in builtins.INSTANCE_MODELS:
+        outcome: Any = builtins.INSTANCE_MODELS[value.kind](cx, value, args, keywords)
+        return resolve(cx, *outcome[:3]) if isinstance(outcome, Invoke) else outcome
     elif value.is_const and memory.inherits(type(value.attr), type) and memory.inherits(value.attr, BaseException):
         return exceptions.construct(cx, value.attr, args, keywords)
     elif value.is_const and memory.inherits(type(value.attr), type) and classes.is_mutable(value.attr):

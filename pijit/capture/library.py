@@ -12,6 +12,7 @@ import math
 import operator
 import random
 import struct
+import time
 from collections.abc import Mapping
 from types import BuiltinFunctionType, NoneType
 from typing import Any, NamedTuple
@@ -170,6 +171,7 @@ add_rows(str, "center ljust rjust zfill", "si?s", STR)
 add_rows(str, "join", "sq", STR, CALL_READ)
 add_rows(str, "join", "ss", STR)
 add_rows(str, "encode", "s", BYTES)
+add_rows(str, "format", "s?P*", STR, CALL_READ)
 add_rows(operator, "contains", "ss", BOOL)
 for _cls in (bytes, bytearray):
     add_rows(_cls, "find rfind index count", "bB?II", INT, CALL_READ)
@@ -206,6 +208,7 @@ add_rows(deque, "rotate", "Q?i", NONE, CALL_ADVANCE)
 add_rows(io.BytesIO, "read readline", "a?I", BYTES, CALL_ADVANCE)
 add_rows(io.BytesIO, "write", "ab", INT, CALL_WRITE)
 add_rows(io.StringIO, "write", "as", INT, CALL_ADVANCE)
+add_rows(time, "time perf_counter monotonic process_time", "", FLOAT, CALL_ADVANCE)
 add_rows(random.Random, "random", "a", FLOAT, CALL_ADVANCE)
 add_rows(random.Random, "getrandbits", "ai", BIG, CALL_ADVANCE)
 

@@ -22,6 +22,7 @@ def since(**values: T) -> T:
 # Calling conventions.
 NULL_BELOW_CALLABLE = since(v11=True, v13=False)
 ITERATOR_SLOTS = since(v11=1, v15=2)
+C_CALLS_COUNT = since(v11=True, v12=False)  # towards the recursion limit
 SWAP_LOSES_FUNCTION_VERSION = since(v11=False, v13=True)
 
 # Every object.
@@ -46,6 +47,9 @@ STR_ASCII_DATA, STR_COMPACT_DATA = since(v11=(48, 72), v12=(40, 56))
 RANGE_START, RANGE_STOP, RANGE_STEP = 16, 24, 32  # a slice has the same
 ARRAY_DATA, ARRAY_DESCRIPTOR = 24, 40  # array.array
 BUFFERED_CLOSED_CHECKS, BUFFERED_POSITION, BUFFERED_READ_END = 40, 64, 80  # io.BufferedReader
+PARTIAL_FUNCTION, PARTIAL_ARGUMENTS, PARTIAL_KEYWORDS = 16, 24, 32
+GETTER_COUNT, GETTER_KEYS = 16, 24  # of an `itemgetter` or an `attrgetter`
+MEMO_TYPED, MEMO_TABLE, MEMO_HITS, MEMO_FUNCTION, MEMO_MOST, MEMO_MISSES = range(64, 112, 8)  # of an `lru_cache`
 DEQUE_MAXLEN, DEQUE_ITERATOR_SOURCE = 64, 32
 
 # Iterators.

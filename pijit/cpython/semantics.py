@@ -1,8 +1,10 @@
 """What the same Python code means in one release and not in another."""
 
+import functools
 from collections import defaultdict
 
 from pijit.cpython.layout import since
+from pijit.cpython.memory import MISSING
 
 SUM_IS_COMPENSATED = since(v11=False, v12=True)
 SUM_COMPENSATES_INTS = since(v11=False, v14=True)
@@ -19,3 +21,5 @@ def _defaultdict_keeps_first() -> bool:
 
 
 DEFAULTDICT_KEEPS_FIRST = _defaultdict_keeps_first()
+
+PARTIAL_PLACEHOLDER = getattr(functools, "Placeholder", MISSING)  # from 3.14

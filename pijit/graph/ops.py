@@ -225,6 +225,7 @@ GUARD_UNSHADOWED = define(
 )
 PART_GET = define("part.get", ANY, "k.read(a)")  # what never changes in a region; the attribute is a `Part`
 PART_WORD = define("part.word", INT, "k.read(a)", reads=Heap.OTHER)
+PART_INCREMENT = define("part.increment", None, writes=Heap.OTHER)
 CELL_GET = define("cell.get", ANY, "a.cell_contents", exits=True, reads=Heap.CELL)
 CELL_SET = define("cell.set", ANY, "a.cell_contents = b", exits=True, writes=Heap.CELL, fresh=True)
 CELL_SET_NUMBER = define("cell.set_number", None, exits=True, writes=Heap.CELL, frees="leaves")

@@ -71,7 +71,7 @@ def prepare(records: list[tuple[Any, ...]], exits: list[Exit], host_of: HostOf) 
             stand = raising.enter(depth, slots, link is not None and link.then is Then.ITERATE)
             host = host_of(frame.listing, frame.hidden)
             target = Target(frame.listing, *host, frame.scope(), frame.pc, slots, link, stand)
-            plan.targets.append(Target(*target[:-1], _blank_for(target, False)) if link else target)
+            plan.targets.append(Target(*target[:-2], _blank_for(target, False), frame.hidden) if link else target)
         link = _linked(recipe.link, values)
     return plan
 

@@ -31,6 +31,7 @@ class Target(NamedTuple):
     link: Any  # to the frame before it, with values as its extras
     stand: Callable[[], None] | None = None  # called from it, once it stands
     blank: Any = None  # the function whose frame becomes this one
+    is_hidden: bool = False  # it stands for C code
 
 
 class Plan:
@@ -63,7 +64,7 @@ def resume(frame: int, old_count: int, plan: Plan) -> None:
 
     Signal handlers wait, but at any call another thread may raise an exception in this one.
     """
-    listing, code, offsets, _, pc, slots, _, stand, _ = plan.targets[0]
+    listing, code, offsets, _, pc, slots, _, stand, _, _ = plan.targets[0]
     del plan.targets[0], _
     try:
         plan.released += frames.rewrite(frame, code, offsets.pad(pc) + 1, slots, old_count)
@@ -92,7 +93,9 @@ def resume(frame: int, old_count: int, plan: Plan) -> None:
     kept = slots = [frames.KEEP for _ in slots]
     account, plan.account = plan.account, None
     started = account and perf_counter()
-    INTS[plan.depth] += 2  # this call and its caller are not the user's
+    # This call and its caller are not the user's, nor is a model or the call of `next`.
+    unowned = 2 + plan.targets[0].is_hidden + (then is Then.ITERATE and layout.C_CALLS_COUNT)
+    INTS[plan.depth] += unowned
     try:
         if then is Then.ITERATE:
             pushed = [(*extras[1:], next(extras[0])) if extras[1:] else next(extras[0])]
@@ -104,7 +107,7 @@ def resume(frame: int, old_count: int, plan: Plan) -> None:
             raise
         kept, pushed, after = kept[: -layout.ITERATOR_SLOTS], [stop.value] if step.name == "send" else [], step.target
     finally:
-        INTS[plan.depth] -= 2
+        INTS[plan.depth] -= unowned
         del extras
     if account:
         account.credit += perf_counter() - started

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pijit.capture import (
+    abstract,
     attributes,
     classes,
     containers,
@@ -77,7 +78,8 @@ def is_instance(cx: Interpreter, value: Value, wanted: Value, /) -> ValueNode | 
 
     def group(kind: kinds.Kind) -> Any:
         usual = classes.same_answer(cx, "__class__")(kind)
-        return usual and (usual[1:], *(memory.inherits(kind.cls, target) for target in targets))
+        answers = ((memory.inherits(kind.cls, each), abstract.cached_answer(kind.cls, each)) for each in targets)
+        return usual and (usual[1:], *answers)
 
     subject = cx.narrow(value, group=group)
     members = (
@@ -88,20 +90,22 @@ def is_instance(cx: Interpreter, value: Value, wanted: Value, /) -> ValueNode | 
     for target in targets:
         if len(members) == 1 and members[0] is target:
             return cx.const(True)
-        if classes.find(cx, type(target), "__instancecheck__").builtin_owner is not type:
-            return None
-        answers = [classes.is_subclass(cx, cls, target) for cls in members]  # each is recorded
-        if answers[0]:
+        is_usual = classes.find(cx, type(target), "__instancecheck__").builtin_owner is type
+        if is_usual and [classes.is_subclass(cx, cls, target) for cls in members][0]:  # noqa: RUF015  (each is recorded)
             return cx.const(True)
-        for cls in members:  # failing that, CPython asks the object for its class
-            if (
-                classes.find(cx, cls, "__class__").builtin_owner is not object
-                or classes.find(cx, cls, "__getattribute__").form != "builtin"
-            ):
-                return None
-            if classes.builtin_base(cls).__module__ not in ("builtins", "numpy", "collections", "array"):
-                return None
+        if not all(_tells_its_class(cx, cls) for cls in members):  # failing that, CPython asks the object
+            return None
+        if not is_usual and (answer := abstract.answer(cx, members, target)) is not False:
+            return None if answer is None else cx.const(True)
     return cx.const(False)
+
+
+def _tells_its_class(cx: Interpreter, cls: type) -> bool:
+    return (
+        classes.find(cx, cls, "__class__").builtin_owner is object
+        and classes.find(cx, cls, "__getattribute__").form == "builtin"
+        and classes.builtin_base(cls).__module__ in ("builtins", "numpy", "collections", "array")
+    )
 
 
 @model(super)

@@ -232,6 +232,10 @@ def part_word(owner: Object, k: Part) -> int:
     return word(owner + k.offset, "table")
 
 
+def part_increment(owner: Object, k: Part) -> None:
+    set_word(owner + k.offset, word(owner + k.offset, "table") + 1, "table")
+
+
 def _replace(slot: int, value: int) -> int:
     old = word(slot, "field")
     set_word(slot, value, "field")

@@ -3,6 +3,7 @@
 import array
 import collections
 import itertools
+import operator
 import types
 from typing import Any
 
@@ -39,6 +40,7 @@ _SIMPLE = [
     *(str, bytes, bytearray, array.array, complex, int, float, enumerate, zip, type(reversed([])), ValueError),
     *(types.CellType, types.FunctionType, types.MethodType, types.BuiltinFunctionType),
     *(map, filter, itertools.filterfalse, itertools.starmap, itertools.compress, itertools.chain, itertools.islice),
+    *(operator.itemgetter, operator.attrgetter),
     *(*ITERATORS, *BUFFER_ITERATORS, *DICT_VIEWS, *kinds.SCALARS),
 ]
 _SIMPLE_CLASSES = words("simple", [*dict.fromkeys(map(id, _SIMPLE)), 0])

@@ -79,6 +79,16 @@ def test_a_fault_in_any_stage_leaves_the_function_running(stage, caplog):
 
 
 @isolated
+def test_a_fault_in_observing_ends_only_the_observation():
+    mock.patch("pijit.runtime.observer.Observer._record", side_effect=Injected("fault")).start()
+    mock.patch("pijit.strategy.payoff.is_safe_guess", return_value=False).start()
+    module = compiled("O0", LOGGED, force=False, compile_with_try=True)
+    assert repr(calls_of(module)) == repr(calls_of(load(LOGGED)))
+    assert "Injected" in str(pijit.explain(module.run))
+    assert sys.gettrace() is None
+
+
+@isolated
 def test_a_fault_in_arming_leaves_a_hooked_module_plain():
     module = sys.modules["sample"] = load(SQUARES)
     code = module.run.__code__

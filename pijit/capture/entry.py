@@ -1,5 +1,6 @@
 """Captures a program from a live frame: the region at its current instruction, and the units that it calls."""
 
+from types import FunctionType
 from typing import Any
 
 from pijit.capture import adopting, calls, functions, handlers, inlining  # noqa: F401
@@ -10,7 +11,7 @@ from pijit.capture.state import Frame, Restart, State
 from pijit.capture.walk import Walker
 from pijit.cpython import frames, layout, memory
 from pijit.cpython.frames import KEEP, NULL, TaggedInt
-from pijit.cpython.listing import Listing
+from pijit.cpython.listing import Listing, original_of
 from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow
 from pijit.graph.kinds import ANY, INT, Kind
@@ -47,8 +48,17 @@ def _capture_until_settled(
                     unit.examples.clear()
 
 
+def _lasting(function: FunctionType, listing: Listing) -> FunctionType:
+    """A frame that an exit has made belongs to a blank function, which goes with it. Any with its globals will do."""
+    if original_of(function.__code__) is listing.code:
+        return function
+    namespace = function.__globals__
+    others = (value for value in list(dict.values(namespace)) if type(value) is FunctionType)
+    return next((other for other in others if other.__globals__ is namespace), function)
+
+
 def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program:
-    scope = Scope(frames.function_of(frame))
+    scope = Scope(_lasting(frames.function_of(frame), listing))
     session.package = inlining.package_of(scope)
     cx = Walker(session, Graph(listing.code.co_qualname), calls.enter, is_root=True)
     slots = _enter_frame(cx, listing, scope, pc, frame)

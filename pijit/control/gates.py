@@ -2,7 +2,7 @@
 
 import functools
 
-from pijit import cache, driver, entries
+from pijit import cache, driver, entries, faults
 from pijit.cache import Routine
 from pijit.capture.builtins import is_opaque
 from pijit.codegen.region import Region
@@ -31,7 +31,8 @@ def routine_of_callee(routine: Routine, listing: Listing) -> Routine:
 
 
 def make_observer(routine: Routine, patience: int, most: int, gate: Gate | None = None) -> Observer:
-    return Observer(patience, most, routine.related, is_opaque, functools.partial(budget.spend, routine), gate)
+    spend, absorb = functools.partial(budget.spend, routine), functools.partial(faults.absorb_while_observing, routine)
+    return Observer(patience, most, routine.related, is_opaque, spend, absorb, gate)
 
 
 def give_up(gate: Gate, fallback: Fallback) -> None:

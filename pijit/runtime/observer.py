@@ -93,6 +93,7 @@ class Observer:
         keep: dict[Listing, Any],
         is_opaque: Callable[[Any], bool],
         spend: Callable[[float], None],
+        absorb: Callable[[BaseException], bool],
         gate: Gate | None = None,
     ) -> None:
         """With a `gate`, it counts the passes there, and ends early if there is nothing to gain from it."""
@@ -102,6 +103,7 @@ class Observer:
         self.saw_return = False
         self.patience, self.quiet, self.left = patience, patience, most
         self.is_opaque = is_opaque  # of a callee
+        self.absorb = absorb  # an error of its own; False if the program is to see it
         self.news = self.events = self.opaque_calls = 0
         self.has_started = False
         self.keep = keep  # feedback lives as long as its listing
@@ -175,9 +177,11 @@ class Observer:
     def _trace(self, frame: FrameType, event: str, arg: Any) -> None:
         try:
             self._on_event(frame, event, arg)
-        except BaseException as interruption:
-            without_own_frames(interruption)
-            raise
+        except BaseException as error:
+            self.stop()
+            if not self.absorb(error):
+                without_own_frames(error)
+                raise
 
     def _on_event(self, frame: FrameType, event: str, arg: Any) -> None:
         self.left -= 1

@@ -22,6 +22,7 @@ from pijit.reasons import Reason
 
 Model = Callable[..., Outcome | None]  # None: try the library's table
 _MODELS: dict[int, tuple[Model, inspect.Signature]] = {}
+LATE: list[Callable[[], bool]] = []  # each registers the models of a module, if the user has imported it by now
 INSTANCE_MODELS: dict[kinds.Kind, Model] = {}
 
 
@@ -37,6 +38,10 @@ def model(*targets: Any) -> Callable[[Model], Model]:
 def model_of_instances(cls: type) -> Callable[[Model], Model]:
     """For calls of the instances of a C class. It gets the instance, the arguments and the keywords' names."""
     return lambda function: INSTANCE_MODELS.setdefault(kinds.exact(cls), function)
+
+
+def _register_late() -> None:
+    LATE[:] = [register for register in LATE if not register()]
 
 
 def has_model(function: Any) -> bool:
@@ -55,6 +60,7 @@ def is_opaque(callee: Any) -> bool:
             return False
     elif kind.test in ("function", "method") or kind in INSTANCE_MODELS or classes.is_mutable(type(callee)):
         return False
+    _register_late()
     callee = library.canonical(callee)
     return id(callee) not in _MODELS and id(callee) not in library.ROWS
 
@@ -69,6 +75,7 @@ def call_unbound(cx: Interpreter, function: Any, args: list[Value], keywords: tu
 
 
 def call(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str, ...]) -> Outcome:
+    _register_late()
     function = library.canonical(function)
     positional = args[: len(args) - len(keywords)]
     named = dict(zip(keywords, args[len(positional) :], strict=True))

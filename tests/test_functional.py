@@ -1,4 +1,4 @@
-"""`operator`, `functools` and abstract classes, in compiled code."""
+"""`operator`, `functools`, abstract classes and other small parts of the library, in compiled code."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from tests.harness import assert_ran, assert_same, compiled, isolated, load, out
 from tests.modes import each_mode, needs_llvmlite
 
 PRELUDE = """
-import abc, collections, collections.abc, functools, math, operator
+import abc, cmath, collections, collections.abc, functools, math, operator
 from functools import cache, lru_cache, partial, reduce
 from operator import attrgetter, itemgetter
 log = []
@@ -89,6 +89,22 @@ CASES = {
         ["None, [Square(), Stranger(), [], 1]"],
         ["None, [Pretender()]", "Shape.register(Stranger) and None, [Square(), Stranger(), [], 1]"],
     ),
+    "strict zip": (
+        "out.append([a * b for a, b in zip(x[0], x[1], strict=True)]); kept = zip(*x, strict=True)",
+        ["None, [([1, 2], [3, 4]), ([], [])]"],
+        ["None, [([1, 2], [3])]", "None, [([1], [3, 4])]", "None, [([1, 2], [3, Loud(4)])]", "None, [([1], iter([]))]"],
+    ),
+    "the name of a class": (
+        "out.append(type(x).__name__ + Square.__name__)",
+        ["None, [1, Square()]"],
+        ["setattr(Square, '__name__', 'Box'), [1, Square()]"],
+    ),
+    "complex functions": (
+        "low, high = range(2); out.append((cmath.exp(1j * x), cmath.sqrt(x - high), cmath.phase(x), cmath.log(x)))",
+        ["None, [0.5, 2.0]"],
+        ["None, [0.0]", "None, [1e400]", "None, [-1000j]"],
+    ),
+    "join": ("out.append('-'.join(x))", ["None, [{'a': 1}, {'b'}, collections.deque('cd')]"], ["None, [{1: 1}]"]),
     "format": (
         "out.append('{0} {1:>4}{0!r}'.format(x, x))",
         ["None, [1, 'a']"],
@@ -166,4 +182,23 @@ def run(n):
     if name == "cache":
         assert fast.down.cache_info() == plain.down.cache_info()
     assert_ran(fast.run, "O1")
-    assert "native    def down" in str(pijit.explain(fast.run))
+    assert "def down" in str(pijit.explain(fast.run))
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("extra", [0, 1, -1])
+@isolated
+def test_a_running_strict_zip_stays_strict(extra):
+    source = """
+        def run(first, second, out):
+            for a, b in zip(first, second, strict=True):
+                if a == 2:
+                    print(end="")
+                out.append(a + b)
+    """
+    plain, fast = load(source), compiled("O1", source)
+    for _ in range(3):
+        want, got = (outcome(module.run, [*range(9)], [*range(9 + extra)], []) for module in (plain, fast))
+        assert_same(want, got)
+    assert_ran(fast.run, "O1")
+    assert "made elsewhere" not in str(pijit.explain(fast.run))

@@ -2,7 +2,9 @@
 
 import array
 import collections
+import functools
 import itertools
+import operator
 import re
 import shutil
 import subprocess
@@ -307,6 +309,9 @@ def buffered_reader():
         return [*words, memory.field(file, layout.BUFFERED_CLOSED_CHECKS) >> 32]
 
 
+PARTIAL, MEMO = functools.partial(abs, 1, a=2), functools.cache(abs)
+for _number in -1, -2, -1, -1, -1:
+    MEMO(_number)
 ITEMS, TABLE, MEMBERS, QUEUE = [1, 2, 3, 4], {"a": 1}, {1}, collections.deque([1], 77)
 SOURCE, NUMBERS, LARGE = iter(ITEMS), array.array("d", ITEMS), 2**70
 RANGE = advanced(iter(range(100, 1000, 9)), 3)
@@ -337,10 +342,25 @@ WORDS = {
     "COUNT_STEP": [(itertools.count(0, LARGE), id(LARGE))],
     "VIEW_SOURCE": [(iter(MEMBERS), id(MEMBERS)), *((of, id(TABLE)) for of in (TABLE.items(), iter(TABLE.items())))],
     "DEFAULTDICT_FACTORY": [(collections.defaultdict(list), id(list))],
+    "PARTIAL_FUNCTION": [(PARTIAL, id(abs))],
+    "PARTIAL_ARGUMENTS": [(PARTIAL, id(PARTIAL.args))],
+    "PARTIAL_KEYWORDS": [(PARTIAL, id(PARTIAL.keywords))],
+    "GETTER_COUNT": [(operator.itemgetter(5, 6, 7), 3), (operator.itemgetter((5, 6)), 1)],
+    "MEMO_TYPED": [(MEMO, 0), (functools.lru_cache(typed=True)(abs), 1)],
+    "MEMO_MOST": [(MEMO, -1), (functools.lru_cache(77)(abs), 77)],
+    "MEMO_FUNCTION": [(MEMO, id(abs))],
+    "MEMO_HITS": [(MEMO, 3)],
+    "MEMO_MISSES": [(MEMO, 2)],
     "TUPLE_GETTER_INDEX": [(collections.namedtuple("Row", "a b c d").d, 3)],
 }
 # Likewise, with the value of the object that the word leads to.
 OBJECTS = {
+    "GETTER_KEYS": [
+        (operator.itemgetter(5), 5),
+        (operator.itemgetter(5, 6), (5, 6)),
+        (operator.attrgetter("a"), ("a",)),
+    ],
+    "MEMO_TABLE": [(MEMO, {-1: 1, -2: 2})],
     "ZIP_SOURCES": [(zip(SOURCE, SOURCE), (SOURCE, SOURCE))],
     "MAP_SOURCES": [(map(abs, SOURCE), (SOURCE,))],
     "DICT_ITERATOR_RESULT": [(iter(TABLE.items()), (None, None))],

@@ -54,7 +54,7 @@ def expect(cx: Interpreter, address: int, references: int = 1) -> Expect | None:
     """How to recognise an iterator like this one; None if it has to stay as it is."""
     if address <= 1 or address & 1 or memory.INTS[address >> 2] != references:
         return None
-    cls, zeros = _class_at(address), []
+    cls, zeros, flags = _class_at(address), [], []
     parts: dict[int, Any] = {}
     if any(cls is known for known in _INDEXED):
         source = word(address + layout.ITERATOR_SOURCE)
@@ -63,7 +63,7 @@ def expect(cx: Interpreter, address: int, references: int = 1) -> Expect | None:
         zeros = [layout.ENUMERATE_BIG_INDEX]
         parts[layout.ENUMERATE_SOURCE] = _inner(cx, word(address + layout.ENUMERATE_SOURCE))
     elif cls is zip:
-        zeros = [layout.ZIP_STRICT]
+        flags = [layout.ZIP_STRICT]
         parts[layout.ZIP_SOURCES] = _inner_tuple(cx, word(address + layout.ZIP_SOURCES))
     elif cls is map and cx.native:
         zeros = [layout.MAP_STRICT] * bool(layout.MAP_STRICT)
@@ -78,7 +78,8 @@ def expect(cx: Interpreter, address: int, references: int = 1) -> Expect | None:
         return None
     if not all(parts.values()) or any(word(address + offset) for offset in zeros):
         return None
-    return Expect(kinds.exact(cls), references, tuple((offset, 0) for offset in zeros), tuple(parts.items()))
+    words = tuple((offset, word(address + offset)) for offset in (*zeros, *flags))
+    return Expect(kinds.exact(cls), references, words, tuple(parts.items()))
 
 
 def _paused(cx: Interpreter, address: int) -> Paused | None:
@@ -157,7 +158,9 @@ def take_apart(cx: Interpreter, node: ValueNode, example: Any, expected: Expect)
         return cx.virtual("tuple", None, *parts)
     if cls in (zip, map):
         inners = cx.state.shapes[parts.pop()].fields  # type: ignore[index]
-        return cx.virtual("zip", None, *inners) if cls is zip else cx.virtual("wrapper", map, *parts, *inners)
+        if cls is map:
+            return cx.virtual("wrapper", map, *parts, *inners)
+        return cx.virtual("zip", "strict" if dict(expected.words)[layout.ZIP_STRICT] else None, *inners)
     if cls in _FILTERS:
         return cx.virtual("wrapper", cls, *parts)
     if cls is enumerate:

@@ -12,7 +12,7 @@ from pijit.cpython.memory import MISSING
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import COMPLEX, FLOAT, INT, Kind
 from pijit.graph.nodes import Then, Value, ValueNode, Virtual
-from pijit.guard.assumptions import Definer
+from pijit.guard.assumptions import Definer, OwnName, is_atom
 
 _GENERIC_GETATTR = memory.field(object, layout.TYPE_GETATTR)
 _GENERIC_SETATTR = memory.field(object, layout.TYPE_SETATTR)
@@ -148,6 +148,10 @@ def _attribute_of_class(cx: Interpreter, owner: ValueNode, name: str) -> Outcome
     if classes.find(cx, meta, "__getattribute__").builtin_owner is not type:
         raise Opaque("a metaclass's __getattribute__")
     on_meta = classes.find(cx, meta, name)
+    if name == "__name__" and on_meta.builtin_owner is type and is_atom((origin := OwnName(cls, name)).read()):
+        if classes.is_mutable(cls):
+            cx.assume_value(id(cls), origin, origin.read())
+        return cx.const(origin.read())
     if on_meta.form not in ("missing", "function", "static", "class", "plain") and type(on_meta.value) not in (
         WrapperDescriptorType,
         type(len),

@@ -1,12 +1,13 @@
 """Chooses between inlining a function and calling it as a unit of its own, and makes such calls."""
 
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 from pijit.capture import classes
 from pijit.capture.hints import kind_of_example
 from pijit.capture.interpreter import Interpreter
-from pijit.cpython.listing import Listing
+from pijit.cpython.listing import Listing, original_of
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, Kind
 from pijit.graph.nodes import Graph, Link, Value, ValueNode
@@ -84,6 +85,12 @@ def package_of(scope: Scope) -> str:
     return _module_of(scope).partition(".")[0]
 
 
+def _defines(outer: Listing, inner: Listing) -> bool:
+    """As when a region starts in a generator expression that recurses."""
+    codes = (value for value in outer.code.co_consts if type(value) is CodeType)
+    return any(original_of(code) is inner.code for code in codes)
+
+
 def should_inline(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
     frames, size = cx.state.frames, len(listing.instructions)
     depth = sum(not frame.hidden for frame in frames)
@@ -91,7 +98,7 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
     if recursion:
         is_direct = frames[-1].listing is listing  # a generator that stands between cannot be inlined in itself
         return is_direct and recursion < 2 and size <= _SMALL and depth <= 2 and not cx.is_root and cx.size < 300
-    if depth > cx.options.max_inline_depth:
+    if depth > cx.options.max_inline_depth or _defines(listing, frames[0].listing):
         return False
     is_full = cx.size > _FULL or (not cx.native and cx.session.steps > _FULL_PROGRAM)
     if is_full and any(step.is_call for step in listing.instructions):  # a tree of calls has no other end

@@ -116,9 +116,11 @@ def _advance(cx: Interpreter, handle: Any) -> Value | None:
     if form == "exhausted":
         return None
     if form == "zip":
-        items = []
+        items: list[Value] = []
         for inner in fields:
             if (item := _advance(cx, inner)) is None:
+                if detail == "strict" and (items or any(_advance(cx, other) is not None for other in fields[1:])):
+                    raise Opaque(reason=Reason.RAISES)
                 return None
             items.append(item)
         return cx.virtual("tuple", None, *items)
@@ -180,6 +182,8 @@ def _is_private(cx: Interpreter, handle: Value) -> bool:
 
 
 def _step_of_wrapper(cx: Interpreter, shape: Shape) -> Invoke:
+    if shape.detail == "strict":
+        raise Opaque("a strict zip of such iterators")
     cls, fields = zip if shape.form == "zip" else shape.detail, shape.fields
     if cls is map and len(fields) > 2:
         cls, fields = itertools.starmap, (fields[0], cx.virtual("zip", None, *fields[1:]))

@@ -5,6 +5,7 @@ Other modules add rows with `add_rows`, and letters to `LETTERS`.
 """
 
 import array
+import cmath
 import collections
 import functools
 import io
@@ -149,6 +150,10 @@ add_rows(math, "modf frexp", "r", TUPLE)
 add_rows(math, "gcd lcm isqrt factorial comb perm", "i*", BIG)
 add_rows(math, "fsum", "P", FLOAT, CALL_READ)
 add_rows(math, "dist", "PP", FLOAT, CALL_READ)
+add_rows(cmath, "exp log log10 sqrt sin cos tan sinh cosh tanh", "n", COMPLEX)
+add_rows(cmath, "rect", "rr", COMPLEX)
+add_rows(cmath, "phase", "n", FLOAT)
+add_rows(cmath, "polar", "n", TUPLE)
 add_rows(int, "bit_length bit_count", "i", INT)
 add_rows(int, "to_bytes", "i?is", BYTES, length="i", byteorder="s", signed="i")
 add_rows(int, "from_bytes", "b?s", BIG, CALL_READ, byteorder="s", signed="i")
@@ -170,6 +175,9 @@ add_rows(str, "replace", "sss?i", STR)
 add_rows(str, "center ljust rjust zfill", "si?s", STR)
 add_rows(str, "join", "sq", STR, CALL_READ)
 add_rows(str, "join", "ss", STR)
+add_rows(str, "join", "sd", STR, CALL_READ)
+add_rows(str, "join", "se", STR, CALL_READ)
+add_rows(str, "join", "sQ", STR, CALL_READ)
 add_rows(str, "encode", "s", BYTES)
 add_rows(str, "format", "s?P*", STR, CALL_READ)
 add_rows(operator, "contains", "ss", BOOL)

@@ -9,7 +9,7 @@ from pijit.graph.nodes import Then, Value
 
 def unpacked(cx: Interpreter, value: Value, count: int) -> list[Value]:
     owner, base, _ = containers.implementation(cx, value, "__iter__")
-    if base in (list, tuple, str):
+    if base in (list, tuple, str, range):
         cx.guard(numbers.compare(cx, "==", sequences.length(cx, owner, base), cx.const(count)))
         return [sequences.item(cx, owner, base, cx.const(index)) for index in range(count)]
     if not buffers.is_buffer(cx, owner):

@@ -1,5 +1,6 @@
 """Builds a virtual object in the region, at the moment it escapes. `runtime/rebuild.py` does the same at exits."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable
@@ -36,7 +37,7 @@ CLASSES: dict[str, type] = {
     "view": np.ndarray,
 }
 
-
+_STRICT_ZIP = functools.partial(zip, strict=True)
 WITH_FIELDS = ("instance", "exception")  # their detail is a kind, and the names of the fields
 
 
@@ -197,7 +198,8 @@ def _exhausted(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
 
 
 BUILDERS: dict[str, Callable[[Builder, Shape, list[ValueNode]], ValueNode]] = {
-    **dict.fromkeys(("slice", "range", "method", "enumerate", "zip", "islice"), _constructed),
+    **dict.fromkeys(("slice", "range", "method", "enumerate", "islice"), _constructed),
+    "zip": lambda cx, shape, fields: _call(cx, _STRICT_ZIP if shape.detail else zip, *fields, kind=kinds.exact(zip)),
     "wrapper": lambda cx, shape, fields: _call(cx, shape.detail, *fields, kind=kinds.exact(shape.detail)),
     **dict.fromkeys(("tuple", "list"), _sequence),
     **dict.fromkeys(("sequence iterator", "reversed iterator"), _sequence_iterator),

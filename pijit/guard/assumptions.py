@@ -139,6 +139,13 @@ class ClassName(Inherited):
         return memory.c_name_of(cls)
 
 
+class OwnName(ClassName):
+    """What `__name__` gives, unless a metaclass has a say."""
+
+    def find(self, cls: type) -> Any:
+        return vars(type)["__name__"].__get__(cls)
+
+
 class SharedField(Inherited):
     """Whether any instance of a class ever had a field of this name."""
 

@@ -65,7 +65,7 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "reversed iterator": _reversed,
     "exhausted": _exhausted,
     "enumerate": lambda detail, inner, count: enumerate(inner, count),
-    "zip": lambda detail, *inners: zip(*inners),
+    "zip": lambda detail, *inners: zip(*inners, strict=detail == "strict"),
     "wrapper": lambda detail, *parts: detail(*parts),
     "islice": lambda detail, inner, count: itertools.islice(inner, count),
     "pairwise": lambda detail, inner, old: itertools.pairwise(inner if old is NULL else itertools.chain((old,), inner)),

@@ -11,7 +11,7 @@ from pijit.capture import (
     sequences,
     virtuals,
 )
-from pijit.capture.builtins import Model, invoke, model
+from pijit.capture.builtins import Model, constant, invoke, model
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.models import consumers
 from pijit.capture.state import Invoke, Outcome
@@ -43,8 +43,9 @@ def _enumerate(cx: Interpreter, iterable: Value, start: Value | None = None) -> 
 
 
 @model(zip)
-def _zip(cx: Interpreter, first: Value, /, *others: Value) -> Outcome:
-    return cx.virtual("zip", None, *(iteration.inner_iterator(cx, iterable) for iterable in (first, *others)))
+def _zip(cx: Interpreter, first: Value, /, *others: Value, strict: Value | None = None) -> Outcome:
+    detail = "strict" if strict is not None and constant(cx, strict, bool) else None
+    return cx.virtual("zip", detail, *(iteration.inner_iterator(cx, iterable) for iterable in (first, *others)))
 
 
 model(iter)(lambda cx, iterable, /: iteration.iterator_of(cx, iterable))

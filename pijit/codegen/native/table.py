@@ -19,10 +19,12 @@ from pijit.guard.assumptions import (
     Alive,
     Assumption,
     Attr,
+    ClassName,
     Entry,
     Equal,
     FunctionPart,
     Inherited,
+    OwnName,
     Repr,
     SharedField,
     hold,
@@ -152,6 +154,9 @@ class _Rows:
             if not memory.type_version(cls):
                 raise Stale
             self.same(id(cls) + layout.TYPE_VERSION, _LOW_HALF)
+            if isinstance(origin, ClassName):  # from 3.13 a new name leaves the version as it is
+                self.kept.append(OwnName(cls, origin.name).read())
+                self.same(id(cls) + layout.TYPE_NAME)
             if isinstance(origin, SharedField) and memory.shared_keys(cls):
                 self.same(memory.shared_keys(cls) + layout.KEYS_COUNT)
         elif isinstance(origin, FunctionPart):

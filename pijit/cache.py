@@ -23,6 +23,7 @@ DOORSTEP = -1  # the position of the gate that stands before the prologue
 # These keep the hosts that only exits use from being built again and again.
 _recent_hosts: dict[int, CodeType] = {}
 _RECENT_HOSTS = 128
+_GATES_PER_DEAD_ONE = 8  # a shut gate costs one jump, and a new host for each that retires would take quadratic time
 
 _routines: weakref.WeakValueDictionary[tuple[int, Any], "Routine"] = weakref.WeakValueDictionary()
 _by_function: weakref.WeakKeyDictionary[FunctionType, "Routine"] = weakref.WeakKeyDictionary()
@@ -43,6 +44,7 @@ class Routine:
     setbacks = 0  # how often compiling had to be put off
     stopwatch: Gate | None = None  # notes the time of each return in `stops`, while any gate is timed
     stops: Any = None
+    _dead_gates = 0  # retired, but perhaps still in the host
     _host: tuple[weakref.ref[CodeType], Offsets] | None = None
     _edition = 0  # of its set of gates
 
@@ -205,7 +207,10 @@ class Routine:
         self.gates.pop(gate.pc, None)
         self.retired.add(gate.pc)
         self._timed.discard(gate)
-        self._outdate_host()
+        self._dead_gates += 1
+        if self._dead_gates * _GATES_PER_DEAD_ONE >= len(self.gates):
+            self._dead_gates = 0
+            self._outdate_host()
 
     def close(self) -> None:
         """Retire every gate, but so that it can be armed again."""

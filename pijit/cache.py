@@ -202,7 +202,9 @@ class Routine:
 
     def retire(self, gate: Gate) -> None:
         alarm.wake(gate)
-        gate.run, gate.regions, gate.shelved, gate.history.review = ALWAYS_MISS, [], [], None
+        gate.run, gate.regions, gate.shelved = ALWAYS_MISS, [], []
+        if gate.history is not None:  # else the strategy has failed to start it
+            gate.history.review = None
         gate.set_shut(True)
         self.gates.pop(gate.pc, None)
         self.retired.add(gate.pc)

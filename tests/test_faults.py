@@ -35,6 +35,7 @@ def run(n, x, log):
 
 STAGES = {
     "pijit.cpython.host.build_host": "O0",
+    "pijit.strategy.start": "O0",
     "pijit.strategy.next_step": "O0",
     "pijit.compiler.capture": "O0",
     "pijit.compiler.optimise": "O0",

@@ -20,7 +20,7 @@ from pijit.graph.nodes import Expect, Leave, Program, ValueNode
 from pijit.runtime import reserve
 from pijit.runtime.gate import ALWAYS_MISS, LEAST_RECURSION_ROOM, unless_traced
 from pijit.runtime.interruptions import without_own_frames
-from pijit.runtime.recipes import OTHER_ENTRY, STALE, UNPAID
+from pijit.runtime.recipes import DEEPEST_CALLS, OTHER_ENTRY, STALE, UNPAID
 
 INSTRUCTIONS_BETWEEN_POLLS = 250_000
 SECONDS_BETWEEN_LOOKS = 0.005
@@ -30,7 +30,6 @@ _ASSUMPTION_COST = 350
 _USUAL_SAVING = 0.25  # of the work
 _REVIEW_EVERY = 256  # entries
 _LEAST_PASS_WORK = 20
-_DEEPEST = 2000  # calls; an exit makes a real frame of each, and a signal has to wait for that
 _TAKE_NUMBERS = (ops.RETYPE, ops.SELECT, ops.SCALAR_FIT, ops.SHADOW)
 
 
@@ -213,7 +212,7 @@ class PythonRegion(Region):
                 # From here on no C call, and no starred one: a signal handler that raised would lose the state.
                 context = [run, *body.units, *objects]
                 has_started = True
-                result = body.enter(context, min(depth, _DEEPEST), parameters)
+                result = body.enter(context, min(depth, DEEPEST_CALLS), parameters)
                 if result is not run:
                     self.counters[0][0] += 1
                     self.counters[1][0] += 1

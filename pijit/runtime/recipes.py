@@ -14,6 +14,8 @@ from pijit.graph.ops import Op
 from pijit.graph.scope import Scope
 from pijit.reasons import Fallback
 
+DEEPEST_CALLS = 4000  # in a region; an exit makes a real frame of each, and a signal has to wait for that
+
 # In the place of an exit's number, before the region has started.
 STALE = -1  # an assumption has failed
 OTHER_ENTRY = -2  # the frame does not fit

@@ -37,7 +37,7 @@ from pijit.graph.kinds import INT_MAX
 from pijit.graph.nodes import Expect, Paused, Slot
 from pijit.runtime import reserve
 from pijit.runtime.gate import LEAST_RECURSION_ROOM, TICKET_OFFSET
-from pijit.runtime.recipes import OTHER_ENTRY, PROVED, STALE
+from pijit.runtime.recipes import DEEPEST_CALLS, OTHER_ENTRY, PROVED, STALE
 
 EXITED = 4000  # a unit's answer, in the place of a tag
 BORROWED, OWNED, FIRST_TAG = range(3)  # how an exit's descriptor names each value
@@ -177,7 +177,7 @@ def enter(table: int, body: int) -> int:
     if unlikely(not rows_hold(table)):
         context.put(context.EXIT, STALE)
         return finish(table, 0)
-    return finish(table, call_at("i64", body, frame, room))
+    return finish(table, call_at("i64", body, frame, select(room < DEEPEST_CALLS, room, DEEPEST_CALLS)))
 
 
 def _boxed(head: int, slot: int) -> int:

@@ -56,12 +56,13 @@ CPYTHON = {
         KEYS_LOG_SIZE="dk_log2_size",
         KEYS_LOG_INDEX_BYTES="dk_log2_index_bytes",
         KEYS_KIND="dk_kind",
+        KEYS_VERSION="dk_version",
         KEYS_USABLE="dk_usable",
         KEYS_COUNT="dk_nentries",
         KEYS_INDICES="dk_indices",
     ),
     "DEFAULTDICT_FACTORY": "sizeof(PyDictObject)",
-    **members("PySetObject", SET_USED="used", SET_MASK="mask", SET_TABLE="table"),
+    **members("PySetObject", SET_USED="used", SET_MASK="mask", SET_TABLE="table", SET_FILL="fill", SET_HASH="hash"),
     **members("PyDictValues", VALUES_ITEMS="values"),
     "VALUES_WORD": since(
         v11="FROM_OBJECT(_PyObject_ValuesPointer)",
@@ -386,6 +387,28 @@ def test_a_buffered_reader():
     assert buffered_reader() == [7, 4096, 1]
 
 
+def test_the_blocks_of_a_deque():
+    queue = collections.deque(range(100))
+    state = memory.field(queue, layout.DEQUE_STATE)
+    queue.pop()
+    left, right = memory.field(queue, layout.DEQUE_LEFT_BLOCK), memory.field(queue, layout.DEQUE_RIGHT_BLOCK)
+    first, last = memory.field(queue, layout.DEQUE_LEFT_INDEX), memory.field(queue, layout.DEQUE_RIGHT_INDEX)
+    assert (memory.word(left + layout.BLOCK_NEXT), memory.word(right + layout.BLOCK_PREVIOUS)) == (right, left)
+    assert memory.word(left + layout.BLOCK_ITEMS + 8 * first) == id(0)
+    assert memory.word(right + layout.BLOCK_ITEMS + 8 * last) == id(98)
+    assert (last + layout.BLOCK_LENGTH - first, memory.field(queue, layout.DEQUE_STATE)) == (98, state + 1)
+
+
+def test_the_nodes_of_an_ordered_dict():
+    table = collections.OrderedDict(a=1, b=2)
+    first, last = memory.field(table, layout.ORDERED_FIRST), memory.field(table, layout.ORDERED_LAST)
+    assert (memory.word(first + layout.NODE_NEXT), memory.word(last + layout.NODE_PREVIOUS)) == (last, first)
+    assert memory.word(last + layout.NODE_KEY) == id("b")
+    assert memory.word(memory.field(table, layout.ORDERED_NODES) + 8) == last
+    assert memory.field(table, layout.ORDERED_KEYS) == memory.field(table, layout.DICT_KEYS)
+    assert (memory.field(table, layout.ORDERED_NODE_COUNT), memory.field(table, layout.ORDERED_STATE)) == (8, 2)
+
+
 def test_the_flag_of_an_array_that_warns_when_it_is_written():
     stretched = np.broadcast_arrays(np.zeros(1), np.zeros(3))[0]
     flags = [memory.field(of, layout.NDARRAY_FLAGS) & layout.NDARRAY_WARNS_ON_WRITE for of in (stretched, np.zeros(3))]
@@ -400,4 +423,5 @@ def test_no_offset_goes_unchecked():
     apart = {"BUFFERED_CLOSED_CHECKS", "BUFFERED_POSITION", "BUFFERED_READ_END", "NDARRAY_WARNS_ON_WRITE"}
     behaviour = {"MINOR", "ITERATOR_SLOTS", "INSTRUCTION_LAG", "VALUES_VALID", "VALUES_SIZE"}
     numbers = {name for name, value in vars(layout).items() if type(value) is int}
+    apart |= {name for name in numbers if name.startswith(("DEQUE_", "BLOCK_", "ORDERED_", "NODE_"))}
     assert numbers - {*CPYTHON, *WORDS, *OBJECTS, *FLAGS} - apart - behaviour == set()

@@ -9,6 +9,7 @@ from pijit.capture import buffers, classes, library, models, numbers, sequences,
 from pijit.capture.arrays import indexing, shapes
 from pijit.capture.interpreter import Interpreter, instruction
 from pijit.capture.state import Invoke, Opaque, Outcome
+from pijit.cpython.iterators import DICT_VIEWS
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Then, Value, ValueNode
 
@@ -41,6 +42,10 @@ def get(cx: Interpreter, container: Value, key: Value) -> Outcome:
         return cx.emit(ops.CALL_READ, cx.node(owner), cx.real(bounds), attr=operator.getitem, kind=cx.node(owner).kind)
     if base in _FIXED:
         return sequences.item(cx, owner, base, numbers.as_int(cx, key))
+    if base is collections.deque and cx.native:
+        item = cx.emit(ops.DEQUE_GET, cx.node(owner), numbers.as_int(cx, key))
+        cx.hints.set(item, cx.hints.of(item) or cx.hints.items(cx.node(owner)))
+        return item
     if base is collections.deque:
         return library.with_items(cx, ops.CALL_READ, operator.getitem, cx.node(owner), numbers.as_int(cx, key))
     if buffers.is_buffer(cx, owner):
@@ -54,6 +59,8 @@ def put(cx: Interpreter, container: Value, key: Value, value: Value) -> Outcome:
         return Invoke(method, (owner, key, value))
     if base is dict:
         return tables.set_item(cx, owner, key, value)
+    if base is collections.OrderedDict:
+        return tables.set_ordered(cx, owner, key, value)
     if shapes.is_array(cx, owner):
         indexing.put(cx, owner, key, value)
         return cx.none
@@ -65,6 +72,8 @@ def put(cx: Interpreter, container: Value, key: Value, value: Value) -> Outcome:
         cx.emit(ops.LIST_SET_SLICE, cx.node(owner), *sequences.slice_bounds(cx, fields), source)
     elif base is list:
         sequences.set_item(cx, owner, numbers.as_int(cx, key), value)
+    elif base is collections.deque:
+        cx.emit(ops.DEQUE_SET, cx.node(owner), numbers.as_int(cx, key), cx.real(value))
     elif base in (array.array, bytearray) and fields is not None and cx.node(value).kind.cls in (base, bytes):
         bounds = cx.real(cx.virtual("slice", None, *sequences.slice_bounds(cx, fields)))
         cx.emit(ops.CALL_WRITE, cx.node(owner), bounds, cx.node(value), attr=operator.setitem)
@@ -83,6 +92,8 @@ def length(cx: Interpreter, value: Value) -> Outcome:
         return sequences.length(cx, owner, base)
     if (shape := cx.shape(owner, "dict")) is not None:
         return cx.const(len(shape.fields))
+    if base in DICT_VIEWS and cx.native:
+        return cx.emit(ops.SIZED_LENGTH, tables.viewed(cx, owner), attr=kinds.DICT)
     if base is dict and not cx.native:  # it may be an instance's, to which bytecode adds fields
         return numbers.unboxed(cx, cx.emit(ops.CALL_READ, cx.node(owner), attr=dict.__len__), kinds.INT)
     if base in _SIZED:
@@ -125,6 +136,8 @@ def delete_item(cx: Interpreter, arg: None) -> None:
         outcome = Invoke(method, (owner, key))
     elif base is dict:
         outcome = tables.pop(cx, owner, key)
+    elif base is collections.OrderedDict:
+        outcome = tables.pop_ordered(cx, owner, key)
     elif base is list and fields is None:
         outcome = sequences.pop(cx, owner, key)
     elif base is list and fields is not None and cx.narrow(fields[2]) is cx.none:

@@ -1,9 +1,11 @@
 """Displays and f-strings: the instructions that put a value together from its parts."""
 
-from pijit.capture import classes, library, models, sequences, tables, text, virtuals
+from pijit.capture import classes, iteration, library, sequences, tables, text, virtuals, whole_tables
 from pijit.capture.builtins import invoke
+from pijit.capture.hints import ITEMS, KEYS
 from pijit.capture.interpreter import Interpreter, instruction
-from pijit.capture.state import Invoke, Opaque
+from pijit.capture.models import consumers, filling
+from pijit.capture.state import Invoke, Opaque, Outcome
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Then, Value, ValueNode
 
@@ -27,31 +29,40 @@ def build_slice(cx: Interpreter, count: int) -> None:
     cx.finish(cx.virtual("slice", None, *[*_top(cx, count), cx.none][:3]), count)
 
 
-def _plain_key(cx: Interpreter, key: Value) -> ValueNode:
-    node = cx.real(key)
-    if not kinds.is_leaf(cx.view(node).kind):  # type: ignore[union-attr]
-        cx.emit(ops.GUARD_PLAIN, node, attr="p")
-    return node
+def _are_plain_keys(cx: Interpreter, keys: list[Value]) -> bool:
+    """Guarded for that, unless it has failed."""
+    nodes = [cx.real(key) for key in keys]
+    doubtful = [node for node in nodes if not kinds.is_leaf(cx.view_of(node).kind)]
+    if doubtful and not cx.failed(ops.KEYS_GUARD):
+        cx.emit(ops.KEYS_GUARD, cx.emit(ops.TUPLE_NEW, *doubtful), attr=tuple)
+        return True
+    return not doubtful
 
 
 @instruction
 def build_set(cx: Interpreter, count: int) -> None:
-    items = [_plain_key(cx, item) for item in _top(cx, count)]
+    items = list(map(cx.real, _top(cx, count)))
+    if not _are_plain_keys(cx, _top(cx, count)):
+        empty = cx.emit(ops.CALL_CONSTANT, attr=set, kind=kinds.SET)
+        cx.finish(invoke(cx, filling.set_with, empty, cx.virtual("tuple", None, *items)), count)
+        return
     node = cx.emit(ops.CALL_CONSTANT, *([cx.emit(ops.TUPLE_NEW, *items)] if items else []), attr=set, kind=kinds.SET)
     cx.finish(sequences.made(cx, node, [example for item in items for example in cx.hints.of(item)]), count)
 
 
-def _dict_of(cx: Interpreter, keys: list[Value], values: list[Value]) -> Value:
+def _dict_of(cx: Interpreter, keys: list[Value], values: list[Value]) -> Outcome:
     names = [key.attr for key in keys if isinstance(key, ValueNode) and key.is_const and type(key.attr) is str]
     if len(set(names)) == len(keys):
         return cx.virtual("dict", tuple(names), *values)
     if not cx.native:
         raise Opaque("a dict without native code")
-    pairs = [
-        cx.emit(ops.TUPLE_NEW, _plain_key(cx, key), cx.real(value)) for key, value in zip(keys, values, strict=True)
-    ]
-    node = cx.emit(ops.CALL_CONSTANT, cx.emit(ops.TUPLE_NEW, *pairs), attr=dict, kind=kinds.DICT)
-    return sequences.made(cx, node, [example for value in values for example in cx.hints.of(cx.real(value))])
+    pairs = cx.virtual("tuple", None, *(cx.virtual("tuple", None, *pair) for pair in zip(keys, values, strict=True)))
+    if not _are_plain_keys(cx, keys):
+        return invoke(cx, filling.dict_of, pairs)
+    node = cx.emit(ops.CALL_CONSTANT, cx.real(pairs), attr=dict, kind=kinds.DICT)
+    for part, given in ((KEYS, keys), (ITEMS, values)):
+        cx.hints.add_items(node, [example for value in given for example in cx.hints.of(cx.real(value))], part)
+    return node
 
 
 @instruction
@@ -83,6 +94,9 @@ def list_extend(cx: Interpreter, depth: int) -> None:
     shape, items = cx.shape(target, "list"), sequences.known_items(cx, source)
     if shape is not None and items is not None and virtuals.class_of(cx, source) in (list, tuple):
         cx.reshape(target, "list", None, *shape.fields, *items)  # type: ignore[arg-type]
+    elif cx.shape(source) is not None and iteration.is_iterator(cx, source):
+        cx.finish(invoke(cx, consumers.extend_list, cx.assured(target, kinds.LIST), source), 1, Then.DISCARD)
+        return
     else:
         library.call(cx, list.extend, [cx.assured(target, kinds.LIST), source])
     cx.pop()
@@ -122,12 +136,11 @@ def dict_update(cx: Interpreter, depth: int) -> None:
         cx.release(target)
         cx.pop()
     elif first is not None and not first.fields:
-        cx.stack[-depth - 1] = library.call(cx, dict.copy, [source])
+        cx.stack[-depth - 1] = whole_tables.copy(cx, dict.copy, source)
         cx.pop()
     else:
-        for table in (target, source):
-            cx.emit(ops.GUARD_PLAIN, cx.real(table), attr="E")
-        cx.finish(invoke(cx, models.update_dict, cx.assured(target, kinds.DICT), source), 1, Then.DISCARD)
+        whole_tables.merge(cx, cx.assured(target, kinds.DICT), source)
+        cx.pop()
 
 
 @instruction

@@ -1,6 +1,5 @@
 """Guesses at what values will be, from live examples. They only choose guards, so they may be wrong."""
 
-import collections
 import itertools
 from collections.abc import Iterable
 from types import MemberDescriptorType
@@ -13,7 +12,7 @@ from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Field, ValueNode
 
 _MOST = 8
-ITEMS = "[]"
+ITEMS, KEYS = "[]", "{}"
 
 
 class Made:
@@ -46,20 +45,19 @@ def items_of(container: Any, index: Any = None) -> list[Any]:
             if index is not None and -size <= index < size:
                 return [base.__getitem__(container, index)]
             return list(base.__getitem__(container, slice(None, None, size // _MOST + 1)))
-    if cls is dict or cls is collections.defaultdict or cls is collections.Counter:
+    if memory.inherits(cls, dict):
         return list(itertools.islice(dict.values(container), _MOST))
     return keys_of(container)
 
 
 def keys_of(container: Any) -> list[Any]:
     if type(container) is Made:
-        return container.parts.get(ITEMS, [])
-    if any(type(container) is cls for cls in _ITERABLE):
+        return container.parts.get(KEYS if memory.inherits(container.kind.cls, dict) else ITEMS, [])
+    if memory.inherits(type(container), dict):
+        return list(itertools.islice(dict.keys(container), _MOST))
+    if any(type(container) is cls for cls in TABLE_ITERATORS):
         return list(itertools.islice(container, _MOST))
     return []
-
-
-_ITERABLE = (*TABLE_ITERATORS, collections.defaultdict)
 
 
 def field_of(instance: Any, field: Field) -> list[Any]:
@@ -106,10 +104,17 @@ class Hints:
     def keys(self, table: ValueNode) -> list[Any]:
         return [key for example in self.of(table) for key in keys_of(example)]
 
-    def add_item(self, container: ValueNode, item: ValueNode) -> None:
+    def add_items(self, container: ValueNode, items: list[Any], part: str = ITEMS) -> None:
         for example in self.of(container):
             if type(example) is Made:
-                example.parts[ITEMS] = thinned([*example.parts.get(ITEMS, ()), *self.of(item)])
+                example.parts[part] = thinned([*example.parts.get(part, ()), *items])
+
+    def add_item(self, container: ValueNode, item: ValueNode) -> None:
+        self.add_items(container, self.of(item))
+
+    def add_entries(self, table: ValueNode, source: ValueNode) -> None:
+        self.add_items(table, self.keys(source), KEYS)
+        self.add_items(table, self.items(source))
 
     def clear(self) -> None:
         self._examples.clear()

@@ -25,7 +25,7 @@ from pijit.capture.interpreter import Interpreter
 from pijit.capture.state import Opaque
 from pijit.cpython.iterators import DICT_VIEWS
 from pijit.graph import kinds, ops
-from pijit.graph.kinds import ANY, BIG, BOOL, BYTES, COMPLEX, DICT, FLOAT, INT, LIST, NONE, STR, TUPLE, UINT, Kind
+from pijit.graph.kinds import ANY, BIG, BOOL, BYTES, COMPLEX, FLOAT, INT, LIST, NONE, STR, TUPLE, UINT, Kind
 from pijit.graph.nodes import Value, ValueNode
 from pijit.graph.ops import CALL_ADVANCE, CALL_CONSTANT, CALL_READ, CALL_WRITE, Op
 from pijit.graph.printer import describe
@@ -61,14 +61,14 @@ LETTERS: dict[str, tuple[type, ...]] = {
     "B": (bytes, bytearray, NoneType, int),
     "l": (list,),
     "q": (list, tuple),
-    "d": (dict, collections.defaultdict, collections.Counter),
+    "d": (dict, collections.defaultdict),
     "e": (set, frozenset),
     "Q": (deque,),
     "A": (array.array,),
     "c": COLLECTIONS,
 }
-# Checked as they run: "p" compares and hashes without user code, "P" also prints so, "E" is a collection of "p".
-_CHECKED = "pPE"
+# Checked as they run: "p" compares and hashes without user code, "P" also prints so.
+_CHECKED = "pP"
 
 
 class Row(NamedTuple):
@@ -110,7 +110,7 @@ _builtins: dict[str, Any] = {
     f.__name__: f
     for f in (str, repr, ascii, format, int, float, round, ord, chr, bin, hex, oct, pow, divmod, hash, list, tuple)
 }
-_CONSTRUCTORS: tuple[Any, ...] = (set, frozenset, dict, sorted, bytes, bytearray, deque, array.array, complex)
+_CONSTRUCTORS: tuple[Any, ...] = (bytes, bytearray, array.array, complex)
 _builtins |= {f.__name__: f for f in _CONSTRUCTORS}
 add_rows(_builtins, "str repr ascii", "P", STR, CALL_READ)
 add_rows(_builtins, "str", "", STR)
@@ -127,10 +127,6 @@ add_rows(_builtins, "divmod", "rr", TUPLE)
 add_rows(_builtins, "hash", "p", INT)
 add_rows(_builtins, "list", "c", LIST, CALL_READ, 0)
 add_rows(_builtins, "tuple", "c", TUPLE, CALL_READ, 0)
-add_rows(_builtins, "sorted", "E", LIST, CALL_READ, 0)
-add_rows(_builtins, "set", "?E", kinds.SET, CALL_READ, 0)
-add_rows(_builtins, "frozenset", "?E", kinds.exact(frozenset), CALL_READ, 0)
-add_rows(_builtins, "deque", "?c", kinds.exact(deque), CALL_READ, 0)
 add_rows(_builtins, "bytes", "?P", BYTES, CALL_READ)
 add_rows(_builtins, "bytearray", "?P", kinds.exact(bytearray), CALL_READ)
 add_rows(_builtins, "array", "s?P", kinds.exact(array.array), CALL_READ)
@@ -203,14 +199,6 @@ add_rows(struct.Struct, "unpack", "ab", TUPLE, CALL_READ)
 add_rows(list, "copy", "a", LIST, CALL_READ, 0)
 add_rows(list, "reverse", "a", NONE, CALL_WRITE)
 add_rows(list, "extend", "ac", NONE, CALL_WRITE)
-add_rows(list, "count index", "Ep", INT, CALL_READ)
-add_rows(tuple, "count index", "Ep", INT, CALL_READ)
-add_rows(dict, "copy", "E", DICT, CALL_READ, 0)
-for _name, _view in zip(("keys", "values", "items"), DICT_VIEWS, strict=True):
-    add_rows(dict, _name, "d", kinds.exact(_view), CALL_READ)
-add_rows(set, "copy", "E", kinds.SET, CALL_READ, 0)
-add_rows(set, "union intersection difference", "EE", kinds.SET, CALL_READ, 0)
-add_rows(set, "issubset issuperset isdisjoint", "EE", BOOL, CALL_READ)
 add_rows(deque, "pop popleft", "Q", ANY, CALL_ADVANCE)
 add_rows(deque, "rotate", "Q?i", NONE, CALL_ADVANCE)
 add_rows(io.BytesIO, "read readline", "a?I", BYTES, CALL_ADVANCE)
@@ -233,7 +221,7 @@ def _fits(cx: Interpreter, letter: str, value: Value) -> bool:
     if letter in "apP":
         return True
     cls = virtuals.class_of(cx, cx.narrow(value))
-    return any(cls is allowed for allowed in LETTERS["c" if letter == "E" else letter])
+    return any(cls is allowed for allowed in LETTERS[letter])
 
 
 def _row_for(cx: Interpreter, function: Any, args: list[Value], named: Mapping[str, Value] = {}) -> tuple[Row, str]:
@@ -301,10 +289,6 @@ def call(cx: Interpreter, function: Any, args: list[Value], named: Mapping[str, 
         cx.hints.set(result, [Made(kind, {ITEMS: items})])
     elif type(row.items) is str:
         cx.hints.set(result, [Made(kind, {ITEMS: [row.items]})])
-    elif kind.cls in DICT_VIEWS:
-        examples = cx.hints.of(nodes[0])
-        views = [function(example) for example in examples if type(example) is nodes[0].kind.cls]
-        cx.hints.set(result, views + [made for made in examples if type(made) is Made and kind.cls is DICT_VIEWS[1]])
     elif kind.cls is int:
         cx.hints.set(result, [0])
     if kind is NONE:

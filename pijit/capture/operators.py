@@ -10,6 +10,7 @@ import numpy as np
 
 from pijit.capture import (
     classes,
+    comparing,
     constants,
     containers,
     library,
@@ -20,15 +21,18 @@ from pijit.capture import (
     tables,
     text,
     virtuals,
+    whole_tables,
 )
 from pijit.capture.arrays import elementwise, routines, shapes
 from pijit.capture.interpreter import Interpreter, instruction
 from pijit.capture.state import Invoke, Opaque, Outcome
+from pijit.cpython.iterators import DICT_VIEWS
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, BOOL, INT, Rep
 from pijit.graph.nodes import Value, ValueNode, Virtual
 
 _MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!=", ">": "<", ">=": "<="}
+_KEYS, _VALUES, _ = DICT_VIEWS
 _SEQUENCES = (list, tuple, str, bytes, bytearray, array.array)
 
 
@@ -39,6 +43,12 @@ def _is_number(cx: Interpreter, value: Value) -> bool:
 def _is_instance(cls: Any) -> bool:
     """Whether all of the class's operators are written in Python."""
     return cls is not None and classes.is_mutable(cls) and classes.builtin_base(cls) is object
+
+
+def _are_own_dicts(cx: Interpreter, first: Any, second: Any, name: str) -> bool:
+    """As two of `Counter` are, whose class has the operator in Python."""
+    is_derived = first is second and first and classes.is_mutable(first) and classes.builtin_base(first) is dict
+    return bool(is_derived) and classes.find(cx, first, f"__{name}__").form == "function"
 
 
 def _user_operator(cx: Interpreter, a: Value, b: Value, attempts: list[tuple[str, bool]], symbol: str) -> Outcome:
@@ -87,6 +97,9 @@ def binary_operator(cx: Interpreter, symbol: str, left: Value, right: Value, in_
         return _array_operator(cx, symbol, a, b, in_place and shapes.is_array(cx, a))
     first, second = virtuals.class_of(cx, a), virtuals.class_of(cx, b)
     name = numbers.NAMES[symbol]
+    if _are_own_dicts(cx, first, second, name):
+        attempts = [(f"__i{name}__", False)] * in_place + [(f"__{name}__", False)]
+        return _user_operator(cx, a, b, attempts, symbol + "=" * in_place)
     if _is_instance(first) or _is_instance(second):
         if not all(
             _is_instance(cls) or _is_number(cx, value) or scalars.is_scalar(value)
@@ -111,13 +124,9 @@ def binary_operator(cx: Interpreter, symbol: str, left: Value, right: Value, in_
         return sequences.concatenate(cx, a, b, first)
     if symbol == "*" and (first in _SEQUENCES or second in _SEQUENCES) and not changes_in_place:
         return sequences.repeat(cx, *((a, b) if first in _SEQUENCES else (b, a)))
-    if symbol in "|&-^" and first is set and second in (set, frozenset) and not changes_in_place:
-        nodes = [cx.node(a), cx.node(b)]
-        for node in nodes:
-            cx.emit(ops.GUARD_PLAIN, node, attr="E")
-        return sequences.made(
-            cx, cx.emit(ops.CALL_READ, *nodes, attr=numbers.function_of(name), kind=kinds.SET), cx.hints.items(nodes[0])
-        )
+    function = numbers.function_of("i" * in_place + name)
+    if (result := whole_tables.operate(cx, symbol + "=" * in_place, function, a, b)) is not None:
+        return result
     raise Opaque(f"{symbol} of {getattr(a, 'kind', 'this')} and {getattr(b, 'kind', 'that')}")
 
 
@@ -148,7 +157,7 @@ def comparison(cx: Interpreter, symbol: str, left: Value, right: Value) -> Outco
         raise Opaque("comparing an iterator")
     if scalars.is_scalar(a) or scalars.is_scalar(b):
         return scalars.compare(cx, symbol, cx.node(a), cx.node(b))
-    if _is_instance(first) or _is_instance(second):
+    if _is_instance(first) or _is_instance(second) or _are_own_dicts(cx, first, second, numbers.RELATIONS[symbol]):
         attempts = [(f"__{numbers.RELATIONS[symbol]}__", False), (f"__{numbers.RELATIONS[_MIRRORED[symbol]]}__", True)]
         if first is not second and classes.is_subclass(cx, second, first):
             attempts.reverse()
@@ -157,13 +166,11 @@ def comparison(cx: Interpreter, symbol: str, left: Value, right: Value) -> Outco
         equal = _known_equality(cx, a, b, first, second)
         if equal is not None:
             return equal if symbol == "==" else cx.negate(equal)
-    if cx.failed(ops.PLAIN_COMPARE):
-        raise Opaque("comparing objects that define their own order")
     if first is str and second is str and (codes := sequences.code_points(cx, cx.node(a), cx.node(b))):
         return numbers.compare(cx, symbol, *codes)
     if first is str and second is str and not cx.native:
         return numbers.unboxed(cx, numbers.through_c(cx, numbers.function_of(numbers.RELATIONS[symbol]), a, b), BOOL)
-    return cx.emit(ops.PLAIN_COMPARE, cx.real(a), cx.real(b), attr=list(numbers.RELATIONS).index(symbol))
+    return comparing.compare(cx, symbol, a, b)
 
 
 def _known_equality(cx: Interpreter, a: Value, b: Value, first: type, second: type) -> ValueNode | None:
@@ -249,9 +256,13 @@ def membership(cx: Interpreter, item: Value, container: Value, inverted: bool) -
     elif base in (set, frozenset):
         found = tables.contains(cx, owner, item)
     elif base in (list, tuple):
-        found = numbers.compare(
-            cx, ">=", cx.emit(ops.LIST_FIND, cx.node(owner), cx.real(item), attr=kinds.exact(base)), cx.const(0)
-        )
+        return comparing.contains(cx, owner, item, base, inverted)
+    elif base is collections.deque:
+        found = cx.emit(ops.DEQUE_CONTAINS, cx.node(owner), cx.real(item))
+    elif base is _KEYS:
+        found = tables.find(cx, tables.viewed(cx, owner), item)[1]
+    elif virtuals.class_of(cx, owner) is _VALUES:
+        found = cx.emit(ops.VALUES_CONTAIN, cx.node(owner), cx.real(item))
     elif base is range and cx.node(item).kind is INT:
         found = numbers.unboxed(cx, numbers.through_c(cx, operator.contains, owner, item), BOOL)
     elif base is str and cx.native and cx.node(item).kind.cls is str:
@@ -293,7 +304,9 @@ def unary(cx: Interpreter, symbol: str) -> None:
 def compare(cx: Interpreter, arg: tuple[str, bool]) -> None:
     symbol, as_bool = arg
     outcome = comparison(cx, symbol, cx.stack[-2], cx.stack[-1])
-    if as_bool and isinstance(outcome, Invoke):
+    if as_bool and isinstance(outcome, Invoke) and outcome.finish is None:
+        outcome = outcome._replace(finish=models.after_contains, extras=(cx.const(False),))
+    elif as_bool and isinstance(outcome, Invoke):
         outcome = outcome._replace(finish=models.after_test, extras=(*outcome.extras, cx.const(outcome.finish)))
     elif as_bool and not isinstance(outcome, Invoke):
         outcome = truth(cx, outcome)

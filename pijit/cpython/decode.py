@@ -201,6 +201,7 @@ _RULES: dict[str, Rule] = {
     "LIST_EXTEND": _numbered("list_extend"),
     "DICT_MERGE": _numbered("dict_merge"),
     "SET_ADD": _numbered("set_add"),
+    "SET_UPDATE": _numbered("set_update"),
     "MAP_ADD": _numbered("dict_add"),
     "LIST_TO_TUPLE": _fixed("list_to_tuple"),
     "CALL_INTRINSIC_1": lambda code, arg: _INTRINSICS.get(arg, ("opaque", None)),

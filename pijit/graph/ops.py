@@ -6,9 +6,10 @@ result `r`, the region exits. An operation without a meaning exists only nativel
 of the same name, with `_` for `.`, in `codegen/native/lowering/`.
 """
 
+import functools
 from dataclasses import dataclass
 
-from pijit.graph.kinds import ADDRESS, ANY, BOOL, CHAR, COMPLEX, FLOAT, INT, LIST, NUMBER, STR, TUPLE, UINT, Kind
+from pijit.graph.kinds import ADDRESS, ANY, BOOL, CHAR, COMPLEX, DICT, FLOAT, INT, LIST, NUMBER, STR, TUPLE, UINT, Kind
 
 
 class Heap:
@@ -24,6 +25,7 @@ class Heap:
     BUFFER = 128
     OTHER = 256  # iterators, deques, random generators
     LIST = LIST_SIZE | LIST_ITEM
+    CONTENTS = LIST | TABLE | FIELD | GLOBAL  # what a comparison of containers can see
     ALL = 511
 
 
@@ -60,6 +62,12 @@ _ADAPTING = (
     "field.set",
     "instance.entry",
     "plain.compare",
+    "keys.guard",
+    "heap.",
+    "list.bisect",
+    "list.find",
+    "list.sort",
+    "deque.has_room",
     "str.is_short",
 )
 
@@ -182,11 +190,15 @@ LIST_INSERT = define("list.insert", None, "a.insert(b, c)", exits=True, writes=H
 LIST_POP = define("list.pop", ANY, "a.pop(b)", exits=True, writes=Heap.LIST, fresh=True)
 SLICE_GET = define("slice.get", ANY, "a[b:c:d]", exits=True, reads=Heap.LIST, fresh=True)
 LIST_SET_SLICE = define("list.set_slice", None, exits=True, reads=Heap.LIST, writes=Heap.LIST, frees="anything")
-LIST_ARRANGE = define("list.arrange", LIST, exits=True, reads=Heap.LIST, fresh=True)  # items, keys, reverse
+LIST_SORT = define("list.sort", None, exits=True, writes=Heap.LIST_ITEM, lowering="sorting")  # items, keys, reverse
+LIST_VACATE = define("list.vacate", LIST, exits=True, writes=Heap.LIST, fresh=True, lowering="sorting")
+LIST_REFILL = define("list.refill", None, exits=True, writes=Heap.LIST, lowering="sorting")
+HEAP_MAKE = define("heap.make", None, exits=True, writes=Heap.LIST_ITEM, lowering="heaps")
+HEAP_REPLACE = define("heap.replace", ANY, exits=True, writes=Heap.LIST_ITEM, fresh=True, lowering="heaps")
 HEAP_PUSH = define("heap.push", None, exits=True, reads=Heap.LIST, writes=Heap.LIST)
 HEAP_POP = define("heap.pop", ANY, exits=True, reads=Heap.LIST, writes=Heap.LIST, fresh=True)
-BISECT = define("list.bisect", INT, exits=True, reads=Heap.LIST)
-LIST_FIND = define("list.find", INT, exits=True, reads=Heap.LIST)  # -1 if absent; also of a tuple
+BISECT = define("list.bisect", INT, exits=True, reads=Heap.CONTENTS)
+LIST_FIND = define("list.find", INT, exits=True, reads=Heap.CONTENTS)  # -1 if absent; also of a tuple
 
 # Buffers: natively by address, in bytecode by index.
 BUFFER_DATA = define("buffer.data", ADDRESS, reads=Heap.BUFFER_SHAPE)
@@ -233,11 +245,13 @@ GLOBAL_GET = define("global.get", ANY, "namespace[name(k)]", reads=Heap.GLOBAL)
 GLOBAL_SET = define("global.set", ANY, "namespace[name(k)] = a", exits=True, writes=Heap.GLOBAL, fresh=True)
 GLOBAL_SET_NUMBER = define("global.set_number", None, exits=True, writes=Heap.GLOBAL, frees="leaves")
 
-# Dicts and sets. They exit before any key could run user code.
+# Dicts and sets. They exit before any key could run user code. A probe takes a key, or the items of a tuple.
 TABLE_SLOT = define("dict.probe", ADDRESS, exits=True, reads=Heap.TABLE)  # of the key's value; 0 if absent
 TABLE_FIND = define("dict.find", ANY, reads=Heap.TABLE | Heap.GLOBAL | Heap.FIELD)  # what stands there, or unbound
 DICT_SET_NUMBER = define("dict.set_number", None, exits=True, writes=Heap.TABLE, frees="leaves")
 DICT_SET = define("dict.set", ANY, exits=True, writes=Heap.TABLE, fresh=True)
+DICT_INSERT = define("dict.insert", None, exits=True, writes=Heap.TABLE)  # after a probe that found nothing
+DICT_REPLACE = define("dict.replace", ANY, exits=True, writes=Heap.TABLE, fresh=True)  # at the address that one gave
 DICT_POP = define("dict.pop", ANY, exits=True, writes=Heap.TABLE, fresh=True, frees="anything")
 SET_CONTAINS = define("set.contains", BOOL, exits=True, reads=Heap.TABLE)
 SET_ADD = define("set.add", None, exits=True, writes=Heap.TABLE)
@@ -251,7 +265,38 @@ HASHED_SET = define("hashed.set", ANY, exits=True, writes=Heap.TABLE, fresh=True
 HASHED_ADD = define("hashed.add", None, exits=True, writes=Heap.TABLE)
 HASHED_POP = define("hashed.pop", ANY, exits=True, writes=Heap.TABLE, fresh=True, frees="anything")
 GUARD_PLAIN = define("plain.guard", None, exits=True, reads=Heap.ALL)  # compares, hashes and prints without user code
-PLAIN_COMPARE = define("plain.compare", BOOL, exits=True, reads=Heap.LIST)
+PLAIN_COMPARE = define("plain.compare", BOOL, exits=True, reads=Heap.CONTENTS)
+PLAIN_TRY_COMPARE = define("plain.try_compare", INT, reads=Heap.CONTENTS)  # -1 where the other would exit
+PLAIN_SHARED = define("plain.shared", INT, reads=Heap.CONTENTS)  # how many items of two tuples are plainly equal
+PLAIN_COUNT = define("plain.count", INT, exits=True, reads=Heap.CONTENTS)
+PLAIN_IS_KEY = define("plain.is_key", BOOL)
+
+_whole = functools.partial(define, exits=True, lowering="whole_tables")
+KEYS_GUARD = _whole("keys.guard", None, reads=Heap.LIST | Heap.TABLE)  # C code may put them in a new table
+SET_COMBINE = _whole("set.combine", reads=Heap.TABLE, fresh=True)  # k is the operator, and the function
+SET_CHANGE = _whole("set.change", writes=Heap.TABLE, fresh=True, frees="anything")
+SET_SIFT = _whole("set.sift", reads=Heap.LIST | Heap.TABLE, fresh=True)  # by a list or a tuple
+SET_DISJOINT = _whole("set.disjoint", BOOL, reads=Heap.TABLE)
+DICT_MERGE = _whole("dict.merge", None, writes=Heap.TABLE, frees="anything")
+DICT_UNION = _whole("dict.union", DICT, reads=Heap.CONTENTS, fresh=True)
+DICT_POP_LAST = _whole("dict.pop_last", TUPLE, writes=Heap.TABLE, fresh=True)
+VALUES_CONTAIN = _whole("values.contain", BOOL, reads=Heap.CONTENTS)
+
+_ordered = functools.partial(define, exits=True, lowering="ordered")
+ORDERED_SET = _ordered("ordered.set", writes=Heap.TABLE, fresh=True)
+ORDERED_POP = _ordered("ordered.pop", writes=Heap.TABLE, fresh=True, frees="anything")
+ORDERED_END = _ordered("ordered.end", reads=Heap.TABLE | Heap.OTHER)  # the key; k says whether it is the last
+ORDERED_MOVE = _ordered("ordered.move", None, writes=Heap.OTHER)
+
+_deque = functools.partial(define, exits=True, lowering="deques")
+DEQUE_HAS_ROOM = _deque("deque.has_room", None)
+DEQUE_PUSH = _deque("deque.push", None, writes=Heap.OTHER)
+DEQUE_SHIFT = _deque("deque.shift", writes=Heap.OTHER, fresh=True)
+DEQUE_POP = _deque("deque.pop", writes=Heap.OTHER, fresh=True)
+DEQUE_GET = _deque("deque.get", reads=Heap.OTHER)
+DEQUE_SET = _deque("deque.set", writes=Heap.OTHER, fresh=True)
+DEQUE_CONTAINS = _deque("deque.contains", BOOL, reads=Heap.CONTENTS | Heap.OTHER)
+DEQUE_CLEAR = _deque("deque.clear", None, writes=Heap.OTHER, frees="anything")
 
 # Calls of C functions that, with these operands, run no user code and change nothing if they fail.
 CALL_CONSTANT = define("call.constant", ANY, "k(*args)", exits=True, fresh=True)  # reads nothing mutable

@@ -4,11 +4,9 @@ from types import GeneratorType
 from typing import Any
 
 from pijit.capture import (
-    classes,
     containers,
     iteration,
     numbers,
-    sequences,
     virtuals,
 )
 from pijit.capture.builtins import Model, constant, invoke, model
@@ -17,8 +15,6 @@ from pijit.capture.models import consumers
 from pijit.capture.state import Invoke, Outcome
 from pijit.cpython import memory, semantics
 from pijit.cpython.listing import Listing
-from pijit.graph import ops
-from pijit.graph.kinds import BOOL
 from pijit.graph.nodes import Value
 
 
@@ -123,8 +119,6 @@ def _collecting(function: Any) -> Model:
 
 
 model(tuple)(_collecting(tuple))
-model(set)(lambda cx, iterable, /: invoke(cx, consumers.set_of, iterable) if is_lazy(cx, iterable) else None)
-model(dict)(lambda cx, /, **entries: cx.virtual("dict", tuple(entries), *entries.values()))
 
 
 @model(str.join)
@@ -132,24 +126,3 @@ def _join(cx: Interpreter, separator: Value, iterable: Value, /) -> Outcome | No
     if not is_lazy(cx, iterable):
         return None
     return invoke(cx, consumers.collect_for, cx.virtual("builtin method", str.join, separator), iterable)
-
-
-@model(sorted)
-def _sorted(
-    cx: Interpreter, iterable: Value, /, *, key: Value | None = None, reverse: Value | None = None
-) -> Outcome | None:
-    if key is None and reverse is None:
-        return _collecting(sorted)(cx, iterable)
-    descending, cls = cx.node(reverse or cx.const(False)), virtuals.class_of(cx, cx.narrow(iterable))
-    if descending.kind is not BOOL or (cls and classes.is_mutable(cls)):  # it would be asked for its length
-        return None
-    if key is None or cx.narrow(key) is cx.none:
-        return invoke(cx, consumers.sorted_down, iterable, descending)
-    return invoke(cx, consumers.sorted_by, iterable, key, descending)
-
-
-@model(consumers.arrange)
-def _arrange(cx: Interpreter, items: Value, keys: Value, reverse: Value, /) -> Outcome:
-    source, order = cx.node(items), cx.node(keys)
-    cx.emit(ops.GUARD_PLAIN, order, attr="E")
-    return sequences.made(cx, cx.emit(ops.LIST_ARRANGE, source, order, cx.node(reverse)), cx.hints.items(source))

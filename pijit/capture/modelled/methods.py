@@ -1,61 +1,30 @@
-"""Methods of lists, dicts, sets, deques and strings, and `heapq` and `bisect`."""
+"""Methods of lists, tuples and strings."""
 
 import array
-import bisect
-import collections
-import heapq
 from typing import Any
 
 from pijit.capture import (
+    comparing,
     library,
     numbers,
     sequences,
-    tables,
     virtuals,
 )
 from pijit.capture.builtins import Model, constant, invoke, model
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.modelled.errors import message_of
 from pijit.capture.modelled.iterables import is_lazy
-from pijit.capture.models import consumers
+from pijit.capture.models import consumers, ordering
 from pijit.capture.state import Opaque, Outcome
-from pijit.cpython import layout
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, LIST
-from pijit.graph.nodes import Part, Value, ValueNode
-
-
-@model(collections.defaultdict)
-def _defaultdict(cx: Interpreter, factory: Value, /) -> Outcome:
-    node = cx.emit(
-        ops.CALL_CONSTANT, cx.real(factory), attr=collections.defaultdict, kind=kinds.exact(collections.defaultdict)
-    )
-    return sequences.made(cx, node, [])
-
+from pijit.graph.nodes import Value
 
 model(list.append)(lambda cx, target, value, /: sequences.append(cx, target, value))
 model(list.pop)(lambda cx, target, index=None, /: sequences.pop(cx, target, index))
 model(list.extend)(
     lambda cx, target, items, /: invoke(cx, consumers.extend_list, target, items) if is_lazy(cx, items) else None
 )
-model(dict.get)(lambda cx, table, key, default=None, /: tables.get(cx, table, key, default))
-model(dict.pop)(lambda cx, table, key, default=None, /: tables.pop(cx, table, key, default))
-model(dict.setdefault)(lambda cx, table, key, default=None, /: tables.set_default(cx, table, key, default))
-model(set.add)(lambda cx, members, value, /: tables.add(cx, members, value))
-model(set.discard)(lambda cx, members, value, /: tables.discard(cx, members, value))
-model(set.remove)(lambda cx, members, value, /: tables.discard(cx, members, value, must_exist=True))
-
-
-def _clearing(cls: type) -> Model:
-    def run(cx: Interpreter, table: Value, /) -> Outcome:
-        cx.emit(ops.TABLE_CLEAR, cx.node(table), attr=cls)
-        return cx.none
-
-    return run
-
-
-model(set.clear)(_clearing(set))
-model(dict.clear)(_clearing(dict))
 
 
 @model(list.insert)
@@ -64,27 +33,36 @@ def _insert(cx: Interpreter, target: Value, index: Value, value: Value, /) -> Ou
     return cx.none
 
 
-def _position(cx: Interpreter, items: Value, value: Value, base: type) -> ValueNode:
-    found = cx.emit(ops.LIST_FIND, cx.node(items), cx.real(value), attr=kinds.exact(base))
-    cx.guard(numbers.compare(cx, ">=", found, cx.const(0)))
-    return found
+def _indexing(base: type) -> Model:
+    def run(cx: Interpreter, items: Value, value: Value, /) -> Outcome | None:
+        found = comparing.position(cx, items, value, base)
+        is_there = numbers.compare(cx, ">=", found, cx.const(0))
+        if cx.expects_error and not cx.choose(is_there):
+            return None
+        cx.guard(is_there)
+        return found
+
+    return run
 
 
-model(list.index)(lambda cx, items, value, /: None if cx.expects_error else _position(cx, items, value, list))
-model(tuple.index)(lambda cx, items, value, /: None if cx.expects_error else _position(cx, items, value, tuple))
+def _counting(base: type) -> Model:
+    return lambda cx, items, value, /: cx.emit(ops.PLAIN_COUNT, cx.node(items), cx.real(value), attr=base)
+
+
+_base: Any
+for _base in (list, tuple):
+    model(_base.index)(_indexing(_base))
+    model(_base.count)(_counting(_base))
+    library.add_rows(_base, "index", "aP", INT, ops.CALL_READ)  # only to get the error, which may print the value
 
 
 @model(list.remove)
 def _remove(cx: Interpreter, items: Value, value: Value, /) -> Outcome:
-    sequences.pop(cx, items, _position(cx, items, value, list))
-    return cx.none
-
-
-@model(list.sort)
-def _sort(cx: Interpreter, items: Value, /) -> Outcome:
-    node = cx.node(items)
-    ordered = library.call(cx, sorted, [node])  # a sort that fails must leave the list as it was
-    cx.emit(ops.LIST_SET_SLICE, node, cx.const(0), cx.const(kinds.INT_MAX), cx.const(1), ordered)
+    if cx.failed(ops.LIST_FIND) and cx.node(items).kind is LIST:
+        return invoke(cx, ordering.remove, items, cx.real(value))
+    found = comparing.position(cx, items, value, list)
+    cx.guard(numbers.compare(cx, ">=", found, cx.const(0)))
+    sequences.pop(cx, items, found)
     return cx.none
 
 
@@ -92,63 +70,6 @@ def _sort(cx: Interpreter, items: Value, /) -> Outcome:
 def _clear(cx: Interpreter, items: Value, /) -> Outcome:
     cx.emit(ops.LIST_SET_SLICE, cx.node(items), cx.const(0), cx.const(kinds.INT_MAX), cx.const(1), cx.const(()))
     return cx.none
-
-
-_MAXLEN = Part("maxlen", layout.DEQUE_MAXLEN, lambda queue: -1 if queue.maxlen is None else queue.maxlen)
-
-
-def _deque_push(function: Any) -> Model:
-    def run(cx: Interpreter, target: Value, value: Value, /) -> Outcome:
-        queue, item = cx.node(target), cx.real(value)
-        cx.guard(
-            numbers.compare(cx, "<", cx.emit(ops.PART_WORD, queue, attr=_MAXLEN), cx.const(0))
-        )  # else it drops items
-        cx.emit(ops.CALL_ADVANCE, queue, item, attr=function)
-        cx.hints.add_item(queue, item)
-        return cx.none
-
-    return run
-
-
-_function: Any
-for _function in (collections.deque.append, collections.deque.appendleft):
-    model(_function)(_deque_push(_function))
-
-
-def _exact_list(cx: Interpreter, value: Value) -> ValueNode:
-    node = cx.node(value)
-    if node.kind is not LIST:
-        raise Opaque(f"a {node.kind} in the place of a list")
-    return node
-
-
-@model(heapq.heappush)
-def _heappush(cx: Interpreter, heap: Value, value: Value, /) -> Outcome:
-    node, item = _exact_list(cx, heap), cx.real(value)
-    cx.emit(ops.HEAP_PUSH, node, item)
-    cx.hints.add_item(node, item)
-    return cx.none
-
-
-@model(heapq.heappop)
-def _heappop(cx: Interpreter, heap: Value, /) -> Outcome:
-    node = _exact_list(cx, heap)
-    item = cx.emit(ops.HEAP_POP, node)
-    cx.hints.set(item, cx.hints.items(node))
-    return item
-
-
-model(bisect.bisect_left)(
-    lambda cx, items, value, /: cx.emit(ops.BISECT, _exact_list(cx, items), cx.real(value), attr=False)
-)
-model(bisect.bisect_right)(
-    lambda cx, items, value, /: cx.emit(ops.BISECT, _exact_list(cx, items), cx.real(value), attr=True)
-)
-model(bisect.insort_right)(
-    lambda cx, items, value, /: _insert(
-        cx, items, cx.emit(ops.BISECT, _exact_list(cx, items), cx.real(value), attr=True), value
-    )
-)
 
 
 @model(array.array)
@@ -179,5 +100,6 @@ def _string_test(function: Any) -> Model:
     )
 
 
+_function: Any
 for _function in (str.isdigit, str.isalpha, str.isalnum, str.isspace, str.isupper, str.islower):
     model(_function)(_string_test(_function))

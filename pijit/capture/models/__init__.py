@@ -155,10 +155,4 @@ def default_for(table: Any, key: Any, factory: Any) -> Any:
 set_default = dict.setdefault
 
 
-def update_dict(target: dict[Any, Any], source: dict[Any, Any]) -> None:
-    """For a display, whose target nothing else can see, and keys that run no user code."""
-    for key in source:
-        target[key] = source[key]
-
-
 register(globals(), left_to_cpython=(_declined, _converted))

@@ -1,6 +1,5 @@
 """Builtins that consume an iterable."""
 
-from functools import partial
 from itertools import repeat
 from math import isfinite
 from typing import Any
@@ -125,31 +124,6 @@ def list_of(iterable: Any) -> list[Any]:
 def collect_for(consumer: Any, iterable: Any) -> Any:
     """For consumers that make a list of their argument before they look at it."""
     return consumer(list_of(iterable))
-
-
-def set_of(iterable: Any) -> set[Any]:
-    result = set()
-    for item in iterable:
-        result.add(item)
-    return result
-
-
-def sorted_by(iterable: Any, key: Any, reverse: bool) -> list[Any]:
-    items = list_of(iterable)
-    keys: list[Any] = []
-    for item in items:
-        append(keys, key(item))
-    return arrange(items, keys, reverse)
-
-
-def sorted_down(iterable: Any, reverse: bool) -> list[Any]:
-    items = list_of(iterable)
-    return arrange(items, items, reverse)
-
-
-def arrange(items: list[Any], keys: list[Any], reverse: bool) -> list[Any]:
-    """Sort by keys that are already computed, with the very comparisons that `sorted` would make."""
-    return sorted(items, key=partial(next, iter(keys)), reverse=reverse)
 
 
 def next_of(iterator: Any, default: Any) -> Any:

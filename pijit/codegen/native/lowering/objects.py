@@ -5,7 +5,7 @@ import itertools
 from typing import Any
 
 from pijit.codegen.native.language import shared
-from pijit.codegen.native.lowering import tables
+from pijit.codegen.native.lowering import probing, tables
 from pijit.codegen.native.lowering.references import (
     count_of,
     drop,
@@ -170,7 +170,7 @@ def field_slot(instance: int, name: int) -> int:
     ):
         return 0
     values = word(table + layout.DICT_VALUES, "table") + layout.VALUES_ITEMS if table else fresh_values(instance)
-    entries, index = tables.first_entry(keys), 0
+    entries, index = probing.first_entry(keys), 0
     while values > 1 and index != word(keys + layout.KEYS_COUNT, "table"):
         if word(entries + 16 * index, "table") == name:
             return values + 8 * index
@@ -183,7 +183,7 @@ def instance_entry(instance: Object, name: Object, k: int) -> int:
     if table and not word(table + layout.DICT_VALUES, "table"):
         tables.require_unwatched(table)
         keys = word(table + layout.DICT_KEYS, "table")
-        entry = tables.first_entry(keys) + 16 * k
+        entry = probing.first_entry(keys) + 16 * k
         plausible = (load("u8", keys + layout.KEYS_KIND, "table") != 0) & (k < word(keys + layout.KEYS_COUNT, "table"))
         if not unlikely(not (plausible and word(entry, "table") == name)):
             return entry + 8

@@ -1,6 +1,5 @@
 """Lists, tuples, strings and buffers."""
 
-import functools
 from typing import Any
 
 from pijit.codegen.native.language import shared
@@ -31,7 +30,6 @@ from pijit.cpython import layout
 from pijit.graph import kinds
 from pijit.graph.kinds import CHAR, LIST, Kind
 
-_SORT_KEYWORDS = ("key", "reverse")
 _CHARACTER_TESTS = (str.isdigit, str.isalpha, str.isalnum, str.isspace, str.isupper, str.islower)
 _CHARACTER_CLASSES = words(
     "classes", [sum(test(chr(code)) << n for n, test in enumerate(_CHARACTER_TESTS)) for code in range(256)]
@@ -278,18 +276,6 @@ def heap_pop(heap: Object) -> int:
         if not place:
             return moved
         last, place = moved, (place - 1) >> 1
-
-
-def list_arrange(items: Object, keys: Object, reverse: Object) -> int:
-    source = c.PyObject_GetIter(keys)
-    require(source)
-    key = call_with(address(functools.partial), (address(next), source))
-    decref_harmless(source)
-    require(key)
-    result = call_with(address(sorted), (items, key, reverse), _SORT_KEYWORDS)
-    decref_harmless(key)
-    require(result)
-    return result
 
 
 # Strings.

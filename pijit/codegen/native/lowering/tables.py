@@ -1,10 +1,11 @@
-"""Dicts and sets. The probing is ours, so that it can stop before a stored key's `__eq__` would run."""
+"""Dicts and sets, one key at a time."""
 
 from typing import Any
 
 from pijit.codegen.native.language import shared
-from pijit.codegen.native.lowering import context, plain
-from pijit.codegen.native.lowering.references import drop, has_type, incref, type_of
+from pijit.codegen.native.lowering import context, plain, probing
+from pijit.codegen.native.lowering.probing import probe_dict, probe_set
+from pijit.codegen.native.lowering.references import decref_harmless, drop, has_type, incref, type_of
 from pijit.codegen.native.lowering.values import compact_value, is_compact, own, store_number
 from pijit.codegen.native.primitives import (
     Object,
@@ -18,135 +19,120 @@ from pijit.codegen.native.primitives import (
     require,
     select,
     set_word,
-    shift_down,
+    store,
     to_word,
+    unlikely,
+    unsigned_remainder,
     word,
 )
 from pijit.cpython import layout
 from pijit.graph.kinds import INT
 
-_SMALL = 1 << 30
+_MODULUS = (1 << 61) - 1
 
 
-def _matches(stored: int, key: int, how: str) -> int:
-    """Of a stored key with the right hash. The key is an "object", a one-digit "number", or the one not wanted."""
-    if how == "other":
-        return to_word(stored != key)
-    if how == "object":
-        return plain.equal(stored, key)
-    return to_word(compact_value(stored) == key) if has_type(stored, int) and is_compact(stored) else -1
+def _hash_of_number(value: int) -> int:
+    if unlikely(not below(value + _MODULUS - 1, 2 * _MODULUS - 1)):
+        size = unsigned_remainder(select(value < 0, -value, value), _MODULUS)
+        value = select(value < 0, -size, size)
+    return plain.hash_of_small(value)
 
 
-def first_entry(keys: int) -> int:
-    return keys + layout.KEYS_INDICES + (1 << load("u8", keys + layout.KEYS_LOG_INDEX_BYTES, "table"))
-
-
-def _probe_dict(table: int, key: int, code: int, how: str) -> int:
-    """The address of the key's value; 0 if it is absent; -1 if only CPython can tell."""
-    if word(table + layout.DICT_VALUES, "table") or code == -1:
+@shared
+def equals_boxed_number(stored: int, value: int) -> int:
+    boxed = c.PyLong_FromLongLong(value)
+    if not boxed:
         return -1
-    keys = word(table + layout.DICT_KEYS, "table")
-    log_size = load("u8", keys + layout.KEYS_LOG_SIZE, "table")
-    indices, mask = keys + layout.KEYS_INDICES, (1 << log_size) - 1
-    entries, all_strings = first_entry(keys), load("u8", keys + layout.KEYS_KIND, "table")
-    position, perturb = code & mask, code
-    while True:
-        if log_size < 8:
-            index = load("i8", indices + position, "table")
-        elif log_size < 16:
-            index = load("i16", indices + 2 * position, "table")
-        else:
-            index = (
-                load("i32", indices + 4 * position, "table") if log_size < 32 else word(indices + 8 * position, "table")
-            )
-        if index == -1:
-            return 0
-        if index >= 0:
-            entry = select(all_strings, entries + 16 * index, entries + 24 * index + 8)
-            stored = word(entry, "table")
-            if word(select(all_strings, stored + layout.STR_HASH, entry - 8), "table") == code:
-                same = _matches(stored, key, how)
-                if same:
-                    return select(same > 0, entry + 8, -1)
-        perturb = shift_down(perturb, 5)
-        position = (5 * position + perturb + 1) & mask
+    same = plain.equal(stored, boxed)
+    decref_harmless(boxed)
+    return same
 
 
-def _probe_set(members: int, key: int, code: int, how: str) -> int:
-    """The address of the stored key; 0 or -1 as for a dict."""
-    if code == -1:
+def _equals_number(stored: int, value: int) -> int:
+    if unlikely(not (has_type(stored, int) and is_compact(stored))):
+        return equals_boxed_number(stored, value)
+    return to_word(compact_value(stored) == value)
+
+
+# A tuple that has not been built stands among the context's arguments: for each item an object, or 0 and an integer.
+
+
+def _part(index: int) -> tuple[int, int]:
+    return context.get(context.ARGUMENTS + 16 * index), context.get(context.ARGUMENTS + 16 * index + 8)
+
+
+def _hash_of_parts(count: int) -> int:
+    index, total = 0, plain.FIRST_LANE
+    while index != count:
+        item, value = _part(index)
+        lane = plain.hash_of(item) if item else _hash_of_number(value)
+        if lane == -1:
+            return -1
+        index, total = index + 1, plain.with_lane(total, lane)
+    return plain.hash_of_lanes(total, count)
+
+
+def _equals_parts(stored: int, count: int) -> int:
+    if not plain.compares_like(type_of(stored), tuple) or word(stored + layout.SIZE) != count:
         return -1
-    mask = word(members + layout.SET_MASK, "table")
-    position, perturb = code & mask, code
-    while True:
-        entry = word(members + layout.SET_TABLE, "table") + 16 * position
-        last = entry + select(position + 9 <= mask, 16 * 9, 0)
-        while entry <= last:
-            stored = word(entry, "table")
-            if not stored:
-                return 0
-            if word(entry + 8, "table") == code:
-                same = _matches(stored, key, how)
-                if same:
-                    return select(same > 0, entry, -1)
-            entry += 16
-        perturb = shift_down(perturb, 5)
-        position = (5 * position + perturb + 1) & mask
+    index = 0
+    while index != count:
+        item, value = _part(index)
+        theirs = word(stored + layout.TUPLE_ITEMS + 8 * index, "item")
+        same = plain.equal(theirs, item) if item else _equals_number(theirs, value)
+        if same != 1:
+            return same
+        index += 1
+    return 1
 
 
 @shared
 def dict_slot(table: int, key: int) -> int:
-    return _probe_dict(table, key, plain.hash_of(key), "object")
+    return probe_dict(table, plain.hash_of(key), plain.equal, key)
 
 
 @shared
 def dict_slot_of_number(table: int, key: int) -> int:
-    return (
-        _probe_dict(table, key, select(key == -1, -2, key), "number") if below(key + _SMALL - 1, 2 * _SMALL - 1) else -1
-    )
+    return probe_dict(table, _hash_of_number(key), _equals_number, key)
+
+
+@shared
+def dict_slot_of_parts(table: int, count: int) -> int:
+    return probe_dict(table, _hash_of_parts(count), _equals_parts, count)
 
 
 @shared
 def set_slot(members: int, key: int) -> int:
-    return _probe_set(members, key, plain.hash_of(key), "object")
+    return probe_set(members, plain.hash_of(key), plain.equal, key)
 
 
 @shared
 def set_slot_of_number(members: int, key: int) -> int:
-    return (
-        _probe_set(members, key, select(key == -1, -2, key), "number")
-        if below(key + _SMALL - 1, 2 * _SMALL - 1)
-        else -1
-    )
+    return probe_set(members, _hash_of_number(key), _equals_number, key)
 
 
 @shared
-def slot_of_any_number(table: int, key: int, is_set: int) -> int:
-    boxed = c.PyLong_FromLongLong(key)
-    if not boxed:
-        return -1
-    slot = set_slot(table, boxed) if is_set else dict_slot(table, boxed)
-    drop(boxed)
-    return slot
+def set_slot_of_parts(members: int, count: int) -> int:
+    return probe_set(members, _hash_of_parts(count), _equals_parts, count)
 
 
-def _slot(table: int, key: int, is_number: bool, is_set: bool) -> int:
-    if is_number:
-        slot = set_slot_of_number(table, key) if is_set else dict_slot_of_number(table, key)
-        if slot == -1:
-            slot = slot_of_any_number(table, key, is_set)
-    else:
-        slot = set_slot(table, key) if is_set else dict_slot(table, key)
+def sure(slot: int) -> int:
     require(slot != -1)
     return slot
 
 
-def _find(table: int, key: Operand, is_set: bool) -> int:
-    return _slot(table, key.value if key.kind is INT else ask("borrow", key), key.kind is INT, is_set)
+def _find(table: int, key: tuple[Operand, ...], of_object: Any, of_number: Any, of_parts: Any) -> int:
+    if len(key) == 1:
+        return sure(of_number(table, key[0].value) if key[0].kind is INT else of_object(table, ask("borrow", key[0])))
+    for index, part in enumerate(key):
+        context.put(context.ARGUMENTS + 16 * index, 0 if part.kind is INT else ask("borrow", part))
+        if part.kind is INT:
+            context.put(context.ARGUMENTS + 16 * index + 8, part.value)
+    return sure(of_parts(table, len(key)))
 
 
-def dict_probe(table: Object, key: Operand) -> int:
-    return _find(table, key, False)
+def dict_probe(table: Object, *key: Operand) -> int:
+    return _find(table, key, dict_slot, dict_slot_of_number, dict_slot_of_parts)
 
 
 def dict_find(slot: int) -> Object:
@@ -164,44 +150,103 @@ def require_unwatched(table: int) -> None:
         require(table != namespace)
 
 
-def dict_set(table: Object, key: Operand, value: Object) -> int:
+def _is_collected(value: int) -> bool:
+    return word(type_of(value) + layout.TYPE_FLAGS) & layout.COLLECTED_FLAG != 0
+
+
+def _bump(place: int, amount: int) -> None:
+    set_word(place, word(place, "table") + amount, "table")
+
+
+@shared
+def insert_entry(table: int, key: int, value: int) -> int:
+    """Add a key that is known to be absent. CPython does it if the table must grow or change its sort."""
+    keys = probing.keys_of(table)
+    index, all_strings = word(keys + layout.KEYS_COUNT, "table"), probing.has_only_strings(keys)
+    is_unseen = layout.DICTS_TRACK_LAZILY and not word(table + layout.GC_NEXT, "")
+    if (
+        word(keys + layout.KEYS_USABLE, "table") <= 0
+        or (all_strings and not has_type(key, str))
+        or (is_unseen and _is_collected(key) | _is_collected(value))
+        or load("u8", keys + layout.KEYS_LOG_SIZE, "table") >= 32
+    ):
+        return to_word(c.PyDict_SetItem(table, key, value) == 0)
+    code, place = plain.hash_of(key), probing.key_place(keys, index)
+    probing.enter_index(keys, code, index)
+    if not all_strings:
+        set_word(place - 8, code, "table")
+    set_word(place, incref(key), "table")
+    set_word(place + 8, incref(value), "")
+    store("u32", keys + layout.KEYS_VERSION, 0, "table")
+    _bump(keys + layout.KEYS_COUNT, 1)
+    _bump(keys + layout.KEYS_USABLE, -1)
+    _bump(table + layout.SIZE, 1)
+    return 1
+
+
+def dict_insert(table: Object, key: Object, value: Object) -> None:
     require_unwatched(table)
-    probe = key.value if key.kind is INT else ask("borrow", key)
-    slot = _slot(table, probe, key.kind is INT, False)
-    old = word(slot, "") if slot else address(None)
-    if slot and ask("operand_is_leaf", 2):  # so the collector need not hear of it
-        set_word(slot, incref(value), "")
-        return old
-    boxed = own(key) if key.kind is INT else probe
-    incref(old)
-    failed = c.PyDict_SetItem(table, boxed, value)
-    if key.kind is INT:
-        drop(boxed)
-    require(failed == 0)
+    require(insert_entry(table, key, value))
+
+
+def dict_replace(table: Object, slot: int, value: Object) -> int:
+    require_unwatched(table)
+    may_be_news = layout.DICTS_TRACK_LAZILY and not ask("operand_is_leaf", 2)
+    if may_be_news and not word(table + layout.GC_NEXT, "") and _is_collected(value):
+        c.PyObject_GC_Track(table)
+    old = word(slot, "")
+    set_word(slot, incref(value), "")
     return old
+
+
+def dict_set(table: Object, key: Operand, value: Object) -> int:
+    slot = dict_probe(table, key)
+    if slot:
+        return dict_replace(table, slot, value)
+    require_unwatched(table)
+    boxed = own(key)
+    done = insert_entry(table, boxed, value)
+    decref_harmless(boxed)
+    require(done)
+    return incref(address(None))
 
 
 def dict_pop(table: Object, key: Object) -> int:
     require_unwatched(table)
-    slot = _slot(table, key, False, False)
-    require(slot)
+    slot = dict_slot(table, key)
+    require(slot > 0)
     value, stored = incref(word(slot, "")), incref(word(slot - 8, "table"))
     c.PyDict_DelItem(table, key)
     drop(stored)
     return value
 
 
-def set_contains(members: Object, key: Operand) -> bool:
-    return _find(members, key, True) != 0
+def set_contains(members: Object, *key: Operand) -> bool:
+    return _find(members, key, set_slot, set_slot_of_number, set_slot_of_parts) != 0
+
+
+@shared
+def add_member(members: int, key: int, code: int) -> int:
+    """CPython does it if the table must grow, or has gaps that it might use."""
+    place = probing.probe_set_for_place(members, code, plain.equal, key)
+    if place >= -1:
+        return to_word(place > 0)
+    size = probing.set_size(members) + 1
+    if word(members + layout.SET_FILL, "table") >= size or 5 * size >= 3 * word(members + layout.SET_MASK, "table"):
+        return to_word(_with_hash(c.PySet_Add, code, members, key))
+    set_word(-place, incref(key), "table")
+    set_word(8 - place, code, "table")
+    set_word(members + layout.SET_FILL, size, "table")
+    set_word(members + layout.SET_USED, size, "table")
+    return 1
 
 
 def set_add(members: Object, key: Object) -> None:
-    if not _slot(members, key, False, True):
-        require(c.PySet_Add(members, key) == 0)
+    require(add_member(members, key, plain.hash_of(key)))
 
 
 def set_discard(members: Object, key: Object) -> None:
-    slot = _slot(members, key, False, True)
+    slot = sure(set_slot(members, key))
     if slot:
         stored = incref(word(slot, "table"))
         c.PySet_Discard(members, key)
@@ -210,7 +255,7 @@ def set_discard(members: Object, key: Object) -> None:
 
 def table_clear(table: Object, k: type) -> None:
     require_unwatched(table)
-    require(k is set or not word(table + layout.DICT_VALUES, "table"))
+    require(k is set or not probing.is_split(table))
     contents = c.PySequence_List(table) if k is set else c.PyDict_Items(table)  # so that they are released by our rules
     require(contents)
     c.PyList_Reverse(contents)
@@ -218,12 +263,16 @@ def table_clear(table: Object, k: type) -> None:
     drop(contents)
 
 
+def _differs(stored: int, other: int) -> int:
+    return to_word(stored != other)
+
+
 @shared
 def slot_of_hash(table: int, code: int, other: int, is_set: int) -> int:
     """Where a stored key stands that has this hash, and is not `other`."""
     if is_set:
-        return _probe_set(table, other, code, "other")
-    slot = _probe_dict(table, other, code, "other")
+        return probe_set(table, code, _differs, other)
+    slot = probe_dict(table, code, _differs, other)
     return slot - 8 if slot > 0 else slot
 
 
@@ -244,7 +293,7 @@ def known_hash(key: int) -> int:
     return context.get(context.KNOWN_HASH)
 
 
-def _with_hash(function: Any, code: int, table: int, key: int, *rest: int) -> None:
+def _with_hash(function: Any, code: int, table: int, key: int, *rest: int) -> bool:
     """CPython has no public way to take a hash, so the key's class gives the known one for the length of the call."""
     slot = type_of(key) + layout.TYPE_HASH
     usual = word(slot, "")
@@ -252,24 +301,24 @@ def _with_hash(function: Any, code: int, table: int, key: int, *rest: int) -> No
     set_word(slot, entry_of(known_hash), "")
     status = function(table, key, *rest)
     set_word(slot, usual, "")
-    require(status >= 0)
+    return status >= 0
 
 
 def hashed_set(table: Object, code: int, key: Object, value: Object) -> int:
     require_unwatched(table)
     slot = slot_of_hash(table, code, 0, False)
     old = incref(word(slot + 8, "") if slot else address(None))
-    _with_hash(c.PyDict_SetItem, code, table, key, value)
+    require(_with_hash(c.PyDict_SetItem, code, table, key, value))
     return old
 
 
 def hashed_add(members: Object, code: int, key: Object) -> None:
-    _with_hash(c.PySet_Add, code, members, key)
+    require(_with_hash(c.PySet_Add, code, members, key))
 
 
 def hashed_pop(table: Object, code: int, key: Object, k: type) -> int:
     require_unwatched(table)
     value = incref(address(None) if k is set else hashed_value(table, code, key))
-    _with_hash(c.PySet_Discard if k is set else c.PyDict_DelItem, code, table, incref(key))
+    require(_with_hash(c.PySet_Discard if k is set else c.PyDict_DelItem, code, table, incref(key)))
     drop(key)
     return value

@@ -237,7 +237,8 @@ CODE_FLAGS = {
 }
 NUMPY = {
     **members("PyUFuncObject", UFUNC_LOOPS="functions", UFUNC_LOOP_DATA="data", UFUNC_LOOP_COUNT="ntypes"),
-    "FORTRAN_ORDER": "NPY_ARRAY_F_CONTIGUOUS",
+    **members("bitgen_t", BITS_STATE="state", BITS_NEXT_DOUBLE="next_double"),
+    "BITS_BYTES": "sizeof(bitgen_t)",
     "BUFFER_SIZE": "NPY_BUFSIZE",
 }
 
@@ -252,6 +253,7 @@ PROGRAM = """
 %s
 #include <numpy/arrayobject.h>
 #include <numpy/arrayscalars.h>
+#include <numpy/random/bitgen.h>
 #include <numpy/ufuncobject.h>
 
 #define STATE_BITS(name) ({PyASCIIObject s = {0}; s.state.name = 1; int bits; memcpy(&bits, &s.state, 4); bits;})

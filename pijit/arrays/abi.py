@@ -11,7 +11,7 @@ from pijit.cpython import memory
 
 UFUNC_LOOPS, UFUNC_LOOP_DATA, UFUNC_LOOP_COUNT = 32, 40, 48
 NEW_FROM_DESCR = 94  # in the table of the C API
-FORTRAN_ORDER = 2
+BITS_STATE, BITS_NEXT_DOUBLE, BITS_BYTES = 0, 24, 40  # in the `bitgen_t` of a random generator
 CAPSULE_POINTER = 16
 
 # The error state: three bits of mode for each kind of error, 0 for "ignore", and the size of the iterator's buffers.

@@ -190,7 +190,10 @@ class Routine:
 
     @property
     def may_view(self) -> bool:
-        return self.function in (np.ndarray.reshape, np.ndarray.ravel, getattr)
+        return (
+            self.function in (np.ndarray.reshape, np.ndarray.ravel, np.ndarray.diagonal, getattr)
+            or self.name == "c_einsum"
+        )
 
     def __call__(self, *args: Any) -> Any:
         return strictly(self.function, *args) if self.may_warn else self.function(*args)

@@ -22,6 +22,7 @@ _MOST_ARRAYS = 40  # that one kernel reads or makes
 _MOST_MEMBERS = 100
 _CHEAP = (np.add, np.subtract, np.multiply, np.negative, np.square, Basic.COPY, Basic.FILL)
 _PEEKS = (ops.ARRAY_SIZE, array_ops.PRODUCT)  # they keep nothing of an array
+_CALLS = (array_ops.CALL, array_ops.CALL_STORE)
 _MOST_REPEATED = 3  # cheap operations that two kernels both do, rather than share an array
 
 
@@ -91,7 +92,7 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
 
 def _is_inert(node: ValueNode) -> bool:
     """An array that the region has made has no weak reference, and unless it is a view it holds nothing."""
-    is_new = node.op in (*STEPS, array_ops.PRODUCT_OUTPUT) or (node.op is array_ops.CALL and not node.attr.may_view)
+    is_new = node.op in (*STEPS, array_ops.PRODUCT_OUTPUT) or (node.op in _CALLS and not node.attr.may_view)
     return is_new or not node.kind.holds_object or kinds.is_leaf(node.kind)
 
 

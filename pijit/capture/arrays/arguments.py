@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pijit.arrays.steps import DType
-from pijit.capture import numbers, sequences
+from pijit.capture import builtins, numbers, sequences
 from pijit.capture.arrays.shapes import Sizes
 from pijit.capture.hints import Made
 from pijit.capture.interpreter import Interpreter
@@ -75,6 +75,10 @@ def axes(cx: Interpreter, value: Value | None, rank: int) -> range:
     if not found or found != list(range(found[0], found[-1] + 1)):
         raise Opaque("a reduction over these axes")
     return range(found[0], found[-1] + 1)
+
+
+def text(cx: Interpreter, value: Value) -> str:
+    return builtins.constant(cx, value, str)
 
 
 def flag(cx: Interpreter, value: Value | None, default: bool = False) -> bool:

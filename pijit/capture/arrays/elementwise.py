@@ -1,7 +1,7 @@
 """Ufuncs, operators, casts and stores, under NumPy 2 promotion."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -38,6 +38,7 @@ _EXACT, _EXACT_IF_REAL = (
     (np.add, np.subtract),
     (np.multiply, np.true_divide, np.square, np.sqrt, np.maximum, np.minimum),
 )
+_BY_BITS: dict[Any, np.ufunc] = {np.remainder: np.bitwise_and, np.floor_divide: np.right_shift}
 _SPECIAL_EXPONENTS = (-1.0, 0.0, 0.5, 1.0, 2.0)  # for which `**` may not be np.power
 
 
@@ -148,10 +149,22 @@ def _loop_types(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Operand]) -
     return dtypes
 
 
+def _is_power_of_two(given: Operand) -> TypeGuard[ValueNode]:
+    return (
+        isinstance(given, ValueNode)
+        and given.is_const
+        and given.kind is INT
+        and given.attr > 0 == given.attr & given.attr - 1
+    )
+
+
 def apply(cx: Interpreter, ufunc: np.ufunc, *values: Value) -> Value:
     shapes.allow(cx, Family.OPERATORS)
     operands = [operand(cx, value) for value in values]
     *wanted, dtype = _loop_types(cx, ufunc, operands)
+    if ufunc in _BY_BITS and dtype.kind in "iu" and _is_power_of_two(divisor := operands[1]):
+        bits = divisor.attr - 1 if ufunc is np.remainder else divisor.attr.bit_length() - 1
+        return combine(cx, _BY_BITS[ufunc], [operands[0], cx.const(bits)], wanted, dtype)
     if dtype == FLOAT64 and (result := small.apply(cx, ufunc, operands)) is not None:
         return result
     return combine(cx, ufunc, operands, wanted, dtype)

@@ -65,7 +65,7 @@ def call(
     if kind.test == "ndarray":
         shapes.kind_for(like.dtype, like.ndim)
     routine = Routine(shapes.setting(cx), function, len(args), may_warn)
-    node = shapes.emit(cx, array_ops.CALL, [cx.real(arg) for arg in args], routine, None)
+    node = shapes.emit(cx, array_ops.CALL, [cx.view_of(cx.real(arg)) for arg in args], routine, None)
     result = cx.emit(ops.GUARD_KIND, node, attr=kind, kind=kind)
     cx.state.known[node] = result
     if not kind.unboxed:
@@ -76,7 +76,7 @@ def call(
 def store(cx: Interpreter, function: Any, args: Sequence[Value]) -> None:
     """For a function that checks everything before it writes, and cannot warn."""
     routine = Routine(shapes.setting(cx), function, len(args), False)
-    shapes.emit(cx, array_ops.CALL_STORE, [cx.real(arg) for arg in args], routine, kinds.NONE)
+    shapes.emit(cx, array_ops.CALL_STORE, [cx.view_of(cx.real(arg)) for arg in args], routine, kinds.NONE)
 
 
 def _may_multiply_directly(cx: Interpreter, function: Any, a: Array, b: Array) -> bool:

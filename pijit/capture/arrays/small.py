@@ -116,6 +116,14 @@ def total(cx: Interpreter, array: Array) -> ValueNode | None:
     return scalars.typed(cx, result, scalars.FLOAT64)
 
 
+def cross(cx: Interpreter, left: Array, right: Array) -> Value | None:
+    if _length(cx, [left, right]) != 3 or any(name.startswith("float.") for name in cx.site.failures):
+        return None
+    a, b = _elements(cx, left, 3), _elements(cx, right, 3)
+    pairs = [[_arithmetic(cx, "*", a[i], b[j]) for i, j in (pair, pair[::-1])] for pair in ((1, 2), (2, 0), (0, 1))]
+    return make(cx, [_arithmetic(cx, "-", *pair) for pair in pairs])
+
+
 def store(cx: Interpreter, target: Array, source: Array | ValueNode) -> bool:
     """Store element by element, if both are short. The last exit comes before the first write."""
     if isinstance(source, Array) and cx.shape(source.value, FORM) is None and cx.shape(target.value, FORM) is None:

@@ -1,5 +1,14 @@
 """Models of NumPy's functions and of the methods of arrays. Importing this package registers them."""
 
-from pijit.capture.arrays.functions import arranging, constructors, elements, statistics
+from pijit.capture.arrays.functions import (
+    algebra,
+    arranging,
+    compound,
+    constructors,
+    elements,
+    inlined,
+    searching,
+    statistics,
+)
 
-__all__ = ["arranging", "constructors", "elements", "statistics"]
+__all__ = ["algebra", "arranging", "compound", "constructors", "elements", "inlined", "searching", "statistics"]

@@ -1,14 +1,14 @@
-"""Models of what multiplies, searches, reshapes and joins arrays, which is mostly left to NumPy's own routines."""
+"""Models of what scans, reshapes and joins arrays, which is mostly left to NumPy's own routines."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from pijit.arrays import abi
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
-from pijit.capture import builtins
-from pijit.capture.arrays import arguments, elementwise, indexing, routines, shapes
+from pijit.capture import builtins, virtuals
+from pijit.capture.arrays import arguments, indexing, routines, shapes
+from pijit.capture.arrays.functions import constructors
 from pijit.capture.arrays.functions.registry import MaybeValue, by_name, model
 from pijit.capture.arrays.shapes import Array, Family
 from pijit.capture.interpreter import Interpreter
@@ -18,6 +18,7 @@ from pijit.graph.nodes import Value
 
 def _along_axis(method: Any, may_warn: bool) -> builtins.Model:
     def run(cx: Interpreter, a: Value, axis: MaybeValue = None) -> Value:
+        a = constructors.as_array(cx, a)
         array = shapes.describe(cx, a)
         along = None if axis is None or arguments.is_absent(cx, axis) else arguments.axis(cx, axis, array.rank)
         like = routines.tried(method, routines.sample(array), along)
@@ -28,9 +29,6 @@ def _along_axis(method: Any, may_warn: bool) -> builtins.Model:
 
 for _name in ("argmax", "argmin", "cumsum", "cumprod"):
     by_name(_name)(_along_axis(getattr(np.ndarray, _name), may_warn=_name.startswith("cum")))
-
-for _function, _routine in ((np.matmul, np.matmul), (np.dot, abi.implementation(np.dot)), (np.ndarray.dot,) * 2):
-    builtins.model(_function)(functools.partial(lambda f, cx, a, b, /: routines.matrix_product(cx, f, a, b), _routine))
 
 
 @model(Family.OPERATORS, np.ndarray.reshape)
@@ -78,21 +76,6 @@ def _expand_dims(cx: Interpreter, a: Value, axis: Value) -> Value:
     return _reshape(cx, a, *array.sizes[:at], cx.const(1), *array.sizes[at:])
 
 
-@by_name("argsort")
-def _argsort(cx: Interpreter, a: Value, /) -> Value:
-    like = routines.sample(shapes.describe(cx, a)).argsort()
-    return routines.call(cx, np.ndarray.argsort, [a], like)
-
-
-@by_name("searchsorted")
-def _searchsorted(cx: Interpreter, a: Value, v: Value, /) -> MaybeValue:
-    array, wanted = shapes.describe(cx, a), elementwise.operand(cx, v)
-    like = routines.tried(
-        np.searchsorted, routines.sample(array), routines.sample(wanted) if isinstance(wanted, Array) else 0
-    )
-    return routines.call(cx, np.ndarray.searchsorted, [a, v], like, may_warn=True)
-
-
 def _joined(cx: Interpreter, parts: list[Value], axis: int) -> Value:
     samples = [routines.sample(shapes.describe(cx, part)) for part in parts]
     function = abi.implementation(np.concatenate)
@@ -123,6 +106,29 @@ def _stack(cx: Interpreter, arrays: Value, axis: MaybeValue = None) -> MaybeValu
     if any(part.rank != parts[0].rank for part in parts):
         return None
     return _joined(cx, [_widened(cx, part, along) for part in parts], along)
+
+
+@by_name("column_stack")
+def _column_stack(cx: Interpreter, tup: Value) -> MaybeValue:
+    return _joined(cx, [_widened(cx, part, 1) if part.rank == 1 else part.value for part in _parts(cx, tup)], 1)
+
+
+@by_name("append")
+def _append(cx: Interpreter, arr: Value, values: Value, axis: MaybeValue = None) -> MaybeValue:
+    array = shapes.describe(cx, arr)
+    if axis is not None and not arguments.is_absent(cx, axis):
+        return _joined(cx, [arr, values], arguments.axis(cx, axis, array.rank))
+    is_number = not shapes.is_array(cx, cx.narrow(values)) and virtuals.class_of(cx, cx.narrow(values)) is not list
+    more = constructors.as_array(cx, cx.virtual("tuple", None, values) if is_number else values)
+    return _joined(cx, [arr, more], 0) if array.rank == 1 == shapes.describe(cx, more).rank else None
+
+
+@by_name("flip")
+def _flip(cx: Interpreter, m: Value, axis: MaybeValue = None) -> MaybeValue:
+    array = shapes.describe(cx, m)
+    axes = arguments.axes(cx, axis, array.rank)
+    pattern = tuple((False, False, True) if axis in axes else WHOLE for axis in range(array.rank))
+    return shapes.view(cx, array, Index(pattern), *[cx.const(-1)] * len(axes))
 
 
 @by_name("hstack")

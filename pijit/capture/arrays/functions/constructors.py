@@ -147,6 +147,11 @@ def _of_sequence(cx: Interpreter, sequence: Value, wanted: DType | None) -> Mayb
     return routines.call(cx, np.array, [sequence, cx.const(wanted)], like.astype(wanted), may_warn=True)
 
 
+def as_array(cx: Interpreter, value: Value) -> Value:
+    """What NumPy's functions make of a list or tuple; anything else as it is."""
+    return _of_sequence(cx, cx.narrow(value), None) or value
+
+
 @_constructor(np.array)
 def _array(cx: Interpreter, source: Value, /, dtype: MaybeValue = None) -> MaybeValue:
     narrowed, wanted = cx.narrow(source), arguments.dtype(cx, dtype)

@@ -7,7 +7,7 @@ from pijit.arrays.steps import Axis, Basic, Input
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
 from pijit.capture import builtins, numbers, scalars
 from pijit.capture.arrays import arguments, elementwise, routines, shapes
-from pijit.capture.arrays.functions import constructors
+from pijit.capture.arrays.functions import constructors, searching
 from pijit.capture.arrays.functions.registry import MaybeValue, by_name, model
 from pijit.capture.arrays.shapes import Family
 from pijit.capture.interpreter import Interpreter
@@ -15,6 +15,8 @@ from pijit.capture.state import Outcome
 from pijit.cpython import memory
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value
+
+_MOST_DIFFERENCES = 4
 
 
 def _with_out(cx: Interpreter, result: Value, out: MaybeValue) -> Outcome:
@@ -39,13 +41,28 @@ for _function in vars(np).values():
 
 
 @by_name("where")
-def _where(cx: Interpreter, condition: Value, yes: Value, no: Value, /) -> Value:
-    return elementwise.where(cx, condition, yes, no)
+def _where(cx: Interpreter, condition: Value, /, *choices: Value) -> MaybeValue:
+    if not choices:
+        return searching.nonzero(cx, condition)
+    return elementwise.where(cx, condition, *choices) if len(choices) == 2 else None
 
 
-@by_name("clip")
-def _clip(cx: Interpreter, a: Value, low: Value, high: Value, /, out: MaybeValue = None) -> Outcome | None:
-    array = shapes.describe(cx, a)
+@model(Family.FUNCTIONS, np.clip)
+def _clip_anything(cx: Interpreter, a: Value, a_min: Value, a_max: Value, out: MaybeValue = None) -> Outcome | None:
+    if shapes.is_array(cx, cx.narrow(a)):
+        return _clip(cx, a, a_min, a_max, out)
+    given = [cx.node(value) for value in (a, a_min, a_max)]
+    reals = (kinds.FLOAT, scalars.FLOAT64)
+    if out is not None or given[0].kind not in reals or any(bound.kind not in (*reals, kinds.INT) for bound in given):
+        return None
+    return elementwise.apply(cx, abi.CLIP, *given)
+
+
+@model(Family.OPERATORS, np.ndarray.clip)
+def _clip(
+    cx: Interpreter, a: Value, /, min: MaybeValue = None, max: MaybeValue = None, out: MaybeValue = None
+) -> Outcome | None:
+    array, low, high = shapes.describe(cx, a), min or cx.none, max or cx.none
     bounds = [bound for bound in (low, high) if not arguments.is_absent(cx, bound)]
     ufunc = abi.CLIP if len(bounds) == 2 else np.maximum if bounds == [low] else np.minimum
     for bound in map(cx.narrow, bounds):  # NumPy leaves out a Python int that is no bound at all
@@ -78,8 +95,14 @@ def _fill(cx: Interpreter, a: Value, value: Value, /) -> MaybeValue:
 
 
 @by_name("round", "around")
-def _round(cx: Interpreter, a: Value) -> MaybeValue:
-    return elementwise.apply(cx, np.rint, a) if shapes.describe(cx, a).dtype.kind == "f" else None
+def _round(cx: Interpreter, a: Value, decimals: MaybeValue = None) -> MaybeValue:
+    array, places = shapes.describe(cx, a), arguments.integer(cx, decimals or cx.const(0))
+    if array.dtype.kind != "f":
+        return None
+    if places is cx.const(0):
+        return elementwise.apply(cx, np.rint, a)
+    sample, guess = routines.sample(array), shapes.examples_of(cx, array.sizes)
+    return routines.call(cx, np.ndarray.round, [a, places], sample.round(1), may_warn=True, shape=guess)
 
 
 def _item(cx: Interpreter, scalar: Value, /) -> MaybeValue:
@@ -89,21 +112,29 @@ def _item(cx: Interpreter, scalar: Value, /) -> MaybeValue:
 builtins.model(*{memory.lookup(cls, "item") for cls in kinds.SCALARS})(_item)
 
 
-@by_name("outer")
-def _outer(cx: Interpreter, a: Value, b: Value) -> MaybeValue:
-    left, right = shapes.describe(cx, a), shapes.describe(cx, b)
-    if left.rank != 1 or right.rank != 1:
+@model(Family.FUNCTIONS, np.ufunc.outer)
+def _outer(cx: Interpreter, ufunc: Value, a: Value, b: Value, /) -> MaybeValue:
+    function, left, right = builtins.constant(cx, ufunc, np.ufunc), shapes.describe(cx, a), shapes.describe(cx, b)
+    if left.rank != 1 or right.rank != 1 or function.nin != 2 or not builtins.has_model(function) or function.signature:
         return None
-    return elementwise.apply(cx, np.multiply, shapes.view(cx, left, Index((WHOLE, NEW_AXIS))), b)
+    return elementwise.apply(cx, function, shapes.view(cx, left, Index((WHOLE, NEW_AXIS))), b)
+
+
+by_name("outer")(lambda cx, a, b: _outer(cx, cx.const(np.multiply), a, b))
 
 
 @by_name("diff")
-def _diff(cx: Interpreter, a: Value, *, axis: MaybeValue = None) -> Value:
-    array = shapes.describe(cx, a)
+def _diff(cx: Interpreter, a: Value, n: MaybeValue = None, axis: MaybeValue = None) -> MaybeValue:
+    array, order = shapes.describe(cx, a), arguments.steady(cx, n or cx.const(1), int)
     before = [WHOLE] * arguments.axis(cx, axis or cx.const(-1), array.rank)
-    later = shapes.view(cx, array, Index((*before, (True, False, False))), cx.const(1))
-    earlier = shapes.view(cx, array, Index((*before, (False, True, False))), cx.const(-1))
-    return elementwise.apply(cx, np.not_equal if array.dtype.kind == "b" else np.subtract, later, earlier)
+    if not 0 < order <= _MOST_DIFFERENCES:
+        return None
+    for _ in range(order):
+        later = shapes.view(cx, array, Index((*before, (True, False, False))), cx.const(1))
+        earlier = shapes.view(cx, array, Index((*before, (False, True, False))), cx.const(-1))
+        ufunc = np.not_equal if array.dtype.kind == "b" else np.subtract
+        array = shapes.describe(cx, elementwise.apply(cx, ufunc, later, earlier))
+    return array.value
 
 
 @by_name("roll")

@@ -10,8 +10,8 @@ from pijit.cpython import layout
 
 _PLACES = 6
 _SHELF = words("arrays", [0] * _PLACES)
-_C_ORDER, _FORTRAN_ORDER, _OWNS_DATA = 1, 2, 4
-_USUAL = _OWNS_DATA | layout.NDARRAY_ALIGNED | layout.NDARRAY_WRITEABLE
+_C_ORDER, _FORTRAN_ORDER = layout.NDARRAY_C_ORDER, layout.NDARRAY_FORTRAN_ORDER
+_USUAL = layout.NDARRAY_OWNS_DATA | layout.NDARRAY_ALIGNED | layout.NDARRAY_WRITEABLE
 _LARGE = 1 << 20  # elements
 
 

@@ -1,5 +1,6 @@
 """Sizes and views of arrays, and the calls of kernels and of NumPy's own routines."""
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from pijit.codegen.native import job
 from pijit.codegen.native.folds import fold_for
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels import Kernel
-from pijit.codegen.native.language import primitive, shared
+from pijit.codegen.native.language import call, primitive, shared
 from pijit.codegen.native.loops import address_of
-from pijit.codegen.native.lowering import context, jobs, plain, sequences, sharing
+from pijit.codegen.native.lowering import context, jobs, picking, plain, sequences, sharing
 from pijit.codegen.native.lowering.calls import shielded_call
 from pijit.codegen.native.lowering.job_memory import get, operand, place, put
 from pijit.codegen.native.lowering.job_reductions import finish_reduction, reduce_tasks
@@ -239,11 +240,33 @@ def call_strictly(function: int, count: int) -> int:
     return result
 
 
+_pick = primitive(lambda out, function, width, *arrays: call(out, function, *map(out.borrow, arrays), width))
+
+
+@primitive
+def _shortcut(out: Any, k: Routine, args: tuple[Operand, ...]) -> Any:
+    """For a subscript whose operands are all arrays."""
+    operands = args[: k.count]
+    if k.function not in (operator.getitem, operator.setitem) or any(arg.kind.test != "ndarray" for arg in operands):
+        return None
+    (element, rank), (index, index_rank) = (arg.kind.detail for arg in operands[:2])
+    if not index_rank or (
+        k.function is operator.setitem and (index_rank, operands[2].kind.detail) != (rank, (element, 1))
+    ):
+        return None
+    return picking.SHORTCUTS.get((k.function, index.detail.char))
+
+
 def array_call(k: Routine, *args: Operand) -> int:
-    objects = args[slice(k.count, None)]
+    objects, shortcut = args[slice(k.count, None)], _shortcut(k, args)
+    context.add_work(CALL_WORK)
+    if shortcut:
+        result = _pick(shortcut, args[0].kind.detail[0].detail.itemsize, *args[slice(k.count)])
+        if result:
+            return result
+        require(not c.PyErr_Occurred())
     for index in range(k.count):
         context.put(context.ARGUMENTS + 8 * index, ask("borrow", args[index]))
-    context.add_work(CALL_WORK)
     shares = sharing.has_company()  # NumPy decides for itself when to let them run
     if unlikely(shares):
         sharing.begin(objects)

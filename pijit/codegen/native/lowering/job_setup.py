@@ -35,7 +35,7 @@ def new_array(dtype: int, rank: int, sizes: int, is_fortran: int) -> int:
     used = take_array(dtype, rank, sizes, is_fortran)
     if used:
         return used
-    order = is_fortran * abi.FORTRAN_ORDER
+    order = is_fortran * layout.NDARRAY_FORTRAN_ORDER
     return call_at("i64", word(memory_of(_API)), address(np.ndarray), incref(dtype), rank, sizes, 0, 0, order, 0)
 
 

@@ -1,0 +1,46 @@
+"""How native code draws a number from one of NumPy's generators without calling its method. All of it is probed."""
+
+import ctypes
+import functools
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from pijit.arrays import abi
+from pijit.arrays.steps import Routine
+from pijit.cpython import memory
+
+_SAMPLES = 50
+
+
+@dataclass(frozen=True)
+class Draw(Routine):
+    """The function is the method that does the same, under the generator's lock."""
+
+    offset: int  # of the `bitgen_t` in the generator
+    normal: int  # the C function that gives a normal variate; 0 for a uniform one
+
+
+def _sample(cls: type) -> Any:
+    return cls(sys.modules["numpy.random"].PCG64(0))
+
+
+@functools.cache
+def offset_of_bits(cls: type) -> int:
+    """0 if it is not found, or if the compiler has fused the product and the sum that scale a variate."""
+    generator, twin = _sample(cls), _sample(cls)
+    for _ in range(_SAMPLES):
+        if generator.normal(0.3, 0.7) != 0.3 + 0.7 * twin.standard_normal():
+            return 0
+        if generator.uniform(0.3, 1.1) != 0.3 + (1.1 - 0.3) * twin.random():
+            return 0
+    bits = ctypes.string_at(memory.field(generator._bit_generator.capsule, abi.CAPSULE_POINTER), abi.BITS_BYTES)
+    return max(ctypes.string_at(id(generator), cls.__basicsize__).find(bits), 0)
+
+
+@functools.cache
+def normal_function(cls: type) -> int:
+    """NumPy exports that of `Generator`, for CFFI's sake."""
+    module = sys.modules["numpy.random._generator"]
+    found = getattr(ctypes.CDLL(module.__file__), "random_standard_normal", None)
+    return ctypes.cast(found, ctypes.c_void_p).value or 0 if found and cls.__name__ == "Generator" else 0

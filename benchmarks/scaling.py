@@ -107,7 +107,8 @@ def load(shape, size):
 
 def compile_and_run(shape, size, level):
     """The function after its first call, which has compiled it."""
-    run = pijit.compile(load(shape, size), force=True, compile_with_try=False, jit_level=level, cache_dir=None)
+    options = {"force": True, "compile_with_try": False, "cache_dir": None, "reuse_graph": False}
+    run = pijit.compile(load(shape, size), jit_level=level, **options)
     assert run(3, [1, 2, 3, 4]) == load(shape, size)(3, [1, 2, 3, 4])
     return run
 

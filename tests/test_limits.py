@@ -9,7 +9,7 @@ import pytest
 
 import pijit
 from pijit.limits import Limit
-from tests.harness import assert_ran, compiled, load
+from tests.harness import assert_ran, compiled, isolated, load
 from tests.modes import each_mode, needs_llvmlite
 
 
@@ -153,6 +153,23 @@ def test_five_times_the_code_takes_about_five_times_the_work(shape, mode):
     agrees(SHAPES[shape](2), mode)  # what is done once in a process
     small, large = (calls_made_to_compile(SHAPES[shape](size), mode) for size in (6, 30))
     assert small < large < 7 * small
+
+
+WORD = "total = x * 0x9E3779B97F4A7C15 & 0xFFFFFFFFFFFFFFFF"
+PAIR = ["class Pair:", " def first(self): return 1", " def second(self): return 2"]
+DOUBLING = {
+    "a hash that is masked late": function(WORD, *["total += (total << 5) + x"] * 40, "total &= 0xFFFFFFFF"),
+    "choices between methods": function(
+        "pair = Pair()", *repeated(20, "v{n} = pair.first if x & {n} else pair.second"), "total = v3()", before=PAIR
+    ),
+}
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("name", DOUBLING)
+@isolated
+def test_a_line_does_not_double_the_work(name):
+    assert_ran(agrees(DOUBLING[name], "O1"), "O1")
 
 
 def test_a_tree_of_calls_is_not_inlined_whole(monkeypatch):

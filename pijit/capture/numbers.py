@@ -22,6 +22,7 @@ NUMBERS = (*REALS, COMPLEX)
 
 _WRAPPING = ("+", "-", "*", "<<", "^", "|")  # the low bits of the result depend on the operands' low bits alone
 _CONVERSIONS = ("index", "int", "float", "mul", "rmul", "array_ufunc")  # the last ones come before any conversion
+_LONGEST_FORMULA = 64  # parts, each as often as it is used: `h += h << 5` doubles them
 _MASK_DISTANCE = 12  # instructions within which a mask or modulus counts as following
 
 
@@ -203,9 +204,14 @@ def _is_cut_soon(cx: Interpreter) -> bool:
 
 
 def _is_formula(cx: Interpreter, value: Value) -> bool:
-    """Whether it is a word, or is made of words; a part that has since been built is neither."""
-    shape = cx.shape(value, "wide")
-    return all(_is_formula(cx, field) for field in shape.fields) if shape else _is_word(cx.narrow(value))
+    """Whether it is a word, or is made of a few words; a part that has since been built is neither."""
+    parts = [value]
+    for part in parts:
+        shape = cx.shape(part, "wide")
+        parts += shape.fields if shape else ()
+        if len(parts) > _LONGEST_FORMULA or not (shape or _is_word(cx.narrow(part))):
+            return False
+    return True
 
 
 def _low_bits(cx: Interpreter, value: Any) -> ValueNode:

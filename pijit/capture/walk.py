@@ -20,6 +20,7 @@ from pijit.limits import Limit
 
 _STEPS_BETWEEN_CHECKS = 64
 _PEELABLE_NODES = 250
+_MANY_PATHS = 32  # each choice between two methods would double them
 _RESHAPING = frozenset(("for_iter", "send", "call", "call_kw", "unpack"))
 _RAISING = frozenset(("exception", "traceback", "dead frame", "position", "handling"))
 _BRANCHING = frozenset(("branch", "branch_or_pop", "for_iter", "send"))
@@ -146,7 +147,7 @@ class Walker(Interpreter):
         errors = [shape[:2] for shape in shapes if shape.form in _RAISING]
         if frame.pc not in frame.listing.loops or ("handling", None) in errors:  # else it has outlived its pass
             apart += errors
-        if frame.pc not in frame.listing.loops:
+        if frame.pc not in frame.listing.loops and len(self._waiting) < _MANY_PATHS:
             methods = [shape.fields[0] for shape in shapes if shape.form == "method"]
             apart += [function for function in methods if getattr(function, "is_const", False)]
         if frame.slots and frame.pc not in frame.listing.joins:

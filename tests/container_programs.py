@@ -78,6 +78,29 @@ def run(n):
             del table[x, y]
     return table, list(seen), total
 """,
+    "tuples with enums as keys": """
+import enum
+class Way(enum.Enum): UP = 1; DOWN = 2
+def run(n):
+    table, seen, queue, way = {(0, 0.0, Way.UP): 9}, set(), deque([(5, 5, Way.UP)]), Way.UP
+    for i in range(9 * n):
+        way = Way.UP if i % 4 else Way.DOWN
+        table[i % 5 - 3, i % 3 - 2, way] = table.get((i % 5 - 3, i % 3 - 2, way), 0) + 1
+        queue.append((i % 7 - 3, 0, way))
+        state = queue.popleft()
+        seen.discard(state) if state in seen else seen.add(state)
+        if i % 11 == 0:
+            table.pop(state, None)
+    return table, list(seen), [(0, 0, way) in table, (-1, -2, way) in table]
+""",
+    "the most common": """
+def run(n):
+    out = []
+    for i in range(1, n):
+        counts = Counter("abracadabra"[: i % 11 + 1])
+        out.append((counts.most_common(1), counts.most_common(), counts == Counter("ab")))
+    return out
+""",
     "growing dicts": """
 def run(n):
     names, numbers = {}, {}

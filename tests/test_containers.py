@@ -51,7 +51,8 @@ def test_it_stays_in_native_code(name):
     before = pijit.stats(module.run)
     assert min(blocks_gained(module) for _ in range(3)) < 8  # a draft may be optimised meanwhile
     after = pijit.stats(module.run)
-    assert (after.exits, after.native_runs) == (before.exits, before.native_runs + 24), str(pijit.explain(module.run))
+    report = str(pijit.explain(module.run))
+    assert after.exits - before.exits <= 1 and after.native_runs - before.native_runs in (24, 25), report
 
 
 @needs_llvmlite

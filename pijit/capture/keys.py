@@ -1,18 +1,22 @@
-"""Keys of dicts and sets whose `__hash__` is written in Python: enums, frozen dataclasses and their like.
+"""Keys of dicts and sets whose `__hash__` is written in Python: enums, frozen dataclasses, and tuples with those.
 
 No exit could resume CPython in the midst of a lookup. So `__hash__` and `__eq__` are inlined only if they change
 nothing: then any exit goes back to before the instruction, and nobody can tell that they ran twice.
 """
 
+from types import FunctionType
 from typing import NamedTuple
 
-from pijit.capture import classes, models, numbers, virtuals
+from pijit.capture import classes, models, numbers, sequences, virtuals
+from pijit.capture.hints import items_of, kind_of_example
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.state import Invoke, Opaque, Unexpected
 from pijit.cpython import memory
 from pijit.graph import ops
-from pijit.graph.kinds import BOOL, INT
+from pijit.graph.kinds import BOOL, INT, TUPLE, Kind
 from pijit.graph.nodes import Value, ValueNode
+
+_LONGEST = 6
 
 
 class Hashed(NamedTuple):
@@ -20,28 +24,67 @@ class Hashed(NamedTuple):
     stored: ValueNode | None  # the equal key that the table has, on the path where there is one
 
 
+def _has_own_hash(kind: Kind) -> bool:
+    return kind.cls is not None and type(memory.lookup(kind.cls, "__hash__")) is FunctionType
+
+
 def _may_hash_in_python(cx: Interpreter, key: Value) -> bool:
     try:
-        likely = [kind.cls for kind in cx.likely_kinds(key)] or [virtuals.class_of(cx, cx.view(key))]
+        likely = cx.likely_kinds(key) or {virtuals.kind_of(cx, cx.view(key))}
     except (Opaque, Unexpected):
         return False
-    return any(cls and type(memory.lookup(cls, "__hash__")) is type(look_up) for cls in likely)
+    return any(map(_has_own_hash, likely))
 
 
-def look_up(cx: Interpreter, table: Value, key: Value, base: type) -> Hashed | None:
-    """None for a key that the table's own probing can take."""
-    if not cx.native or not _may_hash_in_python(cx, key):
-        return None
-    subject = cx.narrow(key)
+def _hash_in_python(cx: Interpreter, subject: Value) -> ValueNode | None:
     cls = virtuals.class_of(cx, subject)
     if cls is None or (method := classes.find(cx, cls, "__hash__")).form != "function":
         return None
-    node = cx.node(table)
     answer = cx.node(cx.without_effects(Invoke(cx.const(method.value), (subject,))), INT)
     if answer.kind is not INT:
         raise Opaque(f"a hash that is a {answer.kind}")
     code = numbers.select(cx, numbers.compare(cx, "==", answer, cx.const(-1)), cx.const(-2), answer)
     assert isinstance(code, ValueNode)
+    return code
+
+
+def _items_to_hash(cx: Interpreter, key: Value) -> list[Value] | None:
+    """Those of a tuple, if the examples show that one of them has its hash in Python."""
+    view = cx.view(key)
+    if (shape := cx.shape(view, "tuple")) is not None:
+        nodes = [field for field in map(cx.view, shape.fields) if isinstance(field, ValueNode)]
+        likely = [kind for node in nodes for kind in cx.hints.kinds(node)]
+        return list(shape.fields) if len(shape.fields) <= _LONGEST and any(map(_has_own_hash, likely)) else None
+    if not isinstance(view, ValueNode) or cx.failed(ops.GUARD) or cx.failed(ops.GUARD_KIND):
+        return None
+    for example in cx.hints.of(view):
+        if kind_of_example(example) is TUPLE and any(_has_own_hash(kind_of_example(i)) for i in items_of(example)):
+            size = len(example) if type(example) is tuple else sum(type(part) is int for part in example.parts)
+            if 0 < size <= _LONGEST and (node := cx.node(key)).kind is TUPLE:
+                cx.guard(numbers.compare(cx, "==", sequences.length(cx, node, tuple), cx.const(size)))
+                return [sequences.item(cx, node, tuple, cx.const(index)) for index in range(size)]
+    return None
+
+
+def _look_up_tuple(cx: Interpreter, table: Value, key: Value, items: list[Value], base: type) -> Hashed:
+    lanes = [_hash_in_python(cx, cx.narrow(item)) if _may_hash_in_python(cx, item) else None for item in items]
+    hashes = [lane or cx.emit(ops.PLAIN_HASH, cx.real(item)) for lane, item in zip(lanes, items, strict=True)]
+    code = cx.emit(ops.TUPLE_HASH, *hashes)
+    stored = cx.emit(ops.HASHED_EQUAL, cx.node(table), code, cx.real(key), attr=base)
+    return Hashed(code, stored if cx.choose(cx.emit(ops.IS_BOUND, stored)) else None)
+
+
+def look_up(cx: Interpreter, table: Value, key: Value, base: type) -> Hashed | None:
+    """None for a key that the table's own probing can take."""
+    if not cx.native:
+        return None
+    if (items := _items_to_hash(cx, key)) is not None:
+        return _look_up_tuple(cx, table, key, items, base)
+    if not _may_hash_in_python(cx, key):
+        return None
+    subject, node = cx.narrow(key), cx.node(table)
+    if (code := _hash_in_python(cx, subject)) is None:
+        return None
     stored = cx.emit(ops.HASHED_KEY, node, code, attr=base)
     if not cx.choose(cx.emit(ops.IS_BOUND, stored)):
         return Hashed(code, None)

@@ -202,6 +202,7 @@ _RULES: dict[str, Rule] = {
     "DICT_MERGE": _numbered("dict_merge"),
     "SET_ADD": _numbered("set_add"),
     "SET_UPDATE": _numbered("set_update"),
+    "IMPORT_NAME": lambda code, arg: ("import_name", code.co_names[arg >> since(v11=0, v15=2)]),
     "MAP_ADD": _numbered("dict_add"),
     "LIST_TO_TUPLE": _fixed("list_to_tuple"),
     "CALL_INTRINSIC_1": lambda code, arg: _INTRINSICS.get(arg, ("opaque", None)),

@@ -258,8 +258,10 @@ SET_ADD = define("set.add", None, exits=True, writes=Heap.TABLE)
 SET_DISCARD = define("set.discard", None, exits=True, writes=Heap.TABLE, frees="anything")
 TABLE_CLEAR = define("table.clear", None, exits=True, writes=Heap.TABLE, frees="anything")
 PLAIN_HASH = define("plain.hash", INT, exits=True)
-# With a hash `b` that the region has worked out, and a key `c` that is the stored one, or shares its hash with none.
+TUPLE_HASH = define("tuple.hash", INT)  # from those of its items
+# With a hash `b` that the region has worked out, and a key `c` that is the stored one, or is known to be absent.
 HASHED_KEY = define("hashed.key", ANY, exits=True, reads=Heap.TABLE)  # unbound if absent; k is dict or set
+HASHED_EQUAL = define("hashed.equal", ANY, exits=True, reads=Heap.TABLE)  # likewise, where `c` compares plainly
 HASHED_VALUE = define("hashed.value", ANY, reads=Heap.TABLE)
 HASHED_SET = define("hashed.set", ANY, exits=True, writes=Heap.TABLE, fresh=True)
 HASHED_ADD = define("hashed.add", None, exits=True, writes=Heap.TABLE)

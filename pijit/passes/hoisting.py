@@ -4,7 +4,7 @@ from pijit.graph import array_ops, kinds, ops
 from pijit.graph.flow import Flow, Loop
 from pijit.graph.nodes import HOISTED, Block, Graph, ValueNode
 
-_MAY_GIVE_NULL = (ops.TABLE_FIND, ops.HASHED_KEY, ops.FIELD_FIND, ops.PART_GET, ops.ITERATOR_NEXT)
+_MAY_GIVE_NULL = (ops.TABLE_FIND, ops.HASHED_KEY, ops.HASHED_EQUAL, ops.FIELD_FIND, ops.PART_GET, ops.ITERATOR_NEXT)
 _TAKE_NULL = (ops.GUARD_KIND, ops.TEST_KIND, ops.GUARD_BOUND, ops.IS_BOUND, ops.IS)
 
 

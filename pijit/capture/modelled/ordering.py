@@ -120,6 +120,9 @@ model(ordering.check_size)(
 )
 
 
+model(object)(lambda cx, /: cx.emit(ops.CALL_READ, attr=object, kind=kinds.exact(object)))  # `nlargest` makes one
+
+
 @model(heapq.heappush)
 def _heappush(cx: Interpreter, heap: Value, value: Value, /) -> Outcome:
     node, item = _exact_list(cx, heap), cx.real(value)

@@ -125,13 +125,13 @@ def same_text(a: int, b: int) -> int:
     if str_width(a) != str_width(b):
         return 0
     size, first, second = word(a + layout.SIZE) * str_width(a), str_data(a), str_data(b)
-    if size > 16:
+    if size > 32:
         return to_word(c.memcmp(first, second, size) << 32 == 0)
-    while size:
-        size -= 1
-        if load("u8", first + size) != load("u8", second + size):
+    while size >= 8:
+        if word(first) != word(second):
             return 0
-    return 1
+        size, first, second = size - 8, first + 8, second + 8
+    return to_word((word(first) ^ word(second)) & ((1 << 8 * size) - 1) == 0)  # the aligned word of the final zero
 
 
 def str_equal(a: Object, b: Object) -> bool:
@@ -143,6 +143,11 @@ def equal(a: int, b: int, depth: int = 0) -> int:
     if a == b:
         return 1
     return to_word(compact_value(a) == compact_value(b)) if are_compact(a, b) else equal_objects(a, b, depth)
+
+
+def equal_keys(a: int, b: int) -> int:
+    """The same, for those that are likely to be equal strings."""
+    return to_word(str_equal(a, b)) if has_type(a, str) & has_type(b, str) else equal(a, b)
 
 
 @shared
@@ -365,6 +370,13 @@ def hash_object(key: int, depth: int) -> int:
 def hash_of(key: int, depth: int = 0) -> int:
     known = word(key + layout.STR_HASH, "table") if has_type(key, str) else -1
     return hash_object(key, depth) if known == -1 else known
+
+
+def tuple_hash(*lanes: int) -> int:
+    total = FIRST_LANE
+    for lane in lanes:
+        total = with_lane(total, lane)
+    return hash_of_lanes(total, len(lanes))
 
 
 def plain_hash(key: Object) -> int:

@@ -88,7 +88,7 @@ def _equals_parts(stored: int, count: int) -> int:
 
 @shared
 def dict_slot(table: int, key: int) -> int:
-    return probe_dict(table, plain.hash_of(key), plain.equal, key)
+    return probe_dict(table, plain.hash_of(key), plain.equal_keys, key)
 
 
 @shared
@@ -103,7 +103,7 @@ def dict_slot_of_parts(table: int, count: int) -> int:
 
 @shared
 def set_slot(members: int, key: int) -> int:
-    return probe_set(members, plain.hash_of(key), plain.equal, key)
+    return probe_set(members, plain.hash_of(key), plain.equal_keys, key)
 
 
 @shared
@@ -284,8 +284,21 @@ def hashed_key(table: Object, code: int, k: type) -> Object:
     return word(slot, "table")
 
 
+@shared
+def place_of_key(table: int, code: int, key: int, is_set: int) -> int:
+    if is_set:
+        return probe_set(table, code, plain.equal, key)
+    slot = probe_dict(table, code, plain.equal, key)
+    return slot - 8 if slot > 0 else slot
+
+
+def hashed_equal(table: Object, code: int, key: Object, k: type) -> Object:
+    place = sure(place_of_key(table, code, key, k is set))
+    return word(place, "table") if place else 0
+
+
 def hashed_value(table: Object, code: int, key: Object) -> Object:
-    return word(slot_of_hash(table, code, 0, False) + 8, "")
+    return word(place_of_key(table, code, key, False) + 8, "")
 
 
 @shared
@@ -306,14 +319,14 @@ def _with_hash(function: Any, code: int, table: int, key: int, *rest: int) -> bo
 
 def hashed_set(table: Object, code: int, key: Object, value: Object) -> int:
     require_unwatched(table)
-    slot = slot_of_hash(table, code, 0, False)
+    slot = place_of_key(table, code, key, False)
     old = incref(word(slot + 8, "") if slot else address(None))
     require(_with_hash(c.PyDict_SetItem, code, table, key, value))
     return old
 
 
 def hashed_add(members: Object, code: int, key: Object) -> None:
-    require(_with_hash(c.PySet_Add, code, members, key))
+    require(add_member(members, key, code))
 
 
 def hashed_pop(table: Object, code: int, key: Object, k: type) -> int:

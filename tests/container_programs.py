@@ -376,3 +376,28 @@ def run(n):
     return out
 """,
 }
+
+# Each is given many random pairs of lists. The order of a set depends on the sizes that it has had.
+SAMPLED = {
+    "sets": """
+def run(xs, ys):
+    a, b, out = set(), set(ys), []
+    a.update(xs)
+    for x in xs[::5]:
+        a.discard(x)
+    for first, second in ((a, b), (b, a), (a, a), (set(a), a)):
+        out.append((list(first & second), list(first - second), list(first | second), list(first ^ second)))
+        out.append((first == second, first < second, first >= second, first.isdisjoint(second)))
+    a.update(ys)
+    b -= a
+    return out, list(a), list(b), list(a.intersection(xs))
+""",
+    "order": """
+def run(xs, ys):
+    heap, pairs = xs[:], list(zip(xs, ys))
+    heapq.heapify(heap)
+    taken = [heapq.heappushpop(heap, y) for y in ys]
+    pairs.sort(key=lambda pair: pair[0], reverse=len(xs) % 2 == 0)
+    return heap, taken, pairs, sorted(sorted(xs) + sorted(ys, reverse=True) + xs[:3])
+""",
+}

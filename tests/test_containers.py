@@ -1,13 +1,14 @@
 """Dicts, sets, deques, heaps and sorting give CPython's results, and run the user's code just as CPython does."""
 
 import gc
+import random
 import sys
 import traceback
 
 import pytest
 
 import pijit
-from tests.container_programs import HOSTILE, ORDINARY, PRELUDE
+from tests.container_programs import HOSTILE, ORDINARY, PRELUDE, SAMPLED
 from tests.harness import compiled, load
 from tests.modes import needs_llvmlite
 
@@ -65,3 +66,24 @@ def test_user_code_runs_as_in_cpython(name):
 @pytest.mark.parametrize("name", ["deques", "counting", "heaps of objects"])
 def test_bytecode_agrees(name):
     assert pijit.stats(settled(ORDINARY[name], "O0").run).compilations
+
+
+KINDS_OF_ITEM = (
+    lambda n: n * 8,
+    lambda n: n / 2 if n % 3 else n // 2,
+    lambda n: 2**53 + n if n % 2 else float(2**53 + n),
+    lambda n: "prefix\xff\u0100"[: n % 9] + str(n),
+    lambda n: (n % 5 - 3, str(n % 7)),
+)
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("name", SAMPLED)
+def test_random_contents(name):
+    plain, module, rng = load(PRELUDE, SAMPLED[name]), compiled("O1", PRELUDE, SAMPLED[name]), random.Random(1)
+    for _ in range(600):
+        item, spread = rng.choice(KINDS_OF_ITEM), rng.choice((4, 40, 400))
+        sizes = [rng.randrange(rng.choice((3, 20, 200))) for _ in range(2)]
+        xs, ys = ([item(rng.randrange(-spread, spread)) for _ in range(size)] for size in sizes)
+        assert repr(module.run(xs, ys)) == repr(plain.run(xs, ys))
+    assert pijit.stats(module.run).exits < 20 < pijit.stats(module.run).native_runs

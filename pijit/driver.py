@@ -248,15 +248,14 @@ def _plan_exit(gate: Gate, ticket: tuple[Any, ...], frame: int) -> Plan:
     setback, attempts = None, 0
     while True:
         try:
-            plan = ticket[0].on_exit(gate, ticket, frame, setback is None)
+            plan = ticket[0].on_exit(gate, ticket, frame, attempts == 0)
             break
         except BaseException as error:
             attempts += 1
             if attempts == _MOST_LANDINGS:
                 raise
-            if isinstance(error, MemoryError):
-                reserve.spend()
-            setback = error if setback is None or isinstance(setback, MemoryError) else setback
+            if not reserve.spend_for(error) and setback is None:
+                setback = error
     try:
         if setback is not None and not faults.absorb(setback, gate):
             plan.error = setback
@@ -285,9 +284,15 @@ def land(gate: Gate) -> None:
         if plan is not None:
             resume(frame, plan.old_count, plan)
         return
-    holds, plan = signals.hold(), None
+    holds, plan = False, None
     try:
-        frame = frames.calling_frame()
+        try:
+            holds = signals.hold()
+            frame = frames.calling_frame()
+        except MemoryError as error:
+            reserve.spend_for(error)
+            holds = holds or signals.hold()
+            frame = frames.calling_frame()
         plan = _plan_exit(gate, ticket, frame)
         plan.holds_handlers, holds = holds, False
         del ticket

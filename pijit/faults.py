@@ -4,6 +4,7 @@ from typing import Any
 
 from pijit.cpython import frames, memory
 from pijit.reasons import Fallback, Reason
+from pijit.runtime import reserve
 from pijit.runtime.gate import Gate
 from pijit.runtime.interruptions import is_interruption
 
@@ -20,7 +21,7 @@ def _is_passing(error: BaseException) -> bool:
     """The stack or the memory ran short, or another thread changed a table that was being read."""
     if isinstance(error, RecursionError):
         return memory.INTS[frames.recursion_index()] < _AMPLE_RECURSION_ROOM
-    return isinstance(error, MemoryError) or (type(error) is RuntimeError and "during iteration" in str(error))
+    return reserve.spend_for(error) or (type(error) is RuntimeError and "during iteration" in str(error))
 
 
 def put_off(gate: Gate) -> None:

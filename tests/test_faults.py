@@ -18,6 +18,7 @@ import pytest
 
 import pijit
 from pijit import compiler
+from pijit.runtime import landing, reserve
 from tests.harness import SQUARES, assert_ran, assert_same, compiled, fork, isolated, load, outcome, output_of, runs
 from tests.modes import MODES, each_mode, needs_llvmlite
 
@@ -259,6 +260,24 @@ def test_running_out_of_memory_is_a_memory_error(mode):
         print([fork(lambda: exhaust_memory(item, {mode!r})) for item in ("(Box(i), i * 1.5)", "[i] * 100")])
     """
     assert output_of(source) == "[0, 0]"
+
+
+@pytest.mark.parametrize("error", [MemoryError(), ctypes.ArgumentError("argument 1: MemoryError: ")], ids=repr)
+@isolated
+def test_an_exit_that_runs_short_of_memory_loses_nothing(error):
+    module, prepare = compiled("O0", LOGGED.replace("x * 3", "x * 3 + x.__sizeof__()")), landing.prepare
+    want, errors = repr(calls_of(module)), []
+
+    def unsteadily(*arguments):
+        if reserve.HELD.cell_contents is not None:
+            errors.append(error)
+            raise error
+        return prepare(*arguments)
+
+    pijit.reset()
+    mock.patch.object(landing, "prepare", unsteadily).start()
+    assert repr(calls_of(module)) == want
+    assert errors
 
 
 TOO_MUCH = {

@@ -66,8 +66,8 @@ class Run(BaseException):
     @hidden
     def error(self, error: BaseException | None) -> None:
         self._error = error
-        if type(error) is MemoryError:
-            reserve.spend()
+        if error is not None:
+            reserve.spend_for(error)
 
     @hidden
     def may_go_on(self) -> bool:
@@ -218,7 +218,7 @@ class PythonRegion(Region):
                     self.counters[1][0] += 1
                     return result
         except BaseException as interruption:
-            if type(interruption) is MemoryError and not has_started:
+            if not has_started and reserve.spend_for(interruption):
                 return MISS
             without_own_frames(interruption)
             raise

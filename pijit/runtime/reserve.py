@@ -3,6 +3,7 @@
 No region starts without it. Its pages are never touched, so it costs only addresses.
 """
 
+import ctypes
 from types import CellType
 
 from pijit.cpython.host import hidden
@@ -18,5 +19,9 @@ def refill() -> None:
 
 
 @hidden
-def spend() -> None:
-    HELD.cell_contents = None
+def spend_for(error: BaseException | None) -> bool:
+    """Give it up if the error says that memory has run out, as ctypes does in a way of its own."""
+    if type(error) is MemoryError or (type(error) is ctypes.ArgumentError and "MemoryError" in error.args[0]):
+        HELD.cell_contents = None
+        return True
+    return False

@@ -14,6 +14,7 @@ from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import Listing
 from pijit.cpython.memory import INTS
 from pijit.cpython.protocol import Then
+from pijit.runtime import reserve
 from pijit.runtime.interruptions import without_own_frames
 
 _BLANK_SLOTS = 2  # the parameters of the blank functions
@@ -49,11 +50,19 @@ class Plan:
 
 
 @hidden
+def _keep(plan: Plan, error: BaseException) -> None:
+    """Until the frames stand. A want of memory is for the program's own next allocation to find."""
+    if not reserve.spend_for(error):
+        plan.error = error
+
+
+@hidden
 def become(plan: Plan) -> None:
     try:
         frame = frames.calling_frame()
     except BaseException as interruption:
-        frame, plan.error = frames.calling_frame(), interruption
+        _keep(plan, interruption)
+        frame = frames.calling_frame()
     held = [plan]  # the parameter may be borrowed from the frame that is about to be rewritten
     resume(frame, _BLANK_SLOTS, held[0])
 
@@ -69,12 +78,12 @@ def resume(frame: int, old_count: int, plan: Plan) -> None:
     try:
         plan.released += frames.rewrite(frame, code, offsets.pad(pc) + 1, slots, old_count)
     except BaseException as interruption:
-        plan.error = interruption
+        _keep(plan, interruption)
         plan.released += frames.rewrite(frame, code, offsets.pad(pc) + 1, slots, old_count)
     try:
         stand = stand and stand()
     except BaseException as interruption:
-        plan.error = interruption
+        _keep(plan, interruption)
     stand = stand and stand()  # not in the handler above, whose end would undo it
     if not plan.targets:
         del slots

@@ -51,6 +51,19 @@ TRAPS = {
                     out.append(None)
             return out
     """,
+    "reduce keeps its arguments for a step, and prod does not": """
+        import functools, math
+        class Noisy:
+            def __init__(self, name): self.name = name; log.append(name)
+            def __del__(self): log.append(-self.name)
+            def __rmul__(self, other): return 1
+        def run(n):
+            for i in range(n):
+                log.append(i * i)
+            if n % 2:
+                functools.reduce(lambda a, b: Noisy(b.name + 10), (Noisy(k) for k in range(1, 4)))
+                math.prod(Noisy(k) for k in range(1, 4))
+    """,
     "a generator's result is in its StopIteration": """
         def once():
             yield 1

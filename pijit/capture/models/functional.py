@@ -41,8 +41,12 @@ def reduced(function: Any, iterator: Any, total: Any) -> Any:
             break
         else:
             return _refuse_empty(function)
+    first = second = item = total  # CPython keeps the arguments of one call until it has those of the next
     for item in items:
-        total = function(total, item)
+        first = total
+        second = item
+        total = function(first, second)
+    del item, second, first
     return total
 
 
@@ -53,6 +57,7 @@ def _refuse_empty(function: Any) -> Any:
 def product_of(iterable: Any, total: Any) -> Any:
     for item in iterable:
         total = total * item
+        del item
     return total
 
 

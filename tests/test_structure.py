@@ -78,3 +78,10 @@ def test_every_operation_is_lowered_or_bytecode_only():
 
     assert {name for name, op in ops.OPS.items() if not is_lowered(op)} - STRUCTURAL == BYTECODE_ONLY
     assert all(ops.OPS[name].meaning or ops.OPS[name].check for name in BYTECODE_ONLY)
+
+
+def test_shared_lowerings_have_names_of_their_own():
+    """Machine code is linked by the bare name."""
+    sources = [path.read_text() for path in (ROOT / "codegen" / "native" / "lowering").glob("*.py")]
+    names = [name for source in sources for name in re.findall(r"^@shared\ndef (\w+)", source, re.M)]
+    assert names and sorted(names) == sorted(set(names))

@@ -48,7 +48,7 @@ def _order_of_sequences(a: int, b: int, depth: int) -> int:
     size, other, index = word(a + layout.SIZE, "size"), word(b + layout.SIZE, "size"), 0
     while index < size and index < other:
         x, y = word(plain.items_of(a) + 8 * index, "item"), word(plain.items_of(b) + 8 * index, "item")
-        answer = 0 if x == y else order_of(x, y, depth + 1)
+        answer = 0 if x == y else order_of_keys(x, y, depth + 1)
         if answer:
             return answer
         index += 1
@@ -56,7 +56,7 @@ def _order_of_sequences(a: int, b: int, depth: int) -> int:
 
 
 @shared
-def order_of(a: int, b: int, depth: int) -> int:
+def order_of_keys(a: int, b: int, depth: int) -> int:
     """-1, 0, 1 or _UNSURE."""
     if plain.are_compact(a, b):
         return _sign(compact_value(a) < compact_value(b), compact_value(a) > compact_value(b))
@@ -113,7 +113,7 @@ def _write(place: int, record: tuple[int, int]) -> None:
 
 @shared
 def key_is_less(a: int, b: int) -> int:
-    answer = order_of(word(a, "item"), word(b, "item"), 0)
+    answer = order_of_keys(word(a, "item"), word(b, "item"), 0)
     if answer == _UNSURE:
         context.put(_FAILED, 1)
     return to_word(answer < 0)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from pijit.cpython import frames, memory
+from pijit.cpython import frames, memory, signals
 from pijit.reasons import Fallback, Reason
 from pijit.runtime import reserve
 from pijit.runtime.gate import Gate
-from pijit.runtime.interruptions import is_interruption
+from pijit.runtime.interruptions import is_interruption, without_own_frames
 
 LATER = 500  # passes, after which a gate that could not be answered asks again
 _MOST_DOUBLINGS = 20
@@ -49,8 +49,10 @@ def absorb(error: BaseException, gate: Gate) -> bool:
 
 
 def absorb_while_observing(routine: Any, error: BaseException) -> bool:
-    """The same; the observation ends, and the compiler does without the rest."""
-    return (_is_passing(error) and not is_interruption(error)) or give_up_gates(error, routine, [])
+    """The same; the compiler does without the rest. The frame is between any two instructions, so a signal waits."""
+    if is_interruption(error):
+        return signals.raise_soon(without_own_frames(error))
+    return _is_passing(error) or give_up_gates(error, routine, [])
 
 
 def give_up_gates(error: BaseException, routine: Any, gates: list[Gate]) -> bool:

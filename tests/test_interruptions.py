@@ -227,6 +227,25 @@ def test_a_signal_while_compiling_shows_none_of_our_frames(mode):
     assert [entry.name for entry in caught.traceback][1:] == ["run", "ring"]
 
 
+@isolated
+def test_a_signal_while_observing_waits_for_a_point_at_which_cpython_looks():
+    from pijit.runtime.observer import Observer
+
+    signal.signal(signal.SIGALRM, ring)
+    source = ENDLESS["loop"].replace(
+        "while a < n", "for _ in range(n)"
+    )  # 3.13 leaves a `while`'s jump out of the `try`
+    mock.patch("pijit.strategy.payoff.is_safe_guess", return_value=False).start()
+    for count in range(8):
+        module, log, signals = compiled("O0", source, force=False), [], [0] * count + [signal.SIGALRM]
+        record = mock.patch.object(Observer, "_record", lambda *_, left=signals: signal.raise_signal(left.pop(0)))
+        with record, pytest.raises(Alarm) as caught:
+            module.run(FOR_EVER, log)
+        ((a, b),) = log
+        assert (b, sys.gettrace()) == (2 * a, None)
+        assert [entry.name for entry in caught.traceback][1:] == ["run", "ring"]
+
+
 @each_mode("O0", "O1")
 @pytest.mark.parametrize("name", ["loop", "recursion"])
 @isolated

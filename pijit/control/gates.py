@@ -1,6 +1,7 @@
 """Changes to a routine's gates, which both compiling and exits make."""
 
 import functools
+from types import MethodType
 
 from pijit import cache, driver, entries, faults
 from pijit.cache import Routine
@@ -31,8 +32,8 @@ def routine_of_callee(routine: Routine, listing: Listing) -> Routine:
 
 
 def make_observer(routine: Routine, patience: int, most: int, gate: Gate | None = None) -> Observer:
-    spend, absorb = functools.partial(budget.spend, routine), functools.partial(faults.absorb_while_observing, routine)
-    return Observer(patience, most, routine.related, is_opaque, spend, absorb, gate)
+    absorb = MethodType(faults.absorb_while_observing, routine)  # after a call of C, a waiting signal would be raised
+    return Observer(patience, most, routine.related, is_opaque, functools.partial(budget.spend, routine), absorb, gate)
 
 
 def give_up(gate: Gate, fallback: Fallback) -> None:

@@ -104,6 +104,12 @@ CASES = {
         ["None, [0.5, 2.0]"],
         ["None, [0.0]", "None, [1e400]", "None, [-1000j]"],
     ),
+    "whole slices": ("out.append(x[:] is x)", ["None, [(1, 2), [1], ()]"], ["None, [Point(1, 2)]"]),
+    "characters": (
+        "out.append([each in x for each in 'a\\xe9\\u20ac'])",
+        ["None, ['', 'ba', 'b' * 40 + 'a', '\\u20ac' * 40]"],
+        ["None, [['a']]"],
+    ),
     "join": ("out.append('-'.join(x))", ["None, [{'a': 1}, {'b'}, collections.deque('cd')]"], ["None, [{1: 1}]"]),
     "format": (
         "out.append('{0} {1:>4}{0!r}'.format(x, x))",

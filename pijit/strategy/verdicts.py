@@ -58,8 +58,11 @@ def deserves_optimising(gate: Gate, region: Any) -> bool:
 
 
 def needs_a_pause(gate: Gate, region: Any) -> bool:
-    """Forced code is kept whatever it costs, but a loop that exits at every pass runs plainly for a while."""
-    return gate.routine.options.force and gate.pc in gate.routine.listing.loops and region.account.exits > _PAUSE_AFTER
+    """Forced code is kept whatever it costs, but code that keeps exiting runs plainly for a while."""
+    account = region.account
+    if gate.pc in gate.routine.listing.loops:
+        return gate.routine.options.force and account.exits > _PAUSE_AFTER
+    return gate.routine.options.force and account.exits > 10 * _PAUSE_AFTER and region.work < account.frames * EXIT_COST
 
 
 def loses(gate: Gate, region: Any) -> bool:

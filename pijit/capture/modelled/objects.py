@@ -1,5 +1,6 @@
 """Builtins that ask about an object's class and attributes."""
 
+from types import GeneratorType
 from typing import Any
 
 from pijit.capture import (
@@ -85,6 +86,8 @@ def is_instance(cx: Interpreter, value: Value, wanted: Value, /) -> ValueNode | 
     members = (
         [m.cls for m in subject.kind.members] if isinstance(subject, ValueNode) else [virtuals.class_of(cx, subject)]
     )
+    if (shape := cx.shape(subject)) is not None and shape.form in iteration.GENERATORS:
+        members = [GeneratorType]
     if None in members:
         return None
     for target in targets:

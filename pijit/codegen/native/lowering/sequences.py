@@ -5,7 +5,7 @@ from typing import Any
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import plain
 from pijit.codegen.native.lowering.calls import call_with
-from pijit.codegen.native.lowering.references import decref_harmless, drop, incref
+from pijit.codegen.native.lowering.references import has_type, decref_harmless, drop, incref
 from pijit.codegen.native.lowering.values import STORAGE, store_number
 from pijit.codegen.native.primitives import (
     Object,
@@ -34,6 +34,8 @@ _CHARACTER_TESTS = (str.isdigit, str.isalpha, str.isalnum, str.isspace, str.isup
 _CHARACTER_CLASSES = words(
     "classes", [sum(test(chr(code)) << n for n, test in enumerate(_CHARACTER_TESTS)) for code in range(256)]
 )
+
+_LONGEST_SCANNED = 32  # characters; CPython searches a longer string faster
 
 
 def list_length(items: Object) -> int:
@@ -172,6 +174,8 @@ def slice_through_c(sequence: int, start: int, stop: int, step: int) -> int:
 def slice_get(sequence: Object, start: int, stop: int, step: int, k: Kind) -> int:
     if k.cls in (list, tuple):
         first, count = span(list_length(sequence), start, stop, step)
+        if k is not LIST and (count == list_length(sequence)) & (step == 1) & has_type(sequence, tuple):
+            return incref(sequence)
         result = c.PyList_New(count) if k is LIST else c.PyTuple_New(count)
         require(result)
         source = _items(sequence) if k is LIST else sequence + layout.TUPLE_ITEMS
@@ -321,11 +325,13 @@ def str_chr(code: int) -> int:
 def str_contains(text: Object, part: Operand) -> bool:
     if part.kind is not CHAR:
         return c.PyUnicode_Contains(text, part.value) > 0
-    index = fixed_length(text)
-    while index:
-        index -= 1
+    index, size = 0, fixed_length(text)
+    if size > _LONGEST_SCANNED:
+        return c.PyUnicode_FindChar(text, part.value, 0, size, 1) >= 0
+    while index != size:
         if _code_at(text, index) == part.value:
             return True
+        index += 1
     return False
 
 

@@ -120,6 +120,8 @@ def run(n):
         table.update(made)
         table.update([(i % 4, [i]), [0.5, i]])
         table |= {i % 3: (i, i)}
+        table.update(k=i)
+        out.append(dict(made, a=0))
         out.append((dict(table), table.copy() == table, made != table, made | {1: 2}, {**made, **table, "z": i}))
         out.append((dict.fromkeys(made, i), dict.fromkeys(x % 3 for x in range(i)), dict(made.items())))
         out.append((i in made.values(), 3 in table.keys(), len(table.items()), list(set(table)), sorted(made)))
@@ -147,6 +149,10 @@ def run(n):
         if len(cache) > 9:
             out.append(cache.popitem(last=False) if i % 3 else cache.popitem())
         out.append(cache.pop(i % 50, None))
+        try:
+            cache.move_to_end(i % 30)
+        except KeyError as error:
+            out.append(error.args)
         if 7 in cache:
             del cache[7]
     return out, cache
@@ -164,7 +170,7 @@ def run(n):
         tiny.extend((i, -i))
         out.append((queue.popleft(), queue.pop(), queue[-i // 2], queue[i // 2]))
         out.append(([i - 60] in window, window[0], tiny[0]))
-    kept = list(queue)
+    kept = queue.copy()
     queue.clear()
     return out, kept, queue, window
 """,
@@ -370,6 +376,7 @@ def run(n):
         out.append((Loud(3) in items, items[1] not in items, (0, Loud(i % 3)) < items[3], (0, Loud(1)) != items[3]))
         try:
             items.remove(Loud(i % 5))
+            out.append(items.index(Loud(i % 3 + 1)))
             [1, 2].index(i)
         except ValueError as error:
             out.append(str(error))
@@ -388,6 +395,7 @@ def run(xs, ys):
     for first, second in ((a, b), (b, a), (a, a), (set(a), a)):
         out.append((list(first & second), list(first - second), list(first | second), list(first ^ second)))
         out.append((first == second, first < second, first >= second, first.isdisjoint(second)))
+    out.append((list(frozenset({x for x in xs})), list(frozenset(x for x in ys)), list(frozenset(a)), list({*xs, *b})))
     a.update(ys)
     b -= a
     return out, list(a), list(b), list(a.intersection(xs))

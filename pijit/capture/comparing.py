@@ -15,15 +15,22 @@ from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
 
 _LONGEST_INLINE = 4
+_NUMBERS = (BOOL, INT, FLOAT)
 
 
 def _relation(symbol: str) -> int:
     return list(numbers.RELATIONS).index(symbol)
 
 
+def _is_likely_number(cx: Interpreter, value: Value) -> bool:
+    view = cx.view(value)
+    likely = cx.hints.kinds(view) if isinstance(view, ValueNode) else []
+    return bool(likely) and all(kind in _NUMBERS for kind in likely)
+
+
 def _number(cx: Interpreter, value: Value) -> ValueNode | None:
     node = cx.narrow(value)
-    return node if isinstance(node, ValueNode) and node.kind in (BOOL, INT, FLOAT) else None
+    return node if isinstance(node, ValueNode) and node.kind in _NUMBERS else None
 
 
 def _item_by_item(cx: Interpreter, symbol: str, a: Value, b: Value) -> ValueNode | None:
@@ -32,7 +39,7 @@ def _item_by_item(cx: Interpreter, symbol: str, a: Value, b: Value) -> ValueNode
     if xs is None or ys is None or not 0 < len(xs) == len(ys) <= _LONGEST_INLINE or cx.failed(ops.GUARD):
         return None
     for index, pair in enumerate(zip(xs, ys, strict=True)):
-        if not all(cx.view(item).__class__ is ValueNode for item in pair) or cx.failed(ops.GUARD_KIND):
+        if not all(_is_likely_number(cx, item) for item in pair) or cx.failed(ops.GUARD_KIND):
             return None
         x, y = _number(cx, pair[0]), _number(cx, pair[1])
         if x is None or y is None:

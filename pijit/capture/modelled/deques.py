@@ -100,3 +100,10 @@ def _clear(cx: Interpreter, target: Value, /) -> Outcome:
         raise Opaque(f"clearing a {queue.kind}")
     cx.emit(ops.DEQUE_CLEAR, queue)
     return cx.none
+
+
+@model(deque.copy)
+def _copy(cx: Interpreter, source: Value, /) -> Outcome | None:
+    if (queue := cx.node(source)).kind is not _DEQUE:
+        return None
+    return sequences.made(cx, cx.emit(ops.CALL_READ, queue, attr=deque.copy, kind=_DEQUE), cx.hints.items(queue))

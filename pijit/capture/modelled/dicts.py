@@ -3,14 +3,14 @@
 from collections import OrderedDict, defaultdict
 from typing import Any
 
-from pijit.capture import classes, library, numbers, sequences, tables, whole_tables
+from pijit.capture import classes, exceptions, library, numbers, sequences, tables, whole_tables
 from pijit.capture.builtins import Model, constant, invoke, model
 from pijit.capture.hints import ITEMS, KEYS, Made
-from pijit.capture.interpreter import Interpreter
+from pijit.capture.interpreter import Interpreter, failure
 from pijit.capture.modelled.sets import class_of, has_plain_keys, is_walked
 from pijit.capture.models import filling
 from pijit.capture.state import Opaque, Outcome
-from pijit.cpython import iterators
+from pijit.cpython import iterators, memory
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import EffectKind, Value
 
@@ -30,15 +30,18 @@ def _has_pairs(cx: Interpreter, source: Value) -> bool:
     return class_of(cx, source) in _WITHOUT_KEYS and is_walked(cx, source)
 
 
+def _keywords(cx: Interpreter, entries: dict[str, Value]) -> Value:
+    return cx.virtual("dict", tuple(entries), *entries.values())
+
+
 @model(dict)
 def _dict(cx: Interpreter, source: Value | None = None, /, **entries: Value) -> Outcome | None:
     if source is None:
-        return cx.virtual("dict", tuple(entries), *entries.values())
-    if entries:
-        return None
+        return _keywords(cx, entries)
     if whole_tables.reads_as_dict(cx, source):
-        return whole_tables.copy(cx, dict, source)
-    return invoke(cx, filling.dict_of, source) if _has_pairs(cx, source) else None
+        result = whole_tables.copy(cx, dict, source)
+        return whole_tables.merge(cx, result, _keywords(cx, entries)) if entries else result
+    return invoke(cx, filling.dict_of, source) if not entries and _has_pairs(cx, source) else None
 
 
 @model(dict.copy)
@@ -47,7 +50,11 @@ def _copy(cx: Interpreter, table: Value, /) -> Outcome | None:
 
 
 @model(dict.update)
-def _update(cx: Interpreter, table: Value, source: Value, /) -> Outcome | None:
+def _update(cx: Interpreter, table: Value, source: Value | None = None, /, **entries: Value) -> Outcome | None:
+    if source is None:
+        source = _keywords(cx, entries)
+    elif entries:
+        return None
     if whole_tables.reads_as_dict(cx, source):
         return whole_tables.merge(cx, table, source) and cx.none
     return invoke(cx, filling.update_dict, table, source) if _has_pairs(cx, source) else None
@@ -105,7 +112,9 @@ def _defaultdict(cx: Interpreter, factory: Value, /) -> Outcome:
 def _count_elements(cx: Interpreter, table: Value, iterable: Value, /) -> Outcome | None:
     """What `Counter.update` comes down to."""
     cls = class_of(cx, table)
-    if cls is None or any(classes.find(cx, cls, name).value is not vars(dict)[name] for name in ("get", "__setitem__")):
+    if cls is None or not memory.inherits(cls, dict):
+        return None
+    if any(classes.find(cx, cls, name).value is not vars(dict)[name] for name in ("get", "__setitem__")):
         return None
     shape = cx.shape(iterable, "tuple")
     if shape is None or len(shape.fields) != 1:
@@ -131,6 +140,13 @@ def _pop_ordered(cx: Interpreter, table: Value, key: Value, default: Value | Non
     if default is not None and not cx.choose(tables.find_plainly(cx, cx.node(table), key)[1]):
         return default
     return tables.pop_ordered(cx, table, key)
+
+
+@failure((id(OrderedDict.pop), 2), (id(OrderedDict.move_to_end), 2))
+def _missing_key(cx: Interpreter, table: Value, key: Value, /) -> Value | None:
+    if class_of(cx, key) not in (int, str) or cx.choose(tables.find_plainly(cx, cx.node(table), key)[1]):
+        return None  # a tuple would be spread over the error's arguments
+    return exceptions.make(cx, KeyError, cx.virtual("tuple", None, key))
 
 
 def _is_last(cx: Interpreter, last: Value | None) -> bool:

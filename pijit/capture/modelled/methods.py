@@ -35,6 +35,8 @@ def _insert(cx: Interpreter, target: Value, index: Value, value: Value, /) -> Ou
 
 def _indexing(base: type) -> Model:
     def run(cx: Interpreter, items: Value, value: Value, /) -> Outcome | None:
+        if cx.failed(ops.LIST_FIND) and base is list and cx.node(items).kind is LIST:
+            return invoke(cx, ordering.index_of, items, cx.real(value))
         found = comparing.position(cx, items, value, base)
         is_there = numbers.compare(cx, ">=", found, cx.const(0))
         if cx.expects_error and not cx.choose(is_there):

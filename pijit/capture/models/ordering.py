@@ -42,18 +42,29 @@ def contains(items: Any, value: Any, inverted: bool) -> bool:
     return inverted
 
 
-def remove(items: list[Any], value: Any) -> None:
+def position(items: list[Any], value: Any) -> int:
     index = 0
     while index < len(items):
         if items[index] is value or items[index] == value:
-            del items[index : index + 1]
-            return
+            return index
         index += 1
-    _refuse_absent(value)
+    return -1
 
 
-def _refuse_absent(value: Any) -> None:
-    list.remove([], value)
+def index_of(items: list[Any], value: Any) -> int:
+    index = position(items, value)
+    return index if index >= 0 else _refuse_absent(list.index, value)
+
+
+def remove(items: list[Any], value: Any) -> None:
+    index = position(items, value)
+    if index < 0:
+        _refuse_absent(list.remove, value)
+    del items[index : index + 1]
+
+
+def _refuse_absent(method: Any, value: Any) -> Any:
+    return method([], value)
 
 
 # Sorting.

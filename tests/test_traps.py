@@ -51,19 +51,6 @@ TRAPS = {
                     out.append(None)
             return out
     """,
-    "reduce keeps its arguments for a step, and prod does not": """
-        import functools, math
-        class Noisy:
-            def __init__(self, name): self.name = name; log.append(name)
-            def __del__(self): log.append(-self.name)
-            def __rmul__(self, other): return 1
-        def run(n):
-            for i in range(n):
-                log.append(i * i)
-            if n % 2:
-                functools.reduce(lambda a, b: Noisy(b.name + 10), (Noisy(k) for k in range(1, 4)))
-                math.prod(Noisy(k) for k in range(1, 4))
-    """,
     "a generator's result is in its StopIteration": """
         def once():
             yield 1
@@ -358,3 +345,39 @@ def test_it_means_what_it_means_to_cpython(name, mode):
     assert pijit.stats(module.run).compilations
     if mode == "O1":
         assert_ran(module.run, mode)
+
+
+NOISY = """
+import functools, math
+class Noisy:
+    def __init__(self, name): self.name = name; log.append(name)
+    def __del__(self): log.append(-self.name)
+    def __bool__(self): return self.name != 3
+    def __gt__(self, other): return self.name % 3 > other.name % 3
+    def __add__(self, other): return Noisy(self.name + 10)
+    __radd__ = __mul__ = __rmul__ = __add__
+def noisy():
+    for name in range(1, 5):
+        yield Noisy(name)
+"""
+
+
+@each_mode("O1")
+@pytest.mark.parametrize(
+    "consumer",
+    [
+        "sum(noisy())",
+        "sum(noisy(), 0.5)",
+        "all(noisy())",
+        "max(noisy())",
+        "max(noisy(), key=lambda item: Noisy(item.name + 10))",
+        "math.prod(noisy())",
+        "functools.reduce(lambda a, b: a + b, noisy())",
+        "[item.name for item in itertools.filterfalse(None, noisy())]",
+    ],
+)
+def test_a_builtin_lets_go_of_its_items_when_cpython_does(consumer, mode):
+    source = f"def run(n):\n    {consumer}\n    log.append(0)"
+    plain, module = load(PRELUDE, NOISY, source), compiled(mode, PRELUDE, NOISY, source)
+    assert [observed(module, 0) for _ in range(3)] == [observed(plain, 0)] * 3
+    assert_ran(module.run, mode)

@@ -1,4 +1,4 @@
-"""Builtins that consume an iterable."""
+"""Builtins that consume an iterable. As in C, each lets go of an item before it asks for the next."""
 
 from itertools import repeat
 from math import isfinite
@@ -21,6 +21,7 @@ def relayed(iterator: Any) -> Any:
 def plain_sum(iterable: Any, total: Any) -> Any:
     for item in iterable:
         total = total + item
+        del item
     return total
 
 
@@ -35,6 +36,7 @@ def compensated_sum(iterable: Any, total: Any) -> Any:
                 and LONG_MIN <= item <= LONG_MAX
                 and LONG_MIN <= total <= LONG_MAX
             ):
+                del item
                 break
         else:
             return total
@@ -45,6 +47,7 @@ def compensated_sum(iterable: Any, total: Any) -> Any:
                 value = addend(item)
                 if value is None:
                     total = (total + error if error and isfinite(error) else total) + item
+                    del item
                     break
                 if not SUM_COMPENSATES_INTS:
                     total += value
@@ -59,6 +62,7 @@ def compensated_sum(iterable: Any, total: Any) -> Any:
         return sum(items, total)
     for item in items:
         total = total + item
+        del item
     return total
 
 
@@ -75,16 +79,18 @@ _is_int = int.__subclasscheck__
 
 
 def any_of(iterable: Any) -> bool:
-    for item in iterable:  # noqa: SIM110
+    for item in iterable:
         if item:
             return True
+        del item
     return False
 
 
 def all_of(iterable: Any) -> bool:
-    for item in iterable:  # noqa: SIM110
+    for item in iterable:
         if not item:
             return False
+        del item
     return True
 
 
@@ -98,7 +104,10 @@ def extreme(iterable: Any, key: Any, default: Any, builtin: Any, largest: bool) 
     for item in items:
         value = item if key is None else key(item)
         if value > best_value if largest else value < best_value:
-            best, best_value = item, value
+            best_value = value
+            best = item
+        del item, value
+    del best_value
     return best
 
 
@@ -109,6 +118,7 @@ def _refuse_empty(builtin: Any) -> Any:
 def extend_list(target: list[Any], iterable: Any) -> None:
     for item in iterable:
         append(target, item)
+        del item
 
 
 append = list.append
@@ -118,6 +128,7 @@ def list_of(iterable: Any) -> list[Any]:
     result: list[Any] = []
     for item in iterable:
         append(result, item)
+        del item
     return result
 
 

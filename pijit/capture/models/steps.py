@@ -24,6 +24,7 @@ def filter_step(function: Any, inner: Any, wanted: bool) -> Any:
                 return item
         elif not wanted:
             return item
+        del item
     raise StopIteration
 
 

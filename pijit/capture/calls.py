@@ -130,7 +130,7 @@ def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
         cx.prune()
     cx.state.block.work += _CALL_WORK * (1 + 2 * (call.finish is not None))
     link = Link(then, call.finish, tuple(extra.base for extra in call.extras))
-    if hidden or inlining.should_inline(cx, listing, scope):
+    if hidden or inlining.should_inline(cx, listing, scope, slots):
         sites = cx.site.inner.setdefault(id(listing.code), {}) if hidden else listing.sites
         functions.run_prologue(cx, listing, slots)
         cx.state.frames.append(Frame(listing, scope, listing.start, slots, sites, link, hidden))

@@ -91,7 +91,7 @@ def _defines(outer: Listing, inner: Listing) -> bool:
     return any(original_of(code) is inner.code for code in codes)
 
 
-def should_inline(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
+def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[Value]) -> bool:
     frames, size = cx.state.frames, len(listing.instructions)
     depth = sum(not frame.hidden for frame in frames)
     recursion = sum(frame.listing is listing for frame in frames)
@@ -104,6 +104,8 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
     if is_full and any(step.is_call for step in listing.instructions):  # a tree of calls has no other end
         return False
     if cx.expects_error:  # an exception does not cross from one unit to another
+        return True
+    if any(shape.form.endswith("generator") for shape in map(cx.shape, slots) if shape):  # nor does a virtual generator
         return True
     if size <= (_SMALL if cx.size < _ROOM else TINY) or not cx.native:
         return True

@@ -5,7 +5,7 @@ from typing import Any
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import plain
 from pijit.codegen.native.lowering.calls import call_with
-from pijit.codegen.native.lowering.references import has_type, decref_harmless, drop, incref
+from pijit.codegen.native.lowering.references import decref_harmless, drop, has_type, incref
 from pijit.codegen.native.lowering.values import STORAGE, store_number
 from pijit.codegen.native.primitives import (
     Object,

@@ -51,6 +51,17 @@ TRAPS = {
                     out.append(None)
             return out
     """,
+    "a machine integer beside the ends of its range": """
+        def run(n):
+            out = []
+            for i in range(n):
+                low, high = -(2**63) + 1 + (i & 1) - (i >> 1 & 1), 2**63 - 1 - (i & 1)
+                for x in [low, high]:
+                    out += [x >= -(2**63), x > -(2**63), x == -(2**63), 2**63 - 1 >= x, x < 2**63 - 1, x != 2**63 - 1]
+                    out += [x < 2**63, 10**20 > x, x == 2**64, x != -(10**20), -(10**20) >= x]
+                out += [low >= -(2**63), low > -(2**63), low == -(2**63)]
+            return out
+    """,
     "a generator's result is in its StopIteration": """
         def once():
             yield 1

@@ -9,7 +9,7 @@ from pijit.capture.interpreter import Interpreter
 from pijit.capture.state import Opaque
 from pijit.cpython import memory, semantics
 from pijit.graph import ops
-from pijit.graph.kinds import ANY, BIG, BOOL, COMPLEX, FLOAT, INT, NUMBER, UINT, UINT_MAX, Kind
+from pijit.graph.kinds import ANY, BIG, BOOL, COMPLEX, FLOAT, INT, INT_MAX, INT_MIN, NUMBER, UINT, UINT_MAX, Kind
 from pijit.graph.nodes import Value, ValueNode, Virtual
 
 NAMES = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow"}
@@ -313,6 +313,8 @@ def compare(cx: Interpreter, symbol: str, left: Value, right: Value) -> ValueNod
     if (constant := _folded(cx, RELATIONS[symbol], a, b)) is not None:
         return constant
     a, b = (as_int(cx, node) if node.kind is BOOL else node for node in (a, b))
+    if (constant := _settled_by_range(cx, symbol, a, b)) is not None:
+        return constant
     pair = {a.kind, b.kind}
     if pair == {INT} or pair == {FLOAT} or pair == {UINT}:
         return cx.emit(ops.COMPARE[a.kind][symbol], a, b)
@@ -321,6 +323,17 @@ def compare(cx: Interpreter, symbol: str, left: Value, right: Value) -> ValueNod
     if pair == {INT, FLOAT} and not cx.failed(ops.INT_TO_EXACT_FLOAT):
         return cx.emit(ops.COMPARE[FLOAT][symbol], _exactly_float(cx, a), _exactly_float(cx, b))
     return unboxed(cx, through_c(cx, function_of(RELATIONS[symbol]), a, b), BOOL)
+
+
+def _settled_by_range(cx: Interpreter, symbol: str, a: ValueNode, b: ValueNode) -> ValueNode | None:
+    """The answer if it is the same for every machine integer, as that of `n < 10**20` is."""
+    word, limit = (b, a) if a.is_const else (a, b)
+    if not (cx.native and word.kind is INT and limit.is_const and limit.kind in (INT, UINT, BIG)):
+        return None
+    samples = INT_MIN, min(max(limit.attr, INT_MIN), INT_MAX), INT_MAX
+    relation = function_of(RELATIONS[symbol])
+    answers = {relation(value, limit.attr) if word is a else relation(limit.attr, value) for value in samples}
+    return cx.const(answers.pop()) if len(answers) == 1 else None
 
 
 def _exactly_float(cx: Interpreter, node: ValueNode) -> ValueNode:

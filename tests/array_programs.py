@@ -41,6 +41,7 @@ UFUNCS = {
 KEYS = ["1:", ":-1", "::2", "::-1", "k:", ":k", "0", "-1", "k", "None", "..., None", ":, 1:", ":, 0", "..., ::2", ":"]
 KEYS += ["1:-1, 1:-1", "k, :k", "None, :", "...", ":, None", "slice(1, None)", "[k, 0]", ":, [0, k]"]
 AXES = ["", "", "axis=0", "axis=-1", "axis=-1, keepdims=True", "axis=1", "axis=(0, 1)", "keepdims=True", "axis=k"]
+AXES += ["axis=(0, 2)", "axis=(2, 0), keepdims=True"]
 REDUCTIONS = "sum sum sum mean mean var std prod min max any all argmin argmax cumsum".split()
 FORMS = [
     *["({a} {op} {b})"] * 12,

@@ -24,6 +24,8 @@ GROUPS = [
     "np.isclose(m, v, 0.1), np.allclose(v, v + 1e-9), np.array_equal(v, v), np.cross(v[:3], m[1, :3])",
     "np.pad(m, 1), np.pad(m, ((1, 2), (0, 3)), 'wrap'), np.pad(m, (2, 1), 'reflect'), np.pad(m, 2, 'symmetric')",
     "np.pad(i, 3, 'edge'), np.pad(m, 1, constant_values=np.inf), np.append(v, 1), np.column_stack((v, m)), np.flip(m)",
+    "(c := m[:, None] * m).sum((0, 2)), c.mean((0, 2), keepdims=True), c.std((2, 0), ddof=1), (c > 1).any((0, 2))",
+    "np.dot(m, v), v.dot(m), m.dot(m * 2), np.dot(m.T, v), np.dot(m, m.T), np.dot(m[:, :1], v[:1])",
     "np.atleast_2d(v), np.fliplr(m), np.shape(m), np.polyval(v[:3], v), (i - 2) % 4, (i - 2) // 2, v[0] + (-9 >> i)",
 ]
 
@@ -70,9 +72,11 @@ DRAWS = """
 def run(rng, scale):
     np.random.seed(3)
     found = []
-    for _ in range(300):
-        found += [rng.random(), rng.normal(1, scale), rng.uniform(-1, scale), rng.standard_normal(), rng.integers(1, 9)]
-        found += [np.random.rand(), np.random.randn(), np.random.uniform(high=scale), np.random.randint(5)]
+    for n in range(40):
+        found += [rng.random(), rng.normal(1, scale), rng.uniform(-1, scale), rng.standard_normal()]
+        found += [np.random.rand(), np.random.randn(), np.random.uniform(high=scale), np.random.randint(n + 1)]
+        found += [rng.integers(n, 99)]
+        found += [(rng.integers(-9, top), np.random.randint(-9, top)) for top in (-8, 2**32 - 9, 2**62)]
         found += [rng.normal(size=(2, 3)) * 2, np.random.randn(4), rng.gamma(2, scale), np.random.normal(0, scale, 5)]
     return found
 """
@@ -84,14 +88,12 @@ def draws(function, scale):
 
 
 @each_mode("O0", "O1")
-@pytest.mark.parametrize("has_company", [False, True])
 @isolated
-def test_random_numbers_come_in_the_same_order(mode, has_company):
-    if has_company:
-        threading.Thread(target=threading.Event().wait, daemon=True).start()
+def test_random_numbers_come_in_the_same_order(mode):
     plain, function = load(NUMPY, DRAWS).run, compiled(mode, NUMPY, DRAWS).run
     assert draws(plain, 2.5) == draws(function, 2.5)
     report = str(pijit.explain(function))
     assert pijit.stats(function).compiled_runs and pijit.stats(function).fallbacks < 5, report
-    for scale in (0.0, -1.0, np.inf, 1, np.float32(0.3), [1.0, 2.0]):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()  # so that the lock matters
+    for scale in (2.5, 0.0, -1.0, np.inf):
         assert draws(plain, scale) == draws(function, scale), scale

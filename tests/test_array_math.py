@@ -1,4 +1,4 @@
-"""`exp`, `log` and `power` have NumPy's bits and warnings, also where a kernel does not call NumPy's loop."""
+"""`exp` and its like have NumPy's bits and warnings, also where a kernel does not call NumPy's loop."""
 
 import warnings
 
@@ -11,7 +11,7 @@ from tests.modes import needs_llvmlite
 
 pytestmark = needs_llvmlite
 
-EXPRESSIONS = ["np.exp(x)", "np.log(x)", "x ** p"]
+EXPRESSIONS = ["np.exp(x)", "np.log(x)", "x ** p", "np.sin(x)", "np.cos(x)"]
 EXPONENTS = [3, 4, 7, 16, 17, -2, -3, -16, 1.5, -1.5, 2.5, 15.5, -0.5, 1.7, 1e300, np.nan]
 
 
@@ -26,7 +26,9 @@ def operands(dtype, count):
     near_one = [1 + rng.normal(size=count) * scale for scale in (1e-12, 1e-5, 0.01, 0.2)]
     any_bits = np.frombuffer(rng.bytes(count * np.dtype(dtype).itemsize), dtype)
     whole = np.arange(-500, 5000) / 4  # whose powers are exact, or halfway between two floats
-    return np.concatenate([*(part.astype(dtype) for part in (*spreads, *near_one, whole)), any_bits, abs(any_bits)])
+    return np.concatenate(
+        [*(part.astype(dtype) for part in (*spreads, *near_one, whole, whole * np.pi)), any_bits, abs(any_bits)]
+    )
 
 
 def same_bits(want, got):

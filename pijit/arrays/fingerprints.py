@@ -1,6 +1,6 @@
 """Recognises those of NumPy's loops whose results can be had faster than by calling them.
 
-An `exp`, `log` or `power` rounds some of the samples wrongly, in its own way, so that another has another checksum.
+A function such as `exp` rounds some of the samples wrongly, in its own way, so that another has another checksum.
 """
 
 import functools
@@ -16,6 +16,8 @@ _KNOWN = {
     (np.exp, "d"): 0x38B7707F,
     (np.log, "d"): 0xB56E108C,
     (np.power, "d"): 0xB4147482,
+    (np.sin, "d"): 0xC9A8D987,
+    (np.cos, "d"): 0xB21D194C,
     (np.exp, "f"): 0x2F19BC68,
     (np.log, "f"): 0xB4A01853,
 }

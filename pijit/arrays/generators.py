@@ -18,7 +18,8 @@ class Draw(Routine):
     """The function is the method that does the same, under the generator's lock."""
 
     offset: int  # of the `bitgen_t` in the generator
-    normal: int  # the C function that gives a normal variate; 0 for a uniform one
+    exported: int  # the C function that does the work; 0 for a uniform float, which the bit generator gives
+    is_masked: bool = False  # how integers are brought into their range
 
 
 def _sample(cls: type) -> Any:
@@ -39,8 +40,7 @@ def offset_of_bits(cls: type) -> int:
 
 
 @functools.cache
-def normal_function(cls: type) -> int:
-    """NumPy exports that of `Generator`, for CFFI's sake."""
-    module = sys.modules["numpy.random._generator"]
-    found = getattr(ctypes.CDLL(module.__file__), "random_standard_normal", None)
-    return ctypes.cast(found, ctypes.c_void_p).value or 0 if found and cls.__name__ == "Generator" else 0
+def exported(name: str) -> int:
+    """A function of NumPy's `distributions.h`, which it exports for CFFI's sake; else 0."""
+    found = getattr(ctypes.CDLL(sys.modules["numpy.random._generator"].__file__), name, None)
+    return (found and ctypes.cast(found, ctypes.c_void_p).value) or 0

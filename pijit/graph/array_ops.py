@@ -34,10 +34,9 @@ CALL = _define("array.call", ANY, "k(*args)", exits=True, reads=Heap.ALL, fresh=
 CALL_STORE = _define("array.call_store", ANY, "k(*args)", exits=True, reads=Heap.ALL, writes=Heap.BUFFER, fresh=True)
 PRODUCT = ops.define("array.kernel_product", ADDRESS, exits=True, reads=Heap.BUFFER, pinned=True, lowering="products")
 PRODUCT_OUTPUT = _define("array.product_output", exits=True, fresh=True)  # it never does, but must not be removed
-DRAW = ops.define(
-    "array.draw", FLOAT, exits=True, reads=Heap.OTHER, writes=Heap.OTHER, lowering="draws"
-)  # k is a `Draw`
-SHARING = (KERNEL, KERNEL_STORE, PRODUCT, CALL, CALL_STORE, DRAW)
+_draw = functools.partial(ops.define, exits=True, reads=Heap.OTHER, writes=Heap.OTHER, lowering="draws")
+DRAW, DRAW_INTEGER = _draw("array.draw", FLOAT), _draw("array.draw_integer", INT)  # k is a `Draw`
+SHARING = (KERNEL, KERNEL_STORE, PRODUCT, CALL, CALL_STORE, DRAW, DRAW_INTEGER)
 SETTLED = _define("array.settled", None, exits=True, pinned=True)
 
 ALL_OF_KIND = _define("items.all_of_kind", None, exits=True, reads=Heap.LIST)  # the items of a list or tuple

@@ -1,5 +1,6 @@
 """The arguments that NumPy's functions take, as far as capture understands them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -64,17 +65,17 @@ def axis(cx: Interpreter, value: Value, rank: int) -> int:
     return found % rank
 
 
-def axes(cx: Interpreter, value: Value | None, rank: int) -> range:
-    """Those of a reduction, which must be neighbours."""
+def axes(cx: Interpreter, value: Value | None, rank: int) -> Sequence[int]:
+    """Those of a reduction; a range if they are neighbours."""
     if value is None or is_absent(cx, value):
         found = list(range(rank))
     elif cx.shape(value, "list") or getattr(cx.narrow(value), "kind", None) is kinds.LIST:
         found = []
     else:
         found = sorted(axis(cx, item, rank) for item in items(cx, value))
-    if not found or found != list(range(found[0], found[-1] + 1)):
+    if not found or len(set(found)) < len(found):
         raise Opaque("a reduction over these axes")
-    return range(found[0], found[-1] + 1)
+    return range(found[0], found[-1] + 1) if found[-1] - found[0] < len(found) else tuple(found)
 
 
 def text(cx: Interpreter, value: Value) -> str:

@@ -53,7 +53,7 @@ def _direct(cx: Interpreter, name: str, generator: Value, reals: Sequence[Value]
     cls, is_normal = virtuals.class_of(cx, cx.narrow(generator)), name in _NORMAL
     if not (cx.native and name in (*_NORMAL, *_UNIFORM) and (offset := generators.offset_of_bits(cls))):
         return None
-    normal = generators.normal_function(cls) if is_normal else 0
+    normal = generators.exported("random_standard_normal") if is_normal and cls.__name__ == "Generator" else 0
     if (is_normal and not normal) or cx.failed(ops.GUARD):
         return None
     scaling = [scalars.convert(cx, cx.node(real), elementwise.FLOAT64) for real in reals]
@@ -67,6 +67,18 @@ def _direct(cx: Interpreter, name: str, generator: Value, reals: Sequence[Value]
     if not scaling:
         return variate
     return cx.emit(ops.FLOAT_OPS["add"], scaling[0], cx.emit(ops.FLOAT_OPS["mul"], scaling[1], variate))
+
+
+def _integer(cx: Interpreter, name: str, generator: Value, limits: list[ValueNode]) -> ValueNode:
+    cls, is_legacy = virtuals.class_of(cx, cx.narrow(generator)), name == "randint"
+    kind, method = kinds.INT if is_legacy else kinds.SCALARS[np.int64], _methods[id(cls)][name]
+    offset, function = generators.offset_of_bits(cls), generators.exported("random_bounded_uint64_fill")
+    if not (cx.native and offset and function):
+        return _draw(cx, method, [generator, *limits], kind)
+    low, high = [cx.const(0), *limits][-2:]
+    cx.guard(numbers.compare(cx, "<", low, high))
+    draw = generators.Draw(shapes.setting(cx), method, 3, False, offset, function, is_legacy)
+    return shapes.emit(cx, array_ops.DRAW_INTEGER, [cx.real(generator), low, high], draw, kind)
 
 
 def _call(name: str, function: Any, cls: type | None, cx: Interpreter, /, *args: Value, **named: Value) -> Value | None:
@@ -90,10 +102,9 @@ def _call(name: str, function: Any, cls: type | None, cx: Interpreter, /, *args:
         return None
     size = None if arguments.is_absent(cx, bound.get("size")) else bound["size"]
     if name in _WHOLE:
-        limits: list[Value] = [cx.node(bound[key]) for key in defaults if key in bound]
-        if size is not None or any(getattr(limit, "kind", None) is not kinds.INT for limit in limits):
-            return None
-        return _draw(cx, function, [*owner, *limits], kinds.SCALARS[np.int64] if name == "integers" else kinds.INT)
+        limits = [cx.node(bound[key]) for key in defaults if key in bound]
+        is_single = size is None and all(limit.kind in (kinds.INT, kinds.SCALARS[np.int64]) for limit in limits)
+        return _integer(cx, name, generator, [scalars.plain(cx, limit) for limit in limits]) if is_single else None
     operands = [elementwise.operand(cx, bound.get(key) or cx.const(default)) for key, default in defaults.items()]
     reals: list[Value] = [n for n in operands if isinstance(n, ValueNode) and n.kind is not kinds.COMPLEX]
     sizes = None if size is None else arguments.sizes(cx, size)

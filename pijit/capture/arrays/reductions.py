@@ -1,10 +1,12 @@
 """Sums, extremes and the statistics that NumPy builds from them, step for step as it does."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pijit.arrays.steps import Axis, DType, Input, Reduce
 from pijit.capture import numbers, scalars
-from pijit.capture.arrays import elementwise, shapes, small
+from pijit.capture.arrays import elementwise, routines, shapes, small
 from pijit.capture.arrays.elementwise import FLOAT64
 from pijit.capture.arrays.shapes import Array
 from pijit.capture.interpreter import Interpreter
@@ -14,11 +16,13 @@ from pijit.graph.nodes import Value, ValueNode
 
 
 def reduce(
-    cx: Interpreter, ufunc: np.ufunc, array: Array, axes: range, keepdims: bool, dtype: DType | None = None
+    cx: Interpreter, ufunc: np.ufunc, array: Array, axes: Sequence[int], keepdims: bool, dtype: DType | None = None
 ) -> ValueNode:
     dtype = dtype or ufunc.reduce(np.zeros(1, array.dtype)).dtype
     if array.dtype.kind == "c" and (ufunc is not np.add or dtype.kind != "c"):
         raise Opaque(f"{ufunc.__name__}.reduce of complex numbers")
+    if not isinstance(axes, range):
+        return _by_numpy(cx, ufunc, array, tuple(axes), keepdims, dtype)
     if ufunc is np.add and dtype == FLOAT64 and not keepdims and (result := small.total(cx, array)) is not None:
         return result
     if ufunc.identity is None:
@@ -33,6 +37,16 @@ def reduce(
     return node
 
 
+def _by_numpy(
+    cx: Interpreter, ufunc: np.ufunc, array: Array, axes: tuple[int, ...], keepdims: bool, dtype: DType
+) -> ValueNode:
+    args = [cx.const(ufunc), array.value, *map(cx.const, (axes, dtype, None, keepdims))]
+    like = ufunc.reduce(routines.sample(array), axes, dtype, keepdims=keepdims)
+    sizes = enumerate(shapes.examples_of(cx, array.sizes))
+    guess = [1 if axis in axes else size for axis, size in sizes if keepdims or axis not in axes]
+    return routines.call(cx, np.ufunc.reduce, args, like, may_warn=True, shape=guess)
+
+
 def _per_item(cx: Interpreter, total: ValueNode, count: ValueNode) -> Value:
     """The count is a NumPy integer, so float32 is divided as float64 and rounded again."""
     cx.guard(numbers.compare(cx, ">", count, cx.const(0)))
@@ -43,16 +57,16 @@ def _per_item(cx: Interpreter, total: ValueNode, count: ValueNode) -> Value:
     return quotient if array.dtype == dtype else elementwise.cast(cx, array, dtype)
 
 
-def _count(cx: Interpreter, array: Array, axes: range) -> ValueNode:
-    return shapes.product(cx, array.sizes[axes.start : axes.stop])
+def _count(cx: Interpreter, array: Array, axes: Sequence[int]) -> ValueNode:
+    return shapes.product(cx, tuple(array.sizes[axis] for axis in axes))
 
 
-def mean(cx: Interpreter, array: Array, axes: range, keepdims: bool) -> Value:
+def mean(cx: Interpreter, array: Array, axes: Sequence[int], keepdims: bool) -> Value:
     total = reduce(cx, np.add, array, axes, keepdims, FLOAT64 if array.dtype.kind in "biu" else None)
     return _per_item(cx, total, _count(cx, array, axes))
 
 
-def variance(cx: Interpreter, array: Array, axes: range, keepdims: bool, ddof: ValueNode) -> Value:
+def variance(cx: Interpreter, array: Array, axes: Sequence[int], keepdims: bool, ddof: ValueNode) -> Value:
     if array.dtype.kind == "c":
         raise Opaque("the variance of complex numbers")
     deviations = elementwise.apply(cx, np.subtract, array.value, mean(cx, array, axes, len(axes) < array.rank))

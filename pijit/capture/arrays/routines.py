@@ -80,15 +80,24 @@ def store(cx: Interpreter, function: Any, args: Sequence[Value]) -> None:
 
 
 def _may_multiply_directly(cx: Interpreter, function: Any, a: Array, b: Array) -> bool:
-    """`dot` agrees with `matmul` only on vectors that are all of a piece."""
+    """`dot` agrees with `matmul` only on arrays in C order, and on matrices only if no axis has a single element."""
     if not cx.native or a.dtype != b.dtype or a.dtype.kind != "f" or {a.rank, b.rank} - {1, 2}:
         return False
     if function is np.matmul:
         return True
-    if (a.rank, b.rank) != (1, 1) or cx.failed(array_ops.SAME_SIZE):
+    matrices = [array for array in (a, b) if array.rank == 2]
+    if cx.failed(array_ops.SAME_SIZE) or cx.failed(ops.GUARD) or any(cx.shape(m.value, "view") for m in matrices):
         return False
-    for vector in (a, b):
-        shapes.require_same(cx, shapes.layout(cx, vector).strides[0], cx.const(a.dtype.itemsize))
+    sizes = [size for matrix in matrices for size in matrix.sizes]
+    if any((shapes.example_of(cx, size) or 2) < 2 for size in sizes):
+        return False
+    for size in sizes:
+        cx.guard(numbers.compare(cx, ">", size, cx.const(1)))
+    for array in (a, b):
+        strides, width = shapes.layout(cx, array).strides, cx.const(a.dtype.itemsize)
+        shapes.require_same(cx, strides[-1], width)
+        if array.rank == 2:
+            shapes.require_same(cx, strides[0], shapes.product(cx, (array.sizes[1], width)))
     return True
 
 
@@ -102,7 +111,7 @@ def matrix_product(cx: Interpreter, function: Any, left: Value, right: Value) ->
         return call(cx, function, [left, right], like, True, guess)
     loop = abi.loop_index(np.matmul, (a.dtype,) * 3)
     assert loop is not None
-    product = Product(shapes.setting(cx), a.dtype, (a.rank, b.rank), loop, function is not np.matmul)
+    product = Product(shapes.setting(cx), a.dtype, (a.rank, b.rank), loop, function is not np.matmul and not outer)
     done = shapes.emit(cx, array_ops.PRODUCT, [shapes.operand(cx, a), shapes.operand(cx, b)], product, None)
     if not outer:
         return cx.emit(array_ops.RESULT, done, attr=(0, a.dtype), kind=kinds.kind_of(like))

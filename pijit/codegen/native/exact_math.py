@@ -1,4 +1,4 @@
-"""`exp`, `log` and `power` as vector instructions, with the bits of the implementations in `arrays/fingerprints.py`.
+"""`exp`, `log`, `power`, `sin` and `cos` as vector instructions, with the bits of those in `arrays/fingerprints.py`.
 
 Each formula gives its results and the lanes in which they are certain; NumPy's loop does the others. No formula raises
 a flag, and every operand for which NumPy would is uncertain.
@@ -20,6 +20,7 @@ Answer = tuple[Lanes, Lanes]
 
 # In units in the last place: what the library's source states beyond the half, and what our formula may add.
 _EXP_MARGIN, _LOG_MARGIN, _POWER_MARGIN = 0.011 + 0.010, 0.020 + 0.012, 0.04 + 0.005
+_SINE_MARGIN = 0.05 + 0.01
 LARGEST_EXPONENT = 16
 
 _ROWS = 128
@@ -51,7 +52,17 @@ def _logarithms() -> Any:
     return _table("logarithms", factors, *_split(0 - np.log(factors.astype(np.longdouble)), 42), np.zeros(_ROWS))
 
 
-_POWERS, _LOGARITHMS = _powers_of_two(), _logarithms()
+def _sines() -> Any:
+    """For each step of a full turn: the sine and the cosine, each as the sum of two floats."""
+    rising = np.sin(np.arange(_ROWS // 2 + 1, dtype=np.longdouble) * np.arctan(np.longdouble(1)) * 4 / _ROWS)
+    half = np.concatenate([rising, rising[-2:0:-1]])
+    sines = np.concatenate([half, -half])
+    parts = [(exact.astype(np.float64), exact) for exact in (sines, np.roll(sines, -_ROWS // 2))]
+    return _table("sines", *(part for high, exact in parts for part in (high, (exact - high).astype(np.float64))))
+
+
+_POWERS, _LOGARITHMS, _SINES = _powers_of_two(), _logarithms(), _sines()
+_PI_REST = 1.2246467991473532e-16
 _LN2_HIGH, _LN2_LOW = 0.6931471805598903, 5.497923018708371e-14  # the first is a multiple of 2**-42
 _LN2_SHORT, _LN2_REST = 0.6931471803691238, 1.9082149292705877e-10  # and here of 2**-32
 
@@ -108,6 +119,30 @@ def log_of_double(x: Lanes) -> Answer:
     low = (r * r * r).fma(r.polynomial([(-1) ** (n + 1) / n for n in range(3, 10)]), low)
     result, certain = _rounded(high, (r * -0.5).fma(r, low), _LOG_MARGIN)
     return result, usual & certain
+
+
+def sine_of_double(x: Lanes, quarters: int = 0) -> Answer:
+    """Of `x` and so many quarter turns. Near a zero the reduction has too few bits."""
+    usual = _within(x, 2.0**-22, 2.0**20)
+    x = x.unless(usual, 1)
+    shifted = x.fma(_ROWS / math.pi, 1.5 * 2**52)
+    steps, row = shifted - 1.5 * 2**52, shifted.recast() + quarters * _ROWS // 2 & 2 * _ROWS - 1
+    rough = steps.fma(-math.pi / _ROWS, x)  # exact
+    r = steps.fma(-_PI_REST / _ROWS, rough)
+    r_low = steps.fma(-_PI_REST / _ROWS, rough - r)
+    sine, sine_low, cosine, cosine_low = row.rows_of(memory_of(x.out, _SINES), 4)
+    slope, square = cosine * r, r * r
+    high = sine + slope
+    low = sine - high + slope + cosine.fma(r, -slope) + cosine.fma(r_low, cosine_low.fma(r, sine_low))
+    evens, odds = (
+        square.polynomial([(-1) ** (n // 2) / math.factorial(n) for n in range(first, 8, 2)]) for first in (2, 3)
+    )
+    result, certain = _rounded(high, square.fma(sine.fma(evens, slope * odds), low), _SINE_MARGIN)
+    return result, usual & certain & _within(result, 2.0**-22, 2)
+
+
+def cosine_of_double(x: Lanes) -> Answer:
+    return sine_of_double(x, 1)
 
 
 # A power is built up as the sum of two floats, one factor at a time.

@@ -95,6 +95,16 @@ def log_of_doubles(call: int, loop: int, data: int, memory: int) -> None:
 
 
 @shared
+def sin_of_doubles(call: int, loop: int, data: int, memory: int) -> None:
+    _apply(exact_math.sine_of_double, "double", call, loop, data, memory)
+
+
+@shared
+def cos_of_doubles(call: int, loop: int, data: int, memory: int) -> None:
+    _apply(exact_math.cosine_of_double, "double", call, loop, data, memory)
+
+
+@shared
 def exp_of_singles(call: int, loop: int, data: int, memory: int) -> None:
     _apply(exact_math.exp_of_single, "float", call, loop, data, memory)
 
@@ -141,6 +151,8 @@ SHORTCUTS: dict[tuple[Any, str], Any] = {
     (np.exp, "d"): exp_of_doubles,
     (np.log, "d"): log_of_doubles,
     (np.power, "d"): power_of_doubles,
+    (np.sin, "d"): sin_of_doubles,
+    (np.cos, "d"): cos_of_doubles,
     (np.exp, "f"): exp_of_singles,
     (np.log, "f"): log_of_singles,
 }

@@ -191,7 +191,7 @@ def array_kernel(k: Plan, *args: Operand) -> Any:
     if unlikely(shares):
         sharing.end(objects)
     require(succeeded)
-    context.add_work((len(k.steps) + 1) * (CALL_WORK + (get(job.TOTAL) >> 3)))
+    context.add_work(CALL_WORK + (len(k.steps) + bool(k.end)) * (get(job.TOTAL) >> 5))  # what is saved, at least
     return (shape.outputs.start,)
 
 

@@ -176,7 +176,7 @@ def test_a_fork_does_not_wait_for_ever_and_its_child_runs_plainly():
     may_finish = threading.Event()
     mock.patch("pijit.runtime.turn.PATIENCE", 0.01).start()
     run, result = compiling_in_a_thread("O0", may_finish)
-    status = fork(lambda: pijit.reset() or (run(10) != 285) + runs_of_new_code("O0"))
+    status = fork(lambda: pijit.reset() or (run(10) != 285) + runs_of_new_code("O0") + (gc.get_count()[0] < 0))
     may_finish.set()
     assert (status, result.result()) == (0, 285)
 

@@ -1,6 +1,7 @@
 """Holds the cycle collector off without `gc.disable`, which another thread may be using at the same time."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,13 +11,27 @@ from pijit.cpython.memory import INTS
 T = TypeVar("T")
 
 _CREDIT = 1 << 29  # allocations
-_young_generation = functools.cache(memory.young_generation)
+
+
+@functools.cache
+def _count_index() -> int:
+    """0 if it cannot be found."""
+    young = memory.young_generation()
+    if young:
+        os.register_at_fork(after_in_child=_resume_in_child)
+    return young and (young + layout.YOUNG_COUNT) >> 2
+
+
+def _resume_in_child() -> None:
+    """The thread that paused it may not have come along."""
+    if INTS[_count_index()] < 0:
+        INTS[_count_index()] += _CREDIT
 
 
 def paused(action: Callable[..., T], *args: Any) -> T:
     """For work that makes many objects, and hardly any garbage."""
-    count = (_young_generation() + layout.YOUNG_COUNT) >> 2
-    if not _young_generation() or INTS[count] < 0:
+    count = _count_index()
+    if not count or INTS[count] < 0:
         return action(*args)
     try:
         INTS[count] -= _CREDIT

@@ -112,6 +112,15 @@ def run(n):
             numbers.pop((i - 3) * 1024)
     return names, numbers, dict(names.items()) == names, dict(numbers.items()) == numbers
 """,
+    "displays": """
+def run(n):
+    out = []
+    for i in range(n):
+        row = {"id": i, "half": i / 2, "tags": [i], "a": None, "b": 1, "c": "x", "d": (i, i)}
+        row["tags"].append(row)
+        out.append((row, {**row, "id": -i}, {i % 2: [i], 1.0: 2, (i, i): 3}, list({i, 8, 16, 8.0, (i,), 24, 32})))
+    return out
+""",
     "whole dicts": """
 def run(n):
     out, table = [], {"a": 1}
@@ -353,7 +362,7 @@ def run(n):
         heapq.heappush(heap, Loud(i % 5))
         out.append((heapq.heappop(heap), heapq.heapreplace(heap, Loud(i)), heapq.heappushpop(heap, Loud(i % 7))))
         bisect.insort(ordered, Loud(i % 4))
-    heapq.heappush(heap, 5)
+    return out, heap, ordered
 """,
     "a heap that changes": """
 class Meddler:

@@ -29,24 +29,17 @@ def build_slice(cx: Interpreter, count: int) -> None:
     cx.finish(cx.virtual("slice", None, *[*_top(cx, count), cx.none][:3]), count)
 
 
-def _are_plain_keys(cx: Interpreter, keys: list[Value]) -> bool:
-    """Guarded for that, unless it has failed."""
-    nodes = [cx.real(key) for key in keys]
-    doubtful = [node for node in nodes if not kinds.is_leaf(cx.view_of(node).kind)]
-    if doubtful and not cx.failed(ops.KEYS_GUARD):
-        cx.emit(ops.KEYS_GUARD, cx.emit(ops.TUPLE_NEW, *doubtful), attr=tuple)
-        return True
-    return not doubtful
-
-
 @instruction
 def build_set(cx: Interpreter, count: int) -> None:
     items = list(map(cx.real, _top(cx, count)))
-    if not _are_plain_keys(cx, _top(cx, count)):
-        empty = cx.emit(ops.CALL_CONSTANT, attr=set, kind=kinds.SET)
+    if cx.native and not cx.failed(ops.SET_NEW):
+        node = cx.emit(ops.SET_NEW, *items, kind=kinds.SET)
+    elif all(kinds.is_leaf(cx.view_of(item).kind) for item in items):
+        node = cx.emit(ops.CALL_CONSTANT, cx.emit(ops.TUPLE_NEW, *items), attr=set, kind=kinds.SET)
+    else:
+        empty = cx.emit(ops.SET_NEW, kind=kinds.SET)
         cx.finish(invoke(cx, filling.set_with, empty, cx.virtual("tuple", None, *items)), count)
         return
-    node = cx.emit(ops.CALL_CONSTANT, *([cx.emit(ops.TUPLE_NEW, *items)] if items else []), attr=set, kind=kinds.SET)
     cx.finish(sequences.made(cx, node, [example for item in items for example in cx.hints.of(item)]), count)
 
 
@@ -56,10 +49,10 @@ def _dict_of(cx: Interpreter, keys: list[Value], values: list[Value]) -> Outcome
         return cx.virtual("dict", tuple(names), *values)
     if not cx.native:
         raise Opaque("a dict without native code")
-    pairs = cx.virtual("tuple", None, *(cx.virtual("tuple", None, *pair) for pair in zip(keys, values, strict=True)))
-    if not _are_plain_keys(cx, keys):
-        return invoke(cx, filling.dict_of, pairs)
-    node = cx.emit(ops.CALL_CONSTANT, cx.real(pairs), attr=dict, kind=kinds.DICT)
+    pairs = list(zip(keys, values, strict=True))
+    if cx.failed(ops.DICT_NEW):
+        return invoke(cx, filling.dict_of, cx.virtual("tuple", None, *(cx.virtual("tuple", None, *p) for p in pairs)))
+    node = cx.emit(ops.DICT_NEW, *(cx.real(part) for pair in pairs for part in pair))
     for part, given in ((KEYS, keys), (ITEMS, values)):
         cx.hints.add_items(node, [example for value in given for example in cx.hints.of(cx.real(value))], part)
     return node

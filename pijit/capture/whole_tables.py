@@ -3,7 +3,7 @@
 import collections
 from typing import Any
 
-from pijit.capture import classes, sequences, virtuals
+from pijit.capture import classes, sequences, tables, virtuals
 from pijit.capture.interpreter import Interpreter
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value, ValueNode
@@ -33,7 +33,11 @@ def combine(cx: Interpreter, symbol: str, function: Any, left: Value, right: Val
 
 def merge(cx: Interpreter, table: Value, source: Value) -> ValueNode:
     """`dict.update` from something that reads as a dict."""
-    node, entries = cx.node(table), cx.node(source)
+    node, shape = cx.node(table), cx.shape(source, "dict")
+    if shape is not None and len(shape.fields) == 1:
+        tables.set_item(cx, node, cx.const(shape.detail[0]), shape.fields[0])
+        return node
+    entries = cx.node(source)
     cx.emit(ops.DICT_MERGE, node, entries)
     cx.hints.add_entries(node, entries)
     return node

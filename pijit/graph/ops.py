@@ -62,7 +62,7 @@ _ADAPTING = (
     "field.set",
     "instance.entry",
     "plain.compare",
-    "keys.guard",
+    "keys.",
     "heap.",
     "list.bisect",
     "list.find",
@@ -274,6 +274,9 @@ PLAIN_COUNT = define("plain.count", INT, exits=True, reads=Heap.CONTENTS)
 PLAIN_IS_KEY = define("plain.is_key", BOOL)
 
 _whole = functools.partial(define, exits=True, lowering="whole_tables")
+SET_NEW = _whole("keys.new_set", fresh=True)
+DICT_NEW = _whole("keys.new_dict", DICT, fresh=True)  # of keys and values in turn
+DICT_LIKE = _whole("dict.like", DICT, fresh=True)  # a dict whose keys are strings, and a value for each
 KEYS_GUARD = _whole("keys.guard", None, reads=Heap.LIST | Heap.TABLE)  # C code may put them in a new table
 SET_COMBINE = _whole("set.combine", reads=Heap.TABLE, fresh=True)  # k is the operator, and the function
 SET_CHANGE = _whole("set.change", writes=Heap.TABLE, fresh=True, frees="anything")

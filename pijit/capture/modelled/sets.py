@@ -46,6 +46,8 @@ def has_plain_keys(cx: Interpreter, source: ValueNode) -> bool:
 
 
 def _made_by_c(cx: Interpreter, function: Any, cls: type, *source: ValueNode) -> ValueNode:
+    if cx.native and cls is set and not source:
+        return cx.emit(ops.SET_NEW, kind=kinds.SET)
     result = cx.emit(ops.CALL_READ, *source, attr=function, kind=kinds.exact(cls))
     return sequences.made(cx, result, [key for node in source for key in cx.hints.keys(node) or cx.hints.items(node)])
 

@@ -28,7 +28,7 @@ TYPES |= {Rep.PAIR: ("double", "double"), Rep.MIXED: ("i64", "i64", "double")}
 MIXED = "{i64, i64, double}"
 _TIGHT = 150  # nodes in a loop
 _ALLOCATING = (ops.LIST_NEW, ops.TUPLE_NEW, ops.INSTANCE_NEW, ops.SLICE_GET, ops.CALL_CONSTANT, ops.CALL_READ)
-_ALLOCATING += (ops.SET_COMBINE, ops.DICT_UNION, ops.DICT_POP_LAST)  # type: ignore[assignment]
+_ALLOCATING += (ops.SET_NEW, ops.DICT_NEW, ops.DICT_LIKE, ops.SET_COMBINE, ops.DICT_UNION, ops.DICT_POP_LAST)  # type: ignore[assignment]
 
 
 @dataclass(eq=False)

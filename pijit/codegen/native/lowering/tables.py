@@ -158,6 +158,12 @@ def _bump(place: int, amount: int) -> None:
     set_word(place, word(place, "table") + amount, "table")
 
 
+def track_for(table: int, value: int) -> None:
+    """Some releases hide a dict from the collector until it holds a container."""
+    if layout.DICTS_TRACK_LAZILY and not word(table + layout.GC_NEXT, "") and _is_collected(value):
+        c.PyObject_GC_Track(table)
+
+
 @shared
 def insert_entry(table: int, key: int, value: int) -> int:
     """Add a key that is known to be absent. CPython does it if the table must grow or change its sort."""
@@ -191,9 +197,8 @@ def dict_insert(table: Object, key: Object, value: Object) -> None:
 
 def dict_replace(table: Object, slot: int, value: Object) -> int:
     require_unwatched(table)
-    may_be_news = layout.DICTS_TRACK_LAZILY and not ask("operand_is_leaf", 2)
-    if may_be_news and not word(table + layout.GC_NEXT, "") and _is_collected(value):
-        c.PyObject_GC_Track(table)
+    if not ask("operand_is_leaf", 2):
+        track_for(table, value)
     old = word(slot, "")
     set_word(slot, incref(value), "")
     return old

@@ -9,9 +9,16 @@ from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import plain, probing
 from pijit.codegen.native.lowering.calls import call_with
 from pijit.codegen.native.lowering.probing import probe_dict, probe_set, set_size
-from pijit.codegen.native.lowering.references import count_of, decref_harmless, has_type, is_number_or_string, type_of
-from pijit.codegen.native.lowering.tables import add_member, require_unwatched
-from pijit.codegen.native.primitives import Object, address, c, require, select, to_word, word
+from pijit.codegen.native.lowering.references import (
+    count_of,
+    decref_harmless,
+    decref_shared,
+    has_type,
+    is_number_or_string,
+    type_of,
+)
+from pijit.codegen.native.lowering.tables import add_member, dict_slot, insert_entry, require_unwatched, track_for
+from pijit.codegen.native.primitives import Object, Stolen, address, ask, c, require, select, set_word, to_word, word
 from pijit.cpython import layout
 
 _LONGEST_INERT = 32
@@ -81,6 +88,54 @@ def items_are_keys(sequence: int) -> int:
     ):
         item += 8
     return to_word(item == end)
+
+
+@shared
+def with_member(members: int, key: int) -> int:
+    """A step of a display: the set; or 0, for good, once it has been given up."""
+    if members and not add_member(members, key, plain.hash_of(key)):
+        decref_harmless(members)
+        return 0
+    return members
+
+
+def keys_new_set(*keys: Object) -> int:
+    members = c.PySet_New(0)
+    for key in keys:
+        members = with_member(members, key)
+    require(members)
+    return members
+
+
+@shared
+def with_entry(table: int, key: int, value: int) -> int:
+    if not table:
+        return 0
+    slot = dict_slot(table, key)
+    if (slot > 0 and c.PyDict_SetItem(table, key, value) == 0) or (slot == 0 and insert_entry(table, key, value)):
+        return table
+    decref_harmless(table)
+    return 0
+
+
+def keys_new_dict(*parts: Object) -> int:
+    table = c.PyDict_New()
+    for index in range(0, len(parts), 2):
+        table = with_entry(table, parts[index], parts[index + 1])
+    require(table)
+    return table
+
+
+def dict_like(template: Object, *values: Stolen) -> int:
+    table = c.PyDict_Copy(template)
+    require(table)
+    first = probing.first_entry(probing.keys_of(table))
+    for index, value in enumerate(values):
+        decref_shared(address(None))
+        set_word(first + 16 * index + 8, value, "")
+        if not ask("operand_is_leaf", index + 1):
+            track_for(table, value)
+    return table
 
 
 def keys_guard(source: Object, k: type) -> None:

@@ -20,6 +20,7 @@ from pijit.graph.nodes import EffectKind, Shape, Value, ValueNode
 
 Sizes = tuple[ValueNode, ...]
 _SHAPE = "shape"
+_DEEPEST_VIEW = 6  # views of views that are not built; each use walks them all
 _COUNTED = (*array_ops.STEPS, *array_ops.SHARING)
 
 
@@ -272,9 +273,15 @@ def root_of(cx: Interpreter, array: Array) -> ValueNode:
     return layout(cx, array).root if cx.native else real(cx, array)
 
 
+def _depth(cx: Interpreter, value: Value) -> int:
+    shape = cx.shape(value, "view")
+    return 0 if shape is None else 1 + _depth(cx, shape.fields[0])
+
+
 def view(cx: Interpreter, parent: Array, recipe: Index | Transpose, *at: ValueNode) -> Value:
     """Bytecode has no cheaper way to check the indexes than to build it."""
-    made = cx.virtual("view", recipe, parent.value, *at)
+    is_deep = _depth(cx, parent.value) >= _DEEPEST_VIEW
+    made = cx.virtual("view", recipe, cx.real(parent.value) if is_deep else parent.value, *at)
     if not cx.native:
         return describe(cx, cx.real(made)).value
     layout(cx, describe(cx, made))

@@ -2,7 +2,7 @@
 
 from pijit.arrays import abi
 from pijit.codegen.native import job
-from pijit.codegen.native.language import shared
+from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering.job_memory import (
     CALL,
     PARTS,
@@ -169,7 +169,7 @@ def _reduce_piece(state: int, piece: int) -> None:
     reduce_tree(state, place(job.PARTIALS) + piece * constant(job.RESULT_SIZE), start, count, state + PARTS)
 
 
-@shared
+@seldom
 def finish_reduction(state: int) -> int:
     """Of no elements, or of one row that was done in pieces."""
     use_job_of(state)

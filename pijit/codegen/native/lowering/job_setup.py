@@ -6,7 +6,7 @@ import numpy as np
 
 from pijit.arrays import abi
 from pijit.codegen.native import job
-from pijit.codegen.native.language import shared
+from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering.array_shelf import fits, take_array
 from pijit.codegen.native.lowering.job_memory import (
     constant,
@@ -87,6 +87,12 @@ def _is_reversed() -> int:
         return to_word(target == _FORTRAN_ORDER)
     if odd or not in_fortran:
         return -odd
+    return order_with_fortran(in_c, in_fortran, owners)
+
+
+@seldom
+def order_with_fortran(in_c: int, in_fortran: int, owners: int) -> int:
+    """Each is a mask of operands."""
     all_fortran, all_c, index = to_word(in_c == 0), to_word(get(job.AXES) == 2), 0
     while index != constant(job.SOURCES):
         leaves = role(constant(job.COUNT) + index)
@@ -108,7 +114,11 @@ def reverse_words(offset: int, count: int) -> None:
         offset, last = offset + 8, last - 8
 
 
-def _reverse_axes() -> None:
+@seldom
+def reverse_axes() -> None:
+    inner = get(job.INNER)
+    put(job.INNER, get(job.OUTER))
+    put(job.OUTER, inner)
     reverse_words(job.SIZES, get(job.AXES))
     index = 0
     while index != constant(job.COUNT):
@@ -134,7 +144,7 @@ def allocate(index: int, rank: int, sizes: int) -> int:
     return word(made + layout.NDARRAY_DATA) if made else select(rank, 0, place(operand(index) + job.SCALAR))
 
 
-@shared
+@seldom
 def release_outputs(count: int) -> None:
     """Of the first operands; the one after the last is the result of a reduction."""
     while count:
@@ -249,10 +259,7 @@ def prepare_job(prepare_store: int) -> int:
         return 0
     put(job.ROWS, 0 if get(job.IS_REVERSED) or not get(job.TOTAL) or not get(job.AXES) else size(get(job.AXES) - 1))
     if get(job.IS_REVERSED):
-        _reverse_axes()
-        inner = get(job.INNER)
-        put(job.INNER, get(job.OUTER))
-        put(job.OUTER, inner)
+        reverse_axes()
     if not _allocate_outputs():
         return 0
     if not get(job.TOTAL) or not has(job.STORES) or call_at("i64", prepare_store):

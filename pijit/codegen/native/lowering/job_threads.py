@@ -10,7 +10,7 @@ import resource
 from typing import Any
 
 from pijit.codegen.native import job
-from pijit.codegen.native.language import primitive, shared
+from pijit.codegen.native.language import primitive, seldom
 from pijit.codegen.native.lowering.job_memory import (
     FLAGS,
     JOB,
@@ -75,7 +75,7 @@ def _populate(start: int, stop: int) -> None:
         index += 1
 
 
-@shared
+@seldom
 def do_unit(state: int, start: int, stop: int, is_fresh: int) -> None:
     use_job_of(state)
     start, stop = start * get(job.TASKS_IN_UNIT), stop * get(job.TASKS_IN_UNIT)
@@ -98,7 +98,7 @@ def _faults(state: int) -> int:
     return word(state + PARTS + _MINOR_FAULTS, "")
 
 
-@shared
+@seldom
 def work_on_units(memory: int) -> int:
     """Units that are taken one after the other lie in different lanes, so that threads do not share a huge page.
     Memory is taken to be fresh for as long as each unit has had page faults."""
@@ -119,7 +119,7 @@ def work_on_units(memory: int) -> int:
     return word(state + FLAGS, "")
 
 
-@shared
+@seldom
 def help_with_units(unused: int) -> int:
     """Its memory is not from Python, whose allocator takes the GIL under `tracemalloc`."""
     memory = c.malloc(get(job.MEMORY_SIZE))
@@ -133,7 +133,7 @@ def thread_count(cost: int) -> int:
     return select(wanted, least(least(wanted, constant(job.THREADS)), _MOST_THREADS), 1)
 
 
-@shared
+@seldom
 def spread_jobs(first: int, count: int, units: int, cost: int) -> int:
     """The flags of all threads."""
     threads, most, modes, index = least(thread_count(cost), units), 0, 0, 0

@@ -2,14 +2,14 @@
 
 from pijit.arrays import abi, errors
 from pijit.codegen.native import job
-from pijit.codegen.native.language import shared
+from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering.array_shelf import shelve_array
 from pijit.codegen.native.lowering.job_memory import FLAGS, SCRATCH, constant, get, has, place, put
 from pijit.codegen.native.lowering.job_setup import release_outputs
 from pijit.codegen.native.lowering.job_threads import UNIT, spread_jobs, state_in, tasks, thread_count
 from pijit.codegen.native.lowering.job_tiles import UNLIMITED, raised
 from pijit.codegen.native.lowering.references import decref_harmless
-from pijit.codegen.native.primitives import address, c, call_at, select, to_word, unsigned_quotient, word
+from pijit.codegen.native.primitives import address, below, c, call_at, select, to_word, unsigned_quotient, word
 
 _LONG = 1_000_000  # tenths of a nanosecond, from which other Python threads may run
 _FEWEST_ROWS = 16  # with fewer, a chain would leave threads idle
@@ -55,23 +55,23 @@ def _has_memory(wanted: int) -> bool:
     return get(job.MEMORY) != 0
 
 
-@shared
+def _run_small() -> int:
+    put(job.PIECES, 1)
+    state = state_in(get(job.MEMORY))
+    call_at("i64", get(job.DO_TASKS), state, 0, tasks())
+    return word(state + FLAGS, "") | raised()
+
+
+@seldom
 def run_alone(cost: int) -> int:
     """The flags of all threads."""
     put(job.PIECES, 1)
-    if get(job.TOTAL) <= 2 * UNIT and cost < _LONG:
-        state = state_in(get(job.MEMORY))
-        if get(job.TOTAL):
-            call_at("i64", get(job.DO_TASKS), state, 0, tasks())
-        elif has(job.REDUCES):
-            call_at("i64", get(job.FINISH), state)
-        return word(state + FLAGS, "") | raised()
     is_one_row = has(job.REDUCES) and get(job.OUTER) * get(job.INNER) == 1 and not has(job.BY_BUFFER | job.IN_ORDER)
     if is_one_row and get(job.LENGTH) > job.BLOCK * job.MOST_PIECES and thread_count(cost) > 1:
         put(job.PIECES, job.MOST_PIECES)
     put(job.TASKS_IN_UNIT, 1)
-    flags = spread_jobs(place(0), 1, tasks(), cost)
-    if get(job.PIECES) == 1:
+    flags = spread_jobs(place(0), 1, tasks(), cost) if get(job.TOTAL) else 0
+    if not has(job.REDUCES) or (get(job.TOTAL) and get(job.PIECES) == 1):
         return flags
     state = state_in(get(job.MEMORY))
     call_at("i64", get(job.FINISH), state)
@@ -98,13 +98,26 @@ def _run_chain() -> int:
     return flags
 
 
-def _let_go(shares: int) -> int:
-    return c.PyEval_SaveThread() if shares else 0
-
-
-def _take_back(thread: int) -> None:
-    if thread:
+@seldom
+def run_large(shares: int, may_wait: int) -> int:
+    """The flags, with those of the jobs that have waited."""
+    joins = _joins_chain(may_wait)
+    if joins:
+        _wait()
+        if may_wait:
+            return 0
+    thread = c.PyEval_SaveThread() if shares else 0
+    flags = _run_chain() if get(job.WAITING) else 0
+    flags |= 0 if joins else run_alone(_cost())
+    if shares:
         c.PyEval_RestoreThread(thread)
+    return flags
+
+
+@shared
+def run_any(shares: int, may_wait: int) -> int:
+    is_small = below(get(job.TOTAL) - 1, 2 * UNIT) and not is_long() and not get(job.WAITING)
+    return _run_small() if is_small else run_large(shares, may_wait)
 
 
 @shared
@@ -118,15 +131,7 @@ def run_job(shares: int, may_wait: int) -> int:
     )
     if not failed:
         put(job.MOST_AT_ONCE, select(has(job.STAGED), job.BLOCK, UNLIMITED))
-        joins = _joins_chain(may_wait)
-        if joins:
-            _wait()
-            if may_wait:
-                return 1
-        thread = _let_go(shares)
-        flags = _run_chain() if get(job.WAITING) else 0
-        flags |= 0 if joins else run_alone(_cost())
-        _take_back(thread)
+        flags = run_any(shares, may_wait)
         failed = to_word(flags and not has(job.QUIET) and is_reported(flags))
         if failed and has(job.DEFERS):
             put(job.UNREPORTED, flags)
@@ -134,9 +139,7 @@ def run_job(shares: int, may_wait: int) -> int:
         if get(job.TEMPORARY) and failed == get(job.IN_PLACE):  # undo, or finish
             put(job.KERNEL, get(job.COPY_BACK))
             put(job.MOST_AT_ONCE, UNLIMITED)
-            thread = _let_go(shares)
-            run_alone(2 * get(job.TOTAL))
-            _take_back(thread)
+            run_any(shares, 0)
     if get(job.TEMPORARY):
         shelve_array(get(job.TEMPORARY))
     if failed:

@@ -152,13 +152,9 @@ class Hook:
         return routine, routine.current_code()
 
     def arm_code(self, code: CodeType) -> CodeType:
-        collects = gc.isenabled()
-        gc.disable()  # nothing that is made here is garbage
-        try:
-            armed = self._arm(code)
-        finally:
-            if collects:
-                gc.enable()
+        from pijit.cpython import collector
+
+        armed = collector.paused(self._arm, code)
         return code if armed is None else armed[1]
 
     def _arm_functions(self, modules: list[Any]) -> None:

@@ -7,7 +7,6 @@ The thread exists only while a gate is shut, takes no signals, and has gone befo
 import _signal  # type: ignore[import-not-found]
 import _thread
 import atexit
-import gc
 import math
 import os
 import sys
@@ -17,6 +16,7 @@ from itertools import chain, starmap
 from operator import attrgetter
 from typing import NamedTuple
 
+from pijit.cpython import collector
 from pijit.cpython.listing import original_of
 from pijit.runtime.gate import Gate
 
@@ -101,11 +101,8 @@ def _watch() -> None:
     least = _TICK / 4
     while True:
         with _changing:
-            collects = gc.isenabled()
-            gc.disable()  # the program's finalisers are not to run on this thread
-            _next_look = _wake_those_due(time.process_time())
-            if collects:
-                gc.enable()
+            # The program's finalisers are not to run on this thread.
+            _next_look = collector.paused(_wake_those_due, time.process_time())
             if not _sleepers:
                 _running.release()
                 return

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pijit.capture.builder import Builder
-from pijit.capture.hints import ITEMS, Made, thinned
+from pijit.capture.hints import ITEMS, KEYS, Made, thinned
 from pijit.capture.state import Opaque
 from pijit.cpython import memory
 from pijit.cpython.iterators import RANGE_ITERATOR
@@ -134,9 +134,16 @@ def _named_tuple(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNod
 
 
 def _dict(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    node = _call(cx, dict, kind=kinds.DICT)
-    for key, field in zip(shape.detail, fields, strict=True):
-        _call(cx, operator.setitem, node, cx.const(key), field)
+    if not cx.native:
+        node = _call(cx, dict, kind=kinds.DICT)
+        for key, field in zip(shape.detail, fields, strict=True):
+            _call(cx, operator.setitem, node, cx.const(key), field)
+    elif fields:
+        node = cx.emit(ops.DICT_LIKE, cx.const(dict.fromkeys(shape.detail)), *fields)
+    else:
+        node = cx.emit(ops.DICT_NEW)
+    cx.hints.add_items(node, list(shape.detail), KEYS)
+    for field in fields:
         cx.hints.add_item(node, field)
     return node
 

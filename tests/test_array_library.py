@@ -48,6 +48,14 @@ def test_functions_stay_in_the_region(group):
         assert difference(*(seen(run, *odd) for run in (plain, function))) is None
 
 
+@each_mode("O0", "O1")
+def test_a_singular_matrix_raises_even_if_errors_are_ignored(mode):
+    function = check(mode, "def run(m): return np.linalg.inv(m * 2)", lambda: [np.eye(3)])
+    with np.errstate(all="ignore"), pytest.raises(np.linalg.LinAlgError):
+        function(np.ones((3, 3)))
+    assert pijit.stats(function).compiled_runs
+
+
 @needs_llvmlite
 @pytest.mark.parametrize("dtype", "?hfdD")
 def test_masks_and_index_arrays(dtype):

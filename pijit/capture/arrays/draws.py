@@ -121,7 +121,7 @@ def _register() -> bool:
     module: Any = sys.modules.get("numpy.random")
     if not hasattr(module, "test"):  # its last name
         return False
-    for cls in () if _methods else (module.Generator, module.RandomState):
+    for cls in () if _methods else (module._generator.Generator, module.mtrand.RandomState):
         names = [name for name in (*_REAL, *_WHOLE, *_SIZED_BY_ARGUMENTS) if name in vars(cls)]
         _methods[id(cls)] = {name: vars(cls)[name] for name in names}
         for name, function in _methods[id(cls)].items():

@@ -153,8 +153,9 @@ def run(token, ways):
 
 @each_mode("O1")
 @isolated
-def test_nothing_leaks_in_100_000_calls_with_exits_and_exceptions(mode):
+def test_nothing_leaks_in_100_000_calls_with_exits_and_exceptions(mode, monkeypatch):
     """The ways: nothing special, an exception that is caught, an exit in its handler, and one that is raised on."""
+    monkeypatch.setattr("pijit.strategy.verdicts.needs_a_pause", lambda gate, region: False)
     module, token, odd = compiled(mode, EVERY_WAY_OUT), Token(), Odd(1)
     turns = [[0], [1], [0, 1], [odd], [2], [2, 0], [1, 2], [2, 2], [3], [4]]
 

@@ -326,7 +326,8 @@ WORDS = {
     "ARRAY_DESCRIPTOR": [(NUMBERS, memory.field(array.array("d"), layout.ARRAY_DESCRIPTOR))],
     "DEQUE_MAXLEN": [(QUEUE, 77), (collections.deque(), -1)],
     "DEQUE_ITERATOR_SOURCE": [(iter(QUEUE), id(QUEUE))],
-    "ITERATOR_INDEX": [(advanced(iter(items), 3), 3) for items in SEQUENCES] + [(reversed(ITEMS), 3)],
+    "ITERATOR_INDEX": [(advanced(iter(items), 3), 3) for items in (*SEQUENCES, NUMBERS)]
+    + [(reversed(items), 3) for items in SEQUENCES[:3]],
     "ITERATOR_SOURCE": [(iter(items), id(items)) for items in SEQUENCES] + [(reversed(ITEMS), id(ITEMS))],
     "RANGE_START": [(range(11, 22, 3), id(11))],
     "RANGE_STOP": [(range(11, 22, 3), id(22))],

@@ -13,6 +13,42 @@ log = []
 """
 
 TRAPS = {
+    "a list that is short for a while": """
+        def run(n):
+            seen = []
+            for make in list, bytearray, lambda items: __import__("array").array("q", items):
+                items = make(range(n))
+                for item in items:
+                    kept = items[:]
+                    del items[:]
+                    print(end="")
+                    items += kept
+                    seen.append(item)
+                    if len(seen) > 50:
+                        break
+            return seen
+    """,
+    "a reversed list that is short for a while": """
+        def run(n):
+            items, seen = list(range(n)), []
+            for item in reversed(items):
+                kept = items[:]
+                items.clear()
+                print(end="")
+                items += kept
+                seen.append(item)
+            return seen
+    """,
+    "an iterator that escapes past the end of its list": """
+        def run(n):
+            items = list(range(n))
+            forward, backward = iter(items), reversed(items)
+            next(forward), next(forward), next(backward)
+            del items[: n % 2 * n]
+            log.extend((forward, backward))
+            items += range(n)
+            return [list(log.pop()), list(log.pop())]
+    """,
     "a field that is new to its class": """
         class Box:
             pass

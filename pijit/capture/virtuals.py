@@ -15,7 +15,7 @@ from pijit.capture.state import Opaque
 from pijit.cpython import memory
 from pijit.cpython.iterators import RANGE_ITERATOR
 from pijit.graph import kinds, ops
-from pijit.graph.kinds import ANY, BIG, Kind
+from pijit.graph.kinds import ANY, BIG, INT, Kind
 from pijit.graph.nodes import WIDE_OPERATORS, Field, Shape, Value, ValueNode, Virtual
 
 CLASSES: dict[str, type] = {
@@ -189,6 +189,13 @@ def _range_iterator(cx: Builder, shape: Shape, fields: list[ValueNode]) -> Value
 
 
 def _sequence_iterator(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
+    if shape.detail not in (tuple, str):  # `__setstate__` does not go past the end of one that has shrunk
+        if shape.detail is list:
+            size = cx.emit(ops.LIST_LENGTH, fields[0])
+        else:
+            size = cx.emit(ops.UNBOX, cx.emit(ops.CALL_READ, fields[0], attr=len), attr=INT, kind=INT)
+        relation = "<" if shape.form == "reversed iterator" else "<="
+        cx.guard(cx.emit(ops.COMPARE[INT][relation], cx.view_of(fields[1]), size))
     node = _call(cx, reversed if shape.form == "reversed iterator" else iter, fields[0])
     _call(cx, operator.call, _call(cx, getattr, node, cx.const("__setstate__")), fields[1])
     if shape.form == "sequence iterator" and shape.detail is not None:

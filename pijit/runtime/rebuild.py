@@ -1,6 +1,5 @@
 """Builds the virtual objects of a snapshot. Runs no user code and changes nothing, so it can be done again."""
 
-import array
 import itertools
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
@@ -8,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pijit.cpython import layout
 from pijit.cpython.frames import NULL
+from pijit.cpython.memory import WORDS
 from pijit.graph.nodes import WIDE_OPERATORS
 from pijit.graph.scope import Scope
 from pijit.runtime.recipes import Recipe
@@ -17,14 +18,8 @@ _UNBUILT = object()
 
 
 def _at(iterator: Any, index: int) -> Any:
-    iterator.__setstate__(index)
-    return iterator
-
-
-def _sequence_iterator(detail: Any, source: Any, index: int) -> Any:
-    iterator = iter(source)
-    if type(source) is not array.array or index:
-        iterator.__setstate__(index)
+    """`__setstate__` would not go past the end of a list that has shrunk, and that may grow again."""
+    WORDS[(id(iterator) + layout.ITERATOR_INDEX) >> 3] = index
     return iterator
 
 
@@ -34,11 +29,6 @@ def _exhausted(detail: tuple[type, bool]) -> Any:
     iterator = iter(empty) if forward else reversed(empty)
     next(iterator, None)
     return iterator
-
-
-def _reversed(detail: type, source: Any, index: int) -> Any:
-    """Its position may lie past the end of a list that has shrunk."""
-    return _at(reversed(source), index) if index < len(source) else _exhausted((detail, False))
 
 
 def _small_array(detail: tuple[Any, tuple[int, ...]], *items: Any) -> Any:
@@ -61,8 +51,8 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "small array": _small_array,
     "view": lambda detail, *parts: detail(*parts),
     "range iterator": lambda detail, *parts: iter(range(*parts)),
-    "sequence iterator": _sequence_iterator,
-    "reversed iterator": _reversed,
+    "sequence iterator": lambda detail, source, index: _at(iter(source), index),
+    "reversed iterator": lambda detail, source, index: _at(reversed(source), index),
     "exhausted": _exhausted,
     "enumerate": lambda detail, inner, count: enumerate(inner, count),
     "zip": lambda detail, *inners: zip(*inners, strict=detail == "strict"),

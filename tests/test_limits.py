@@ -159,6 +159,12 @@ WORD = "total = x * 0x9E3779B97F4A7C15 & 0xFFFFFFFFFFFFFFFF"
 PAIR = ["class Pair:", " def first(self): return 1", " def second(self): return 2"]
 DOUBLING = {
     "a hash that is masked late": function(WORD, *["total += (total << 5) + x"] * 40, "total &= 0xFFFFFFFF"),
+    "nested chains": function(
+        *(" " * n + f"for i{n} in chain(range(x - 2), xs[:1], (x,)):" for n in range(7)),
+        " " * 7 + "total += i0",
+        "for i in xs: total += i",
+        before=["from itertools import chain"],
+    ),
     "choices between methods": function(
         "pair = Pair()", *repeated(20, "v{n} = pair.first if x & {n} else pair.second"), "total = v3()", before=PAIR
     ),

@@ -1,6 +1,7 @@
 """The rules by which the package is laid out."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -45,6 +46,10 @@ def imports(path):
 
 def test_every_package_has_a_rule():
     assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(BELOW)
+
+
+def test_the_rules_allow_no_cycle():
+    assert set(graphlib.TopologicalSorter(BELOW).static_order()) >= set(BELOW)
 
 
 @pytest.mark.parametrize("package", BELOW)

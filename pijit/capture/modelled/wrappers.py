@@ -5,6 +5,7 @@ what they were given stay real, since their steps run no user code.
 """
 
 import itertools
+import math
 from typing import Any
 
 from pijit.capture import iteration, library, numbers, sequences, virtuals
@@ -14,6 +15,8 @@ from pijit.capture.interpreter import Interpreter
 from pijit.capture.state import Opaque, Outcome
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value
+
+_MOST_CHAINED_LOOPS = 32  # each part gets a loop of its own, so nested chains multiply
 
 
 def _applying(cls: type) -> Model:
@@ -40,6 +43,9 @@ def _compress(cx: Interpreter, data: Value, selectors: Value) -> Outcome:
 @model(itertools.chain)
 def _chain(cx: Interpreter, *parts: Value) -> Outcome | None:
     """It makes all its iterators at once, which nobody can tell for these sources. A last, empty part holds them."""
+    others = (shape for shape in cx.state.shapes.values() if shape.detail is itertools.chain)
+    if math.prod(len(shape.fields) - 1 for shape in others) * len(parts) > _MOST_CHAINED_LOOPS:
+        return None
     inners = [iteration.inner_iterator(cx, part) for part in parts]
     if any(
         cx.shape(inner) is None and inner.base is not cx.real(part).base

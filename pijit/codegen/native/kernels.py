@@ -159,14 +159,17 @@ class Kernel(Loops):
 
     def _emit_row(self, stage: int, width: int, limit: Value, row: Value) -> None:
         bases, first = self._bases(row), self.times(row, _COUNT)
+
+        def emit(lanes: int, i: Value) -> None:
+            _Body(self, Vectors(self, lanes), stage, bases, first, i).emit()
+
+        start = as_value(0)
+        if self.plan.rank and len(self.plan.steps) == 1 and not self.called:  # NumPy's loop is unrolled too
+            start = self.value("i64", f"and {limit}, {-2 * width}")
+            self.loop(0, start, 2 * width, functools.partial(emit, 2 * width))
         if self.plan.rank:
-            self.loop(0, limit, width, lambda i: _Body(self, Vectors(self, width), stage, bases, first, i).emit())
-        self.loop(
-            limit if self.plan.rank else 0,
-            _COUNT,
-            1,
-            lambda i: _Body(self, Vectors(self, 1), stage, bases, first, i).emit(),
-        )
+            self.loop(start, limit, width, functools.partial(emit, width))
+        self.loop(limit if self.plan.rank else 0, _COUNT, 1, functools.partial(emit, 1))
 
     def _call_loop(self, index: int) -> None:
         term = self.plan.terms[index]

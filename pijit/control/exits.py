@@ -11,7 +11,7 @@ from pijit.cache import Routine
 from pijit.capture.entry import DEAD_VARIABLES
 from pijit.codegen.region import Region
 from pijit.control.attempt import attempt, has_room
-from pijit.control.gates import PAUSE, ask_again, give_up, make_observer, resume_after, routine_of_callee
+from pijit.control.gates import ask_again, give_up, make_observer, pause, resume_after, routine_of_callee
 from pijit.cpython.frames import MISS, NULL
 from pijit.cpython.host import Offsets, build_host, hide
 from pijit.cpython.listing import Listing
@@ -152,7 +152,7 @@ def _on_real_exit(gate: Gate, region: Region, records: list[tuple[Any, ...]]) ->
     elif verdicts.loses(gate, region):
         give_up(gate, Fallback(Reason.NO_GAIN))
     elif verdicts.needs_a_pause(gate, region):
-        gate.count_down(PAUSE, driver.land)
+        pause(gate)
     return observer
 
 
@@ -186,7 +186,7 @@ def on_exit(gate: Gate, ticket: tuple[Any, ...], frame: int, may_learn: bool) ->
     thread = _thread.get_ident()
     if thread in _landing:  # the landing itself has called armed code, which must not exit again and again
         if gate.regions:
-            gate.count_down(PAUSE, driver.land)
+            pause(gate)
         return _plan(gate, ticket, frame, may_learn=False)
     try:
         _landing.add(thread)

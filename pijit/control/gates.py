@@ -15,7 +15,7 @@ from pijit.strategy import budget, verdicts
 
 _MOST_EAGER_GATES = 12  # each that is tried and retired costs a capture and a new host
 _MOST_RESUMING_GATES = 64  # each costs a new host, which takes as long as the function is
-PAUSE = 50  # passes
+_FIRST_PAUSE = 50  # passes
 _ARRAY_STEPS = ("binary", "compare", "unary", "set_item", "set_slice")
 
 
@@ -75,6 +75,12 @@ def resume_after(routine: Routine, pc: int, before: Gate) -> bool:
     return driver.add_gate(routine, at, eager and len(routine.retired) < _MOST_EAGER_GATES)
 
 
+def pause(gate: Gate) -> None:
+    """Run forced code plainly for a while, and a little longer each time."""
+    gate.count_down(_FIRST_PAUSE + gate.history.pauses, driver.land)
+    gate.history.pauses += 1
+
+
 def ask_again(gate: Gate, without: Region | None = None) -> None:
     """Have the gate compile at its next pass, and drop the region that `without` names."""
     gate.routine.journal.recompiling(gate.pc, without)
@@ -91,4 +97,4 @@ def ask_again(gate: Gate, without: Region | None = None) -> None:
     elif not gate.routine.options.force or not regions:
         give_up(gate, Fallback(Reason.UNSTEADY))
     else:  # forced code is kept, but a miss at every pass would take for ever
-        gate.count_down(PAUSE, driver.land)
+        pause(gate)

@@ -51,6 +51,7 @@ class History:
 
     compilations = 0
     repeats = 0  # compilations for the sake of exits that gave the same code again
+    pauses = 0
     replaced_size = -1
     due = False  # an exit has asked for a new entry
     review: Any = None  # of the newest entry

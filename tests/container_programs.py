@@ -364,6 +364,16 @@ def run(n):
         bisect.insort(ordered, Loud(i % 4))
     return out, heap, ordered
 """,
+    "an order that declines": """
+class Shy(Loud):
+    def __lt__(self, other): return NotImplemented if Loud.__lt__(self, other) else False
+    def __gt__(self, other): return Loud.__lt__(other, self)
+def run(n):
+    items, total = [Shy(i) for i in range(9)], 0
+    for i in range(9):
+        total += bisect.bisect_left(items, Shy(i))
+    return total
+""",
     "a heap that changes": """
 class Meddler:
     def __init__(self, n, heap): self.n, self.heap = n, heap

@@ -12,6 +12,7 @@ COMPLEX_MIXES_WITH_REAL = since(v11=False, v14=True)  # `z * 2.0` does not conve
 FRAMES_CLEAR_BACKWARDS = since(v11=False, v14=True)
 MAIN_HAS_ANNOTATIONS = since(v11=True, v14=False)
 MIN_MAX_WORK = since(v11=30, v13=5)  # what a call of `min` costs, in instructions; later it takes a vector call
+BISECT_ASKS_DIRECTLY = since(v11=False, v12=True)  # `__lt__` of two of one class; and anew, once that has declined
 MAX_HEAP_NAME = since(v11="_{}_max", v14="{}_max")  # of the functions of `heapq`
 
 

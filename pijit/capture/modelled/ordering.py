@@ -4,7 +4,7 @@ import bisect
 import heapq
 from typing import Any
 
-from pijit.capture import comparing, iteration, library, numbers, sequences, whole_tables
+from pijit.capture import classes, comparing, iteration, library, numbers, sequences, whole_tables
 from pijit.capture.builtins import Model, invoke, model
 from pijit.capture.hints import items_of, kind_of_example
 from pijit.capture.interpreter import Interpreter
@@ -181,6 +181,12 @@ def _heapifying(is_max: bool) -> Model:
 for _is_max, _pattern in ((False, "{}"), (True, semantics.MAX_HEAP_NAME)):
     model(getattr(heapq, _pattern.format("heapify")))(_heapifying(_is_max))
     model(getattr(heapq, _pattern.format("heapreplace")))(_replacing(_is_max))
+
+
+@model(ordering.share_own_less)
+def _share_own_less(cx: Interpreter, a: Value, b: Value, /) -> Outcome:
+    cls = class_of(cx, a)
+    return cx.const(cls is not None and cls is class_of(cx, b) and classes.find(cx, cls, "__lt__").form == "function")
 
 
 def _bounds(cx: Interpreter, items: ValueNode, lo: Value | None, hi: Value | None) -> list[ValueNode]:

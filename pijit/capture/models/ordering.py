@@ -2,11 +2,13 @@
 
 from functools import partial
 from itertools import repeat
+from types import FunctionType
 from typing import Any
 
 from pijit.capture.models import register
 from pijit.cpython.layout import LIST_CAPACITY
-from pijit.cpython.memory import WORDS
+from pijit.cpython.memory import WORDS, lookup
+from pijit.cpython.semantics import BISECT_ASKS_DIRECTLY
 
 append, pop, clear, copy, insert, assign = list.append, list.pop, list.clear, list.copy, list.insert, list.__setitem__
 sort, reverse_list = list.sort, list.reverse
@@ -186,17 +188,29 @@ def heapify(heap: list[Any]) -> None:
 
 
 def bisect(items: Any, value: Any, low: int, high: int, key: Any, is_right: bool) -> int:
+    is_direct = BISECT_ASKS_DIRECTLY
     while low < high:
         middle = (low + high) >> 1
         item = items[middle]
         if key is not None:
             item = key(item)
-        if value < item if is_right else not item < value:
+        first, second = (value, item) if is_right else (item, value)
+        if is_direct and share_own_less(first, second):
+            is_less = type(first).__lt__(first, second)
+            if is_less is NotImplemented:
+                is_direct, is_less = False, first < second
+        else:
+            is_less = first < second
+        if is_less if is_right else not is_less:
             high = middle
         else:
             low = middle + 1
-        del item
+        del is_less, first, second, item
     return low
+
+
+def share_own_less(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and type(lookup(type(a), "__lt__")) is FunctionType
 
 
 def insort(items: list[Any], value: Any, low: int, high: int, is_right: bool) -> None:

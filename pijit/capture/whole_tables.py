@@ -10,6 +10,7 @@ from pijit.graph.nodes import Value, ValueNode
 
 SETS = (set, frozenset)
 _READING = ("__iter__", "__len__", "keys", "__getattribute__")
+_OWNERS = (dict, collections.defaultdict, object)  # later releases leave the last of those to `object`
 
 
 def reads_as_dict(cx: Interpreter, value: Value) -> bool:
@@ -17,7 +18,7 @@ def reads_as_dict(cx: Interpreter, value: Value) -> bool:
     cls = virtuals.class_of(cx, cx.narrow(value))
     if cls is None or not classes.is_mutable(cls):
         return cls in (dict, collections.defaultdict)
-    return all(classes.find(cx, cls, name).builtin_owner in (dict, collections.defaultdict) for name in _READING)
+    return all(classes.find(cx, cls, name).builtin_owner in _OWNERS for name in _READING)
 
 
 def combine(cx: Interpreter, symbol: str, function: Any, left: Value, right: Value) -> ValueNode:

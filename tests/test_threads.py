@@ -259,3 +259,32 @@ def test_a_free_threaded_build_warns_once_and_runs_plainly():
     done, has_gil = python("-c", source), not sysconfig.get_config_var("Py_GIL_DISABLED")
     assert done.stdout.splitlines() == ["{332833500} (0.0, 1.0, 1)", f"True 0 {has_gil}"], done.stderr
     assert done.stderr.count("pijit leaves all code plain") == 1
+
+
+@needs_llvmlite
+@isolated
+def test_builtins_take_a_dict_in_one_step():
+    source = """
+        from collections import Counter
+        def run(table, passes):
+            for _ in range(passes):
+                found = max(table), sum(map(abs, table.values())), dict(table.items()), Counter(table.values())
+            return found[1]
+    """
+    run, table, stop = compiled("O1", source).run, dict.fromkeys(range(2000), 0), threading.Event()
+    for _ in range(5):
+        run(table, 3)
+    assert_ran(run, "O1")
+
+    def change():
+        while not stop.is_set():
+            table.pop(-1) if -1 in table else table.setdefault(-1, 0)
+            time.sleep(0)
+
+    sys.setswitchinterval(1e-4)
+    thread = threading.Thread(target=change, daemon=True)
+    thread.start()
+    try:
+        assert run(table, 300) == 0
+    finally:
+        stop.set()

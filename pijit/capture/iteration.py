@@ -27,6 +27,8 @@ _STEPS: dict[Any, Any] = {
     itertools.chain: steps.chain_step,
 }
 REAL_ITERATORS = frozenset(map(kinds.exact, iterators.ITERATORS))
+_TABLE_ITERATORS = frozenset(map(kinds.exact, iterators.TABLE_ITERATORS.values()))
+_PASSING_ON = ("enumerate", "zip", "wrapper")
 
 
 def is_iterator(cx: Interpreter, value: Value) -> bool:
@@ -40,6 +42,30 @@ def stays_exhausted(cx: Interpreter, iterator: Value) -> bool:
     if shape is not None and shape.form == "enumerate":
         return stays_exhausted(cx, shape.fields[0])
     return shape is None or shape.form not in ("zip", "wrapper") or shape.detail is itertools.chain
+
+
+def is_one_step_in_c(cx: Interpreter) -> bool:
+    """Whether the loop that starts here is a builtin's, over a dict, set or deque, with no Python function in it.
+
+    Programs count on no other thread running in `max(table)`, where a new key would be a RuntimeError.
+    """
+    frame = cx.frame
+    if not (cx.native and frame.hidden and frame.listing.instructions[frame.pc].name == "for_iter"):
+        return False
+    parts = [frame.slots[-layout.ITERATOR_SLOTS]]
+    for part in parts:
+        if (shape := cx.shape(part)) and shape.form in _PASSING_ON and shape.detail is not itertools.chain:
+            parts += shape.fields
+
+    def may_run_python(value: Value) -> bool:
+        if shape := cx.shape(value):
+            return shape.form in ("function", "method", *GENERATORS)
+        return any(
+            kind.test in ("function", "method") for kind in cx.hints.kinds(cx.real(value)) if value is not cx.null
+        )
+
+    is_over_table = any(getattr(cx.view(part), "kind", None) in _TABLE_ITERATORS for part in parts)
+    return is_over_table and not any(map(may_run_python, (*parts, *frame.slots)))
 
 
 def _let_go(cx: Interpreter, handle: Any, rest: Value) -> None:

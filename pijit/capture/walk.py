@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from pijit.capture import merging, unrolling
+from pijit.capture import iteration, merging, unrolling
 from pijit.capture.interpreter import Enter, Interpreter
 from pijit.capture.merging import Header, Unbuildable, Widening
 from pijit.capture.session import Session
@@ -198,7 +198,7 @@ class Walker(Interpreter):
                 else:
                     state, paths = merging.merge(self, [state], widening)
                     self._headers[key] = Header(state.block, state.copy(state.block), paths, self.size), savepoint
-                    self.emit(ops.POLL)
+                    self.emit(ops.POLL, attr="never" if iteration.is_one_step_in_c(self) else None)
             self._running.append((state, False, None))
         except Unbuildable as failure:
             self.state = failure.state

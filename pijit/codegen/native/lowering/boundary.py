@@ -240,6 +240,8 @@ def has_stack() -> int:
 
 
 def poll(k: str | None) -> None:
+    if k == "never":
+        return
     if k == "call":
         require(ask("depth_left") > 0)
         if unlikely(stack_pointer() <= context.get(context.STACK_FLOOR)):

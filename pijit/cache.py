@@ -4,6 +4,7 @@ import weakref
 from functools import cached_property
 from types import CodeType, FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary  # programs patch that name in its module
 
 from pijit import faults
 from pijit.cpython import frames, host
@@ -26,7 +27,7 @@ _RECENT_HOSTS = 128
 _GATES_PER_DEAD_ONE = 8  # a shut gate costs one jump, and a new host for each that retires would take quadratic time
 
 _routines: weakref.WeakValueDictionary[tuple[int, Any], "Routine"] = weakref.WeakValueDictionary()
-_by_function: weakref.WeakKeyDictionary[FunctionType, "Routine"] = weakref.WeakKeyDictionary()
+_by_function: WeakKeyDictionary[FunctionType, "Routine"] = WeakKeyDictionary()
 
 
 def living(table: Any) -> list[Any]:
@@ -77,14 +78,14 @@ class Routine:
         return {}
 
     @cached_property
-    def functions(self) -> weakref.WeakKeyDictionary[FunctionType, weakref.ref[FunctionType]]:
+    def functions(self) -> WeakKeyDictionary[FunctionType, weakref.ref[FunctionType]]:
         """Those whose code is kept current, each with the function that it is a copy of, or itself."""
-        return weakref.WeakKeyDictionary()
+        return WeakKeyDictionary()
 
     @cached_property
-    def forwarders(self) -> weakref.WeakKeyDictionary[Gate, None]:
+    def forwarders(self) -> WeakKeyDictionary[Gate, None]:
         """Gates in code that is not current, which only send their functions here."""
-        return weakref.WeakKeyDictionary()
+        return WeakKeyDictionary()
 
     @cached_property
     def _timed(self) -> set[Gate]:

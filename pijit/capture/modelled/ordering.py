@@ -51,7 +51,7 @@ model(ordering.arrange)(_arrange)
 @model(sorted)
 def _sorted(cx: Interpreter, iterable: Value, /, *, key: Value | None = None, reverse: Value | None = None) -> Outcome:
     descending, key = _direction(cx, reverse), _given(cx, key)
-    if not cx.native:
+    if key is None and not cx.native:
         raise Opaque("sorting without native code")
     if not iteration.is_iterator(cx, cx.narrow(iterable)):
         is_dict = whole_tables.reads_as_dict(cx, iterable)

@@ -239,8 +239,8 @@ def test_the_page_in_a_browser(tmp_path):
 REASONS = {
     Reason.INSTRUCTION: """
         def run(x):
-            from math import floor
-            return floor(x)
+            class Inner: pass
+            return int(x)
         def main(): assert run(1.5) == 1
     """,
     Reason.CALL: """

@@ -1,5 +1,6 @@
 """Measure one cell of the table, and write it to a file as JSON. PyPy runs this too, so it keeps to Python 3.9."""
 
+import contextlib
 import faulthandler
 import hashlib
 import json
@@ -47,7 +48,8 @@ def _digest(description):
 
 
 def main(suite, name, column, memory_limit, pyperformance_folder, report):
-    resource.setrlimit(resource.RLIMIT_AS, (int(memory_limit), int(memory_limit)))
+    with contextlib.suppress(ValueError):  # a lower limit is in force already
+        resource.setrlimit(resource.RLIMIT_AS, (int(memory_limit), int(memory_limit)))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
 

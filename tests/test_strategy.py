@@ -234,3 +234,22 @@ def test_blind_capture_does_not_take_in_a_whole_library():
         assert run("a", "abc") == "bc"
     assert pijit.stats(run).native_runs
     assert all(len(region.summary.walked) < 1000 for region in cache.routine_of(run).regions)
+
+
+@isolated
+def test_bytecode_with_small_arrays_that_exits_at_every_pass_is_given_up():
+    source = """
+        def run(rows, layers):
+            found = []
+            for x in rows:
+                for layer in layers:
+                    x = x * layer["scale"] + 1.0
+                found.append((x * x + x).max())
+            return found
+    """
+    run, arguments = compiled("O0", source, force=False).run, (np.ones((400, 16)), [{"scale": 0.5}] * 4)
+    with mock.patch("pijit.strategy.verdicts._SHORTEST_KERNELS", 10):  # however slow the machine is
+        for _ in range(12):
+            assert run(*arguments) == load(source).run(*arguments)
+    assert pijit.stats(run).compilations
+    assert not pijit.stats(run).entries

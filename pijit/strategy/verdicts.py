@@ -11,6 +11,7 @@ MOST_FORCED_COMPILATIONS = 6
 LONG_COMPILATION = 0.6  # seconds
 _MOST_REPEATS = 2
 _PAUSE_AFTER = 300
+_SHORTEST_KERNELS = 1e-3  # seconds between exits, below which the kernels of bytecode cannot repay them
 
 
 def most_compilations(gate: Gate) -> int:
@@ -74,7 +75,7 @@ def loses(gate: Gate, region: Any) -> bool:
     account.reviewed = account.exits, region.work, account.credit, account.frames
     planned = sum(exit.count for exit in region.exits if exit.planned)
     if account.has_arrays and not region.is_native and 2 * planned > account.exits:  # its kernels count no work
-        return False
+        return budget.plain_clock() - account.born < account.exits * _SHORTEST_KERNELS
     saved = (region.work - work) * (0.9 if region.is_native else 0.25)
     saved += (account.credit - credit) / INSTRUCTION_SECONDS / 20
     return saved < (account.frames - restored) * EXIT_COST and not may_do_better(gate, region)

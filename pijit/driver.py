@@ -115,10 +115,15 @@ def _close_gates() -> None:
             gate.run = ALWAYS_MISS
 
 
+def _is_ours(frame: FrameType) -> bool:
+    package = dict.get(frame.f_globals, "__package__")
+    return type(package) is str and package.partition(".")[0] == __package__
+
+
 def _callers(gate: Gate) -> list[Gate]:
     found: list[Gate] = []
     frame: Any = sys._getframe()
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
+    while frame is not None and _is_ours(frame):
         frame = frame.f_back
     for depth in range(_MOST_CALLERS):
         if depth or gate.pc != DOORSTEP:  # a frame at its doorstep is not yet to be seen

@@ -253,3 +253,15 @@ def test_bytecode_with_small_arrays_that_exits_at_every_pass_is_given_up():
             assert run(*arguments) == load(source).run(*arguments)
     assert pijit.stats(run).compilations
     assert not pijit.stats(run).entries
+
+
+@isolated
+def test_a_hot_loop_finds_the_gates_of_its_callers():
+    namespace, found = hooked(SQUARES + "\ndef outer(n): return run(n) + 1"), set()
+
+    def note(gate, callers):
+        found.update(caller.routine.listing.code.co_name for caller in callers)
+
+    with mock.patch.multiple("pijit.strategy.heat", _back=note, own_share=lambda history: 1.0), too_early(0):
+        namespace["outer"](3_000_000)
+    assert "outer" in found

@@ -254,12 +254,12 @@ def call_star(cx: Interpreter, has_keywords: bool) -> None:
     callee, (sequence, *mapping) = _callee_and_args(cx, cx.stack[-operands:][:2])[0], cx.stack[-operands:][2:]
     args = sequences.known_items(cx, cx.narrow(sequence))
     if args is None:
-        sizes = {
-            len(e) if type(e) is not Made else len(e.parts) - 1
-            for e in cx.hints.of(cx.node(sequence))
-            if type(e) in (tuple, list, Made)
-        }
+        examples = cx.hints.of(cx.node(sequence))
+        sizes = {len(e) for e in examples if type(e) in (tuple, list)}
+        sizes |= {len(e.parts) - 1 for e in examples if type(e) is Made and 0 in e.parts}  # a tuple that we built
         sizes = cx.site.lengths or sizes
+        if not (sizes or cx.site.count or cx.options.force) and cx.options.compile_by_trace:
+            raise Unexpected(Reason.COLD)
         if len(sizes) != 1 or not 0 <= min(sizes) <= sequences.LONGEST_VIRTUAL or cx.failed(ops.GUARD):
             raise Opaque("a call with starred arguments of unknown length")
         args = tuple(unpacking.unpacked(cx, sequence, min(sizes)))

@@ -22,6 +22,15 @@ WORKLOADS = Path(__file__).parent.parent / "benchmarks" / "workloads"
 CHAIN = "def run(a, b): return np.sqrt(a * b + 1) - np.exp(-a) / (b + 2)"
 
 
+def peak_memory(function, *args):
+    tracemalloc.start()
+    try:
+        function(*args)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def ramp(*shape, dtype=np.float64):
     return (np.sin(np.arange(np.prod(shape))) + 1.5).astype(dtype).reshape(shape)
 
@@ -96,12 +105,7 @@ def test_an_expression_with_more_operands_than_a_kernel_takes(mode, term):
 def test_a_chain_needs_no_memory_but_its_result(mode):
     a, b = ramp(2_000_000), ramp(2_000_000)
     function = check(mode, CHAIN, lambda: (a[:99], b[:99]))
-    tracemalloc.start()
-    try:
-        function(a, b)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    peak = peak_memory(function, a, b)
     assert ran_whole(function) and a.nbytes < peak < 1.1 * a.nbytes
 
 
@@ -344,12 +348,7 @@ def test_an_update_that_keeps_no_copy_reports_as_numpy_does(statement, dtype):
 )
 def test_how_many_arrays_are_made(body, arrays):
     function, a, b = check("O1", f"def run(a, b): {body}", lambda: (ramp(99), ramp(99))), ramp(10**6), ramp(10**6)
-    tracemalloc.start()
-    try:
-        function(a, b)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    peak = peak_memory(function, a, b)
     assert ran_whole(function) and round(peak / a.nbytes) == arrays
 
 

@@ -130,7 +130,7 @@ def _generator(cx: Interpreter, address: int, references: int) -> Expect | None:
 
 
 def _number(cx: Interpreter, node: ValueNode, offset: int) -> ValueNode:
-    return cx.emit(ops.PART_WORD, node, attr=Part("word", offset, lambda value: memory.field(value, offset)))
+    return cx.emit(ops.PART_WORD, node, attr=Part.word("word", offset))
 
 
 def _object(cx: Interpreter, node: ValueNode, example: Any, offset: int, kind: Kind) -> tuple[ValueNode, Any]:

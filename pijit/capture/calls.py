@@ -16,7 +16,6 @@ from pijit.capture import (
     unpacking,
     virtuals,
 )
-from pijit.capture.hints import Made
 from pijit.capture.interpreter import Interpreter, instruction
 from pijit.capture.state import Frame, Invoke, Opaque, Outcome, Unexpected
 from pijit.cpython import layout, memory
@@ -254,10 +253,8 @@ def call_star(cx: Interpreter, has_keywords: bool) -> None:
     callee, (sequence, *mapping) = _callee_and_args(cx, cx.stack[-operands:][:2])[0], cx.stack[-operands:][2:]
     args = sequences.known_items(cx, cx.narrow(sequence))
     if args is None:
-        examples = cx.hints.of(cx.node(sequence))
-        sizes = {len(e) for e in examples if type(e) in (tuple, list)}
-        sizes |= {len(e.parts) - 1 for e in examples if type(e) is Made and 0 in e.parts}  # a tuple that we built
-        sizes = cx.site.lengths or sizes
+        hinted = cx.hints.lengths(cx.node(sequence), tuple, list)
+        sizes = cx.site.lengths or hinted
         if not (sizes or cx.site.count or cx.options.force) and cx.options.compile_by_trace:
             raise Unexpected(Reason.COLD)
         if len(sizes) != 1 or not 0 <= min(sizes) <= sequences.LONGEST_VIRTUAL or cx.failed(ops.GUARD):

@@ -1,7 +1,7 @@
 """Guesses at what values will be, from live examples. They only choose guards, so they may be wrong."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from types import MemberDescriptorType
 from typing import Any
 
@@ -108,6 +108,12 @@ class Hints:
         for example in self.of(container):
             if type(example) is Made:
                 example.parts[part] = thinned([*example.parts.get(part, ()), *items])
+
+    def lengths(self, node: ValueNode, *classes: type) -> Set[int]:
+        """Of its examples of these classes, and of the tuples that the region builds."""
+        examples = self.of(node)
+        built = {len(each.parts) - 1 for each in examples if type(each) is Made and 0 in each.parts}
+        return built | {len(each) for each in examples if any(type(each) is cls for cls in classes)}
 
     def add_item(self, container: ValueNode, item: ValueNode) -> None:
         self.add_items(container, self.of(item))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
+from pijit.cpython import memory
 from pijit.cpython.listing import Listing
 from pijit.cpython.protocol import Then
 from pijit.graph import ops
@@ -78,6 +79,11 @@ class Part(NamedTuple):
     name: str
     offset: int
     read: Callable[[Any], Any]
+
+    @classmethod
+    def word(cls, name: str, offset: int) -> "Part":
+        """One that is a plain number."""
+        return cls(name, offset, lambda owner: memory.field(owner, offset))
 
 
 class ValueNode:

@@ -60,10 +60,12 @@ def deserves_optimising(gate: Gate, region: Any) -> bool:
 
 def needs_a_pause(gate: Gate, region: Any) -> bool:
     """Forced code is kept whatever it costs, but code that keeps exiting runs plainly for a while."""
+    if not gate.routine.options.force:
+        return False
     account = region.account
     if gate.pc in gate.routine.listing.loops:
-        return gate.routine.options.force and account.exits > _PAUSE_AFTER
-    return gate.routine.options.force and account.exits > 10 * _PAUSE_AFTER and region.work < account.frames * EXIT_COST
+        return account.exits > _PAUSE_AFTER
+    return account.exits > 10 * _PAUSE_AFTER and region.work < account.frames * EXIT_COST
 
 
 def loses(gate: Gate, region: Any) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 from pijit.arrays.steps import DType
 from pijit.capture import builtins, numbers, sequences
 from pijit.capture.arrays.shapes import Sizes
-from pijit.capture.hints import Made
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.state import Opaque
 from pijit.graph import kinds, ops
@@ -29,9 +28,7 @@ def items(cx: Interpreter, value: Value) -> tuple[Value, ...]:
     """Those of a tuple or list whose length is known or steady; anything else is the only item."""
     narrowed = cx.narrow(value, kinds.INT)
     if isinstance(narrowed, ValueNode) and narrowed.kind in (kinds.TUPLE, kinds.LIST) and not narrowed.is_const:
-        examples = cx.hints.of(narrowed)
-        lengths = {len(example) for example in examples if type(example) is narrowed.kind.cls}
-        lengths |= {len(e.parts) - 1 for e in examples if type(e) is Made and 0 in e.parts}  # a tuple that we built
+        lengths = cx.hints.lengths(narrowed, narrowed.kind.cls)
         if len(lengths) != 1 or max(lengths) > sequences.LONGEST_VIRTUAL or cx.failed(ops.GUARD):
             raise Opaque("a sequence of unknown length")
         length, base = max(lengths), narrowed.kind.cls

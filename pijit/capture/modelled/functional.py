@@ -12,6 +12,7 @@ from pijit.capture.functions import get_part
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.models import functional
 from pijit.capture.state import Invoke, Opaque, Outcome
+from pijit.capture.unpacking import unpacked
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import VARKEYWORDS
 from pijit.cpython.memory import MISSING
@@ -40,10 +41,6 @@ def _prod(cx: Interpreter, items: Value, /, *, start: Value | None = None) -> Ou
     return invoke(cx, functional.product_of, items, start or cx.const(1))
 
 
-def _word(name: str, offset: int) -> Part:
-    return Part(name, offset, lambda owner: memory.field(owner, offset))
-
-
 def _object(name: str, offset: int) -> Part:
     return Part(name, offset, lambda owner: memory.object_at(memory.field(owner, offset)))
 
@@ -60,14 +57,9 @@ def _require(cx: Interpreter, number: Value, expected: int) -> None:
     cx.guard(numbers.compare(cx, "==", number, cx.const(expected)))
 
 
-def _items(cx: Interpreter, items: ValueNode, count: int) -> list[Value]:
-    _require(cx, sequences.length(cx, items, tuple), count)
-    return [sequences.item(cx, items, tuple, cx.const(index)) for index in range(count)]
-
-
 # Getters.
 
-_COUNT, _KEYS = _word("count", layout.GETTER_COUNT), _object("keys", layout.GETTER_KEYS)
+_COUNT, _KEYS = Part.word("count", layout.GETTER_COUNT), _object("keys", layout.GETTER_KEYS)
 
 
 def _making(cls: Any) -> Model:
@@ -97,7 +89,7 @@ def _get_items(cx: Interpreter, getter: ValueNode, args: tuple[Value, ...], keyw
     keys = get_part(cx, getter, _KEYS)
     if count == 1:
         return invoke(cx, functional.OPERATORS["getitem"], args[0], keys)
-    return invoke(cx, functional.items_at, args[0], *_items(cx, cx.node(cx.assured(keys, kinds.TUPLE)), count))
+    return invoke(cx, functional.items_at, args[0], *unpacked(cx, cx.assured(keys, kinds.TUPLE), count))
 
 
 @model_of_instances(operator.attrgetter)
@@ -105,7 +97,7 @@ def _get_attributes(cx: Interpreter, getter: ValueNode, args: tuple[Value, ...],
     names = _KEYS.read(_example(cx, getter))  # a dotted one is a tuple
     if len(args) != 1 or keywords or len(names) > sequences.LONGEST_VIRTUAL or {*map(type, names)} != {str}:
         raise Opaque("this attrgetter", Reason.CALL)
-    for found, name in zip(_items(cx, get_part(cx, getter, _KEYS, kinds.TUPLE), len(names)), names, strict=True):
+    for found, name in zip(unpacked(cx, get_part(cx, getter, _KEYS, kinds.TUPLE), len(names)), names, strict=True):
         cx.guard(cx.emit(ops.IS, cx.real(found), cx.const(name)))  # it has interned them
     return invoke(cx, getattr if len(names) == 1 else functional.attributes_named, args[0], *map(cx.const, names))
 
@@ -134,7 +126,7 @@ def _call_partial(cx: Interpreter, partial: ValueNode, args: tuple[Value, ...], 
         or virtuals.class_of(cx, function) is functools.partial  # it may be this very one
     ):
         raise Opaque("this partial", Reason.CALL)
-    first = _items(cx, get_part(cx, partial, _ARGUMENTS, kinds.TUPLE), len(example.args))
+    first = unpacked(cx, get_part(cx, partial, _ARGUMENTS, kinds.TUPLE), len(example.args))
     for given in first if PARTIAL_PLACEHOLDER is not MISSING else ():
         cx.guard(cx.emit(ops.IS, cx.real(given), cx.const(PARTIAL_PLACEHOLDER)), False)
     table = get_part(cx, partial, _KEYWORDS, kinds.DICT)
@@ -148,8 +140,8 @@ def _call_partial(cx: Interpreter, partial: ValueNode, args: tuple[Value, ...], 
 
 # `cache`, and `lru_cache` without a limit.
 
-_TYPED, _MOST = _word("typed", layout.MEMO_TYPED), _word("maxsize", layout.MEMO_MOST)
-_HITS, _MISSES = _word("hits", layout.MEMO_HITS), _word("misses", layout.MEMO_MISSES)
+_TYPED, _MOST = Part.word("typed", layout.MEMO_TYPED), Part.word("maxsize", layout.MEMO_MOST)
+_HITS, _MISSES = Part.word("hits", layout.MEMO_HITS), Part.word("misses", layout.MEMO_MISSES)
 _TABLE, _WRAPPED = _object("cache", layout.MEMO_TABLE), _object("function", layout.MEMO_FUNCTION)
 _UNLIMITED = -1
 

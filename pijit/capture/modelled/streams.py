@@ -6,19 +6,14 @@ from pijit.capture import numbers
 from pijit.capture.builtins import model
 from pijit.capture.interpreter import Interpreter
 from pijit.capture.state import Outcome
-from pijit.cpython import layout, memory
+from pijit.cpython import layout
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Part, Value
 
-
-def _word(name: str, offset: int) -> Part:
-    return Part(name, offset, lambda reader: memory.field(reader, offset))
-
-
 _PARTS = (
-    _word("is over a plain file", layout.BUFFERED_CLOSED_CHECKS),  # in the upper half
-    _word("position", layout.BUFFERED_POSITION),
-    _word("end", layout.BUFFERED_READ_END),
+    Part.word("is over a plain file", layout.BUFFERED_CLOSED_CHECKS),  # in the upper half
+    Part.word("position", layout.BUFFERED_POSITION),
+    Part.word("end", layout.BUFFERED_READ_END),
 )
 
 

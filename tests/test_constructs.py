@@ -220,6 +220,6 @@ def test_a_called_unit_may_box_an_operand():
 
 def test_a_bound_slot_wrapper_is_opaque_only_without_a_model():
     from pijit.capture import entry  # noqa: F401  (it registers the models)
-    from pijit.capture.builtins import is_opaque
+    from pijit.capture.stdlib.builtins import is_opaque
 
     assert not is_opaque(object().__init__) and is_opaque(object().__repr__)

@@ -3,7 +3,7 @@
 import pytest
 
 import pijit
-from pijit.capture.models.functional import OPERATORS
+from pijit.capture.standins.functional import OPERATORS
 from tests.harness import assert_ran, assert_same, compiled, isolated, load, outcome
 from tests.modes import each_mode, needs_llvmlite
 

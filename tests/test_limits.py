@@ -179,7 +179,7 @@ def test_a_line_does_not_double_the_work(name):
 
 
 def test_a_tree_of_calls_is_not_inlined_whole(monkeypatch):
-    monkeypatch.setattr("pijit.capture.inlining._FULL", 100)
+    monkeypatch.setattr("pijit.capture.walker.inlining._FULL", 100)
     monkeypatch.setattr(Limit.GRAPH, "most", 500)
     callees = [f"def f{n}(x): return f{n + 1}(x) + f{n + 1}(x + 1) + f{n + 1}(x + 2) if x > 1 else x" for n in range(6)]
     source = function("total += f0(x)", before=[*callees, "def f6(x): return x"])

@@ -3,12 +3,15 @@
 from types import FunctionType
 from typing import Any
 
-from pijit.capture import adopting, calls, functions, handlers, inlining  # noqa: F401
-from pijit.capture.inlining import Unit
-from pijit.capture.interpreter import Interpreter
-from pijit.capture.session import Lessons, Session
-from pijit.capture.state import Frame, Restart, State
-from pijit.capture.walk import Walker
+from pijit.capture import handlers  # noqa: F401
+from pijit.capture.objects import adopting, functions
+from pijit.capture.opcodes import calls
+from pijit.capture.walker import inlining
+from pijit.capture.walker.inlining import Unit
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.session import Lessons, Session
+from pijit.capture.walker.state import Frame, Restart, State
+from pijit.capture.walker.walk import Walker
 from pijit.cpython import frames, layout, memory
 from pijit.cpython.frames import KEEP, NULL, TaggedInt
 from pijit.cpython.listing import Listing, original_of

@@ -1,4 +1,19 @@
-"""Every module that registers instructions, models or failures by being imported."""
+"""Every module that registers instructions, rules or failures by being imported."""
 
-from pijit.capture import attributes, branches, calls, displays, failures, imports, modelled, patterns  # noqa: F401
-from pijit.capture.arrays import functions  # noqa: F401
+from pijit.capture.numpy import functions  # noqa: F401
+from pijit.capture.objects import attributes  # noqa: F401
+from pijit.capture.opcodes import branches, calls, displays, failures, imports, patterns  # noqa: F401
+from pijit.capture.stdlib import (  # noqa: F401
+    arithmetic,
+    deques,
+    dicts,
+    errors,
+    functional,
+    iterables,
+    methods,
+    objects,
+    ordering,
+    sets,
+    streams,
+    wrappers,
+)

@@ -5,7 +5,7 @@ from types import MethodType
 
 from pijit import cache, driver, entries, faults
 from pijit.cache import Routine
-from pijit.capture.builtins import is_opaque
+from pijit.capture.stdlib.builtins import is_opaque
 from pijit.codegen.region import Region
 from pijit.cpython.listing import Listing
 from pijit.reasons import Fallback, Reason

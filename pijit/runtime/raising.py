@@ -1,4 +1,4 @@
-"""Builds what belongs to the virtual exceptions of a snapshot; `capture/exceptions.py` describes the forms."""
+"""Builds what belongs to the virtual exceptions of a snapshot; `capture/opcodes/exceptions.py` describes the forms."""
 
 import sys
 from collections.abc import Callable

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from pijit.codegen.native import exact_math, job
 from pijit.codegen.native.function import Value
-from pijit.codegen.native.lanes import WIDTH, Lanes
+from pijit.codegen.native.kernels import exact_math, job
+from pijit.codegen.native.kernels.lanes import WIDTH, Lanes
 from pijit.codegen.native.language import primitive, shared
-from pijit.codegen.native.lowering.job_memory import SCRATCH, least
-from pijit.codegen.native.lowering.job_tiles import note_flags, raised
+from pijit.codegen.native.lowering.jobs.memory import SCRATCH, least
+from pijit.codegen.native.lowering.jobs.tiles import note_flags, raised
 from pijit.codegen.native.primitives import (
     call_at,
     load,

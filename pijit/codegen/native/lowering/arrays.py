@@ -7,20 +7,21 @@ import numpy as np
 
 from pijit.arrays import abi
 from pijit.arrays.steps import CALL_WORK, Axis, DType, Plan, Reduce, Routine, Store
-from pijit.codegen.native import job
-from pijit.codegen.native.folds import fold_for
 from pijit.codegen.native.function import Value
-from pijit.codegen.native.kernels import Kernel
+from pijit.codegen.native.kernels import job
+from pijit.codegen.native.kernels.folds import fold_for
+from pijit.codegen.native.kernels.loops import address_of
+from pijit.codegen.native.kernels.tile import Kernel
 from pijit.codegen.native.language import call, primitive, shared
-from pijit.codegen.native.loops import address_of
-from pijit.codegen.native.lowering import context, jobs, picking, plain, sequences, sharing
+from pijit.codegen.native.lowering import context, picking, plain, sequences, sharing
 from pijit.codegen.native.lowering.calls import shielded_call
-from pijit.codegen.native.lowering.job_memory import get, operand, place, put
-from pijit.codegen.native.lowering.job_reductions import finish_reduction, reduce_tasks
-from pijit.codegen.native.lowering.job_setup import new_array, prepare_job
-from pijit.codegen.native.lowering.job_stores import prepare_store
-from pijit.codegen.native.lowering.job_sums import SUMS
-from pijit.codegen.native.lowering.job_tiles import compute
+from pijit.codegen.native.lowering.jobs import driver
+from pijit.codegen.native.lowering.jobs.memory import get, operand, place, put
+from pijit.codegen.native.lowering.jobs.reductions import finish_reduction, reduce_tasks
+from pijit.codegen.native.lowering.jobs.setup import new_array, prepare_job
+from pijit.codegen.native.lowering.jobs.stores import prepare_store
+from pijit.codegen.native.lowering.jobs.sums import SUMS
+from pijit.codegen.native.lowering.jobs.tiles import compute
 from pijit.codegen.native.lowering.references import decref_harmless, require_nothing_doomed
 from pijit.codegen.native.lowering.values import STORAGE, is_kind
 from pijit.codegen.native.primitives import (
@@ -183,11 +184,11 @@ def array_kernel(k: Plan, *args: Operand) -> Any:
     put(job.DO_TASKS, entry_of(reduce_tasks if isinstance(k.end, Reduce) else compute))
     require(prepare_job(entry_of(prepare_store) if stores else 0))
     if not k.follows:
-        jobs.start_chain()
-    shares = to_word(unlikely(jobs.is_long()) and sharing.has_company())
+        driver.start_chain()
+    shares = to_word(unlikely(driver.is_long()) and sharing.has_company())
     if unlikely(shares):
         sharing.begin(objects)
-    succeeded = jobs.run_job(shares, k.is_followed)
+    succeeded = driver.run_job(shares, k.is_followed)
     if unlikely(shares):
         sharing.end(objects)
     require(succeeded)
@@ -228,7 +229,7 @@ def array_settled() -> None:
 @shared
 def call_strictly(function: int, count: int) -> int:
     """What NumPy would report it raises instead. Null, perhaps with no error, if the user wants to hear of more."""
-    if jobs.error_state(abi.STATE_MODES) >> abi.MODE_SHIFTS["under"] & 7:
+    if driver.error_state(abi.STATE_MODES) >> abi.MODE_SHIFTS["under"] & 7:
         return 0
     token = c.PyContextVar_Set(address(abi.ERROR_STATE), address(abi.RAISING_STATE))
     if not token:

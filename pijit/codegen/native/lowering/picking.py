@@ -7,11 +7,11 @@ axes; a row is all that follows them.
 import operator
 from typing import Any
 
-from pijit.codegen.native import job
+from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import primitive, shared
 from pijit.codegen.native.lowering.array_shelf import clear_array_shelf
-from pijit.codegen.native.lowering.job_memory import place, put
-from pijit.codegen.native.lowering.job_setup import new_array
+from pijit.codegen.native.lowering.jobs.memory import place, put
+from pijit.codegen.native.lowering.jobs.setup import new_array
 from pijit.codegen.native.lowering.references import decref_harmless, incref
 from pijit.codegen.native.primitives import address, below, c, load, select, to_word, word
 from pijit.cpython import layout

@@ -4,12 +4,13 @@ import numpy as np
 
 from pijit.arrays import abi
 from pijit.arrays.steps import CALL_WORK, Product
-from pijit.codegen.native import job
+from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import shared
-from pijit.codegen.native.lowering import context, job_tiles, jobs, sharing
+from pijit.codegen.native.lowering import context, sharing
 from pijit.codegen.native.lowering.arrays import data_of, size_and_stride
-from pijit.codegen.native.lowering.job_memory import get, operand, place, put
-from pijit.codegen.native.lowering.job_setup import allocate
+from pijit.codegen.native.lowering.jobs import driver, tiles
+from pijit.codegen.native.lowering.jobs.memory import get, operand, place, put
+from pijit.codegen.native.lowering.jobs.setup import allocate
 from pijit.codegen.native.lowering.references import decref_harmless
 from pijit.codegen.native.lowering.values import STORAGE
 from pijit.codegen.native.primitives import Operand, address, c, call_at, load, require, select, store, unlikely, word
@@ -23,16 +24,16 @@ _LONG = 1_000_000  # multiplications
 def multiply_matrices(loop: int, shares: int) -> int:
     """0 if NumPy would have something to report."""
     thread = c.PyEval_SaveThread() if shares else 0
-    job_tiles.clear_flags()
+    tiles.clear_flags()
     function, data = (
         word(word(address(np.matmul) + abi.UFUNC_LOOPS) + loop),
         word(address(np.matmul) + abi.UFUNC_LOOP_DATA),
     )
     call_at("i64", function, place(_ADDRESSES), place(_SIZES), place(_STRIDES), word(data + loop))
-    flags = job_tiles.raised()
+    flags = tiles.raised()
     if shares:
         c.PyEval_RestoreThread(thread)
-    if flags and jobs.is_reported(flags):
+    if flags and driver.is_reported(flags):
         if get(operand(0) + job.OBJECT):
             decref_harmless(get(operand(0) + job.OBJECT))
         return 0

@@ -1,0 +1,143 @@
+"""Models of what scans, reshapes and joins arrays, which is mostly left to NumPy's own routines."""
+
+from typing import Any
+
+import numpy as np
+
+from pijit.arrays import abi
+from pijit.arrays.views import NEW_AXIS, WHOLE, Index
+from pijit.capture.numpy import arguments, indexing, routines, shapes
+from pijit.capture.numpy.functions import constructors
+from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
+from pijit.capture.numpy.shapes import Array, Family
+from pijit.capture.objects import virtuals
+from pijit.capture.stdlib import builtins
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
+from pijit.graph.nodes import Value
+
+
+def _along_axis(method: Any, may_warn: bool) -> builtins.Model:
+    def run(cx: Interpreter, a: Value, axis: MaybeValue = None) -> Value:
+        a = constructors.as_array(cx, a)
+        array = shapes.describe(cx, a)
+        along = None if axis is None or arguments.is_absent(cx, axis) else arguments.axis(cx, axis, array.rank)
+        like = routines.tried(method, routines.sample(array), along)
+        return routines.call(cx, method, [a, cx.const(along)], like, may_warn)
+
+    return run
+
+
+for _name in ("argmax", "argmin", "cumsum", "cumprod"):
+    by_name(_name)(_along_axis(getattr(np.ndarray, _name), may_warn=_name.startswith("cum")))
+
+
+@model(Family.OPERATORS, np.ndarray.reshape)
+def _reshape(cx: Interpreter, a: Value, first: Value, /, *others: Value) -> Value:
+    sizes = [arguments.integer(cx, item) for item in ((first, *others) if others else arguments.items(cx, first))]
+    like = np.zeros((1,) * len(sizes), shapes.describe(cx, a).dtype)
+    known = [None if size is None or size < 0 else size for size in shapes.examples_of(cx, tuple(sizes))]
+    return routines.call(cx, np.ndarray.reshape, [a, cx.virtual("tuple", None, *sizes)], like, shape=known)
+
+
+by_name("reshape", method=False)(lambda cx, a, shape, /: _reshape(cx, a, shape))
+
+
+def _flattening(method: Any) -> builtins.Model:
+    return lambda cx, a, /: routines.call(cx, method, [a], routines.sample(shapes.describe(cx, a)).ravel())
+
+
+for _name in ("ravel", "flatten"):
+    by_name(_name)(_flattening(getattr(np.ndarray, _name)))
+
+
+@model(Family.OPERATORS, np.ndarray.transpose)
+def _transpose(cx: Interpreter, a: Value, /, *order: Value) -> MaybeValue:
+    array = shapes.describe(cx, a)
+    given = arguments.items(cx, order[0]) if len(order) == 1 else order
+    axes = tuple(arguments.axis(cx, item, array.rank) for item in given)
+    return indexing.transposed(cx, array, axes or None) if not order or sorted(axes) == [*range(array.rank)] else None
+
+
+by_name("transpose", method=False)(lambda cx, a, axes=None: _transpose(cx, a, *[axes] * (axes is not None)))
+
+
+@by_name("swapaxes")
+def _swapaxes(cx: Interpreter, a: Value, first: Value, second: Value, /) -> Value:
+    array = shapes.describe(cx, a)
+    i, j = arguments.axis(cx, first, array.rank), arguments.axis(cx, second, array.rank)
+    return indexing.transposed(cx, array, tuple({i: j, j: i}.get(axis, axis) for axis in range(array.rank)))
+
+
+@by_name("expand_dims")
+def _expand_dims(cx: Interpreter, a: Value, axis: Value) -> Value:
+    """It reshapes, which gives the new axis another stride than indexing does."""
+    array = shapes.describe(cx, a)
+    at = arguments.axis(cx, axis, array.rank + 1)
+    return _reshape(cx, a, *array.sizes[:at], cx.const(1), *array.sizes[at:])
+
+
+def _joined(cx: Interpreter, parts: list[Value], axis: int) -> Value:
+    samples = [routines.sample(shapes.describe(cx, part)) for part in parts]
+    function = abi.implementation(np.concatenate)
+    like = routines.tried(function, samples, axis)
+    return routines.call(cx, function, [cx.virtual("tuple", None, *parts), cx.const(axis)], like, may_warn=True)
+
+
+def _parts(cx: Interpreter, sequence: Value) -> list[Array]:
+    if shapes.is_array(cx, cx.narrow(sequence)) or not (items := arguments.items(cx, sequence)):
+        raise Opaque("joining such a sequence")
+    return [shapes.describe(cx, item) for item in items]
+
+
+def _widened(cx: Interpreter, array: Array, axis: int) -> Value:
+    return shapes.view(cx, array, Index((*[WHOLE] * axis, NEW_AXIS)))
+
+
+@by_name("concatenate")
+def _concatenate(cx: Interpreter, sequence: Value, /, axis: MaybeValue = None) -> Value:
+    parts = _parts(cx, sequence)
+    return _joined(cx, [part.value for part in parts], arguments.axis(cx, axis or cx.const(0), parts[0].rank))
+
+
+@by_name("stack")
+def _stack(cx: Interpreter, arrays: Value, axis: MaybeValue = None) -> MaybeValue:
+    parts = _parts(cx, arrays)
+    along = arguments.axis(cx, axis or cx.const(0), parts[0].rank + 1)
+    if any(part.rank != parts[0].rank for part in parts):
+        return None
+    return _joined(cx, [_widened(cx, part, along) for part in parts], along)
+
+
+@by_name("column_stack")
+def _column_stack(cx: Interpreter, tup: Value) -> MaybeValue:
+    return _joined(cx, [_widened(cx, part, 1) if part.rank == 1 else part.value for part in _parts(cx, tup)], 1)
+
+
+@by_name("append")
+def _append(cx: Interpreter, arr: Value, values: Value, axis: MaybeValue = None) -> MaybeValue:
+    array = shapes.describe(cx, arr)
+    if axis is not None and not arguments.is_absent(cx, axis):
+        return _joined(cx, [arr, values], arguments.axis(cx, axis, array.rank))
+    is_number = not shapes.is_array(cx, cx.narrow(values)) and virtuals.class_of(cx, cx.narrow(values)) is not list
+    more = constructors.as_array(cx, cx.virtual("tuple", None, values) if is_number else values)
+    return _joined(cx, [arr, more], 0) if array.rank == 1 == shapes.describe(cx, more).rank else None
+
+
+@by_name("flip")
+def _flip(cx: Interpreter, m: Value, axis: MaybeValue = None) -> MaybeValue:
+    array = shapes.describe(cx, m)
+    axes = arguments.axes(cx, axis, array.rank)
+    pattern = tuple((False, False, True) if axis in axes else WHOLE for axis in range(array.rank))
+    return shapes.view(cx, array, Index(pattern), *[cx.const(-1)] * len(axes))
+
+
+@by_name("hstack")
+def _hstack(cx: Interpreter, tup: Value) -> MaybeValue:
+    parts = _parts(cx, tup)
+    return _joined(cx, [part.value for part in parts], int(parts[0].rank > 1))
+
+
+@by_name("vstack")
+def _vstack(cx: Interpreter, tup: Value) -> MaybeValue:
+    return _joined(cx, [_widened(cx, part, 0) if part.rank == 1 else part.value for part in _parts(cx, tup)], 0)

@@ -1,0 +1,159 @@
+"""Models of the ufuncs, and of other functions and methods that work element by element."""
+
+import numpy as np
+
+from pijit.arrays import abi
+from pijit.arrays.steps import Axis, Basic, Input
+from pijit.arrays.views import NEW_AXIS, WHOLE, Index
+from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes
+from pijit.capture.numpy.functions import constructors, searching
+from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
+from pijit.capture.numpy.shapes import Family
+from pijit.capture.objects import numbers
+from pijit.capture.stdlib import builtins
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Outcome
+from pijit.cpython import memory
+from pijit.graph import kinds, ops
+from pijit.graph.nodes import Value
+
+_MOST_DIFFERENCES = 4
+
+
+def _with_out(cx: Interpreter, result: Value, out: MaybeValue) -> Outcome:
+    if out is None or arguments.is_absent(cx, out):
+        return result
+    return elementwise.store_result(cx, shapes.describe(cx, out).value, result)
+
+
+def _ufunc(ufunc: np.ufunc) -> builtins.Model:
+    def run(cx: Interpreter, *args: Value, out: MaybeValue = None) -> Outcome | None:
+        takes_positional_out = out is None and ufunc not in (np.maximum, np.minimum)  # there it is deprecated
+        if not ufunc.nin <= len(args) <= ufunc.nin + takes_positional_out:
+            return None
+        return _with_out(cx, elementwise.apply(cx, ufunc, *args[: ufunc.nin]), (*args, out)[ufunc.nin])
+
+    return run
+
+
+for _function in vars(np).values():
+    if type(_function) is np.ufunc and _function.nout == 1 and _function.signature is None:
+        builtins.model(_function)(_ufunc(_function))
+
+
+@by_name("where")
+def _where(cx: Interpreter, condition: Value, /, *choices: Value) -> MaybeValue:
+    if not choices:
+        return searching.nonzero(cx, condition)
+    return elementwise.where(cx, condition, *choices) if len(choices) == 2 else None
+
+
+@model(Family.FUNCTIONS, np.clip)
+def _clip_anything(cx: Interpreter, a: Value, a_min: Value, a_max: Value, out: MaybeValue = None) -> Outcome | None:
+    if shapes.is_array(cx, cx.narrow(a)):
+        return _clip(cx, a, a_min, a_max, out)
+    given = [cx.node(value) for value in (a, a_min, a_max)]
+    reals = (kinds.FLOAT, scalars.FLOAT64)
+    if out is not None or given[0].kind not in reals or any(bound.kind not in (*reals, kinds.INT) for bound in given):
+        return None
+    return elementwise.apply(cx, abi.CLIP, *given)
+
+
+@model(Family.OPERATORS, np.ndarray.clip)
+def _clip(
+    cx: Interpreter, a: Value, /, min: MaybeValue = None, max: MaybeValue = None, out: MaybeValue = None
+) -> Outcome | None:
+    array, low, high = shapes.describe(cx, a), min or cx.none, max or cx.none
+    bounds = [bound for bound in (low, high) if not arguments.is_absent(cx, bound)]
+    ufunc = abi.CLIP if len(bounds) == 2 else np.maximum if bounds == [low] else np.minimum
+    for bound in map(cx.narrow, bounds):  # NumPy leaves out a Python int that is no bound at all
+        if array.dtype.kind in "iu" and numbers.kind_of(cx, bound) is kinds.INT:
+            scalars.fitted(cx, cx.node(bound), array.dtype)
+    return _with_out(cx, elementwise.apply(cx, ufunc, a, *bounds), out) if bounds else None
+
+
+@model(Family.OPERATORS, np.ndarray.astype)
+def _astype(cx: Interpreter, a: Value, /, dtype: Value, *, copy: MaybeValue = None) -> Value:
+    array, wanted = shapes.describe(cx, a), arguments.dtype(cx, dtype) or elementwise.FLOAT64
+    return a if wanted == array.dtype and not arguments.flag(cx, copy, True) else elementwise.cast(cx, array, wanted)
+
+
+@model(Family.OPERATORS, np.ndarray.copy)
+def _copy(cx: Interpreter, a: Value, /) -> Value:
+    """The method's result is in C order, whatever the array's is."""
+    array = shapes.describe(cx, a)
+    if array.rank == 1:
+        return constructors.copied(cx, array, array.dtype)
+    return routines.call(cx, np.ndarray.copy, [a], routines.sample(array), shape=shapes.examples_of(cx, array.sizes))
+
+
+@model(Family.OPERATORS, np.ndarray.fill)
+def _fill(cx: Interpreter, a: Value, value: Value, /) -> MaybeValue:
+    if shapes.is_array(cx, cx.narrow(value)):
+        return None
+    elementwise.store(cx, shapes.describe(cx, a), value)
+    return cx.none
+
+
+@by_name("round", "around")
+def _round(cx: Interpreter, a: Value, decimals: MaybeValue = None) -> MaybeValue:
+    array, places = shapes.describe(cx, a), arguments.integer(cx, decimals or cx.const(0))
+    if array.dtype.kind != "f":
+        return None
+    if places is cx.const(0):
+        return elementwise.apply(cx, np.rint, a)
+    sample, guess = routines.sample(array), shapes.examples_of(cx, array.sizes)
+    return routines.call(cx, np.ndarray.round, [a, places], sample.round(1), may_warn=True, shape=guess)
+
+
+def _item(cx: Interpreter, scalar: Value, /) -> MaybeValue:
+    return scalars.plain(cx, cx.node(scalar)) if scalars.is_scalar(cx.narrow(scalar)) else None
+
+
+builtins.model(*{memory.lookup(cls, "item") for cls in kinds.SCALARS})(_item)
+
+
+@model(Family.FUNCTIONS, np.ufunc.outer)
+def _outer(cx: Interpreter, ufunc: Value, a: Value, b: Value, /) -> MaybeValue:
+    function, left, right = builtins.constant(cx, ufunc, np.ufunc), shapes.describe(cx, a), shapes.describe(cx, b)
+    if left.rank != 1 or right.rank != 1 or function.nin != 2 or not builtins.has_model(function) or function.signature:
+        return None
+    return elementwise.apply(cx, function, shapes.view(cx, left, Index((WHOLE, NEW_AXIS))), b)
+
+
+by_name("outer")(lambda cx, a, b: _outer(cx, cx.const(np.multiply), a, b))
+
+
+@by_name("diff")
+def _diff(cx: Interpreter, a: Value, n: MaybeValue = None, axis: MaybeValue = None) -> MaybeValue:
+    array, order = shapes.describe(cx, a), arguments.steady(cx, n or cx.const(1), int)
+    before = [WHOLE] * arguments.axis(cx, axis or cx.const(-1), array.rank)
+    if not 0 < order <= _MOST_DIFFERENCES:
+        return None
+    for _ in range(order):
+        later = shapes.view(cx, array, Index((*before, (True, False, False))), cx.const(1))
+        earlier = shapes.view(cx, array, Index((*before, (False, True, False))), cx.const(-1))
+        ufunc = np.not_equal if array.dtype.kind == "b" else np.subtract
+        array = shapes.describe(cx, elementwise.apply(cx, ufunc, later, earlier))
+    return array.value
+
+
+@by_name("roll")
+def _roll(cx: Interpreter, a: Value, shift: Value, axis: MaybeValue = None) -> MaybeValue:
+    array = shapes.describe(cx, a)
+    amounts = [arguments.integer(cx, item) for item in arguments.items(cx, shift)]
+    if axis is None or arguments.is_absent(cx, axis):
+        along = [0] * (array.rank == 1)
+    else:
+        along = [arguments.axis(cx, item, array.rank) for item in arguments.items(cx, axis)]
+    if len(set(along)) != len(along) or len(along) != len(amounts) or not along:
+        return None
+    if not cx.native:
+        given = [a, cx.virtual("tuple", None, *amounts), cx.const(tuple(along))]
+        return routines.call(cx, abi.implementation(np.roll), given, routines.sample(array))
+    shifts = [cx.const(0)] * array.rank
+    for position, amount in zip(along, amounts, strict=True):
+        shifts[position] = cx.emit(ops.INT_OPS["mod"], amount, array.sizes[position])
+    inputs = (Input(array.dtype, array.dtype, (Axis.SAME,) * array.rank),)
+    rolled = shapes.operand(cx, array, tuple(shifts))
+    return elementwise.emit_map(cx, Basic.COPY, [rolled], inputs, array.dtype, array.sizes)

@@ -1,0 +1,132 @@
+"""Models of what sorts, counts and picks elements, which is left to NumPy's own routines."""
+
+from typing import Any
+
+import numpy as np
+
+from pijit.arrays import abi
+from pijit.capture.numpy import arguments, elementwise, routines, shapes
+from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
+from pijit.capture.numpy.shapes import Array, Family
+from pijit.capture.objects import sequences
+from pijit.capture.walker.hints import Made
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
+from pijit.graph import kinds, ops
+from pijit.graph.nodes import Value
+
+
+def _sample(cx: Interpreter, value: Value) -> Any:
+    return routines.sample(shapes.describe(cx, value))
+
+
+def _integers(cx: Interpreter, value: Value) -> Any:
+    """The sample of an integer or an array of them."""
+    given = elementwise.operand(cx, value)
+    if not isinstance(given, Array):
+        arguments.integer(cx, given)
+        return 0
+    if given.dtype.kind not in "iu":
+        raise Opaque(f"an array of {given.dtype} in the place of integers")
+    return routines.sample(given)
+
+
+def _axis(cx: Interpreter, a: Value, axis: MaybeValue, default: int | None) -> int | None:
+    if axis is None:
+        return default
+    return None if arguments.is_absent(cx, axis) else arguments.axis(cx, axis, shapes.describe(cx, a).rank)
+
+
+def _sort_kind(cx: Interpreter, kind: MaybeValue) -> Value:
+    if kind is None or arguments.is_absent(cx, kind):
+        return cx.none
+    if arguments.text(cx, kind) not in ("quicksort", "mergesort", "heapsort", "stable"):
+        raise Opaque("this kind of sort")
+    return kind
+
+
+@by_name("argsort")
+def _argsort(cx: Interpreter, a: Value, axis: MaybeValue = None, kind: MaybeValue = None) -> Value:
+    along = _axis(cx, a, axis, -1)
+    like = routines.tried(np.ndarray.argsort, _sample(cx, a), along)
+    return routines.call(cx, np.ndarray.argsort, [a, cx.const(along), _sort_kind(cx, kind)], like)
+
+
+@model(Family.OPERATORS, np.ndarray.sort)
+def _sort_in_place(cx: Interpreter, a: Value, /, axis: MaybeValue = None, kind: MaybeValue = None) -> MaybeValue:
+    array, along = shapes.describe(cx, a), _axis(cx, a, axis, -1)
+    if along is None or not array.rank:
+        return None
+    cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
+    routines.store(cx, np.ndarray.sort, [a, cx.const(along), _sort_kind(cx, kind)])
+    return cx.none
+
+
+@by_name("sort", method=False)
+def _sort(cx: Interpreter, a: Value, axis: MaybeValue = None, kind: MaybeValue = None) -> MaybeValue:
+    array = shapes.describe(cx, a)
+    guess = shapes.examples_of(cx, array.sizes)
+    copy = routines.call(cx, np.ndarray.copy, [a, cx.const("K")], routines.sample(array), shape=guess)
+    return _sort_in_place(cx, copy, axis, kind) and copy
+
+
+@by_name("searchsorted")
+def _searchsorted(cx: Interpreter, a: Value, v: Value, side: MaybeValue = None) -> MaybeValue:
+    wanted, end = elementwise.operand(cx, v), "left" if side is None else arguments.text(cx, side)
+    like = routines.tried(np.searchsorted, _sample(cx, a), routines.sample(wanted) if isinstance(wanted, Array) else 0)
+    if end not in ("left", "right"):
+        return None
+    return routines.call(cx, np.ndarray.searchsorted, [a, v, cx.const(end)], like, may_warn=True)
+
+
+@by_name("nonzero")
+def nonzero(cx: Interpreter, a: Value, /) -> MaybeValue:
+    rank = shapes.describe(cx, a).rank
+    if not rank:
+        return None
+    found = routines.call(cx, np.ndarray.nonzero, [a], ())
+    places = [Made(shapes.kind_for(elementwise.INT64, 1))]
+    cx.hints.set(found, [Made(kinds.TUPLE, dict.fromkeys((*range(rank), -1), places))])
+    return found
+
+
+@by_name("bincount")
+def _bincount(cx: Interpreter, x: Value, /, weights: MaybeValue = None, minlength: MaybeValue = None) -> MaybeValue:
+    shares = None if weights is None or arguments.is_absent(cx, weights) else _sample(cx, weights)
+    least = arguments.integer(cx, minlength or cx.const(0))
+    function = abi.implementation(np.bincount)
+    like = routines.tried(function, _integers(cx, x), shares)
+    return routines.call(cx, function, [x, weights or cx.none, least], like, may_warn=True)
+
+
+def _picking(method: Any) -> Any:
+    def run(cx: Interpreter, a: Value, numbers: Value, /, axis: MaybeValue = None) -> Value:
+        along = _axis(cx, a, axis, None)
+        like = routines.tried(method, _sample(cx, a), _integers(cx, numbers), along)
+        return routines.call(cx, method, [a, numbers, cx.const(along)], like)
+
+    return run
+
+
+for _name in ("take", "repeat"):
+    by_name(_name)(_picking(getattr(np.ndarray, _name)))
+
+
+def _of_diagonal(method: Any) -> Any:
+    def run(cx: Interpreter, a: Value, /, offset: MaybeValue = None) -> Value:
+        like = routines.tried(method, _sample(cx, a))
+        return routines.call(cx, method, [a, arguments.integer(cx, offset or cx.const(0))], like, may_warn=True)
+
+    return run
+
+
+for _name in ("diagonal", "trace"):
+    by_name(_name)(_of_diagonal(getattr(np.ndarray, _name)))
+
+
+@model(Family.OPERATORS, np.ndarray.tolist)
+def _tolist(cx: Interpreter, a: Value, /) -> MaybeValue:
+    like = _sample(cx, a).tolist()
+    if type(like) is not list:
+        return None
+    return sequences.made(cx, routines.call(cx, np.ndarray.tolist, [a], like), like)

@@ -1,0 +1,186 @@
+"""Subscripts and data attributes of arrays."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
+from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes, small
+from pijit.capture.numpy.shapes import Array, Family
+from pijit.capture.objects import numbers, sequences, virtuals
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
+from pijit.graph import kinds, ops
+from pijit.graph.kinds import INT
+from pijit.graph.nodes import EffectKind, Value, ValueNode
+
+
+def _keys(cx: Interpreter, key: Value) -> list[Value]:
+    narrowed = cx.narrow(key, INT)
+    items = arguments.items(cx, narrowed) if virtuals.class_of(cx, narrowed) is tuple else (narrowed,)
+    return [cx.narrow(item, INT) for item in items]
+
+
+def _integer(cx: Interpreter, value: Value) -> ValueNode:
+    if numbers.kind_of(cx, value) in (kinds.ANY, kinds.BOOL):
+        raise Opaque("this kind of indexing")
+    return numbers.as_int(cx, value)
+
+
+def _basic(cx: Interpreter, keys: list[Value], rank: int) -> tuple[Index, list[ValueNode]]:
+    ellipsis = cx.const(Ellipsis)
+    free = rank - sum(key is not cx.none and key is not ellipsis for key in keys)
+    pattern: list[Any] = []
+    at: list[ValueNode] = []
+    for key in keys:
+        if (fields := sequences.slice_fields(cx, key)) is not None:
+            bounds = [cx.narrow(field, INT) for field in fields]
+            pattern.append(tuple(bound is not cx.none for bound in bounds))
+            at += [_integer(cx, bound) for bound in bounds if bound is not cx.none]
+        elif key is cx.none or key is ellipsis:
+            pattern += [NEW_AXIS] if key is cx.none else [WHOLE] * free
+        else:
+            pattern.append(AT)
+            at.append(_integer(cx, key))
+    is_empty_view = ellipsis in keys and pattern == [AT] * rank
+    if free < 0 or not pattern or keys.count(ellipsis) > 1 or is_empty_view:
+        raise Opaque("this kind of indexing")
+    return Index(tuple(pattern)), at
+
+
+def _is_element(array: Array, index: Index) -> bool:
+    return index.is_row and len(index.pattern) == array.rank
+
+
+def _address(cx: Interpreter, array: Array, at: list[ValueNode]) -> ValueNode:
+    _, address, strides = shapes.layout(cx, array)
+    for index, size, stride in zip(at, array.sizes, strides, strict=True):
+        address = cx.emit(ops.BUFFER_INDEX, address, index, size, stride)
+    return address
+
+
+def _subscript(cx: Interpreter, array: Array, at: list[ValueNode]) -> tuple[ValueNode, ValueNode]:
+    """In bytecode a memory view reads an array's elements without making NumPy scalars."""
+    cx.state.block.work += scalars.WORK
+    return cx.emit(ops.BUFFER_VIEW, shapes.real(cx, array)), at[0] if len(at) == 1 else cx.emit(ops.INDEX_TUPLE, *at)
+
+
+def _small_fields(cx: Interpreter, array: Array, at: list[ValueNode]) -> list[Value] | None:
+    """The elements of a virtual vector, if the index is a constant that names one."""
+    shape = cx.shape(array.value, small.FORM)
+    fits = shape is not None and at[0].is_const and -len(shape.fields) <= at[0].attr < len(shape.fields)
+    return list(shape.fields) if shape and fits else None
+
+
+def _element(cx: Interpreter, array: Array, at: list[ValueNode]) -> ValueNode:
+    kind = shapes.kind_for(array.dtype, None)
+    if (fields := _small_fields(cx, array, at)) is not None:
+        return scalars.typed(cx, cx.node(fields[at[0].attr]), kind)
+    if not cx.native:
+        return cx.emit(ops.ITEM_GET, *_subscript(cx, array, at), kind=kind)
+    value = cx.emit(ops.BUFFER_LOAD, _address(cx, array, at), attr=array.dtype, kind=kind)
+    is_unsigned = array.dtype == np.uint64
+    return cx.emit(ops.SCALAR_FIT, value, attr=scalars.limits(array.dtype), kind=kind) if is_unsigned else value
+
+
+def _set_element(cx: Interpreter, array: Array, at: list[ValueNode], value: Value) -> None:
+    shapes.kind_for(array.dtype, None)
+    stored = scalars.convert(cx, cx.node(value), array.dtype)
+    if (fields := _small_fields(cx, array, at)) is not None:
+        fields[at[0].attr] = stored
+        cx.reshape(array.value, small.FORM, (array.dtype, (len(fields),)), *fields)  # type: ignore[arg-type]
+        return
+    cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
+    if cx.native:
+        cx.emit(ops.BUFFER_STORE, _address(cx, array, at), stored, attr=array.dtype, effect=EffectKind.ARRAY_STORE)
+    else:
+        cx.emit(ops.ITEM_SET, *_subscript(cx, array, at), stored, effect=EffectKind.ARRAY_STORE)
+
+
+def at_indexes(cx: Interpreter, array: Array, index: Index, at: list[ValueNode]) -> Value:
+    if _is_element(array, index):
+        return _element(cx, array, at)
+    cx.state.block.work += 2 * scalars.WORK
+    return shapes.view(cx, array, index, *at)
+
+
+def _advanced_sample(cx: Interpreter, array: Array, keys: list[Value]) -> Any:
+    """The result's like for an index with arrays in it; None if it has none."""
+    advanced = [key for key in keys if virtuals.class_of(cx, key) in (np.ndarray, list)]
+    if not advanced:
+        return None
+    shapes.allow(cx, Family.OPERATORS)
+    samples: list[Any] = []
+    for key in keys:
+        if key in advanced:
+            found = routines.tried(np.array, routines.nested_sample(cx, key))
+            samples.append(np.zeros((1,) * found.ndim, found.dtype))
+        else:
+            entry = _basic(cx, [key], 2)[0].pattern[0]
+            samples.append(Ellipsis if key is cx.const(Ellipsis) else {AT: 0, NEW_AXIS: None}.get(entry, slice(None)))  # type: ignore[arg-type]
+    return routines.tried(operator.getitem, routines.sample(array), tuple(samples))
+
+
+def get(cx: Interpreter, owner: Value, key: Value) -> Value:
+    array, keys = shapes.describe(cx, owner), _keys(cx, key)
+    if (like := _advanced_sample(cx, array, keys)) is not None:
+        return routines.call(cx, operator.getitem, [owner, key], like)
+    return at_indexes(cx, array, *_basic(cx, keys, array.rank))
+
+
+def _put_advanced(cx: Interpreter, array: Array, key: Value, keys: list[Value], value: Value) -> None:
+    source = elementwise.operand(cx, value)
+    cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
+    mask = shapes.describe(cx, keys[0]) if len(keys) == 1 and shapes.is_array(cx, keys[0]) else None
+    if isinstance(source, Array):
+        if source.dtype != array.dtype:
+            raise Opaque("a cast in a store through an index array")
+        routines.store(cx, operator.setitem, [array.value, key, value])
+        return
+    shapes.kind_for(array.dtype, None)
+    number = scalars.typed(cx, scalars.convert(cx, source, array.dtype), kinds.SCALARS[array.dtype.type])
+    may_be_own_mask = array.dtype.itemsize == 1  # NumPy reads the mask as it writes
+    if mask is None or mask.dtype.kind != "b" or mask.rank != array.rank or may_be_own_mask or not cx.native:
+        routines.store(cx, operator.setitem, [array.value, key, number])
+        return
+    for own, other in zip(array.sizes, mask.sizes, strict=True):
+        shapes.require_same(cx, own, other)
+    elementwise.store(cx, array, elementwise.where(cx, mask.value, number, array.value))
+
+
+def put(cx: Interpreter, owner: Value, key: Value, value: Value) -> None:
+    array, keys = shapes.describe(cx, owner), _keys(cx, key)
+    if _advanced_sample(cx, array, keys) is not None:
+        _put_advanced(cx, array, key, keys, value)
+        return
+    index, at = _basic(cx, keys, array.rank)
+    if _is_element(array, index):
+        _set_element(cx, array, at, value)
+        return
+    whole = all(entry == WHOLE for entry in index.pattern)
+    target = owner if whole else shapes.view(cx, array, index, *at)
+    if cx.shape(target, "view") is not None and cx.shape(target) == cx.shape(value):  # as after `a[i:] += b`
+        cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
+    else:
+        elementwise.store(cx, shapes.describe(cx, target), value)
+
+
+def transposed(cx: Interpreter, array: Array, axes: tuple[int, ...] | None = None) -> Value:
+    return shapes.view(cx, array, Transpose(tuple(reversed(range(array.rank))) if axes is None else axes))
+
+
+def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
+    """None unless the name is one of an array's data attributes."""
+    if name not in ("shape", "ndim", "size", "dtype", "itemsize", "T", "real", "imag"):
+        return None
+    array = shapes.describe(cx, owner)
+    if name == "shape":
+        return cx.virtual("tuple", None, *array.sizes)
+    if name == "size":
+        return shapes.product(cx, array.sizes)
+    if name == "T":
+        return transposed(cx, array)
+    if name in ("real", "imag"):
+        return routines.call(cx, getattr, [owner, cx.const(name)], getattr(routines.sample(array), name))
+    return cx.const(getattr(routines.sample(array), name))

@@ -1,0 +1,113 @@
+"""Arithmetic on NumPy scalars, under NumPy 2 promotion. Whatever might warn exits, so that NumPy does the warning."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from pijit.capture.objects import numbers
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
+from pijit.graph import ops
+from pijit.graph.kinds import BOOL, FLOAT, INT, INT_MAX, SCALARS, Kind
+from pijit.graph.nodes import Value, ValueNode
+
+NP_BOOL, FLOAT64 = SCALARS[np.bool_], SCALARS[np.float64]
+WORK = 14  # what making a scalar costs NumPy, in instructions
+_PYTHON = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
+
+
+def is_scalar(value: Value) -> bool:
+    return isinstance(value, ValueNode) and value.kind.test == "scalar"
+
+
+def plain(cx: Interpreter, node: ValueNode) -> ValueNode:
+    """The Python number with the scalar's value."""
+    if not is_scalar(node):
+        return node
+    kind = _PYTHON[node.kind.detail.kind]
+    return node.args[0] if node.op is ops.RETYPE and node.args[0].kind is kind else cx.emit(ops.RETYPE, node, kind=kind)
+
+
+def typed(cx: Interpreter, node: ValueNode, kind: Kind) -> ValueNode:
+    cx.state.block.work += WORK
+    return cx.emit(ops.RETYPE, node, kind=kind)
+
+
+@functools.cache
+def limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """Unsigned 64-bit values past the signed range are left to NumPy."""
+    info = np.iinfo(dtype)
+    return int(info.min), min(int(info.max), INT_MAX)
+
+
+def fitted(cx: Interpreter, node: ValueNode, dtype: np.dtype[Any]) -> ValueNode:
+    low, high = limits(dtype)
+    if (node.is_const and low <= node.attr <= high) or (cx.native and dtype == np.int64):
+        return node
+    return cx.emit(ops.SCALAR_FIT, node, attr=(low, high), kind=INT)
+
+
+def convert(cx: Interpreter, node: ValueNode, dtype: np.dtype[Any]) -> ValueNode:
+    """The value that `node` has as a `dtype`, as a Python number."""
+    if is_scalar(node) and node.kind.detail == dtype:
+        return plain(cx, node)
+    value = plain(cx, node)
+    if value.kind not in (BOOL, INT, FLOAT):
+        raise Opaque(f"{value.kind} as {dtype}")
+    if dtype.kind == "b":
+        return numbers.truth(cx, value)
+    if dtype.kind in "iu":
+        whole = cx.emit(ops.FLOAT_TO_INT, value, attr=int) if value.kind is FLOAT else numbers.as_int(cx, value)
+        return fitted(cx, whole, dtype)
+    if dtype.itemsize == 8:
+        return numbers.as_float(cx, value)
+    if value.kind is INT:  # past 53 bits it would be rounded twice
+        value = cx.emit(ops.INT_TO_EXACT_FLOAT, value)
+    return cx.emit(ops.SCALAR_ROUND, numbers.as_float(cx, value), kind=FLOAT)
+
+
+def _common_type(a: ValueNode, b: ValueNode) -> np.dtype[Any]:
+    if not all(is_scalar(node) or node.kind in (BOOL, INT, FLOAT) for node in (a, b)):
+        raise Opaque(f"arithmetic between {a.kind} and {b.kind}")
+    return np.result_type(*(node.kind.detail if is_scalar(node) else node.kind.cls(1) for node in (a, b)))
+
+
+def binary(cx: Interpreter, symbol: str, a: ValueNode, b: ValueNode) -> ValueNode:
+    name, dtype = numbers.NAMES[symbol], _common_type(a, b)
+    x, y = convert(cx, a, dtype), convert(cx, b, dtype)
+    if dtype.kind == "b" and symbol in "&|^+*":
+        return typed(cx, cx.emit(ops.BOOL_OPS[{"add": "or", "mul": "and"}.get(name, name)], x, y), NP_BOOL)
+    if dtype.kind in "iu" and symbol == "/":
+        dtype, x, y = np.dtype(np.float64), numbers.as_float(cx, x), numbers.as_float(cx, y)
+    if dtype.kind in "iu" and name in ops.INT_OPS:
+        if "shift" in name or name == "pow":
+            cx.emit(ops.SCALAR_FIT, y, attr=(0, 8 * dtype.itemsize - 1), kind=INT)
+        return typed(cx, fitted(cx, cx.emit(ops.INT_OPS[name], x, y), dtype), SCALARS[dtype.type])
+    if dtype.kind == "f" and (symbol in ("+", "-", "*", "/") or (name == "pow" and dtype.itemsize == 8)):
+        result = cx.emit(ops.SCALAR_QUIET, cx.emit(ops.FLOAT_OPS[name], x, y), x, y, attr=name, kind=FLOAT)
+        if dtype.itemsize == 4:  # rounding twice is harmless for these operations
+            result = cx.emit(ops.SCALAR_ROUND, result, kind=FLOAT)
+        return typed(cx, result, SCALARS[dtype.type])
+    raise Opaque(f"{symbol} of {dtype} scalars")
+
+
+def compare(cx: Interpreter, symbol: str, a: ValueNode, b: ValueNode) -> ValueNode:
+    dtype = _common_type(a, b)
+    x, y = plain(cx, a), plain(cx, b)
+    if FLOAT in (x.kind, y.kind):
+        x, y = convert(cx, a, dtype), convert(cx, b, dtype)
+    elif not cx.native:
+        x, y = (fitted(cx, numbers.as_int(cx, node), np.dtype(np.int64)) for node in (x, y))
+    return typed(cx, numbers.compare(cx, symbol, x, y), NP_BOOL)
+
+
+def unary(cx: Interpreter, symbol: str, node: ValueNode) -> ValueNode:
+    name, dtype, value = numbers.UNARY[symbol], node.kind.detail, plain(cx, node)
+    if dtype.kind == "b" and symbol == "~":
+        return typed(cx, cx.negate(value), NP_BOOL)
+    if dtype.kind == "f" and name in ops.FLOAT_OPS:
+        return typed(cx, cx.emit(ops.FLOAT_OPS[name], value), node.kind)
+    if dtype.kind in "iu" and name in ops.INT_OPS:
+        return typed(cx, fitted(cx, cx.emit(ops.INT_OPS[name], value), dtype), node.kind)
+    raise Opaque(f"{symbol} of a {dtype} scalar")

@@ -1,0 +1,317 @@
+"""What capture knows of an array: its dtype, its sizes as nodes, and natively where its elements are."""
+
+import operator
+from collections.abc import Sequence
+from enum import IntFlag
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pijit.arrays import abi
+from pijit.arrays.steps import CALL_WORK, MOST_AXES, Axis, DType, Setting
+from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
+from pijit.capture.objects import numbers, sequences, virtuals
+from pijit.capture.walker.hints import Made
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
+from pijit.graph import array_ops, kinds, ops
+from pijit.graph.array_ops import SAME_SIZE
+from pijit.graph.nodes import EffectKind, Shape, Value, ValueNode
+
+Sizes = tuple[ValueNode, ...]
+_SHAPE = "shape"
+_DEEPEST_VIEW = 6  # views of views that are not built; each use walks them all
+_COUNTED = (*array_ops.STEPS, *array_ops.SHARING)
+
+
+class Family(IntFlag):
+    """The bits of the option `infer_primitive_mask`."""
+
+    CONSTRUCTORS = 1
+    OPERATORS = 2
+    FUNCTIONS = 4
+
+
+class Array(NamedTuple):
+    value: Value  # narrowed
+    dtype: DType
+    sizes: Sizes
+
+    @property
+    def rank(self) -> int:
+        return len(self.sizes)
+
+
+class Layout(NamedTuple):
+    root: ValueNode  # the real array whose memory it is
+    address: ValueNode
+    strides: Sizes
+
+
+def allow(cx: Interpreter, family: Family) -> None:
+    options = cx.options
+    if not (options.infer_primitive and options.infer_primitive_mask & family and abi.is_as_expected()):
+        raise Opaque("this NumPy operation")
+    if 0 < options.infer_primitive_max <= sum(node.op in _COUNTED for node in cx.graph.nodes()):
+        raise Opaque("a NumPy operation past infer_primitive_max")
+
+
+def setting(cx: Interpreter) -> Setting:
+    return Setting(cx.native, cx.options.threads, cx.options.jit_level == "O2")
+
+
+def is_array(cx: Interpreter, value: Value) -> bool:
+    """Of a narrowed value."""
+    if isinstance(value, ValueNode):
+        return value.kind.test == "ndarray"
+    return virtuals.class_of(cx, value) is np.ndarray
+
+
+def kind_for(dtype: DType, rank: int | None) -> kinds.Kind:
+    """Of an array; with no rank, of a scalar."""
+    element = (kinds.SCALARS if rank is None else kinds.ELEMENTS).get(dtype.type)
+    if element is None or (rank or 0) > MOST_AXES:
+        raise Opaque(f"a {dtype} scalar" if rank is None else f"an array of {dtype} with {rank} axes")
+    return element if rank is None else kinds.array_kind(element, rank)
+
+
+def emit(cx: Interpreter, op: ops.Op, args: Sequence[ValueNode], attr: Any, kind: kinds.Kind | None) -> ValueNode:
+    """Add an operation on whole arrays. Other threads may run in it, and move what else we know the address of."""
+    node = cx.emit(op, *args, attr=attr, kind=kind, effect=EffectKind.ARRAY_STORE)
+    state = cx.state
+    state.block.work += CALL_WORK
+    state.computed = {key: found for key, found in state.computed.items() if not array_ops.may_move(found)}
+    state.loaded = {key: row for key, row in state.loaded.items() if not array_ops.may_move(row[0])}
+    return node
+
+
+# Sizes.
+
+
+def example_of(cx: Interpreter, size: ValueNode) -> int | None:
+    return next((found for found in cx.hints.of(size) if type(found) is int), None)
+
+
+def examples_of(cx: Interpreter, sizes: Sizes) -> list[int | None]:
+    return [example_of(cx, size) for size in sizes]
+
+
+def row_of(cx: Interpreter, sizes: Sizes) -> int:
+    return (example_of(cx, sizes[-1]) or 0) if sizes else 0
+
+
+def hint_shape(cx: Interpreter, node: ValueNode, shape: Sequence[int | None]) -> ValueNode:
+    cx.hints.set(node, [Made(node.kind, {_SHAPE: list(shape)})])
+    return node
+
+
+def size_of(cx: Interpreter, node: ValueNode, axis: int) -> ValueNode:
+    """Of a real array."""
+    size = cx.emit(ops.ARRAY_SIZE, node, attr=axis)
+    examples = (e.parts.get(_SHAPE, ()) if type(e) is Made else e.shape for e in cx.hints.of(node) if _is_example(e))
+    cx.hints.set(
+        size, [shape[axis] for shape in examples if len(shape) == node.kind.detail[1] and shape[axis] is not None]
+    )
+    if not cx.options.enable_dynamic_shape and node.base in cx.entry_known:
+        return _fixed_on_entry(cx, node, axis, cx.const(example_of(cx, size)))
+    return size
+
+
+def _is_example(example: Any) -> bool:
+    return type(example) is Made or type(example) is np.ndarray
+
+
+def _fixed_on_entry(cx: Interpreter, node: ValueNode, axis: int, size: ValueNode) -> ValueNode:
+    """A guard among those on the parameters' kinds, so that another size gets another entry."""
+    if not any(guard.op is ops.ARRAY_SIZE and (guard.args, guard.attr) == ((node,), axis) for guard in cx.entry_guards):
+        actual = ValueNode(ops.ARRAY_SIZE, (node,), axis, kinds.INT)
+        guard = ValueNode(SAME_SIZE, (actual, size))
+        guard.checkpoint = cx.graph.blocks[0].nodes[0]
+        cx.entry_guards += [actual, guard]
+    return size
+
+
+def require_same(cx: Interpreter, a: ValueNode, b: ValueNode) -> None:
+    if a.is_const and b.is_const and a is not b:
+        raise Opaque("shapes that do not match")
+    if a is not b:
+        cx.emit(SAME_SIZE, a, b)
+
+
+def _common_size(cx: Interpreter, sizes: list[ValueNode]) -> tuple[ValueNode, list[Axis]]:
+    """Sizes are taken to be equal, or to be 1 where their example is, until that fails here."""
+    one = cx.const(1)
+    open_sizes = list(dict.fromkeys(size for size in sizes if size is not one)) or [one]
+    if len(open_sizes) > 1 and cx.failed(SAME_SIZE):
+        common = open_sizes[0]
+        for size in open_sizes[1:]:
+            common = cx.emit(array_ops.BROADCAST, common, size)
+        return common, [Axis.ONE if size is one else Axis.EITHER for size in sizes]
+    spanning = [size for size in open_sizes if example_of(cx, size) != 1] or open_sizes
+    common = next((size for size in spanning if size.is_const), spanning[0])
+    for size in open_sizes:
+        require_same(cx, size, common if size in spanning else one)
+    return common, [Axis.SAME if size in spanning else Axis.ONE for size in sizes]
+
+
+def broadcast(cx: Interpreter, shapes: Sequence[Sizes]) -> tuple[Sizes, list[tuple[Axis, ...]]]:
+    """The shape of the result, and how each of the shapes relates to it."""
+    sizes: list[ValueNode] = []
+    axes: list[list[Axis]] = [[] for _ in shapes]
+    for back in range(max(map(len, shapes), default=0), 0, -1):
+        present = [n for n, shape in enumerate(shapes) if len(shape) >= back]
+        common, relations = _common_size(cx, [shapes[n][-back] for n in present])
+        sizes.append(common)
+        for n, relation in zip(present, relations, strict=True):
+            axes[n].append(relation)
+    return tuple(sizes), list(map(tuple, axes))
+
+
+def product(cx: Interpreter, sizes: Sizes) -> ValueNode:
+    total = sizes[0] if sizes else cx.const(1)
+    for size in sizes[1:]:
+        total = cx.node(numbers.binary(cx, "*", total, size))
+    return total
+
+
+def _slice_bounds(cx: Interpreter, bounds: tuple[Value | None, ...]) -> list[ValueNode]:
+    return sequences.slice_bounds(cx, tuple(bound or cx.none for bound in bounds))
+
+
+def _slice_length(cx: Interpreter, size: ValueNode, bounds: tuple[Value | None, ...]) -> ValueNode:
+    parts = [size, *_slice_bounds(cx, bounds)]
+    length = cx.emit(array_ops.SLICE_LENGTH, *parts)
+    known: list[Any] = [example_of(cx, part) if part is size or part.is_const else None for part in parts]
+    if None not in known and known[-1]:
+        cx.hints.set(length, [len(range(known[0])[slice(*known[1:])])])
+    return length
+
+
+def describe(cx: Interpreter, value: Value) -> Array:
+    narrowed = cx.narrow(value)
+    if not is_array(cx, narrowed):
+        raise Opaque(f"a NumPy operation on {getattr(narrowed, 'kind', 'this')}")
+    array = _describe(cx, narrowed)
+    kind_for(array.dtype, array.rank)
+    return array
+
+
+def _describe(cx: Interpreter, value: Value) -> Array:
+    if isinstance(value, ValueNode):
+        element, rank = value.kind.detail
+        return Array(value, element.detail, _sizes_of(cx, value, rank))
+    form, detail, fields = cx.state.shapes[value]
+    if form == "small array":
+        return Array(value, detail[0], tuple(map(cx.const, detail[1])))
+    parent = describe(cx, fields[0])
+    if not detail.suits(parent.rank):  # a join has mixed it with views of other things
+        raise Opaque("this view")
+    if isinstance(detail, Transpose):
+        return Array(value, parent.dtype, tuple(parent.sizes[axis] for axis in detail.axes))
+    rest, sizes = list(parent.sizes), []
+    for entry, at in detail.entries(fields[1:]):
+        size = cx.const(1) if entry == NEW_AXIS else rest.pop(0)
+        if entry != AT:
+            sizes.append(size if entry in (NEW_AXIS, WHOLE) else _slice_length(cx, size, at))
+    return Array(value, parent.dtype, (*sizes, *rest))
+
+
+def _sizes_of(cx: Interpreter, node: ValueNode, rank: int) -> Sizes:
+    if node.op not in array_ops.STEPS:
+        return tuple(size_of(cx, node, axis) for axis in range(rank))
+    step, sizes = node.attr, node.args[len(node.attr.inputs) :]
+    if node.op is array_ops.MAP:
+        return sizes
+    return (*sizes[: step.axes.start], *[cx.const(1)] * (len(step.axes) * step.keepdims), *sizes[step.axes.stop :])
+
+
+def real(cx: Interpreter, array: Array) -> ValueNode:
+    return cx.view_of(cx.real(array.value))
+
+
+# Places, which only native code knows.
+
+
+def layout(cx: Interpreter, array: Array) -> Layout:
+    """This checks the indexes of a view."""
+    shape = cx.shape(array.value, "view")
+    if shape is None:
+        node = real(cx, array)
+        strides = tuple(cx.emit(ops.ARRAY_STRIDE, node, attr=axis) for axis in range(array.rank))
+        return Layout(node, cx.emit(ops.BUFFER_DATA, node, attr=node.kind), strides)
+    parent = describe(cx, shape.fields[0])
+    root, address, outer = layout(cx, parent)
+    if isinstance(shape.detail, Transpose):
+        return Layout(root, address, tuple(outer[axis] for axis in shape.detail.axes))
+    axis, kept = 0, []
+    for entry, at in shape.detail.entries(shape.fields[1:]):
+        if entry == NEW_AXIS:
+            kept.append(cx.const(0))
+            continue
+        size, stride = parent.sizes[axis], outer[axis]
+        if entry == AT:
+            address = cx.emit(ops.BUFFER_INDEX, address, cx.node(at), size, stride)
+        elif entry == WHOLE:
+            kept.append(stride)
+        else:
+            bounds = _slice_bounds(cx, at)
+            address = cx.emit(array_ops.OFFSET, address, cx.emit(array_ops.SLICE_START, size, *bounds), stride)
+            kept.append(cx.emit(ops.INT_OPS["mul"], stride, bounds[2]) if entry[2] else stride)
+        axis += 1
+    return Layout(root, address, (*kept, *outer[axis:]))
+
+
+def operand(cx: Interpreter, array: Array, shifts: Sizes = ()) -> ValueNode:
+    """The array as a kernel reads it: a view need not be built."""
+    if not shifts and cx.shape(array.value, "view") is None:
+        return real(cx, array)
+    root, address, strides = layout(cx, array)
+    return cx.emit(array_ops.WINDOW, root, address, *array.sizes, *strides, *shifts)
+
+
+def root_of(cx: Interpreter, array: Array) -> ValueNode:
+    return layout(cx, array).root if cx.native else real(cx, array)
+
+
+def _depth(cx: Interpreter, value: Value) -> int:
+    shape = cx.shape(value, "view")
+    return 0 if shape is None else 1 + _depth(cx, shape.fields[0])
+
+
+def view(cx: Interpreter, parent: Array, recipe: Index | Transpose, *at: ValueNode) -> Value:
+    """Bytecode has no cheaper way to check the indexes than to build it."""
+    is_deep = _depth(cx, parent.value) >= _DEEPEST_VIEW
+    made = cx.virtual("view", recipe, cx.real(parent.value) if is_deep else parent.value, *at)
+    if not cx.native:
+        return describe(cx, cx.real(made)).value
+    layout(cx, describe(cx, made))
+    return made
+
+
+def _build_view(cx: Any, shape: Shape, fields: list[ValueNode]) -> ValueNode:
+    parent, recipe = cx.view_of(fields[0]), shape.detail
+    pattern = recipe.pattern if isinstance(recipe, Index) else ()
+    function: Any
+    if isinstance(recipe, Transpose):
+        function, key = np.ndarray.transpose, cx.const(recipe.axes)
+    else:
+        keys = [_key(cx, at) for _, at in recipe.entries(fields[1:])]
+        function, key = operator.getitem, keys[0] if len(keys) == 1 else cx.emit(ops.TUPLE_NEW, *keys)
+    if parent.kind.test != "ndarray":  # a join has forgotten what it is
+        return cx.emit(ops.CALL_CONSTANT, parent, key, attr=function, kind=kinds.exact(np.ndarray))
+    element, rank = parent.kind.detail
+    rank += pattern.count(NEW_AXIS) - pattern.count(AT)
+    node = cx.emit(ops.CALL_CONSTANT, parent, key, attr=function, kind=kinds.array_kind(element, rank))
+    guess = [1 if entry == NEW_AXIS else None for entry in pattern if entry != AT]
+    return hint_shape(cx, node, guess + [None] * (rank - len(guess)))
+
+
+def _key(cx: Any, at: Any) -> ValueNode:
+    if type(at) is not tuple:
+        return at or cx.none
+    if all(bound is None or bound.is_const for bound in at):
+        return cx.const(slice(*(bound and bound.attr for bound in at)))
+    return cx.real(cx.virtual("slice", None, *(bound or cx.none for bound in at)))
+
+
+virtuals.BUILDERS["view"] = _build_view

@@ -1,0 +1,1 @@
+"""The object model: attributes, classes, functions, numbers and containers."""

@@ -1,0 +1,39 @@
+"""`isinstance` with an abstract class, as far as its caches already hold the answer."""
+
+import _abc  # type: ignore[import-not-found]
+import abc
+from typing import Any
+
+from pijit.capture.objects import classes, numbers
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Unexpected
+from pijit.cpython import memory
+from pijit.graph import kinds, ops
+from pijit.reasons import Reason
+
+_CHECK = abc.ABCMeta.__instancecheck__
+_CACHES = type(memory.lookup(abc.ABC, "_abc_impl"))
+
+
+def cached_answer(cls: type, target: Any) -> bool | None:
+    """A yes stands for good, and a no until any class is registered."""
+    if type(target) is not abc.ABCMeta or type(memory.lookup(target, "_abc_impl")) is not _CACHES:
+        return None
+    _, accepted, refused, token = _abc._get_dump(target)
+    if any(held() is cls for held in accepted):
+        return True
+    return False if token == _abc.get_cache_token() and any(held() is cls for held in refused) else None
+
+
+def answer(cx: Interpreter, members: list[type], target: type) -> bool | None:
+    """For instances whose `__class__` is their class. None if CPython has to be asked."""
+    if type(target) is not abc.ABCMeta or classes.find(cx, abc.ABCMeta, "__instancecheck__").value is not _CHECK:
+        return None
+    answers = {cached_answer(cls, target) for cls in members}
+    if None in answers and cx.options.compile_by_trace:
+        raise Unexpected(Reason.COLD)  # running it once fills the cache
+    if answers == {False} and not cx.failed(ops.GUARD):
+        token = numbers.unboxed(cx, cx.emit(ops.CALL_READ, attr=_abc.get_cache_token), kinds.INT)
+        cx.guard(numbers.compare(cx, "==", token, cx.const(_abc.get_cache_token())))
+        return False
+    return True if answers == {True} else None

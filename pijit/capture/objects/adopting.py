@@ -1,0 +1,208 @@
+"""Takes apart the iterators of loops that are already running, so that they are as virtual as those a region makes.
+
+It works on addresses, so that it adds no references: an iterator can be taken apart only if nothing else has one.
+"""
+
+import itertools
+from types import GeneratorType, ModuleType
+from typing import Any
+
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.cpython import frames, layout, memory
+from pijit.cpython.iterators import BUFFER_ITERATORS, ITERATORS, RANGE_ITERATOR, SEQUENCE_ITERATORS
+from pijit.cpython.listing import Listing, listing_of
+from pijit.cpython.memory import word
+from pijit.graph import kinds, ops
+from pijit.graph.kinds import ANY, INT, UNBOUND, Kind
+from pijit.graph.nodes import Expect, Part, Paused, Value, ValueNode
+from pijit.graph.scope import Scope
+from pijit.guard.assumptions import Alive, Attr
+
+MAYBE = kinds.join((ANY, UNBOUND))
+_INDEXED = SEQUENCE_ITERATORS | BUFFER_ITERATORS
+_FILTERS = (filter, itertools.filterfalse)
+
+
+def iterator_slots(listing: Listing, pc: int) -> set[int]:
+    loops = [listing.instructions[header] for header in listing.enclosing_loops(pc)]
+    return {len(listing.names) + step.depth - layout.ITERATOR_SLOTS for step in loops if step.name == "for_iter"}
+
+
+def _class_at(address: int) -> Any:
+    return memory.object_at(word(address + layout.TYPE))
+
+
+def _as_it_is(address: int) -> Expect:
+    return Expect(kinds.exact(_class_at(address)), private=0)
+
+
+def _inner(cx: Interpreter, address: int) -> Expect | None:
+    """An iterator inside another may also stay real, if its steps run no user code."""
+    found = expect(cx, address)
+    is_quiet = cx.native and address and any(_class_at(address) is cls for cls in ITERATORS)
+    return _as_it_is(address) if found is None and is_quiet else found
+
+
+def _inner_tuple(cx: Interpreter, address: int) -> Expect | None:
+    offsets = [layout.TUPLE_ITEMS + 8 * n for n in range(word(address + layout.SIZE))]
+    parts: Any = tuple((offset, _inner(cx, word(address + offset))) for offset in offsets)
+    fits = parts and all(inner for _, inner in parts)
+    return Expect(kinds.TUPLE, words=((layout.SIZE, len(parts)),), parts=parts) if fits else None
+
+
+def expect(cx: Interpreter, address: int, references: int = 1) -> Expect | None:
+    """How to recognise an iterator like this one; None if it has to stay as it is."""
+    if address <= 1 or address & 1 or memory.INTS[address >> 2] != references:
+        return None
+    cls, zeros, flags = _class_at(address), [], []
+    parts: dict[int, Any] = {}
+    if any(cls is known for known in _INDEXED):
+        source = word(address + layout.ITERATOR_SOURCE)
+        parts[layout.ITERATOR_SOURCE] = source and _class_at(source) is _INDEXED[cls] and _as_it_is(source)
+    elif cls is enumerate:
+        zeros = [layout.ENUMERATE_BIG_INDEX]
+        parts[layout.ENUMERATE_SOURCE] = _inner(cx, word(address + layout.ENUMERATE_SOURCE))
+    elif cls is zip:
+        flags = [layout.ZIP_STRICT]
+        parts[layout.ZIP_SOURCES] = _inner_tuple(cx, word(address + layout.ZIP_SOURCES))
+    elif cls is map and cx.native:
+        zeros = [layout.MAP_STRICT] * bool(layout.MAP_STRICT)
+        parts[layout.MAP_FUNCTION] = _as_it_is(word(address + layout.MAP_FUNCTION))
+        parts[layout.MAP_SOURCES] = _inner_tuple(cx, word(address + layout.MAP_SOURCES))
+    elif any(cls is known for known in _FILTERS) and cx.native:
+        parts[layout.FILTER_FUNCTION] = _as_it_is(word(address + layout.FILTER_FUNCTION))
+        parts[layout.FILTER_SOURCE] = _inner(cx, word(address + layout.FILTER_SOURCE))
+    elif cls is GeneratorType and cx.native:
+        return _generator(cx, address, references)
+    elif cls is not RANGE_ITERATOR:
+        return None
+    if not all(parts.values()) or any(word(address + offset) for offset in zeros):
+        return None
+    words = tuple((offset, word(address + offset)) for offset in (*zeros, *flags))
+    return Expect(kinds.exact(cls), references, words, tuple(parts.items()))
+
+
+def _paused(cx: Interpreter, address: int) -> Paused | None:
+    generator, frame = memory.object_at(address), address + layout.GENERATOR_FRAME
+    code, state = generator.gi_code, memory.BYTES[address + layout.GENERATOR_STATE]
+    listing, scope = listing_of(code), Scope(frames.function_of(frame))
+    scope = cx.frame.scope if scope == cx.frame.scope else scope
+    if (
+        listing.guards_a_yield
+        or frames.is_shared(frame)
+        or word(address + layout.GENERATOR_WEAKLIST)
+        or generator.__name__ is not code.co_name
+        or generator.__qualname__ is not code.co_qualname
+        or (scope is not cx.frame.scope and type(scope.anchor()) is not ModuleType)  # it would die with the generator
+    ):
+        return None
+    if state == layout.GENERATOR_CREATED:
+        return Paused(listing, scope, listing.start, 0)
+    line = [*code.co_positions()][frames.unit_of(frame)][0]
+    found = [pc for pc, step in enumerate(listing.instructions) if step.name == "yield" and listing.line(pc) == line]
+    if state != layout.GENERATOR_SUSPENDED or len(found) != 1:
+        return None
+    return Paused(listing, scope, found[0] + 1, line)
+
+
+def _generator(cx: Interpreter, address: int, references: int) -> Expect | None:
+    if (paused := _paused(cx, address)) is None:
+        return None
+    listing, first = paused.listing, layout.GENERATOR_FRAME + layout.FRAME_SLOTS
+    variables, depth = len(listing.names), listing.instructions[paused.pc].depth - bool(paused.line)
+    iterators = range(variables, variables + depth, layout.ITERATOR_SLOTS)
+    if paused.line and {*iterators} != iterator_slots(listing, paused.pc):
+        return None
+    parts, words, twins = [], [], []
+    for offset in (first + 8 * index for index in iterators):
+        value, spare = word(address + offset), word(address + offset + 8)
+        is_argument = listing.code.co_name == "<genexpr>" and value == word(address + first)
+        if layout.ITERATOR_SLOTS > 1 and spare & 3 == 3:  # a sequence, and an index that has no object
+            parts.append((offset, _as_it_is(value & ~1)))
+            continue
+        parts.append((offset, expect(cx, value, 1 + is_argument) or _as_it_is(value & ~1)))
+        twins += [(first, offset)] * is_argument
+        words += [(offset + 8, layout.NULL_SLOT)] * (layout.ITERATOR_SLOTS - 1)
+    if not depth and listing.code.co_name == "<genexpr>" and (argument := expect(cx, word(address + first))):
+        parts.append((first, argument))
+    words.append((layout.GENERATOR_WEAKLIST, 0))
+    return Expect(kinds.exact(GeneratorType), references, tuple(words), tuple(parts), tuple(twins), paused)
+
+
+def _number(cx: Interpreter, node: ValueNode, offset: int) -> ValueNode:
+    return cx.emit(ops.PART_WORD, node, attr=Part.word("word", offset))
+
+
+def _object(cx: Interpreter, node: ValueNode, example: Any, offset: int, kind: Kind) -> tuple[ValueNode, Any]:
+    part = Part("part", offset, lambda value: memory.object_at(memory.field(value, offset) & ~1))
+    loaded, examples = cx.emit(ops.PART_GET, node, attr=part, kind=kind), []
+    if memory.field(example, offset) > 1:
+        examples.append(part.read(example))
+    cx.hints.set(loaded, examples)
+    return loaded, examples[0] if examples else None
+
+
+def indexed(cx: Interpreter, source: Value, cls: type, index: ValueNode) -> Value:
+    return cx.virtual("sequence iterator", cls if cls in (list, tuple, str) else None, source, index)
+
+
+def take_apart(cx: Interpreter, node: ValueNode, example: Any, expected: Expect) -> Value:
+    found: dict[int, Value] = {}
+    for offset, inner in expected.parts:
+        loaded, value = _object(cx, node, example, offset, inner.kind)
+        found[offset] = take_apart(cx, loaded, value, inner) if inner.private else loaded
+    cls, parts = expected.kind.cls, [*found.values()]
+    if cls is GeneratorType:
+        return _take_generator_apart(cx, node, example, expected, found)
+    if cls is tuple:
+        return cx.virtual("tuple", None, *parts)
+    if cls in (zip, map):
+        inners = cx.state.shapes[parts.pop()].fields  # type: ignore[index]
+        if cls is map:
+            return cx.virtual("wrapper", map, *parts, *inners)
+        return cx.virtual("zip", "strict" if dict(expected.words)[layout.ZIP_STRICT] else None, *inners)
+    if cls in _FILTERS:
+        return cx.virtual("wrapper", cls, *parts)
+    if cls is enumerate:
+        count = _number(cx, node, layout.ENUMERATE_INDEX)
+        cx.guard(cx.emit(ops.COMPARE[INT]["<"], count, cx.const(1 << 62)))
+        return cx.virtual("enumerate", None, parts[0], count)
+    if cls is RANGE_ITERATOR:
+        return _take_range_apart(cx, node, example)
+    return indexed(cx, parts[0], _INDEXED[cls], _number(cx, node, layout.ITERATOR_INDEX))
+
+
+def _take_range_apart(cx: Interpreter, node: ValueNode, example: Any) -> Value:
+    add, mul = ops.INT_OPS["add"], ops.INT_OPS["mul"]
+    start, step = _number(cx, node, layout.RANGE_ITERATOR_START), _number(cx, node, layout.RANGE_ITERATOR_STEP)
+    usual = memory.field(example, layout.RANGE_ITERATOR_STEP)
+    if abs(usual) == 1 and ops.GUARD.name not in cx.site.failures:
+        cx.guard(cx.emit(ops.COMPARE[INT]["=="], step, cx.const(usual)))
+        step = cx.const(usual)
+    stop = cx.emit(add, start, cx.emit(mul, _number(cx, node, layout.RANGE_ITERATOR_LENGTH), step))
+    if layout.RANGE_ITERATOR_INDEX:
+        start = cx.emit(add, start, cx.emit(mul, _number(cx, node, layout.RANGE_ITERATOR_INDEX), step))
+    return cx.virtual("range iterator", None, start, stop, step)
+
+
+def _take_generator_apart(
+    cx: Interpreter, node: ValueNode, example: Any, expected: Expect, found: dict[int, Value]
+) -> Value:
+    assert expected.paused is not None
+    (listing, scope, pc, line), first = expected.paused, layout.GENERATOR_FRAME + layout.FRAME_SLOTS
+    found |= {twin: found[offset] for twin, offset in expected.twins}
+    offsets = range(first, first + 8 * len(listing.names), 8)
+    slots = [found.get(offset) or _object(cx, node, example, offset, MAYBE)[0] for offset in offsets]
+    for offset, inner in expected.parts:
+        iterator = found[offset]
+        if offset < offsets.stop:
+            continue
+        if layout.ITERATOR_SLOTS > 1 and offset + 8 not in dict(expected.words):
+            tagged = _number(cx, node, offset + 8)
+            iterator = indexed(cx, iterator, inner.kind.cls, cx.emit(ops.INT_OPS["rshift"], tagged, cx.const(2)))
+        slots += [iterator, *[cx.null] * (layout.ITERATOR_SLOTS - 1)]
+    cx.assume(id(scope()), Alive(scope), Attr(True))
+    names = listing.code.co_name, listing.code.co_qualname
+    return cx.virtual(
+        "suspended generator" if line else "new generator", (listing, scope, pc, frozenset(), names), *slots
+    )

@@ -1,0 +1,292 @@
+"""The attribute protocol: which of descriptor, field, class attribute and hook answers for a name."""
+
+import weakref
+from types import ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
+
+from pijit.capture.objects import buffers, classes, fields, sequences, virtuals
+from pijit.capture.objects.classes import Found
+from pijit.capture.opcodes import variables
+from pijit.capture.walker.interpreter import Interpreter, instruction
+from pijit.capture.walker.state import Invoke, Opaque, Outcome
+from pijit.cpython import layout, memory
+from pijit.cpython.memory import MISSING
+from pijit.graph import kinds, ops
+from pijit.graph.kinds import COMPLEX, FLOAT, INT, Kind
+from pijit.graph.nodes import Then, Value, ValueNode, Virtual
+from pijit.guard.assumptions import Definer, OwnName, is_atom
+
+_GENERIC_GETATTR = memory.field(object, layout.TYPE_GETATTR)
+_GENERIC_SETATTR = memory.field(object, layout.TYPE_SETATTR)
+
+
+def _require_generic(cx: Interpreter, kind: Kind, hook: str, offset: int, generic: int) -> None:
+    owner = classes.find_in_all(cx, kind, hook).builtin_owner
+    if owner is None or memory.field(owner, offset) != generic:
+        raise Opaque(f"{kind}.{hook}")
+
+
+def get_attribute(cx: Interpreter, value: Value, name: str) -> Outcome:
+    try:
+        return _look_up(cx, value, name, may_be_absent=False)
+    except fields.Absent:
+        hook = classes.find_in_all(cx, virtuals.kind_of(cx, cx.view(value)), "__getattr__")
+        if hook.form != "function":
+            raise
+        return Invoke(cx.const(hook.value), (value, cx.const(name)))
+
+
+def find_attribute(cx: Interpreter, value: Value, name: str) -> Value | None:
+    """For those that take an AttributeError in their stride: None on the path where there is no such attribute."""
+    try:
+        found = _look_up(cx, value, name, may_be_absent=True)
+    except fields.Absent:
+        if classes.find_in_all(cx, virtuals.kind_of(cx, cx.view(value)), "__getattr__").form != "missing":
+            raise
+        return None
+    if isinstance(found, Invoke):
+        raise Opaque(f"asking whether the computed attribute {name} exists")
+    return found
+
+
+def _look_up(cx: Interpreter, value: Value, name: str, may_be_absent: bool) -> Outcome:
+    owner = cx.narrow(value, group=classes.same_answer(cx, name))
+    if (shape := cx.shape(owner, "super")) is not None:
+        return _super_attribute(cx, shape.fields[0], shape.fields[1], name)
+    if (special := _builtin_attribute(cx, owner, name)) is not None:
+        return special
+    kind = virtuals.kind_of(cx, owner)
+    _require_generic(cx, kind, "__getattribute__", layout.TYPE_GETATTR, _GENERIC_GETATTR)
+    found = classes.find_in_all(cx, kind, name)
+    has_fallback = classes.find_in_all(cx, kind, "__getattr__").form != "missing"
+    if has_fallback and (found.form in ("property", "descriptor") or not cx.native):
+        raise Opaque(f"{kind}.__getattr__")
+    if found.form == "property":
+        return Invoke(cx.const(found.value), (owner,))
+    if found.form == "item":
+        return sequences.item(cx, owner, tuple, cx.const(found.value))
+    if name == "__class__" and found.builtin_owner is object and len(kind.members) == 1:
+        return cx.const(kind.cls)
+    if found.form == "descriptor" and _is_data_descriptor(cx, found):
+        return _through_descriptor(cx, kind, name, owner, cx.const(kind.cls))
+    if found.form == "builtin" and type(found.value) not in (MethodDescriptorType, WrapperDescriptorType):
+        if name in (known := virtuals.fields_of(cx, owner)) and name not in ("__traceback__", "__context__"):
+            return known[name]
+        raise Opaque(f"{kind}.{name}")
+    if (own := fields.own_value(cx, owner, kind, name, found, has_fallback, may_be_absent)) is not None:
+        return own
+    return _bind(cx, found, kind, name, owner)
+
+
+def _is_data_descriptor(cx: Interpreter, found: Found) -> bool:
+    return any(classes.find(cx, type(found.value), hook).form != "missing" for hook in ("__set__", "__delete__"))
+
+
+def _class_value(cx: Interpreter, kind: Kind, name: str) -> ValueNode:
+    """The object that a class or its bases keep under the name."""
+    for member in kind.members:
+        origin = Definer(member.cls, name)
+        definer = origin.read()
+        if not classes.is_mutable(definer):
+            return cx.const(memory.lookup(definer, name))
+        cx.assume_value(id(member.cls), origin, definer)
+    return variables.read_entry(cx, variables.entry(cx, weakref.ref(definer), "class attribute", name))
+
+
+def _through_descriptor(cx: Interpreter, kind: Kind, name: str, instance: Value, cls: Value) -> Invoke:
+    descriptor = cx.node(_class_value(cx, kind, name))
+    getter = classes.find(cx, descriptor.kind.cls, "__get__")
+    if getter.form != "function" or len(kind.members) > 1:
+        raise Opaque(f"the descriptor {kind}.{name}")
+    return Invoke(cx.const(getter.value), (descriptor, instance, cls))
+
+
+def _bind(cx: Interpreter, found: Found, kind: Kind, name: str, owner: Value) -> Outcome:
+    if found.form == "function":
+        return cx.virtual("method", None, cx.const(found.value), owner)
+    if found.form == "builtin" and owner is cx.none:  # binding to None means not binding
+        raise Opaque("a method of None")
+    if found.form == "builtin":
+        return cx.virtual("builtin method", found.value, owner)
+    if found.form == "static":
+        return cx.const(found.value)
+    if found.form == "plain":
+        classes.find(cx, type(found.value), "__get__")
+        return _class_value(cx, kind, name)
+    if found.form == "missing":
+        raise fields.Absent(name)
+    cls = cx.const(virtuals.class_of(cx, cx.narrow(owner)))
+    if found.form == "class":
+        return cx.virtual("method", None, cx.const(found.value), cls)
+    return _through_descriptor(cx, kind, name, owner, cls)
+
+
+def _builtin_attribute(cx: Interpreter, owner: Value, name: str) -> Outcome | None:
+    if (of_array := buffers.attribute(cx, owner, name)) is not None:
+        return of_array
+    if not isinstance(owner, ValueNode):
+        shape = cx.state.shapes[owner]
+        if shape.form in ("range", "slice") and name in ("start", "stop", "step"):
+            return shape.fields[("start", "stop", "step").index(name)]
+        return None
+    if name in ("real", "imag") and owner.kind is COMPLEX:
+        return cx.emit(ops.COMPLEX_OPS[name], owner)
+    if name in ("real", "imag") and owner.kind in (INT, FLOAT):
+        return owner if name == "real" else cx.const(owner.kind.cls(0))
+    if owner.kind.test != "identity":
+        return None
+    if type(owner.attr) is ModuleType:
+        origin = variables.entry(cx, weakref.ref(owner.attr), "module attribute", name)
+        if origin.read() is MISSING or memory.lookup(ModuleType, name) is not MISSING:
+            raise Opaque(f"the module attribute {name}")
+        return variables.read_entry(cx, origin)
+    return _attribute_of_class(cx, owner, name) if memory.inherits(type(owner.attr), type) else None
+
+
+def _attribute_of_class(cx: Interpreter, owner: ValueNode, name: str) -> Outcome:
+    cls = owner.attr
+    meta = type(cls)
+    found = classes.find(cx, cls, name)
+    if classes.find(cx, meta, "__getattribute__").builtin_owner is not type:
+        raise Opaque("a metaclass's __getattribute__")
+    on_meta = classes.find(cx, meta, name)
+    if name == "__name__" and on_meta.builtin_owner is type and is_atom((origin := OwnName(cls, name)).read()):
+        if classes.is_mutable(cls):
+            cx.assume_value(id(cls), origin, origin.read())
+        return cx.const(origin.read())
+    if on_meta.form not in ("missing", "function", "static", "class", "plain") and type(on_meta.value) not in (
+        WrapperDescriptorType,
+        type(len),
+    ):
+        raise Opaque(f"the class's {name}")
+    if found.form in ("function", "static") or type(found.value) in (
+        MethodDescriptorType,
+        WrapperDescriptorType,
+        type(len),
+    ):
+        return cx.const(found.value)
+    if found.form == "class":
+        return cx.virtual("method", None, cx.const(found.value), owner)
+    if type(found.value) is ClassMethodDescriptorType and not classes.is_mutable(cls):
+        return cx.virtual("class method", (cls, name))
+    if found.form == "plain":
+        classes.find(cx, type(found.value), "__get__")
+        return _class_value(cx, kinds.exact(cls), name)
+    if found.form == "descriptor":
+        return _through_descriptor(cx, kinds.exact(cls), name, cx.none, owner)
+    raise Opaque(f"the class attribute {name}")
+
+
+def _super_attribute(cx: Interpreter, start: Value, instance: Value, name: str) -> Outcome:
+    after, owner = cx.node(start), cx.narrow(instance)
+    cls = virtuals.class_of(cx, owner)
+    if not after.is_const or cls is None or name == "__class__" or not classes.is_subclass(cx, cls, after.attr):
+        raise Opaque("this use of super")
+    found = classes.find(cx, cls, name, after.attr)
+    if found.form == "property":
+        return Invoke(cx.const(found.value), (owner,))
+    if found.form in ("function", "static", "class") or type(found.value) in (
+        MethodDescriptorType,
+        WrapperDescriptorType,
+    ):
+        return _bind(cx, found, kinds.exact(cls), name, owner)
+    raise Opaque(f"super().{name}")
+
+
+def set_attribute(cx: Interpreter, target: Value, name: str, value: Value, generic: bool = False) -> Outcome:
+    owner = cx.narrow(target, group=classes.same_answer(cx, name))
+    kind = virtuals.kind_of(cx, owner)
+    if not generic:
+        hook = classes.find_in_all(cx, kind, "__setattr__")
+        if hook.form == "function":
+            return Invoke(cx.const(hook.value), (owner, cx.const(name), value))
+        _require_generic(cx, kind, "__setattr__", layout.TYPE_SETATTR, _GENERIC_SETATTR)
+    cls = next(iter(kind.members)).cls
+    found = classes.find_in_all(cx, kind, name, setting=True)
+    if found.form == "property":
+        return Invoke(cx.const(found.value), (owner, value))
+    if found.form == "plain":
+        classes.find(cx, type(found.value), "__set__")
+    in_dict = found.form in ("missing", "plain") and fields.dict_offset(cls) != 0
+    if not classes.is_mutable(cls) or not (in_dict or found.form == "slot"):
+        raise Opaque(f"setting {kind}.{name}")
+    if (shape := cx.shape(owner)) is not None and shape.form in virtuals.WITH_FIELDS:
+        virtuals.set_field(cx, owner, name, value)
+    else:
+        fields.store(cx, cx.real(owner), cls, name, cx.real(value), found)
+    return cx.none
+
+
+def delete_attribute(cx: Interpreter, target: Value, name: str) -> Outcome:
+    owner = cx.narrow(target)
+    kind = virtuals.kind_of(cx, owner)
+    hook = classes.find(cx, kind.cls, "__delattr__")
+    if hook.form == "function":
+        return Invoke(cx.const(hook.value), (owner, cx.const(name)))
+    _require_generic(cx, kind, "__delattr__", layout.TYPE_SETATTR, _GENERIC_SETATTR)
+    found = classes.find(cx, kind.cls, name)
+    if not classes.is_mutable(kind.cls) or found.form not in ("missing", "slot"):
+        raise Opaque(f"deleting {kind}.{name}")
+    old = _look_up(cx, owner, name, may_be_absent=False)
+    assert not isinstance(old, Invoke)
+    if isinstance(owner, Virtual):
+        virtuals.set_field(cx, owner, name, None)
+    else:
+        variables.delete(cx, owner, name, cx.real(old))
+    return cx.none
+
+
+@instruction
+def delete_attr(cx: Interpreter, name: str) -> None:
+    cx.finish(delete_attribute(cx, cx.stack[-1], name), 1, Then.DISCARD)
+
+
+@instruction
+def load_attr(cx: Interpreter, name: str) -> None:
+    cx.finish(get_attribute(cx, cx.stack[-1], name), 1)
+
+
+def _finish_method(cx: Interpreter, outcome: Outcome, operands: int) -> None:
+    """Leave a callee's two slots. A bound method stays whole, which is as valid as its two halves."""
+    if isinstance(outcome, Invoke):
+        raise Opaque("calling a property's value")
+    cx.finish(outcome, operands)
+    variables.push_callee(cx, cx.stack.pop())
+
+
+@instruction
+def load_method(cx: Interpreter, name: str) -> None:
+    _finish_method(cx, get_attribute(cx, cx.stack[-1], name), 1)
+
+
+@instruction
+def load_super(cx: Interpreter, arg: tuple[str, bool]) -> None:
+    name, is_method = arg
+    if cx.narrow(cx.stack[-3]) is not cx.const(super):
+        raise Opaque("a replaced super")
+    outcome = _super_attribute(cx, cx.stack[-2], cx.stack[-1], name)
+    _finish_method(cx, outcome, 3) if is_method else cx.finish(outcome, 3)
+
+
+def special_method(cx: Interpreter, value: Value, name: str) -> Value:
+    owner = cx.narrow(value)
+    found = classes.find(cx, virtuals.kind_of(cx, owner).cls, name)
+    if found.form != "function":
+        raise Opaque(f"a builtin {name}")
+    return cx.virtual("method", None, cx.const(found.value), owner)
+
+
+@instruction
+def load_special(cx: Interpreter, name: str) -> None:
+    _finish_method(cx, special_method(cx, cx.stack[-1], name), 1)
+
+
+@instruction
+def before_with(cx: Interpreter, arg: None) -> None:
+    enter, leave = (special_method(cx, cx.stack[-1], name) for name in ("__enter__", "__exit__"))
+    cx.stack[-1] = leave
+    cx.finish(Invoke(enter, ()), 0)
+
+
+@instruction
+def store_attr(cx: Interpreter, name: str) -> None:
+    cx.finish(set_attribute(cx, cx.stack[-1], name, cx.stack[-2]), 2, Then.DISCARD)

@@ -1,0 +1,172 @@
+"""Where an instance keeps its own attributes: in slots, in its class's shared order, or in a dict."""
+
+import functools
+
+from pijit.capture.objects import classes, virtuals
+from pijit.capture.objects.classes import Found
+from pijit.capture.opcodes import variables
+from pijit.capture.walker.hints import field_of
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
+from pijit.cpython import layout, memory
+from pijit.cpython.memory import MISSING
+from pijit.graph import ops
+from pijit.graph.kinds import Kind
+from pijit.graph.nodes import EffectKind, Field, Part, Value, ValueNode, Virtual
+from pijit.guard.assumptions import Attr, SharedField
+
+
+class Absent(Opaque):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the missing attribute {name}")
+
+
+def dict_offset(cls: type) -> int:
+    """0 if instances have no dict, and negative if it has no fixed place."""
+    return vars(type)["__dictoffset__"].__get__(cls)
+
+
+@functools.cache
+def _dict_part(offset: int) -> Part:
+    return Part("dict", offset, vars)
+
+
+def _lacks_in_dict(cx: Interpreter, owner: ValueNode, offset: int, name: str) -> None:
+    """Guard that the dict of a builtin object, which no region writes to, does not hide a method."""
+    table = cx.emit(ops.PART_GET, owner, attr=_dict_part(offset))
+    if cx.choose(cx.emit(ops.IS_BOUND, table)):
+        cx.guard(cx.emit(ops.IS_BOUND, cx.emit(ops.TABLE_FIND, cx.emit(ops.TABLE_SLOT, table, cx.const(name)))), False)
+
+
+def _inline_values(cx: Interpreter, owner: ValueNode, cls: type) -> ValueNode | None:
+    """Where the fields stand in their class's shared order; None if they are to be found through the dict."""
+    if (
+        not cx.native
+        or not memory.shared_keys(cls)
+        or any(member.strays > 1 for member in owner.kind.members)
+        or classes.builtin_base(cls) is not object
+    ):
+        return None
+    return cx.emit(ops.VALUES_OF, owner, attr=any(member.strays for member in owner.kind.members))
+
+
+def _dict_entry(cx: Interpreter, owner: ValueNode, cls: type, name: str) -> ValueNode | None:
+    """Where the instance's dict keeps the field, unless it has turned out to be missing here."""
+    if not memory.type_flags(cls) & layout.MANAGED_DICT_FLAG:
+        raise Opaque(f"a field of {owner.kind}, which is built on a class with its own kind of dict,")
+    if cx.failed(ops.ENTRY_OF) or cx.failed(ops.FIELD_SET):
+        return None
+    orders = [list(table) for example in cx.hints.of(owner) if (table := memory.own_dict(example)) is not None]
+    guess = next((order.index(name) for order in orders if all(type(key) is str for key in order) and name in order), 0)
+    return cx.emit(ops.ENTRY_OF, owner, cx.const(name), attr=guess)
+
+
+def _hinted(cx: Interpreter, loaded: ValueNode, owner: ValueNode, field: Field) -> ValueNode:
+    if not cx.hints.of(loaded):
+        examples = [found for example in cx.hints.of(owner) for found in field_of(example, field)]
+        cx.hints.set(loaded, examples + cx.hints.stored.get(field.name, []))
+    return loaded
+
+
+def own_value(
+    cx: Interpreter, owner: Value, kind: Kind, name: str, found: Found, has_fallback: bool, may_be_absent: bool
+) -> Value | None:
+    """The instance's own value for the name; None once it is certain that there is none."""
+    if isinstance(owner, Virtual):
+        own = virtuals.fields_of(cx, owner).get(name)
+        if own is None and found.form == "slot":
+            raise Absent(name)
+        return own
+    cls = next(iter(kind.members)).cls
+    if found.form == "slot":
+        own = _load_field(cx, owner, owner, Field(name, found.value, False), may_be_absent)
+        if own is None:
+            raise Absent(name)
+        return own
+    if not dict_offset(cls):
+        return None
+    if cx.native and found.form == "builtin" and dict_offset(cls) > 0 and not classes.is_mutable(cls):
+        _lacks_in_dict(cx, owner, dict_offset(cls), name)
+        return None
+    values, place = _inline_values(cx, owner, cls), virtuals.field_for(cls, name)
+    if values is None:
+        field = Field(name, 0, True)
+        if may_be_absent and found.form == "missing":
+            if cx.native:
+                raise Opaque(f"asking for the field {name} of an instance with a dict of its own")
+            return _load_field(cx, owner, owner, field, True)
+        if cx.native and found.form == "missing" and (entry := _dict_entry(cx, owner, cls, name)) is not None:
+            return _hinted(cx, cx.emit(ops.FIELD_GET, entry, attr=Field(name, 0, False)), owner, field)
+        if cx.native and not memory.type_flags(cls) & layout.MANAGED_DICT_FLAG:
+            raise Opaque(f"{kind}.{name}")
+        if found.form in ("missing", "plain") and not has_fallback:
+            classes.find(cx, type(found.value), "__get__")
+            loaded = (
+                cx.emit(ops.CALL_READ, owner, cx.const(name), attr=getattr)
+                if cx.native
+                else cx.emit(ops.FIELD_GET, owner, attr=field)
+            )
+            return _hinted(cx, loaded, owner, field)
+        if found.form != "function" and not (cx.native and found.form in ("builtin", "static", "class")):
+            raise Opaque(f"{kind}.{name}")
+        _assume_unshared(cx, kind, name)
+        cx.emit(
+            ops.GUARD_UNSHADOWED,
+            owner,
+            cx.const(found.value if found.form == "function" else None),
+            cx.const(name),
+            attr=field,
+        )
+        return None
+    if place is None:
+        _assume_unshared(cx, kind, name)
+        return None
+    return _load_field(cx, owner, values, place, may_be_absent or found.form != "missing")
+
+
+def _load_field(
+    cx: Interpreter, owner: ValueNode, holder: ValueNode, field: Field, may_be_absent: bool
+) -> Value | None:
+    loaded = _hinted(cx, cx.emit(ops.FIELD_FIND if may_be_absent else ops.FIELD_GET, holder, attr=field), owner, field)
+    return loaded if not may_be_absent or cx.choose(cx.emit(ops.IS_BOUND, loaded)) else None
+
+
+def _assume_unshared(cx: Interpreter, kind: Kind, name: str) -> None:
+    for member in kind.members:
+        origin = SharedField(member.cls, name)
+        if origin.read() is not MISSING:
+            raise Opaque(f"the field {name}, which hides a method,")
+        cx.assume(id(member.cls), origin, Attr(False))
+    if name in cx.session.new_fields:
+        raise Opaque(f"the field {name}, which is new to its class,")
+
+
+def store(cx: Interpreter, owner: ValueNode, cls: type, name: str, value: ValueNode, found: Found) -> None:
+    field = virtuals.field_for(cls, name)
+    holder = owner if found.form == "slot" or not cx.native else field and _inline_values(cx, owner, cls)
+    if not cx.native:
+        if (
+            classes.find_in_all(cx, owner.kind, "__getattr__").form != "missing"
+            or memory.lookup(cls, "__setattr__") is not object.__setattr__
+        ):
+            raise Opaque("setting a field of such a class")
+        field = field if found.form == "slot" else Field(name, 0, True)
+    cx.hints.stored[name] = [*cx.hints.of(value), *cx.hints.stored.get(name, ())][:4]
+    if holder is None and (holder := _dict_entry(cx, owner, cls, name)) is not None:
+        field = Field(name, 0, False)
+    if holder is None:
+        if found.form != "missing" and field is None and memory.shared_keys(cls):
+            raise Opaque(f"the first field {name} to hide a class attribute")
+        if field is None:  # the region may rely on no instance having it; it is compiled again once one has
+            if any(key[1:3] == (SharedField, name) for key in cx.session.assumptions):
+                raise Opaque(f"the field {name}, which is new to its class,")
+            cx.session.new_fields.add(name)
+        cx.emit(ops.ATTRIBUTE_SET, owner, cx.const(name), value, effect=EffectKind.SET_ATTR)
+        return
+
+    def old() -> ValueNode:
+        known = cx.state.loaded.get((ops.FIELD_GET, field, None, holder))
+        return known[0] if known else cx.emit(ops.FIELD_FIND, holder, attr=field)
+
+    variables.store(cx, (ops.FIELD_SET, ops.FIELD_SET_NUMBER), old, (holder,), value, EffectKind.SET_ATTR, field)
+    cx.remember(value, ops.FIELD_GET, holder, attr=field)

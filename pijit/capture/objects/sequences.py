@@ -1,0 +1,199 @@
+"""Lists, tuples, strings and ranges."""
+
+import operator
+from typing import Any
+
+from pijit.capture.objects import numbers, text, virtuals
+from pijit.capture.opcodes import variables
+from pijit.capture.walker.constants import known_items
+from pijit.capture.walker.hints import ITEMS, Made
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
+from pijit.cpython import layout, memory
+from pijit.graph import kinds, ops
+from pijit.graph.kinds import INT, INT_MAX, INT_MIN
+from pijit.graph.nodes import EffectKind, Part, Value, ValueNode
+
+LONGEST_VIRTUAL = 16
+_RANGE_PARTS = [
+    Part(name, offset, operator.attrgetter(name))
+    for name, offset in (("start", layout.RANGE_START), ("stop", layout.RANGE_STOP), ("step", layout.RANGE_STEP))
+]
+
+
+def classes_in(cx: Interpreter, value: Value) -> list[type] | None:
+    """The classes of an `except` clause or of `isinstance`: one, or a tuple of them."""
+    given = cx.narrow(value)
+    items = known_items(cx, given) if virtuals.class_of(cx, given) is tuple else (given,)
+    if items is None:
+        node = cx.node(given)
+        size = next((len(example) for example in cx.hints.of(node) if type(example) is tuple), LONGEST_VIRTUAL)
+        if size >= LONGEST_VIRTUAL or cx.failed(ops.GUARD):
+            return None
+        cx.guard(numbers.compare(cx, "==", length(cx, node, tuple), cx.const(size)))
+        items = tuple(item(cx, node, tuple, cx.const(index)) for index in range(size))
+    nodes = [cx.narrow(each) for each in items]
+    found = [node.attr if isinstance(node, ValueNode) and node.is_const else None for node in nodes]
+    return found if all(memory.inherits(type(each), type) for each in found) else None  # type: ignore[return-value]
+
+
+def made(cx: Interpreter, node: ValueNode, items: list[Any]) -> ValueNode:
+    cx.hints.set(node, [Made(node.kind, {ITEMS: items})])
+    return node
+
+
+def length(cx: Interpreter, value: Value, base: type) -> ValueNode:
+    items = known_items(cx, value)
+    if items is not None:
+        return cx.const(len(items))
+    if base is range:
+        return cx.emit(ops.RANGE_LENGTH, *range_bounds(cx, value))
+    node = cx.node(value)
+    if node.kind is kinds.CHAR:
+        return cx.const(1)
+    if node.is_const and base is not list:
+        return cx.const(len(node.attr))
+    return cx.emit(ops.LIST_LENGTH if base is list else ops.FIXED_LENGTH, node)
+
+
+def range_bounds(cx: Interpreter, value: Value) -> list[ValueNode]:
+    shape = cx.shape(value)
+    fields = shape.fields if shape else [cx.emit(ops.PART_GET, cx.node(value), attr=part) for part in _RANGE_PARTS]
+    if shape:
+        return list(fields)  # type: ignore[arg-type]
+    return [cx.emit(ops.GUARD_KIND, field, attr=INT, kind=INT) for field in fields]  # type: ignore[arg-type]
+
+
+def item(cx: Interpreter, value: Value, base: type, index: ValueNode) -> Value:
+    items = known_items(cx, value)
+    if items is not None and index.is_const:
+        if not -len(items) <= index.attr < len(items):
+            raise Opaque("an index out of range")
+        return items[index.attr]
+    if base is range:
+        start, _, step = range_bounds(cx, value)
+        cx.guard(numbers.compare(cx, ">=", index, cx.const(0)))
+        cx.guard(numbers.compare(cx, "<", index, length(cx, value, range)))
+        return cx.emit(ops.INT_OPS["add"], start, cx.emit(ops.INT_OPS["mul"], index, step))
+    node = cx.node(value)
+    if base is str:
+        return cx.emit(ops.STR_GET, node, index, kind=kinds.CHAR if cx.native else None)
+    loaded = cx.emit(ops.LIST_GET if base is list else ops.TUPLE_GET, node, index)
+    if not cx.hints.of(loaded):
+        cx.hints.set(loaded, cx.hints.items(node, index.attr if index.is_const else None))
+    return loaded
+
+
+def slice_fields(cx: Interpreter, key: Value) -> tuple[Value, ...] | None:
+    shape = cx.shape(key, "slice")
+    if shape is not None:
+        return shape.fields
+    if isinstance(key, ValueNode) and key.is_const and type(key.attr) is slice:
+        return tuple(map(cx.const, (key.attr.start, key.attr.stop, key.attr.step)))
+    node = cx.view(key)
+    if isinstance(node, ValueNode) and node.kind.cls is slice:
+        fields = [cx.emit(ops.PART_GET, node, attr=part) for part in _RANGE_PARTS]
+        for field, part in zip(fields, _RANGE_PARTS, strict=True):
+            cx.hints.set(field, [part.read(example) for example in cx.hints.of(node) if type(example) is slice])
+        return tuple(fields)
+    return None
+
+
+def slice_bounds(cx: Interpreter, fields: tuple[Value, ...]) -> list[ValueNode]:
+    """Start, stop and step as integers; an absent end is one that lies beyond any sequence."""
+    start, stop, step = (cx.narrow(field, INT) for field in fields)
+    stride = cx.const(1) if step is cx.none else numbers.as_int(cx, step)
+    ends = (0, INT_MAX) if cx.choose(numbers.compare(cx, ">", stride, cx.const(0))) else (INT_MAX, INT_MIN)
+    bounds = [
+        cx.const(end, INT) if field is cx.none else numbers.as_int(cx, field)
+        for field, end in zip((start, stop), ends, strict=True)
+    ]
+    return [*bounds, stride]
+
+
+def get_slice(cx: Interpreter, value: Value, base: type, fields: tuple[Value, ...]) -> Value:
+    bounds, items = slice_bounds(cx, fields), known_items(cx, value)
+    if items is not None and all(bound.is_const for bound in bounds) and bounds[2].attr:
+        return cx.virtual(base.__name__, None, *items[slice(*(bound.attr for bound in bounds))])
+    node = cx.node(value)
+    if base is range:
+        return cx.emit(
+            ops.CALL_CONSTANT, node, cx.real(cx.virtual("slice", None, *fields)), attr=operator.getitem, kind=node.kind
+        )
+    return made(
+        cx, cx.emit(ops.SLICE_GET, node, *bounds, attr=kinds.exact(base), kind=kinds.exact(base)), cx.hints.items(node)
+    )
+
+
+def set_item(cx: Interpreter, target: Value, index: ValueNode, value: Value) -> None:
+    shape = cx.shape(target, "list")
+    if shape is not None and index.is_const and -len(shape.fields) <= index.attr < len(shape.fields):
+        fields = list(shape.fields)
+        old, fields[index.attr] = fields[index.attr], value
+        cx.reshape(target, "list", None, *fields)  # type: ignore[arg-type]
+        cx.release(old)
+        return
+    node, stored = cx.node(target), cx.real(value)
+    old_item = lambda: cx.emit(ops.LIST_GET, node, index)  # noqa: E731
+    variables.store(cx, (ops.LIST_SET, ops.LIST_SET_NUMBER), old_item, (node, index), stored, EffectKind.LIST_SET_ITEM)
+    cx.remember(stored, ops.LIST_GET, node, index)
+    cx.hints.add_item(node, stored)
+
+
+def append(cx: Interpreter, target: Value, value: Value) -> ValueNode:
+    node, stored = cx.node(target), cx.real(value)
+    cx.emit(ops.LIST_APPEND, node, stored, effect=EffectKind.LIST_APPEND)
+    cx.hints.add_item(node, stored)
+    return cx.none
+
+
+def pop(cx: Interpreter, target: Value, index: Value | None = None) -> ValueNode:
+    node, position = cx.node(target), cx.const(-1) if index is None else numbers.as_int(cx, index)
+    if not cx.native:  # in bytecode, whatever loses a reference must be harmless to drop
+        cx.emit(ops.GUARD_INERT, cx.emit(ops.LIST_GET, node, position))
+    taken = cx.emit(ops.LIST_POP, node, position)
+    cx.hints.set(taken, cx.hints.items(node))
+    return taken
+
+
+def concatenate(cx: Interpreter, left: Value, right: Value, base: type) -> Value:
+    first, second = known_items(cx, left), known_items(cx, right)
+    if first is not None and second is not None and len(first) + len(second) <= LONGEST_VIRTUAL:
+        return cx.virtual(base.__name__, None, *first, *second)
+    a, b = cx.node(left), cx.node(right)
+    if base is str:
+        return text.concatenate(cx, a, b)
+    return made(
+        cx,
+        cx.emit(ops.CALL_READ, a, b, attr=operator.add, kind=kinds.exact(base)),
+        cx.hints.items(a) + cx.hints.items(b),
+    )
+
+
+def repeat(cx: Interpreter, value: Value, count: Value) -> ValueNode:
+    node = cx.node(value)
+    return made(
+        cx,
+        cx.emit(
+            ops.CALL_READ,
+            node,
+            numbers.as_int(cx, count),
+            attr=operator.mul,
+            kind=kinds.STR if node.kind is kinds.CHAR else node.kind,
+        ),
+        cx.hints.items(node),
+    )
+
+
+def equal_strings(cx: Interpreter, a: ValueNode, b: ValueNode) -> ValueNode:
+    if a.is_const and b.is_const:
+        return cx.const(a.attr == b.attr)
+    codes = code_points(cx, a, b)
+    return numbers.compare(cx, "==", *codes) if codes else cx.emit(ops.STR_EQUAL, a, b)
+
+
+def code_points(cx: Interpreter, *strings: ValueNode) -> list[ValueNode]:
+    """The strings as integers, if each is known to be one character."""
+    if not all(node.kind is kinds.CHAR or (node.is_const and len(node.attr) == 1) for node in strings):
+        return []
+    return [cx.const(ord(node.attr)) if node.is_const else cx.emit(ops.RETYPE, node, kind=INT) for node in strings]

@@ -1,0 +1,269 @@
+"""Calls and returns: finds what a call comes down to, and enters and leaves its frame."""
+
+from typing import Any
+
+from pijit.capture import standins
+from pijit.capture.objects import classes, functions, sequences, virtuals
+from pijit.capture.opcodes import containers, exceptions, iteration, unpacking
+from pijit.capture.stdlib import builtins
+from pijit.capture.walker import constants, inlining
+from pijit.capture.walker.interpreter import Interpreter, instruction
+from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
+from pijit.cpython import layout, memory
+from pijit.cpython.listing import GENERATOR, OPTIMIZED, SUSPENDS, Listing
+from pijit.graph import kinds, ops
+from pijit.graph.nodes import Link, Return, Then, Value, ValueNode, Virtual
+from pijit.graph.scope import Scope
+from pijit.reasons import Reason
+
+_CALL_WORK = 10  # what a call costs CPython, in instructions
+
+
+def resolve(cx: Interpreter, callee: Value, args: tuple[Value, ...], keywords: tuple[str, ...] = ()) -> Outcome:
+    """The result of a call, or the call of a Python function that it comes down to."""
+    if (result := constants.pure_call(cx, callee, args, keywords)) is not None:
+        return result
+    value = cx.narrow(callee)
+    if isinstance(value, Virtual):
+        shape = cx.state.shapes[value]
+        if shape.form == "function":
+            return Invoke(value, args, keywords)
+        if shape.form == "method":
+            return resolve(cx, shape.fields[0], (shape.fields[1], *args), keywords)
+        if shape.form == "class method":
+            return builtins.call(cx, getattr(*shape.detail), list(args), keywords)
+        if shape.form == "builtin method":
+            return builtins.call(cx, shape.detail, [shape.fields[0], *args], keywords)
+    elif value.kind.test == "function":
+        if value.is_const and builtins.has_model(value.attr):
+            return builtins.call(cx, value.attr, list(args), keywords)
+        return Invoke(value, args, keywords)
+    elif value.kind.test == "method":
+        function = functions.get_part(cx, value, functions.METHOD_FUNCTION, value.kind.detail)
+        return Invoke(function, (functions.get_part(cx, value, functions.METHOD_SELF), *args), keywords)
+    elif value.kind.test == "builtin method":
+        return builtins.call(
+            cx, value.kind.detail, [functions.get_part(cx, value, functions.BUILTIN_SELF), *args], keywords
+        )
+    elif value.kind in builtins.INSTANCE_MODELS:
+        outcome: Any = builtins.INSTANCE_MODELS[value.kind](cx, value, args, keywords)
+        return resolve(cx, *outcome[:3]) if isinstance(outcome, Invoke) else outcome
+    elif value.is_const and memory.inherits(type(value.attr), type) and memory.inherits(value.attr, BaseException):
+        return exceptions.construct(cx, value.attr, args, keywords)
+    elif value.is_const and memory.inherits(type(value.attr), type) and classes.is_mutable(value.attr):
+        return _construct(cx, value.attr, args, keywords)
+    elif value.is_const:
+        return builtins.call_unbound(cx, value.attr, list(args), keywords)
+    _, _, method = containers.implementation(cx, value, "__call__")
+    if method is None:
+        raise Opaque(str(getattr(value, "kind", "this")), Reason.CALL)
+    return Invoke(method, (value, *args), keywords)
+
+
+def _construct(cx: Interpreter, cls: type, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
+    if (own := classes.find(cx, type(cls), "__call__")).form == "function":  # an enum's, say
+        return Invoke(cx.const(own.value), (cx.const(cls), *args), keywords)
+    new, init = classes.find(cx, cls, "__new__"), classes.find(cx, cls, "__init__")
+    usual = (
+        classes.find(cx, type(cls), "__call__").builtin_owner is type
+        and classes.find(cx, cls, "__del__").form == "missing"
+    )
+    classes.find(cx, cls, "__abstractmethods__")
+    if not usual or memory.type_flags(cls) & layout.ABSTRACT_FLAG:
+        raise Opaque(memory.name_of(cls), Reason.CALL)
+    base = classes.builtin_base(cls)
+    is_named_tuple = base is tuple and new.form == "static" and new.value.__globals__.get("_tuple_new") is tuple.__new__
+    if is_named_tuple and init.builtin_owner is object:  # its __new__ returns just this class
+        return Invoke(cx.const(new.value), (cx.const(cls), *args), keywords)
+    if base not in (object, list, dict) or new.value is not base.__new__:
+        raise Opaque(memory.name_of(cls), Reason.CALL)
+    kind = kinds.exact(cls)
+    if base is object:
+        instance: Value = cx.virtual("instance", (kind, ()))
+    else:
+        instance = cx.emit(ops.CALL_CONSTANT, cx.const(cls), attr=base.__new__, kind=kind)
+    if init.form == "function":
+        return Invoke(cx.const(init.value), (instance, *args), keywords, standins.after_init, (instance,))
+    if init.builtin_owner is not base or args:
+        raise Opaque(memory.name_of(cls), Reason.CALL)
+    return instance
+
+
+def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
+    resolved = resolve(cx, call.function, call.args, call.keywords)
+    if not isinstance(resolved, Invoke):
+        cx.finish(_finished(cx, resolved, call.finish, call.extras), operands, then)
+        return
+    if call.finish is not None:
+        if resolved.finish is not None:
+            raise Opaque("this chain of special methods")
+        resolved = resolved._replace(finish=call.finish, extras=call.extras)
+    call = resolved._replace(function=cx.narrow(resolved.function))
+    listing, scope, hidden = functions.definition(cx, call.function)
+    code = listing.code
+    if not hidden and not inlining.is_allowed(cx, listing, scope):
+        raise Opaque(code.co_qualname, Reason.CALL)
+    if not code.co_flags & OPTIMIZED or code.co_flags & SUSPENDS not in (0, GENERATOR):
+        raise Opaque(code.co_qualname, Reason.CALL)
+    if hidden and sum(frame.listing is listing for frame in cx.state.frames) > 3:
+        raise Opaque("builtins nested so deep")
+    slots = functions.bind(cx, call, listing)
+    if code.co_flags & GENERATOR:
+        cx.finish(_finished(cx, _generator(cx, call, listing, scope, slots), call.finish, call.extras), operands, then)
+        return
+    if not hidden and inlining.is_better_alone(cx, call.function, listing):
+        raise Opaque(code.co_qualname, Reason.CALL)
+    if not hidden and not cx.frame.hidden and inlining.strays(cx, listing, scope):
+        is_observed = cx.options.compile_by_trace and not cx.options.force
+        raise Unexpected(Reason.COLD) if is_observed else Opaque(code.co_qualname, Reason.CALL)
+    if not hidden and len(listing.instructions) > inlining.TINY:
+        cx.prune()
+    cx.state.block.work += _CALL_WORK * (1 + 2 * (call.finish is not None))
+    link = Link(then, call.finish, tuple(extra.base for extra in call.extras))
+    if hidden or inlining.should_inline(cx, listing, scope, slots):
+        sites = cx.site.inner.setdefault(id(listing.code), {}) if hidden else listing.sites
+        functions.run_prologue(cx, listing, slots)
+        cx.state.frames.append(Frame(listing, scope, listing.start, slots, sites, link, hidden))
+        cx.pop(operands, caller=True)
+        cx.session.depth = max(cx.session.depth, len(cx.state.frames))
+        cx.next = listing.start
+    else:
+        _deliver(cx, inlining.call_unit(cx, listing, scope, slots, link, operands), link)
+
+
+def _generator(cx: Interpreter, call: Invoke, listing: Listing, scope: Scope, slots: list[Value]) -> Value:
+    if listing.code.co_name == "<genexpr>" and not cx.options.enable_generator_expression_to_tuple:
+        raise Opaque("a generator expression")
+    if listing.guards_a_yield or any(frame.listing is listing for frame in cx.state.frames):
+        raise Opaque(f"the generator {listing.code.co_qualname}, which is recursive or yields inside try or with,")
+    if any(step.name == "get_iter" for step in listing.instructions[: listing.start]):
+        slots += [iteration.inner_iterator(cx, slots[0]).base, cx.null]
+    functions.run_prologue(cx, listing, slots)
+    function: Any = call.function
+    named = isinstance(function, ValueNode) and function.is_const
+    name = (
+        (function.attr.__name__, function.attr.__qualname__)
+        if named
+        else (listing.code.co_name, listing.code.co_qualname)
+    )
+    return cx.virtual("new generator", (listing, scope, listing.start, frozenset(), name), *slots)
+
+
+def _finished(cx: Interpreter, answer: Value, finish: Any, extras: tuple[Value, ...]) -> Outcome:
+    if finish is None:
+        return answer
+    view = cx.view(answer)
+    if finish is standins.after_init and view is cx.none:
+        return extras[0]
+    known = isinstance(view, Virtual) or (kinds.is_final(view.kind) and view.kind.cls is not type(NotImplemented))
+    if (finish is standins.after_operator and known) or (
+        finish is standins.after_iter and known and iteration.is_iterator(cx, view)
+    ):
+        return answer
+    return Invoke(cx.const(finish), (answer, *extras))
+
+
+def _deliver(cx: Interpreter, answer: Value, link: Link) -> None:
+    cx.next, cx.pause = cx.frame.pc + 1, True
+    cx.finish(_finished(cx, answer, link.finish, link.extras), 0, link.then)
+
+
+def _return(cx: Interpreter, value: Value) -> None:
+    exceptions.require_forgotten(cx)
+    frame = cx.frame
+    if frame.link is None:
+        _return_from_unit(cx, value)
+        return
+    cx.state.frames.pop()
+    cx.pause = True
+    if frame.link.then is Then.ITERATE:
+        generator: Any = frame.link.extras[0]
+        cx.reshape(generator, "finished generator", cx.state.shapes[generator].detail)
+        iteration.end_loop(cx, value)
+    else:
+        _deliver(cx, value, frame.link)
+    for slot in frame.slots:
+        if slot is not value:
+            cx.release(slot)
+
+
+def _return_from_unit(cx: Interpreter, value: Value) -> None:
+    frame, result = cx.frame, cx.real(value)
+    left = {}
+    if cx.is_root:
+        cx.guard(cx.emit(ops.FRAME_IS_PRIVATE))
+    for index, slot in enumerate(frame.slots[: len(frame.listing.names)]):
+        node = cx.state.built.get(slot, slot)  # type: ignore[arg-type]
+        if not cx.is_root or isinstance(node, Virtual):
+            frame.slots[index] = cx.null
+        elif node.kind.holds_object and not node.is_const and index in frame.listing.rebound:
+            left[index] = node
+    cx.state.moved = True
+    checkpoint = cx.checkpoint()
+    cx.session.returned[frame.listing] = [*cx.session.returned.get(frame.listing, ()), *cx.hints.of(result)][:8]
+    cx.end(Return(result, left, cx.place(), checkpoint))
+
+
+@instruction
+def yield_(cx: Interpreter, arg: None) -> None:
+    exceptions.require_forgotten(cx)
+    iteration.suspend(cx)
+
+
+@instruction
+def return_(cx: Interpreter, arg: None) -> None:
+    _return(cx, cx.stack[-1])
+
+
+@instruction
+def return_const(cx: Interpreter, value: Any) -> None:
+    _return(cx, cx.const(value))
+
+
+def _callee_and_args(cx: Interpreter, slots: list[Value]) -> tuple[Value, tuple[Value, ...]]:
+    first, second, *args = slots
+    if cx.null in (first, second):
+        return first if second is cx.null else second, tuple(args)
+    return first, (second, *args)
+
+
+@instruction
+def call(cx: Interpreter, arg: tuple[int, tuple[str, ...]]) -> None:
+    count, keywords = arg
+    cx.finish(Invoke(*_callee_and_args(cx, cx.stack[-count - 2 :]), keywords), count + 2)
+
+
+@instruction
+def call_kw(cx: Interpreter, count: int) -> None:
+    cx.finish(Invoke(*_callee_and_args(cx, cx.stack[-count - 3 : -1]), cx.node(cx.stack[-1]).attr), count + 3)
+
+
+@instruction
+def call_star(cx: Interpreter, has_keywords: bool) -> None:
+    operands = 3 + has_keywords
+    callee, (sequence, *mapping) = _callee_and_args(cx, cx.stack[-operands:][:2])[0], cx.stack[-operands:][2:]
+    args = sequences.known_items(cx, cx.narrow(sequence))
+    if args is None:
+        hinted = cx.hints.lengths(cx.node(sequence), tuple, list)
+        sizes = cx.site.lengths or hinted
+        if not (sizes or cx.site.count or cx.options.force) and cx.options.compile_by_trace:
+            raise Unexpected(Reason.COLD)
+        if len(sizes) != 1 or not 0 <= min(sizes) <= sequences.LONGEST_VIRTUAL or cx.failed(ops.GUARD):
+            raise Opaque("a call with starred arguments of unknown length")
+        args = tuple(unpacking.unpacked(cx, sequence, min(sizes)))
+    elif virtuals.class_of(cx, cx.narrow(sequence)) not in (tuple, list):
+        raise Opaque("a call with such starred arguments")
+    shape = cx.shape(mapping[0], "dict") if mapping else None
+    if mapping and mapping[0] is not cx.null and shape is None:
+        raise Opaque("a call with a dict of keywords")
+    cx.finish(Invoke(callee, (*args, *(shape.fields if shape else ())), shape.detail if shape else ()), operands)
+
+
+@instruction
+def dict_merge(cx: Interpreter, depth: int) -> None:
+    target = cx.stack[-depth - 1]
+    first, second = cx.shape(target, "dict"), cx.shape(cx.stack[-1], "dict")
+    if first is None or second is None or set(first.detail) & set(second.detail):
+        raise Opaque("a call with a dict of keywords")
+    cx.reshape(target, "dict", first.detail + second.detail, *first.fields, *second.fields)  # type: ignore[arg-type]
+    cx.pop()

@@ -1,0 +1,253 @@
+"""Raising and handling. An exception that the region catches is never built, and nor are its traceback and frames.
+
+The forms, which `runtime/raising.py` builds at an exit:
+
+    exception        like an instance, with `args`, `__traceback__` and so on among its fields
+    traceback        the next entry and a frame
+    live frame       stands for the frame at this depth; it becomes a dead frame, with its variables, when that is left
+    position         what a handler is told of where the exception came from
+    handling         on the stack in the place of the exception that was being handled before; then `handled`
+    outer exception  whatever was being handled when the unit started
+"""
+
+from typing import Any
+
+from pijit.capture import standins
+from pijit.capture.objects import classes, sequences, virtuals
+from pijit.capture.opcodes import iteration
+from pijit.capture.walker.interpreter import Interpreter, instruction
+from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
+from pijit.cpython import layout, memory
+from pijit.cpython.frames import failed_generators_keep_their_caller
+from pijit.graph import kinds
+from pijit.graph.nodes import Then, Value, ValueNode, Virtual
+from pijit.reasons import Reason
+
+_MOST_ENTRIES = 24  # of all the tracebacks that one state holds
+_FIELDS = ("args", "__traceback__", "__context__", "__cause__")
+
+
+def is_plain(cls: type) -> bool:
+    """Whether each builtin base does no more with its arguments than keep them."""
+    bases = [base for base in memory.bases_of(cls)[:-1] if not classes.is_mutable(base) and base is not StopIteration]
+    slots = (layout.TYPE_NEW, layout.TYPE_INIT)
+    return memory.inherits(cls, BaseException) and all(
+        memory.field(base, slot) == memory.field(BaseException, slot) for base in bases for slot in slots
+    )
+
+
+def make(cx: Interpreter, cls: type, args: Value, **fields: Value) -> Virtual:
+    return cx.virtual("exception", (kinds.exact(cls), ("args", *fields)), args, *fields.values())
+
+
+def _tuple(cx: Interpreter, items: tuple[Value, ...]) -> Value:
+    return cx.virtual("tuple", None, *items) if items else cx.const(())
+
+
+def initialise(cx: Interpreter, base: type, exception: Value, args: tuple[Value, ...]) -> None:
+    """The work of a builtin class's `__init__`."""
+    virtuals.set_field(cx, exception, "args", _tuple(cx, args))
+    if base is StopIteration:
+        virtuals.set_field(cx, exception, "value", args[0] if args else cx.none)
+
+
+def construct(cx: Interpreter, cls: type, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
+    init = classes.find(cx, cls, "__init__")
+    usual = (
+        is_plain(cls)
+        and classes.is_subclass(cx, cls, BaseException)
+        and classes.find(cx, type(cls), "__call__").builtin_owner is type
+        and classes.find(cx, cls, "__del__").form == "missing"
+        and all(classes.find(cx, cls, name).form == "builtin" for name in ("__new__", *_FIELDS))
+        and (not memory.inherits(cls, StopIteration) or classes.find(cx, cls, "value").form == "builtin")
+    )
+    if not usual or not (init.form == "function" or (init.builtin_owner and not keywords)):
+        raise Opaque(memory.name_of(cls), Reason.CALL)
+    exception = make(cx, cls, _tuple(cx, args[: len(args) - len(keywords)]))
+    if init.form == "function":
+        return Invoke(cx.const(init.value), (exception, *args), keywords, standins.after_init, (exception,))
+    if not memory.inherits(init.builtin_owner, BaseException) or not memory.inherits(cls, init.builtin_owner):
+        raise Opaque(memory.name_of(cls), Reason.CALL)
+    initialise(cx, init.builtin_owner, exception, args)
+    return exception
+
+
+def _handled(cx: Interpreter) -> Value | None:
+    """The exception of the innermost handler that is running, if this unit has entered one."""
+    for frame in reversed(cx.state.frames):
+        for value in reversed(frame.slots[len(frame.listing.names) :]):
+            if (shape := cx.shape(value, "handling")) is not None:
+                return shape.fields[0]
+    return None
+
+
+def _marker(cx: Interpreter, depth: int) -> Virtual | None:
+    return next((handle for handle, shape in cx.state.shapes.items() if shape[:2] == ("live frame", depth)), None)
+
+
+def require_forgotten(cx: Interpreter) -> None:
+    """The running frame is about to return or yield, which is left to CPython while a traceback mentions it."""
+    depth = len(cx.state.frames) - 1
+    if _marker(cx, depth) is not None:
+        cx.state.moved = True
+        cx.checkpoint()  # it drops what nothing holds
+        if _marker(cx, depth) is not None:
+            raise Opaque("keeping an exception past the end of its frame")
+
+
+def _live_frame(cx: Interpreter, depth: int) -> Virtual:
+    return _marker(cx, depth) or cx.virtual("live frame", depth)
+
+
+def _ends_loop(frame: Frame, cls: type) -> bool:
+    return frame.link is not None and frame.link.then is Then.NEXT and memory.inherits(cls, StopIteration)
+
+
+def _catcher(cx: Interpreter, cls: type) -> int:
+    """The depth of the frame that goes on, in a handler or after its loop."""
+    frames = cx.state.frames
+    for depth in reversed(range(len(frames))):
+        frame = frames[depth]
+        if frame.listing.handlers[frame.pc] is not None:
+            return depth
+        if _ends_loop(frame, cls):
+            return depth - 1
+        if frame.link is None or (frame.link.then is Then.ITERATE and memory.inherits(cls, StopIteration)):
+            break  # a generator turns it into a RuntimeError
+    raise Opaque(reason=Reason.RAISES)
+
+
+def _add_entry(cx: Interpreter, exception: Value) -> None:
+    frame = cx.frame
+    if not frame.hidden:
+        rest = virtuals.fields_of(cx, exception).get("__traceback__", cx.none)
+        entry = cx.virtual("traceback", (frame.listing, frame.pc), rest, _live_frame(cx, len(cx.state.frames) - 1))
+        virtuals.set_field(cx, exception, "__traceback__", entry)
+
+
+def _leave_frame(cx: Interpreter, position: int) -> Frame:
+    frames = cx.state.frames
+    frame, marker = frames[-1], _marker(cx, len(frames) - 1)
+    assert frame.link is not None
+    cx.pop(len(frame.slots) - len(frame.listing.names))
+    frames.pop()
+    if is_generator := frame.link.then is Then.ITERATE:
+        generator: Any = frame.link.extras[0]
+        cx.reshape(generator, "finished generator", cx.state.shapes[generator].detail)
+    if marker is not None:
+        caller = max(depth for depth, outer in enumerate(frames) if not outer.hidden)
+        back = _live_frame(cx, caller) if not is_generator or failed_generators_keep_their_caller() else cx.none
+        cx.reshape(marker, "dead frame", (frame.listing, frame.scope, position), *frame.slots, back)
+    for value in (*frame.slots, *frame.link.extras):
+        cx.release(value)
+    return frame
+
+
+def _unwind(cx: Interpreter, exception: Value, catcher: int, position: int) -> None:
+    cls, cx.pause = virtuals.class_of(cx, exception), True
+    while len(cx.state.frames) - 1 > catcher:
+        if _ends_loop(_leave_frame(cx, position), cls):
+            iteration.end_loop(cx, cx.none)
+            cx.release(exception)
+            return
+        position = cx.frame.pc
+        _add_entry(cx, exception)
+    listing = cx.frame.listing
+    handler = listing.handlers[cx.frame.pc]
+    assert handler is not None
+    cx.pop(len(cx.stack) - len(listing.names) - (handler.depth_and_lasti >> 1))
+    if handler.depth_and_lasti & 1:
+        cx.push(cx.virtual("position", (listing, position)))
+    cx.push(exception)
+    cx.next = handler.target
+
+
+def _instance(cx: Interpreter, operand: Value) -> Outcome:
+    value = cx.narrow(operand)
+    if cx.shape(value, "exception") is not None:
+        return value
+    if isinstance(value, ValueNode) and value.is_const and memory.inherits(type(value.attr), type):
+        return construct(cx, value.attr, (), ())
+    raise Opaque("raising an exception that was made outside the compiled code")
+
+
+@instruction
+def throw(cx: Interpreter, count: int) -> None:
+    frames, handled = cx.state.frames, _handled(cx)
+    may_end_loop = any(frame.link and frame.link.then is Then.NEXT for frame in frames)
+    if not (cx.is_tried or may_end_loop) or (not count and handled is None):
+        raise Opaque(reason=Reason.RAISES)
+    if not count and handled is not None:
+        _unwind(cx, handled, _catcher(cx, virtuals.class_of(cx, handled)), cx.frame.pc)
+        return
+    exception = _instance(cx, cx.stack[-count])
+    if isinstance(exception, Invoke) and count == 1:
+        cx.finish(exception, 1, Then.AGAIN)
+        return
+    cause = cx.none if count == 1 or cx.narrow(cx.stack[-1]) is cx.none else _instance(cx, cx.stack[-1])
+    if isinstance(exception, Invoke) or isinstance(cause, Invoke):
+        raise Opaque("this use of raise ... from")
+    cls = virtuals.class_of(cx, exception)
+    if not (any(_ends_loop(frame, cls) for frame in frames) or cx.site.operands or cx.expects_error):
+        raise Unexpected(Reason.COLD, cx.const(cls), 1) if cx.is_tried else Opaque(reason=Reason.RAISES)
+    is_new = "__traceback__" not in virtuals.fields_of(cx, exception)
+    entries = sum(shape.form == "traceback" for shape in cx.state.shapes.values())
+    if not (is_new or exception is handled) or entries > _MOST_ENTRIES:
+        raise Opaque("raising an earlier exception again")
+    if is_new and any(shape.form == "exception" and exception in shape.fields for shape in cx.state.shapes.values()):
+        raise Opaque("raising another exception's cause")
+    catcher = _catcher(cx, cls)
+    if is_new:
+        virtuals.set_field(cx, exception, "__context__", handled or cx.virtual("outer exception", None))
+    if count == 2:
+        virtuals.set_field(cx, exception, "__cause__", cause)
+    _add_entry(cx, exception)
+    _unwind(cx, exception, catcher, cx.frame.pc)
+
+
+def _caught(cx: Interpreter, value: Value) -> Value:
+    if cx.shape(value, "exception") is None:
+        raise Opaque("an exception that was raised outside the compiled code")
+    return value
+
+
+@instruction
+def reraise(cx: Interpreter, distance: int) -> None:
+    exception, position = _caught(cx, cx.stack[-1]), cx.frame.pc
+    if distance:
+        if (shape := cx.shape(cx.stack[-1 - distance], "position")) is None:
+            raise Opaque(reason=Reason.RAISES)
+        position = shape.detail[1]
+    _unwind(cx, exception, _catcher(cx, virtuals.class_of(cx, exception)), position)
+
+
+@instruction
+def push_exc_info(cx: Interpreter, arg: None) -> None:
+    exception = _caught(cx, cx.stack[-1])
+    cx.stack.insert(-1, cx.virtual("handling", None, exception))
+
+
+@instruction
+def pop_except(cx: Interpreter, arg: None) -> None:
+    marker: Any = cx.stack[-1]
+    if (shape := cx.shape(marker, "handling")) is None:
+        raise Opaque("the end of a handler that CPython entered")
+    cx.reshape(marker, "handled", None)
+    cx.stack.pop()
+    cx.release(shape.fields[0])
+
+
+@instruction
+def match_exception(cx: Interpreter, arg: None) -> None:
+    cls, wanted = virtuals.class_of(cx, _caught(cx, cx.stack[-2])), sequences.classes_in(cx, cx.stack[-1])
+    if wanted is None or not all(classes.is_subclass(cx, each, BaseException) for each in wanted):
+        raise Opaque("this except clause")
+    cx.finish(cx.const(any(classes.is_subclass(cx, cls, each) for each in wanted)), 1)
+
+
+@instruction
+def exit_with_error(cx: Interpreter, callee_slots: int) -> None:
+    exception = _caught(cx, cx.stack[-1])
+    callee, *bound = (value for value in cx.stack[-3 - callee_slots : -3] if value is not cx.null)
+    cls, traceback = virtuals.class_of(cx, exception), virtuals.fields_of(cx, exception).get("__traceback__", cx.none)
+    cx.finish(Invoke(callee, (*bound, cx.const(cls), exception, traceback)), 0)

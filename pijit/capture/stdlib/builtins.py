@@ -1,0 +1,104 @@
+"""Calls of C functions. Their models are keyed on the real objects rather than on their names."""
+
+import inspect
+from collections.abc import Callable
+from types import MethodDescriptorType, MethodWrapperType, WrapperDescriptorType
+from typing import Any
+
+from pijit.capture import standins
+from pijit.capture.objects import classes, virtuals
+from pijit.capture.stdlib import library
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Invoke, Opaque, Outcome
+from pijit.cpython import memory
+from pijit.cpython.semantics import MIN_MAX_WORK
+from pijit.graph import kinds
+from pijit.graph.nodes import Value, ValueNode
+from pijit.graph.printer import describe
+from pijit.reasons import Reason
+
+Model = Callable[..., Outcome | None]  # None: try the library's table
+_MODELS: dict[int, tuple[Model, inspect.Signature]] = {}
+LATE: list[Callable[[], bool]] = []  # each registers the models of a module, if the user has imported it by now
+INSTANCE_MODELS: dict[kinds.Kind, Model] = {}
+
+
+def model(*targets: Any) -> Callable[[Model], Model]:
+    def register(function: Model) -> Model:
+        entry = function, inspect.signature(function)
+        _MODELS.update({id(library.canonical(target, keep=True)): entry for target in targets})
+        return function
+
+    return register
+
+
+def model_of_instances(cls: type) -> Callable[[Model], Model]:
+    """For calls of the instances of a C class. It gets the instance, the arguments and the keywords' names."""
+    return lambda function: INSTANCE_MODELS.setdefault(kinds.exact(cls), function)
+
+
+def _register_late() -> None:
+    LATE[:] = [register for register in LATE if not register()]
+
+
+def has_model(function: Any) -> bool:
+    return id(function) in _MODELS
+
+
+def is_opaque(callee: Any) -> bool:
+    """Whether it is C code that no region can call, whatever the arguments."""
+    kind = kinds.kind_of(callee)
+    if kind.test == "builtin method":
+        callee = kind.detail
+    elif type(callee) is MethodWrapperType:  # as `super().__init__` gives
+        callee = memory.lookup(callee.__objclass__, callee.__name__)
+    elif memory.inherits(type(callee), type):
+        if classes.is_mutable(callee) or memory.inherits(callee, BaseException):
+            return False
+    elif kind.test in ("function", "method") or kind in INSTANCE_MODELS or classes.is_mutable(type(callee)):
+        return False
+    _register_late()
+    callee = library.canonical(callee)
+    return id(callee) not in _MODELS and id(callee) not in library.ROWS
+
+
+def call_unbound(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str, ...]) -> Outcome:
+    """A method taken from its class checks the class of its first argument."""
+    if type(function) in (MethodDescriptorType, WrapperDescriptorType):
+        cls = virtuals.class_of(cx, cx.narrow(args[0])) if len(args) > len(keywords) else None
+        if cls is None or not memory.inherits(cls, function.__objclass__):
+            raise Opaque(describe(function), Reason.CALL)
+    return call(cx, function, args, keywords)
+
+
+def call(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str, ...]) -> Outcome:
+    _register_late()
+    function = library.canonical(function)
+    positional = args[: len(args) - len(keywords)]
+    named = dict(zip(keywords, args[len(positional) :], strict=True))
+    cx.state.block.work += MIN_MAX_WORK if function in (min, max) else 3
+    if not keywords and (raising := cx.raising((id(function), len(args)), *args)) is not None:
+        return raising
+    if id(function) in _MODELS:
+        run, signature = _MODELS[id(function)]
+        try:
+            signature.bind(cx, *positional, **named)
+        except TypeError:
+            pass
+        else:
+            if (outcome := run(cx, *positional, **named)) is not None:
+                return outcome
+    if not keywords and cx.expects_error and library.may_attempt(cx, function, args):
+        return invoke(cx, standins.attempted, cx.const(function), *args)
+    return library.call(cx, function, positional, named)
+
+
+def invoke(cx: Interpreter, function: Any, *args: Value) -> Invoke:
+    return Invoke(cx.const(function), args)
+
+
+def constant(cx: Interpreter, value: Value, cls: type) -> Any:
+    node = cx.narrow(value)
+    if not (isinstance(node, ValueNode) and node.is_const and type(node.attr) is cls):
+        raise Opaque(f"an argument that is not a constant {cls.__name__}")
+    return node.attr

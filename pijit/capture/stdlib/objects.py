@@ -1,0 +1,158 @@
+"""Builtins that ask about an object's class and attributes."""
+
+from types import GeneratorType
+from typing import Any
+
+from pijit.capture import standins
+from pijit.capture.objects import abstract, attributes, classes, sequences, virtuals
+from pijit.capture.opcodes import containers, iteration, operators, variables
+from pijit.capture.standins import consumers
+from pijit.capture.stdlib.builtins import constant, model
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Invoke, Opaque, Outcome
+from pijit.cpython import memory
+from pijit.graph import kinds, ops
+from pijit.graph.nodes import Value, ValueNode
+
+model(len)(lambda cx, value, /: containers.length(cx, value))
+model(abs)(lambda cx, value, /: operators.unary_operator(cx, "abs", value))
+model(bool)(lambda cx, value=None, /: cx.const(False) if value is None else operators.truth(cx, value))
+model(setattr)(
+    lambda cx, owner, name, value, /: _quietly(attributes.set_attribute(cx, owner, constant(cx, name, str), value))
+)
+model(delattr)(lambda cx, owner, name, /: _quietly(attributes.delete_attribute(cx, owner, constant(cx, name, str))))
+model(hasattr)(lambda cx, owner, name, /: cx.const(bool(attributes.find_attribute(cx, owner, constant(cx, name, str)))))
+
+
+def _quietly(outcome: Outcome) -> Outcome:
+    return outcome._replace(finish=standins.after_setter) if isinstance(outcome, Invoke) else outcome
+
+
+@model(getattr)
+def _getattr(cx: Interpreter, owner: Value, name: Value, default: Value | None = None, /) -> Outcome:
+    if default is None:
+        return attributes.get_attribute(cx, owner, constant(cx, name, str))
+    return attributes.find_attribute(cx, owner, constant(cx, name, str)) or default
+
+
+@model(callable)
+def _callable(cx: Interpreter, value: Value, /) -> Outcome | None:
+    cls = virtuals.class_of(cx, cx.narrow(value))
+    return None if cls is None else cx.const(classes.find(cx, cls, "__call__").form != "missing")
+
+
+@model(hash)
+def _hash(cx: Interpreter, value: Value, /) -> Outcome | None:
+    return cx.emit(ops.PLAIN_HASH, cx.real(value)) if cx.native else None
+
+
+@model(type)
+def _type(cx: Interpreter, value: Value, /) -> Outcome | None:
+    cls = virtuals.class_of(cx, cx.narrow(value))
+    return None if cls is None else cx.const(cls)
+
+
+@model(issubclass)
+def _issubclass(cx: Interpreter, value: Value, wanted: Value, /) -> Outcome | None:
+    node, targets = cx.node(value), sequences.classes_in(cx, wanted)
+    if targets is None or not (node.is_const and memory.inherits(type(node.attr), type)):
+        return None
+    if any(classes.find(cx, type(target), "__subclasscheck__").builtin_owner is not type for target in targets):
+        return None
+    return cx.const(any(classes.is_subclass(cx, node.attr, target) for target in targets))
+
+
+@model(isinstance)
+def is_instance(cx: Interpreter, value: Value, wanted: Value, /) -> ValueNode | None:
+    targets = sequences.classes_in(cx, wanted)
+    if targets is None:
+        return None
+
+    def group(kind: kinds.Kind) -> Any:
+        usual = classes.same_answer(cx, "__class__")(kind)
+        answers = ((memory.inherits(kind.cls, each), abstract.cached_answer(kind.cls, each)) for each in targets)
+        return usual and (usual[1:], *answers)
+
+    subject = cx.narrow(value, group=group)
+    members = (
+        [m.cls for m in subject.kind.members] if isinstance(subject, ValueNode) else [virtuals.class_of(cx, subject)]
+    )
+    if (shape := cx.shape(subject)) is not None and shape.form in iteration.GENERATORS:
+        members = [GeneratorType]
+    if None in members:
+        return None
+    for target in targets:
+        if len(members) == 1 and members[0] is target:
+            return cx.const(True)
+        is_usual = classes.find(cx, type(target), "__instancecheck__").builtin_owner is type
+        if is_usual and [classes.is_subclass(cx, cls, target) for cls in members][0]:  # noqa: RUF015  (each is recorded)
+            return cx.const(True)
+        if not all(_tells_its_class(cx, cls) for cls in members):  # failing that, CPython asks the object
+            return None
+        if not is_usual and (answer := abstract.answer(cx, members, target)) is not False:
+            return None if answer is None else cx.const(True)
+    return cx.const(False)
+
+
+def _tells_its_class(cx: Interpreter, cls: type) -> bool:
+    return (
+        classes.find(cx, cls, "__class__").builtin_owner is object
+        and classes.find(cx, cls, "__getattribute__").form == "builtin"
+        and classes.builtin_base(cls).__module__ in ("builtins", "numpy", "collections", "array")
+    )
+
+
+@model(super)
+def _super(cx: Interpreter, start: Value | None = None, instance: Value | None = None, /) -> Outcome | None:
+    listing = cx.frame.listing
+    if start is None and "__class__" in listing.code.co_freevars and listing.code.co_argcount:
+        start = variables.read_cell(cx, cx.stack[listing.names.index("__class__")])
+        in_cell = listing.names[0] in listing.code.co_cellvars
+        instance = variables.read_cell(cx, cx.stack[0]) if in_cell else variables.bound(cx, cx.stack[0])
+    if start is None or instance is None:
+        return None
+    after, cls = cx.node(start), virtuals.class_of(cx, cx.narrow(instance))
+    valid = after.is_const and cls is not None and memory.inherits(cls, after.attr)
+    return cx.virtual("super", None, after, instance) if valid else None
+
+
+@model(object.__init__)
+def _object_init(cx: Interpreter, instance: Value, /) -> Outcome:
+    return cx.none
+
+
+@model(object.__setattr__)
+def _object_setattr(cx: Interpreter, owner: Value, name: Value, value: Value, /) -> Outcome | None:
+    if classes.builtin_base(virtuals.class_of(cx, cx.narrow(owner))) is not object:
+        return None
+    outcome = attributes.set_attribute(cx, owner, constant(cx, name, str), value, generic=True)
+    if isinstance(outcome, Invoke):
+        raise Opaque("object.__setattr__ of a property")
+    return outcome
+
+
+@model(tuple.__new__)
+def _tuple_new(cx: Interpreter, cls: Value, items: Value, /) -> Outcome | None:
+    node, fields = cx.node(cls), cx.shape(items, "tuple")
+    if (
+        not node.is_const
+        or fields is None
+        or not memory.inherits(node.attr, tuple)
+        or not classes.is_mutable(node.attr)
+    ):
+        return None
+    if classes.builtin_base(node.attr) is not tuple or classes.find(cx, node.attr, "__del__").form != "missing":
+        return None
+    return cx.virtual("named tuple", (kinds.exact(node.attr),), *fields.fields)
+
+
+@model(standins.is_iterator)
+def _is_iterator(cx: Interpreter, value: Value, /) -> Outcome:
+    subject = cx.narrow(value)
+    cls = virtuals.class_of(cx, subject)
+    return cx.const(
+        iteration.is_iterator(cx, subject) if cls is None else classes.find(cx, cls, "__next__").form != "missing"
+    )
+
+
+model(consumers._is_int)(lambda cx, cls, /: cx.const(memory.inherits(cx.node(cls).attr, int)))

@@ -1,0 +1,267 @@
+"""Adds nodes to the graph on behalf of the instruction handlers, and keeps the state's facts true."""
+
+import struct
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pijit.capture.walker import snapshots
+from pijit.capture.walker.session import Session
+from pijit.capture.walker.state import Fork, Frame, Opaque, State, Unexpected
+from pijit.cpython.frames import KEEP, NULL
+from pijit.graph import kinds, ops
+from pijit.graph.kinds import ANY, BIG, INT, UINT, UNBOUND, Kind
+from pijit.graph.nodes import (
+    HOISTED,
+    Block,
+    EffectKind,
+    Graph,
+    Link,
+    Place,
+    Shape,
+    SideEffect,
+    Site,
+    Value,
+    ValueNode,
+    Virtual,
+)
+from pijit.graph.ops import Op
+from pijit.guard.assumptions import Assumption, Equal, Id, Origin, Test, hold, is_atom
+from pijit.reasons import Reason
+
+_HARMLESS_FAILURES = {ops.GUARD_KIND.name, HOISTED}
+# What finds an operation's error: by instruction, or by a C function's id and its arguments' count.
+FAILURES: dict[Any, Callable[..., Value | None]] = {}
+_REPEATABLE = (ops.TUPLE_NEW, ops.CALL_CONSTANT, ops.STR_CONCATENATE, ops.INT_TO_STR)
+IMPURE = "a `__hash__` or `__eq__` that does more than compute"
+
+
+def bits_of(value: Any) -> Any:
+    cls = type(value)
+    if cls is float or cls is complex:
+        return cls, struct.pack("dd", value.real, value.imag)
+    return (cls, value) if cls is int else id(value)
+
+
+class Builder:
+    state: State
+
+    def __init__(self, session: Session, graph: Graph) -> None:
+        self.session, self.graph = session, graph
+        self.native, self.options, self.hints = session.native, session.options, session.hints
+        self.null, self.none = self.const(NULL), self.const(None)
+        self.entry_known: dict[ValueNode, ValueNode] = {}  # the view of each parameter that is guarded on entry
+        self.is_pure = False  # what is captured now must have no effect, and need no checkpoint
+        self.size = 0
+        self.recorded = 0  # the variables in all checkpoints
+
+    # Where we are.
+
+    @property
+    def frame(self) -> Frame:
+        return self.state.frames[-1]
+
+    @property
+    def stack(self) -> list[Value]:
+        return self.state.frames[-1].slots
+
+    @property
+    def site(self) -> Site:
+        frame = self.state.frames[-1]
+        return frame.sites.get(frame.pc) or frame.sites.setdefault(frame.pc, Site())
+
+    def place(self, operand: int = 0) -> Place:
+        visible = self._visible_frame
+        step = self.frame.listing.instructions[self.frame.pc]
+        return Place(
+            visible.listing, visible.pc, self.site, operand, (step.is_call or step.name in FAILURES) and self.is_tried
+        )
+
+    @property
+    def _visible_frame(self) -> Frame:
+        return next(frame for frame in reversed(self.state.frames) if not frame.hidden)
+
+    @property
+    def is_tried(self) -> bool:
+        return any(frame.listing.tried[frame.pc] for frame in self.state.frames)
+
+    @property
+    def expects_error(self) -> bool:
+        """Whether the instruction has failed before, and a handler of this unit would hear of its error."""
+        visible = self._visible_frame
+        sites = self.site, visible.sites.get(visible.pc, self.site)
+        return any(site.failures - _HARMLESS_FAILURES for site in sites) and self.is_tried
+
+    def failed(self, op: Op) -> bool:
+        return op.name in self.site.failures
+
+    def prune(self) -> None:
+        """End the path here, if it took a branch that has never been seen taken."""
+        pruned, most = self.session.pruned, self.options.max_prune_case
+        if self.state.cold and self.options.compile_by_trace and (self.site in pruned or len(pruned) != most):
+            pruned.add(self.site)
+            raise Unexpected(Reason.COLD)
+
+    def new_block(self) -> Block:
+        self.graph.blocks.append(Block())
+        return self.graph.blocks[-1]
+
+    # Values.
+
+    def const(self, value: Any, kind: Kind | None = None) -> ValueNode:
+        key = bits_of(value), kind
+        node = self.session.constants.get(key)
+        if node is None:
+            kind = kind or (UNBOUND if value is NULL else ANY if value is KEEP else self.kind_for(kinds.kind_of(value)))
+            if kind.test == "scalar":
+                value = value.item() if type(value) is kind.cls else value
+            node = self.session.constants[key] = ValueNode(ops.CONST, (), value, kind)
+        return node
+
+    def kind_for(self, kind: Kind) -> Kind:
+        """In bytecode all integers are alike."""
+        return INT if not self.native and kind in (UINT, BIG) else kind
+
+    def virtual(self, form: str, detail: Any, *fields: Value) -> Virtual:
+        handle = Virtual()
+        self.reshape(handle, form, detail, *fields)
+        return handle
+
+    def reshape(self, handle: Virtual, form: str, detail: Any, *fields: Value) -> None:
+        self.state.shapes[handle] = Shape(form, detail, tuple([value.base for value in fields]))
+
+    def view(self, value: Value) -> Value:
+        """The narrowest node known for the value, or its handle while it is virtual."""
+        node = self.state.built.get(value) if isinstance(value, Virtual) else value
+        return value if node is None else self.view_of(node)
+
+    def view_of(self, node: ValueNode) -> ValueNode:
+        return self.state.known.get(node.base) or self.entry_known.get(node.base) or node
+
+    def shape(self, value: Value, form: str | None = None) -> Shape | None:
+        if type(value) is not Virtual or value in self.state.built:
+            return None
+        found = self.state.shapes[value]
+        return found if form is None or found.form == form else None
+
+    def real(self, value: Value) -> ValueNode:
+        """The value as something that can be stored: built if it is virtual, and with its identity if it has one."""
+        raise NotImplementedError
+
+    def release(self, value: Value) -> None:
+        """A reference has gone. If it may have been the last, a finaliser is due before the next instruction."""
+        raise NotImplementedError
+
+    # Nodes.
+
+    def emit(
+        self, op: Op, *args: ValueNode, attr: Any = None, kind: Kind | None = None, effect: EffectKind | None = None
+    ) -> ValueNode:
+        state = self.state
+        key: Any = None
+        if self.is_pure and (op.writes or (op.fresh and op not in _REPEATABLE)):
+            raise Opaque(IMPURE)
+        if self.is_pure and op.fresh:  # the instruction is run again after a fork, and must meet the same conditions
+            key = op, attr, kind, state.checkpoint, *args
+        elif not (op.writes or op.fresh or op.pinned):
+            key = op, attr, kind, *args
+        if key is not None:
+            found = state.loaded.get(key, (None,))[0] if op.reads else state.computed.get(key)
+            if found is not None:
+                return found
+        if not (self.native or op.meaning or op.check or op is ops.CALL_UNIT):
+            raise Opaque(f"{op.name} without native code")
+        if (op.frees and op is not ops.CALL_UNIT) or (
+            not self.native and op.writes and "(" in op.meaning
+        ):  # a call lets signals in
+            self.checkpoint(held=args)
+        node = ValueNode(op, args, attr, kind or op.result or ANY)
+        if op.exits:
+            node.checkpoint, node.place = state.checkpoint, self.place()
+        state.block.nodes.append(node)
+        state.moved = True
+        self.size += 1
+        if op.writes:
+            node.effect = SideEffect(effect or EffectKind.DEFAULT, op.writes, node.location)
+            state.loaded = {k: row for k, row in state.loaded.items() if not node.effect.changes(row[1], row[2])}
+            state.checkpoint = None
+        elif key is not None and op.reads:
+            state.loaded[key] = node, op.reads, node.location
+        elif key is not None:
+            state.computed[key] = node
+        return node
+
+    def remember(self, value: ValueNode, op: Op, *args: ValueNode, attr: Any = None) -> None:
+        """Note what a load would give after a store."""
+        name = attr.name if op.reads in (ops.Heap.FIELD, ops.Heap.GLOBAL) else None
+        self.state.loaded[op, attr, None, *args] = value, op.reads, name
+
+    def recall(self, op: Op, *args: ValueNode) -> ValueNode | None:
+        """What a load would give, if that is known without loading."""
+        return self.state.loaded.get((op, None, None, *args), (None,))[0]
+
+    def checkpoint(self, held: Iterable[ValueNode] = (), waiting: bool = False, link: Link | None = None) -> ValueNode:
+        """Record the state for the exits that follow. What it no longer mentions is released here, in its order."""
+        if self.is_pure:
+            raise Opaque(IMPURE)
+        state = self.state
+        extra = [node.base for node in held if node.kind.holds_object and not node.is_const]
+        if (
+            state.checkpoint is not None
+            and not state.moved
+            and not waiting
+            and all(n in state.checkpoint.args for n in extra)
+        ):
+            return state.checkpoint
+        node = snapshots.take(state, self.entry_known, extra, waiting, link)
+        node.place = self.place()
+        self.recorded += len(node.args)
+        state.block.nodes.append(node)
+        state.checkpoint, state.moved = node, False
+        return node
+
+    # Conditions.
+
+    def decided(self, condition: ValueNode) -> bool | None:
+        if condition.is_const:
+            return bool(condition.attr)
+        if condition.op is ops.NOT:
+            inner = self.decided(condition.args[0])
+            return None if inner is None else not inner
+        return self.state.truths.get(condition)
+
+    def choose(self, condition: ValueNode) -> bool:
+        """The condition's value on this path; the other value gets a path of its own."""
+        answer = self.decided(condition)
+        if answer is None:
+            raise Fork(condition)
+        return answer
+
+    def guard(self, condition: ValueNode, expected: bool = True) -> None:
+        answer = self.decided(condition)
+        if answer is None:
+            self.emit(ops.GUARD, condition, attr=expected)
+            self.learn(condition, expected)
+        elif answer != expected:
+            raise Opaque("a case that cannot succeed")
+
+    def learn(self, condition: ValueNode, answer: bool) -> None:
+        if condition.op is ops.NOT:
+            self.learn(condition.args[0], not answer)
+        else:
+            self.state.truths[condition] = answer
+
+    def negate(self, condition: ValueNode) -> ValueNode:
+        if condition.is_const:
+            return self.const(not condition.attr)
+        return condition.args[0] if condition.op is ops.NOT else self.emit(ops.NOT, condition)
+
+    # The world.
+
+    def assume(self, key: Any, origin: Origin, test: Test) -> None:
+        self.session.assumptions.setdefault((key, type(origin), origin.name, type(test)), Assumption(origin, test))
+
+    def assume_value(self, key: Any, origin: Origin, value: Any) -> None:
+        self.assume(key, origin, Equal(value) if is_atom(value, self.options.max_trace_depth) else Id(hold(value)))
+
+    def may_assume(self, origin: Origin) -> bool:
+        return str(origin) not in self.session.site.failures

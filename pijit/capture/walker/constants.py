@@ -1,0 +1,124 @@
+"""What capture may take for granted about values: the contents of containers, and the results of pure calls."""
+
+from typing import Any
+
+from pijit.capture.walker.builder import Builder, bits_of
+from pijit.capture.walker.state import Opaque, Restart
+from pijit.cpython import layout, memory
+from pijit.cpython.memory import MISSING
+from pijit.graph import ops
+from pijit.graph.nodes import Value, ValueNode
+from pijit.graph.printer import describe
+from pijit.guard.assumptions import Entry, Equal, Repr, is_atom
+from pijit.reasons import Reason
+
+_LONGEST_CONSTANT = 64
+_MOST_SPECIALISED = 16  # items
+
+
+def may_fix(cx: Builder, origin: Entry) -> bool:
+    """Whether a guard on entry can speak for the name's value throughout the region."""
+    return (
+        origin.depth <= cx.options.max_trace_depth
+        and cx.may_assume(origin)
+        and origin.name not in cx.session.lessons.variable_globals
+    )
+
+
+def fix(cx: Builder, origin: Entry, value: Any) -> ValueNode:
+    """The name's value as a constant, under a guard on entry."""
+    cx.assume_value(id(origin.namespace()), origin, value)
+    node = cx.const(value)
+    if is_atom(value) and not _is_unique(value):
+        cx.session.fixed_by_value.setdefault(node, set()).add(origin.name)
+    return node
+
+
+def _is_unique(value: Any) -> bool:
+    """Whether no other object is equal to it."""
+    return value is None or type(value) is bool or (type(value) is int and value in layout.SMALL_INTS)
+
+
+def require_identity(cx: Builder, value: Value) -> None:
+    """Which object it is matters here, and an `Equal` guard does not say. So its name is loaded after all."""
+    if names := cx.session.fixed_by_value.get(value):
+        cx.session.lessons.variable_globals |= names
+        raise Restart
+
+
+def _origin_of(cx: Builder, value: Value) -> Entry | None:
+    node = value.base
+    return node.attr if isinstance(node, ValueNode) and node.op is ops.GLOBAL_GET and may_fix(cx, node.attr) else None
+
+
+def contents(cx: Builder, value: Value, *classes: type) -> Any:
+    """The small container of atoms that a global holds, now under an `Equal` guard; or None."""
+    origin = _origin_of(cx, value) if cx.options.specialize_container else None
+    live: Any = origin and origin.read()
+    cls = type(live)
+    if origin is None or not any(cls is allowed for allowed in classes) or len(live) > _MOST_SPECIALISED:
+        return None
+    if cls is not tuple and cx.session.lessons.writes_containers:
+        return None
+    depth = cx.options.max_trace_depth - 1
+    if not all(is_atom(item, depth) for item in ([*live, *live.values()] if cls is dict else live)):
+        return None
+    if cls is dict and memory.field(live, layout.DICT_VALUES):  # an instance's
+        return None
+    cx.session.fixes_containers |= cls is not tuple
+    cx.assume(id(origin.namespace()), origin, Equal(cls(live)))
+    return live
+
+
+def known_items(cx: Builder, value: Value) -> tuple[Value, ...] | None:
+    """The items of a virtual or constant list or tuple."""
+    shape = cx.shape(value)
+    if shape is not None:
+        return shape.fields if shape.form in ("tuple", "list", "named tuple") else None
+    if isinstance(value, ValueNode) and value.is_const and type(value.attr) is tuple:
+        return tuple(map(cx.const, value.attr)) if len(value.attr) <= _LONGEST_CONSTANT else None
+    items = contents(cx, value, list, tuple)
+    return None if items is None else tuple(map(cx.const, items))
+
+
+def _argument(cx: Builder, value: Value) -> tuple[Any, Any] | None:
+    """An argument's value if it is a constant, and what tells that from any other."""
+    if (shape := cx.shape(value, "tuple")) is not None:
+        items: list[Any] = [_argument(cx, field) for field in shape.fields]
+        return (tuple(item for item, _ in items), tuple(key for _, key in items)) if all(items) else None
+    view = cx.view(value)
+    if isinstance(view, ValueNode) and view.is_const and view.kind.test != "scalar":
+        return view.attr, bits_of(view.attr)
+    if (origin := _origin_of(cx, value)) is None:
+        return None
+    live = origin.read()
+    if is_atom(live, cx.options.max_trace_depth) and cx.options.specialize_scalar:
+        cx.assume_value(id(origin.namespace()), origin, live)
+        return live, bits_of(live)
+    if cx.options.strict_trace or (text := Repr.of(live)) is None:
+        return None
+    cx.assume(id(origin.namespace()), origin, Repr(text))
+    return live, text
+
+
+def pure_call(cx: Builder, callee: Value, args: tuple[Value, ...], keywords: tuple[str, ...]) -> ValueNode | None:
+    """The result of calling one of `pijit_constexpr` with constants. This alone runs the user's code in capture."""
+    if not cx.options.pijit_constexpr or not isinstance(callee, ValueNode):
+        return None
+    examples = cx.hints.of(callee)
+    function = next((pure for pure in cx.options.pijit_constexpr if any(pure is seen for seen in examples)), None)
+    if function is None or not all(given := [_argument(cx, arg) for arg in args]):
+        return None
+    if not callee.is_const and not cx.choose(cx.emit(ops.IS, callee.base, cx.const(function))):
+        return None
+    values, keys = [[argument[n] for argument in given if argument] for n in (0, 1)]
+    key, count = (id(function), keywords, *keys), len(values) - len(keywords)
+    if key not in cx.site.results:
+        try:
+            result = function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+        except Exception:
+            result = MISSING
+        cx.site.results[key] = result, values  # the arguments stay alive, since the key may hold their addresses
+    if (result := cx.site.results[key][0]) is MISSING:
+        raise Opaque(f"{describe(function)}, which raises,", Reason.CALL)
+    return cx.const(result)

@@ -1,0 +1,162 @@
+"""What the instruction handlers work with: the stack, calls, and the ends and forks of the running path."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from pijit.capture import standins
+from pijit.capture.objects import virtuals
+from pijit.capture.walker.builder import FAILURES, IMPURE
+from pijit.capture.walker.narrowing import Narrower
+from pijit.capture.walker.session import Session
+from pijit.capture.walker.state import Invoke, Opaque, Outcome, Restart, State, Unexpected
+from pijit.cpython import layout
+from pijit.graph import kinds
+from pijit.graph.nodes import Branch, Graph, Leave, Then, Value, ValueNode, Virtual
+from pijit.reasons import Fallback, Reason
+
+_MOST_PURE_STEPS = 300
+
+Handler = Callable[["Interpreter", Any], None]
+Enter = Callable[["Interpreter", Invoke, int, Then], None]  # starts a call, which takes so many operands
+Check = Callable[..., Value | None]
+HANDLERS: dict[str, Handler] = {}
+
+
+def instruction(handler: Handler) -> Handler:
+    """Handlers leave their operands on the stack until nothing can stop them, since they may be run again."""
+    HANDLERS[handler.__name__.rstrip("_")] = handler
+    return handler
+
+
+def failure(*keys: Any) -> Callable[[Check], Check]:
+    """Register what finds the error of these instructions or calls; see `failures.py`."""
+
+    def register(check: Check) -> Check:
+        FAILURES.update(dict.fromkeys(keys, check))
+        return check
+
+    return register
+
+
+class Interpreter(Narrower):
+    def __init__(self, session: Session, graph: Graph, enter: Enter, is_root: bool) -> None:
+        super().__init__(session, graph)
+        self._enter, self.is_root = enter, is_root
+        self.next: int | None = None  # where the running frame goes on; None once the path has ended
+        self.pause = False  # let other paths catch up before going on
+        self._released = False  # the instruction may have dropped a last reference
+        self._running: list[tuple[State, bool, Any]] = []  # the paths that can go on
+
+    def real(self, value: Value) -> ValueNode:
+        return virtuals.build(self, value)
+
+    def push(self, *values: Value) -> None:
+        self.stack.extend([value.base for value in values])
+
+    def pop(self, count: int = 1, below: int = 0, caller: bool = False) -> None:
+        """Drop values that lie `below` so many others, from the running frame's stack or from its caller's."""
+        stack = self.state.frames[-1 - caller].slots
+        span = slice(len(stack) - below - count, len(stack) - below)
+        gone = stack[span]
+        del stack[span]
+        for value in gone:
+            self.release(value)
+
+    def release(self, value: Value) -> None:
+        state = self.state
+        if state.checkpoint is None or not self.native:
+            return
+        value = state.built.get(value, value)  # type: ignore[arg-type]
+        if type(value) is Virtual:
+            held = value in state.checkpoint.attr.shapes or any(map(self._is_held, state.shapes[value].fields))
+        else:
+            held = self._is_held(value)
+        if held and not any(value in frame.slots for frame in state.frames):
+            self._released = True
+
+    def _is_held(self, value: Value) -> bool:
+        if isinstance(value, Virtual):
+            return True
+        assert self.state.checkpoint is not None
+        return (
+            value.kind.holds_object
+            and value in self.state.checkpoint.args
+            and not kinds.is_leaf(self.view_of(value).kind)
+        )
+
+    def finish(self, outcome: Outcome, operands: int, then: Then = Then.PUSH) -> None:
+        """Replace the instruction's operands by its result, or start the call that computes it."""
+        if isinstance(outcome, Invoke):
+            self._enter(self, outcome, operands, then)
+            return
+        self.push(outcome)
+        self.pop(operands, below=1)
+        if then is Then.DISCARD:
+            self.pop()
+        elif then is Then.AGAIN:
+            self.next = self.frame.pc
+        elif then is Then.ITERATOR:
+            self.push(*[self.null] * (layout.ITERATOR_SLOTS - 1))
+
+    def without_effects(self, call: Invoke) -> Value:
+        """The result of a call that is made in the midst of an instruction."""
+        state, outer = self.state, (self.next, self.pause, self.is_pure)
+        depth, shapes, self.is_pure = len(state.frames), state.shapes.copy(), True
+        try:
+            self.finish(call, 0)
+            for _ in range(_MOST_PURE_STEPS):
+                if len(state.frames) == depth:
+                    if any(state.shapes[handle] is not shape for handle, shape in shapes.items()):
+                        break
+                    return self.stack.pop()
+                assert self.next is not None
+                self.frame.pc = self.next
+                step, self.next = self.frame.listing.instructions[self.next], self.next + 1
+                if step.name == "throw":
+                    break
+                self.session.walked |= set() if self.frame.hidden else {(self.frame.listing, self.frame.pc)}
+                state.block.work += 1
+                HANDLERS.get(step.name, _unsupported)(self, step.arg)
+            raise Opaque(IMPURE)
+        except Unexpected as stop:
+            stop.place = stop.place or self.place(stop.operand)
+            raise
+        finally:
+            del state.frames[depth:]
+            state.shapes.update(shapes)
+            self.next, self.pause, self.is_pure = outer
+
+    def end(self, terminator: Any) -> None:
+        self.state.block.end, self.next = terminator, None
+
+    def split(self, condition: ValueNode, step: Callable[[bool], None] | None = None) -> None:
+        """Go both ways: `step` finishes the instruction on each, or else the whole instruction is run again."""
+        state, yes, no = self.state, self.new_block(), self.new_block()
+        self.end(Branch(condition, yes, no))
+        for block, answer in ((no, False), (yes, True)):
+            self.state = state.copy(block)
+            self.learn(condition, answer)
+            self._running.append((self.state, True, step and functools.partial(step, answer)))
+
+    def _execute(self, name: str, arg: Any) -> None:
+        if (raising := self.raising(name, arg)) is not None:
+            self.finish(raising, 0)
+        else:
+            HANDLERS.get(name, _unsupported)(self, arg)
+
+    def raising(self, key: Any, *args: Any) -> Invoke | None:
+        """The call that raises an operation's error, on the path where it has one."""
+        error = FAILURES[key](self, *args) if key in FAILURES and self.expects_error else None
+        return None if error is None else Invoke(self.const(standins.fail), (error,))
+
+    def leave(self, fallback: Fallback) -> None:
+        callees = {frame.listing for frame in self.state.frames[self.is_root :] if not frame.hidden}
+        if callees and not self.options.feature_break_at_inlined_function:
+            self.session.lessons.broken |= callees
+            raise Restart
+        self.state.block.end = Leave(fallback, True, self.place(), self.checkpoint())
+
+
+def _unsupported(cx: Interpreter, arg: Any) -> None:
+    raise Opaque(cx.frame.listing.instructions[cx.frame.pc].opname, Reason.INSTRUCTION)

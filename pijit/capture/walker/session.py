@@ -1,0 +1,52 @@
+"""What the units of one program share while it is captured."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from pijit.capture.walker.hints import Hints
+from pijit.graph.kinds import Kind
+from pijit.graph.nodes import (
+    Site,
+    Value,
+    ValueNode,
+)
+from pijit.guard.assumptions import Assumption
+from pijit.options import Options
+
+
+@dataclass
+class Lessons:
+    """What earlier attempts at one program have found out."""
+
+    variable_globals: set[str]  # the region assigns them
+    broken: set[Any] = field(default_factory=set)  # the listings of callees in which the region would end
+    writes_containers: bool = False
+    started: float = field(default_factory=time.thread_time)  # the first attempt
+    returned: dict[Any, list[Any]] = field(default_factory=dict)  # examples of the results of units
+
+
+class Session:
+    def __init__(self, options: Options, native: bool, site: Site, lessons: Lessons) -> None:
+        self.options, self.native, self.lessons = options, native, lessons
+        self.site = site  # of the entry point; its failures name what must not be assumed
+        self.package = ""  # of the entry point
+        self.borrowed: set[Any] = set()  # the listings of other packages that were entered without feedback
+        self.hints = Hints()
+        self.constants: dict[Any, ValueNode] = {}
+        self.assumptions: dict[Any, Assumption] = {}
+        self.fixed_by_value: dict[Value, set[str]] = {}  # the globals that each constant stands for
+        self.origins: dict[Any, Any] = {}
+        self.origin_depths: dict[int, int] = {}  # of the modules and classes that are constants
+        self.new_fields: set[str] = set()  # that the region may be the first to give to an instance
+        self.pruned: set[Site] = set()
+        self.fixes_containers = False
+        self.units: dict[Any, Any] = {}
+        self.inlined: dict[Any, set[Any]] = {}  # the call sites of each inlined function
+        self.returned: dict[Any, list[Any]] = {}  # examples of each unit's results
+        self.classes: dict[Kind, None] = {}  # the user's, as they have been met
+        self.walked: set[tuple[Any, int]] = set()  # the instructions that were compiled
+        self.depth = 1
+        self.steps = 0
+        self.size = 0  # of the units that are complete
+        self.uses_names = False

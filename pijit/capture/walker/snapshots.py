@@ -1,0 +1,81 @@
+"""Records a state as CPython would need it to go on, with its values in the order in which they would be released."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pijit.capture.walker.state import Frame, State
+from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
+from pijit.graph import ops
+from pijit.graph.nodes import (
+    FrameState,
+    Link,
+    Shape,
+    Snapshot,
+    Value,
+    ValueNode,
+    Virtual,
+)
+from pijit.limits import Limit
+
+_RELEASED_BACKWARDS = ("tuple", "named tuple", "list")
+_EXCEPTION_FIELDS = ("args", "__traceback__", "__cause__", "__context__")  # as they are released, after its dict
+
+
+def _in_order_of_release(shape: Shape) -> Iterable[Value]:
+    form, detail, fields = shape
+    if form == "exception":
+        ranks = [_EXCEPTION_FIELDS.index(name) if name in _EXCEPTION_FIELDS else -1 for name in detail[1]]
+        return [fields[index] for index in sorted(range(len(fields)), key=ranks.__getitem__)]
+    if form == "dead frame" and FRAMES_CLEAR_BACKWARDS:
+        return *fields[-2::-1], fields[-1]
+    return fields[::-1] if form in _RELEASED_BACKWARDS else fields
+
+
+def _unbox_dead_variables(frame: Frame, known: dict[ValueNode, ValueNode]) -> None:
+    """Nobody will ask for the identity of a number in a dead variable, so its object need not be kept."""
+    live = frame.listing.live[frame.pc]
+    for index, value in enumerate(frame.slots[: len(frame.listing.names)]):
+        if (
+            not live >> index & 1
+            and isinstance(value, ValueNode)
+            and value in known
+            and known[value].kind.unboxed
+            and value.op is not ops.PARAM
+        ):
+            frame.slots[index] = known[value]
+
+
+def take(
+    state: State, entry_known: dict[ValueNode, ValueNode], extra: list[ValueNode], waiting: bool, link: Link | None
+) -> ValueNode:
+    """A checkpoint that also holds `extra`. The state forgets the virtual objects that nothing leads to."""
+    nodes: dict[Any, None] = {}
+    shapes: dict[Virtual, Shape] = {}
+    built, known = state.built, state.known
+
+    def visit(values: Iterable[Value], depth: int = 1) -> None:
+        for value in values:
+            value = built.get(value, value)  # type: ignore[arg-type]
+            if type(value) is not Virtual:
+                nodes[value] = nodes.pop(value, None)  # it dies with the last reference
+            elif value not in shapes:
+                shapes[value] = state.shapes[value]
+                Limit.NESTING.check(depth)
+                visit(_in_order_of_release(shapes[value]), depth + 1)
+
+    frames = []
+    for frame in state.frames:
+        if known:
+            _unbox_dead_variables(frame, known)
+        visit(frame.slots[::-1] if FRAMES_CLEAR_BACKWARDS else frame.slots)
+        if frame.link:
+            visit(frame.link.extras)
+        frames.append(FrameState(frame.listing, frame.scope, frame.pc, tuple(frame.slots), frame.link, frame.hidden))
+    visit(link.extras if link else ())
+    visit([node for node in extra if node not in nodes])
+    state.shapes = shapes.copy()
+    args = tuple([node for node in nodes if node.op is not ops.CONST])
+    leaves = frozenset(
+        [n for n in args if n.kind.holds_object and (known.get(n) or entry_known.get(n) or n).kind.may_be_leaf]
+    )
+    return ValueNode(ops.CHECKPOINT, args, Snapshot(tuple(frames), shapes, dict(built), leaves, waiting, link))

@@ -1,0 +1,64 @@
+"""Decides which loops get blocks of their own for each pass, in which their items and indexes are constants."""
+
+from typing import Any
+
+from pijit.capture.walker.builder import Builder
+from pijit.capture.walker.constants import known_items
+from pijit.cpython import layout
+from pijit.graph.nodes import Value, ValueNode
+
+_MOST_INSTRUCTIONS = 300  # in all the passes together
+_CALL = 25  # a guess at an inlined callee's instructions
+_ROOM = 900  # nodes of the unit so far
+
+
+def _number(value: Value) -> Any:
+    return value.attr if isinstance(value, ValueNode) and value.is_const else None
+
+
+def _fuses(cx: Builder) -> bool:
+    """Whether arrays are at hand. Operations on them fuse across passes, which pays for nested and filtered loops."""
+    values = cx.state.checkpoint.args if cx.state.checkpoint else ()
+    return cx.native and any(kind.test == "ndarray" for node in values for kind in cx.hints.kinds(node))
+
+
+def _passes_left(cx: Builder, iterator: Value) -> int | None:
+    shape = cx.shape(iterator)
+    if shape is None:
+        return None
+    form, detail, fields = shape
+    if form in ("exhausted", "finished generator"):
+        return 0
+    if form == "range iterator":
+        bounds = [*map(_number, fields)]
+        return None if None in bounds else len(range(*bounds)[: _MOST_INSTRUCTIONS + 1])
+    if form in ("sequence iterator", "reversed iterator"):
+        index = _number(fields[1])
+        if index is None or (items := known_items(cx, fields[0])) is None:
+            return None
+        return max(0, len(items) - index) if form == "sequence iterator" else index + 1
+    if form in ("new generator", "suspended generator"):
+        listing = detail[0]
+        is_straight = len(listing.loops) == 1 and not any("branch" in step.name for step in listing.instructions)
+        left = _passes_left(cx, fields[0]) if listing.code.co_name == "<genexpr>" else None
+        return left if is_straight or left is None else left + 1 if _fuses(cx) else None
+    inner = [_passes_left(cx, field) for field in {"enumerate": fields[:1], "zip": fields}.get(form, ())]
+    return min((count for count in inner if count is not None), default=None)
+
+
+def pays(cx: Builder) -> bool:
+    """Whether to unroll the next pass of the loop at whose header the state stands."""
+    frame = cx.frame
+    listing, end = frame.listing, frame.listing.loops[frame.pc]
+    if not cx.options.loop_unrolling or listing.instructions[frame.pc].name != "for_iter" or cx.size > _ROOM:
+        return False
+    body = listing.instructions[frame.pc : end + 1]
+    if any(frame.pc < header <= end for header in listing.loops) and not (
+        listing.code.co_name == "<genexpr>" and _fuses(cx)
+    ):
+        return False
+    if listing.code.co_name != "<genexpr>" and any(step.name == "yield" for step in body):
+        return False
+    passes = _passes_left(cx, frame.slots[-layout.ITERATOR_SLOTS])
+    size = sum(_CALL if step.is_call else 1 for step in body)
+    return passes is not None and passes <= cx.options.max_loop_unrolling and passes * size <= _MOST_INSTRUCTIONS

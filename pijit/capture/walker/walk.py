@@ -1,0 +1,208 @@
+"""Walks the bytecode of one unit, path by path, in program order.
+
+Paths wait for each other where they join. A loop header is first made for the state that enters it; when a later pass
+does not fit, everything since is rolled back and captured again with a wider header.
+"""
+
+import itertools
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from pijit.capture.opcodes import iteration
+from pijit.capture.walker import merging, unrolling
+from pijit.capture.walker.interpreter import Enter, Interpreter
+from pijit.capture.walker.merging import Header, Unbuildable, Widening
+from pijit.capture.walker.session import Session
+from pijit.capture.walker.state import Fork, Opaque, State, Unexpected
+from pijit.graph import ops
+from pijit.graph.nodes import Graph, Jump, Leave
+from pijit.limits import Limit
+
+_STEPS_BETWEEN_CHECKS = 64
+_PEELABLE_NODES = 250
+_MANY_PATHS = 32  # each choice between two methods would double them
+_RESHAPING = frozenset(("for_iter", "send", "call", "call_kw", "unpack"))
+_RAISING = frozenset(("exception", "traceback", "dead frame", "position", "handling"))
+_BRANCHING = frozenset(("branch", "branch_or_pop", "for_iter", "send"))
+
+
+@dataclass
+class _Savepoint:
+    blocks: int
+    size: int
+    recorded: int
+    waiting: dict[Any, tuple[Any, list[State]]]
+    headers: dict[Any, tuple[Header, "_Savepoint"]]
+
+
+class Walker(Interpreter):
+    def __init__(self, session: Session, graph: Graph, enter: Enter, is_root: bool) -> None:
+        super().__init__(session, graph, enter, is_root)
+        self._waiting: dict[Any, tuple[Any, list[State]]] = {}
+        self._headers: dict[Any, tuple[Header, _Savepoint]] = {}
+        self._widenings: dict[Any, Widening] = {}
+
+    def run(self, state: State) -> None:
+        if not self._arrive(state):
+            self._running.append((state, False, None))
+        while self._running or self._waiting:
+            if self._running:
+                self._follow(*self._running.pop())
+            else:
+                self._join(min(self._waiting, key=lambda key: self._waiting[key][0]))
+        entry = self.graph.blocks[0].nodes
+        entry[1:1] = self.entry_guards
+        self.session.size += self.size
+
+    def _follow(self, state: State, forked: bool, rest: Any) -> None:
+        """Step until the path ends, forks or has to wait."""
+        self.state = state
+        while True:
+            frame = state.frames[-1]
+            step = frame.listing.instructions[frame.pc]
+            self.session.steps += 1
+            if not self.session.steps % _STEPS_BETWEEN_CHECKS:
+                self._check_limits()
+            if state.checkpoint is None and rest is None:
+                self.checkpoint()
+            self.next, self.pause, self._released, self.inner_operands = frame.pc + 1, False, False, 0
+            before = frame.slots.copy(), state.shapes.copy() if step.name in _RESHAPING else None
+            at = frame.listing, frame.pc
+            try:
+                rest() if rest else self._execute(step.name, step.arg)
+            except (Fork, Opaque, Unexpected) as stop:
+                frame.slots = before[0]
+                if before[1] is not None:
+                    state.shapes.update(before[1])
+                self._stop(stop)
+                return
+            if not frame.hidden:
+                self.session.walked.add(at)
+            if self.next is None:
+                return
+            state.block.work += 1 + (step.name == "pair")
+            state.moved = True
+            frame = state.frames[-1]
+            frame.pc = self.next
+            if self._released:
+                state.checkpoint = None
+            meets_others = self.pause or (forked and step.name not in _BRANCHING) or frame.pc in frame.listing.joins
+            if meets_others and self._arrive(state):
+                return
+            forked, rest = False, None
+
+    def _check_limits(self) -> None:
+        Limit.GRAPH.check(self.size)
+        Limit.PROGRAM.check(self.session.size + self.size)
+        Limit.STATE.check(self.recorded)
+        Limit.WALK.check(self.session.steps)
+        Limit.SECONDS.check(time.thread_time() - self.session.lessons.started)
+
+    def _stop(self, stop: Exception) -> None:
+        state = self.state
+        if isinstance(stop, Fork):
+            self.split(stop.condition)
+        elif isinstance(stop, Opaque):
+            self.leave(stop.fallback)
+        elif isinstance(stop, Unexpected):
+            assert state.checkpoint is not None
+            state.block.end = Leave(
+                stop.fallback, False, stop.place or self.place(stop.operand), state.checkpoint, stop.culprit
+            )
+
+    def _arrive(self, state: State) -> bool:
+        """Queue the state at its instruction; True unless it can go straight on."""
+        self.state = state
+        frame = state.frames[-1]
+        listing = frame.listing
+        position = rank = listing.ranks[frame.pc]
+        if frame.laps:
+            if frame.pc in frame.laps:
+                position = listing.rank_after(frame.pc)  # all this pass's ways back come first
+            frame.laps = frozenset(lap for lap in frame.laps if listing.ranks[lap] < rank < listing.rank_after(lap))
+        if frame.pc not in listing.loops and not self._waiting and not self._running:
+            return False
+        self.checkpoint()
+        key = self._key(state)
+        if key not in self._headers:
+            order = (*(outer.listing.ranks[outer.pc] for outer in state.frames[:-1]), position)
+            self._waiting[key] = order, [*self._waiting.get(key, (None, []))[1], state]
+            return True
+        header, savepoint = self._headers[key]
+        try:
+            may_peel = self.size - header.size < _PEELABLE_NODES and self.options.loop_unrolling
+            if not merging.jump_back(self, state, header, self._widenings[key], may_peel):
+                self._roll_back(savepoint)
+        except Unbuildable as failure:
+            self.leave(failure.cause.fallback)
+        return True
+
+    def _key(self, state: State) -> Any:
+        """States meet only if their keys are equal; the others get code of their own."""
+        frame, shapes = state.frames[-1], state.shapes.values()
+        frames = [(f.listing, f.scope, f.pc, f.laps, len(f.slots), f.link and f.link[:2]) for f in state.frames]
+        apart: list[Any] = [shape[:2] for shape in shapes if shape.form.endswith("generator")]
+        for chain in (shape for shape in shapes if shape.detail is itertools.chain):  # its parts get a loop each
+            apart.append(sum(self.shape(part, "exhausted") is not None for part in chain.fields))
+        errors = [shape[:2] for shape in shapes if shape.form in _RAISING]
+        if frame.pc not in frame.listing.loops or ("handling", None) in errors:  # else it has outlived its pass
+            apart += errors
+        if frame.pc not in frame.listing.loops and len(self._waiting) < _MANY_PATHS:
+            methods = [shape.fields[0] for shape in shapes if shape.form == "method"]
+            apart += [function for function in methods if getattr(function, "is_const", False)]
+        if frame.slots and frame.pc not in frame.listing.joins:
+            # Results of different shapes stay apart until the next real join, by when they are often gone.
+            top, stack = self.shape(frame.slots[-1]), frame.slots[len(frame.listing.names) :]
+            apart.append(top and top[:2])
+            # So does a path that can use its probe for the store of `table[key] += 1`.
+            apart.append(any(key[0] is ops.TABLE_SLOT and key[3].base in stack for key in state.loaded))
+        return tuple(frames), *apart
+
+    def _roll_back(self, savepoint: _Savepoint) -> None:
+        del self.graph.blocks[savepoint.blocks :]
+        self.size, self.recorded, self._running = savepoint.size, savepoint.recorded, []
+        self._waiting, self._headers = dict(savepoint.waiting), dict(savepoint.headers)
+
+    def _begin_unrolled_pass(self) -> None:
+        """The loops of the previous pass's callees are complete, and this pass gets its own."""
+        frame, depth = self.frame, len(self.state.frames) - 1
+        frame.laps |= {frame.pc}
+
+        def is_inside(frames: Any) -> bool:
+            return len(frames) > depth and frames[depth][0] is frame.listing and frame.pc in frames[depth][3]
+
+        self._headers = {key: header for key, header in self._headers.items() if not is_inside(key[0])}
+
+    def _join(self, key: Any) -> None:
+        order, queued = self._waiting[key]
+        frame = queued[0].frames[-1]
+        is_loop = frame.pc in frame.listing.loops
+        savepoint = _Savepoint(
+            len(self.graph.blocks), self.size, self.recorded, dict(self._waiting), dict(self._headers)
+        )
+        del self._waiting[key]
+        states = []
+        for state in queued:  # the queued states stay as they are, for the next pass
+            states.append(state.copy(self.new_block()))
+            state.block.end = Jump(states[-1].block)
+        try:
+            if len(states) > 1:
+                states = [merging.merge(self, states)[0]]
+            state = self.state = states[0]
+            if is_loop and unrolling.pays(self):
+                self._begin_unrolled_pass()
+            elif is_loop:
+                widening = self._widenings.setdefault(key, Widening())
+                if widening.peel and order[-1] == frame.listing.ranks[frame.pc]:
+                    state.frames[-1].laps |= {frame.pc}
+                else:
+                    state, paths = merging.merge(self, [state], widening)
+                    self._headers[key] = Header(state.block, state.copy(state.block), paths, self.size), savepoint
+                    self.emit(ops.POLL, attr="never" if iteration.is_one_step_in_c(self) else None)
+            self._running.append((state, False, None))
+        except Unbuildable as failure:
+            self.state = failure.state
+            self.leave(failure.cause.fallback)
+            if rest := [state for state in states if state is not failure.state]:
+                self._waiting[key] = order, rest

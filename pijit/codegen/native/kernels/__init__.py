@@ -1,0 +1,1 @@
+"""Generates the innermost loops of array kernels."""

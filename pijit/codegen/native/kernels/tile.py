@@ -1,0 +1,293 @@
+"""Turns a plan into a function that computes a tile of rows: `kernel(pointers, rows, count, scratch) -> status`.
+
+Each of NumPy's own loops ends a stage: the stage leaves the loop's operands in scratch memory, and the next finds the
+result there. A stage has a vector loop, for the strides that were expected, and a scalar loop for the rest.
+"""
+
+import functools
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from pijit.arrays import abi, fingerprints
+from pijit.arrays.steps import Axis, Basic, DType, Plan, Reduce, Store, Term
+from pijit.codegen.native import language, primitives
+from pijit.codegen.native.function import Module, Value, as_value
+from pijit.codegen.native.kernels import job, vector_math
+from pijit.codegen.native.kernels.loops import VECTOR_BYTES, Loops
+from pijit.codegen.native.kernels.vectors import Vectors, is_direct
+from pijit.codegen.native.lowering import array_shortcuts
+from pijit.codegen.native.lowering.jobs import memory
+
+_MOST_PIECES = 3  # of a short row
+_MOST_UNROLLED = 16  # steps
+_POINTERS, _ROWS, _COUNT, _SCRATCH = (Value("i64", f"%{name}") for name in ("pointers", "rows", "count", "scratch"))
+
+
+class Kernel(Loops):
+    def __init__(self, module: Module, plan: Plan) -> None:
+        super().__init__(module)
+        self.plan, self.shape, self.job = (
+            plan,
+            job.Shape(plan),
+            self.word(_POINTERS, memory.JOB - memory.POINTERS),
+        )
+        self.dtypes = job.dtypes_of(plan, self.shape)
+        self.called = [n for n, term in enumerate(plan.terms) if not is_direct(term) and not self.approximates(term)]
+        self.contracted = self._contractions()
+        self.stages = self._schedule()
+        self.slots: dict[tuple[int, DType], int] = {}  # where a term stands in scratch memory, as some type
+        self.scratch = array_shortcuts.MEMORY_BYTES * bool(self.called)  # theirs comes first
+        self.undoes = isinstance(plan.end, Store) and job.store_mode(plan) == job.UNDOES
+        self.symbol_name = f"kernel.{len(module.parts)}"
+        self._emit()
+
+    def is_number(self, index: int) -> bool:
+        return self.plan.is_number(self.plan.terms[index])
+
+    def approximates(self, term: Term) -> bool:
+        return self.plan.setting.relaxed and term.function in vector_math.FUNCTIONS and term.dtype.kind == "f"
+
+    def _contractions(self) -> dict[int, int]:
+        """At O2: for each sum or difference that is fused with a product, that product, which has no other use."""
+        plan, found = self.plan, {}
+        uses = Counter([*(arg for term in plan.steps for arg in term.args), *plan.outputs, plan.last])
+        for index, term in enumerate(plan.terms):
+            if plan.setting.relaxed and term.function in (np.add, np.subtract) and term.dtype.kind == "f":
+                for arg in term.args:
+                    if (
+                        plan.terms[arg].function is np.multiply
+                        and plan.terms[arg].dtype == term.dtype
+                        and uses[arg] == 1
+                    ):
+                        found[index] = arg
+        return found
+
+    def _schedule(self) -> dict[int, int]:
+        """The stage of each term but the leaves. Loops are called early and all else is done late, to keep little."""
+        terms = self.plan.terms
+        ready: dict[int, int] = {}
+        stages: dict[int, int] = {}
+        for index, term in enumerate(terms):
+            stage = 0 if term.function is Basic.LEAF else max(ready[arg] for arg in term.args)
+            ready[index] = stage + (index in self.called)
+            stages.update({index: stage} if index in self.called else {})
+        self.last_stage = max(ready.values())
+        for index in reversed(range(len(terms))):
+            if terms[index].function is not Basic.LEAF:
+                stage = stages.setdefault(index, self.last_stage)
+                for arg in terms[index].args:
+                    if arg not in self.called and terms[arg].function is not Basic.LEAF:
+                        stages[arg] = min(stages.get(arg, stage), stage)
+        return stages
+
+    # Addresses.
+
+    def slot(self, index: int, dtype: DType) -> int:
+        if (index, dtype) not in self.slots:
+            self.slots[index, dtype] = self.scratch
+            self.scratch += job.BLOCK * dtype.itemsize + 64  # the gap keeps slots out of each other's cache sets
+        return self.slots[index, dtype]
+
+    def expected_stride(self, operand: int) -> int:
+        axes = self.plan.leaves[self.shape.arrays[operand]].axes if operand < len(self.shape.arrays) else (Axis.SAME,)
+        return self.dtypes[operand].itemsize if axes and axes[-1] is not Axis.ONE else 0
+
+    # Loops.
+
+    def _emit(self) -> None:
+        self.lines += ["%fits = alloca i1", "store i1 true, ptr %fits", "%call = alloca [12 x i64]"]
+        operands = range(self.shape.count)
+        self.starts = [self.word(_POINTERS, 8 * n) for n in range(self.shape.count + isinstance(self.plan.end, Reduce))]
+        places = [job.OPERANDS + job.OPERAND_BYTES * n + job.STRIDES for n in operands]
+        self.strides = [(self.word(self.job, place), self.word(self.job, place + 8)) for place in places]
+        self.numbers = self._load_numbers()
+        every = [self.plan.terms[n].dtype for n in range(len(self.plan.terms)) if not self.is_number(n)]
+        every += [dtype for term in self.plan.steps for dtype in term.wanted] + self.dtypes
+        width = VECTOR_BYTES // max(dtype.itemsize for dtype in every)
+        usual = as_value(True)
+        for n in operands:
+            same = self.value("i1", f"icmp eq {self.strides[n][0]}, {self.expected_stride(n)}")
+            usual = self.value("i1", f"and {usual}, {same.text}")
+        limit = primitives.select(self, usual, self.value("i64", f"and {_COUNT}, {-width}"), 0)
+        pieces, short_rows = self._pieces(width), as_value(0)
+        if pieces:
+            is_short = self.value("i1", f"icmp eq {_COUNT}, {sum(pieces)}")
+            short_rows = primitives.select(self, self.value("i1", f"and {usual}, {is_short.text}"), _ROWS, 0)
+        for stage in range(self.last_stage + 1):
+            if pieces:
+                self.loop(0, short_rows, 1, functools.partial(self._emit_short_row, stage, pieces))
+            self.loop(short_rows, _ROWS, 1, functools.partial(self._emit_row, stage, width, limit))
+            for index in self.called:
+                if self.stages[index] == stage:
+                    self._call_loop(index)
+        fits = self.value("i1", "load i1, ptr %fits")
+        self.end(f"ret {primitives.select(self, fits, 0, job.REFUSED)}")
+        self.define(self.symbol_name, _POINTERS, _ROWS, _COUNT, _SCRATCH)
+
+    def _pieces(self, width: int) -> list[int]:
+        """The widths of the vectors that make up a row as short as the example's, if it is worth its own loop."""
+        plan = self.plan
+        found: list[int] = []
+        arrays = [leaf for leaf in plan.leaves if leaf.axes is not None]
+        may_merge = all(leaf.axes == (Axis.SAME,) * plan.rank and not leaf.is_view for leaf in arrays)
+        if plan.rank < 2 or not 2 <= plan.row <= 2 * width or may_merge or len(plan.steps) > _MOST_UNROLLED:
+            return []
+        for size in (width, width // 2, 1):
+            found += [size] * ((plan.row - sum(found)) // size)
+        return found if len(found) <= _MOST_PIECES else []
+
+    def _load_numbers(self) -> dict[tuple[int, DType], Value]:
+        """Each number, as each type that is wanted of it."""
+        plan, single, found = self.plan, Vectors(self, 1), {}
+        wanted = [pair for term in plan.steps for pair in zip(term.args, term.wanted, strict=True)]
+        for index, dtype in dict.fromkeys([*wanted, *([(plan.last, plan.end.dtype)] if plan.end else [])]):
+            if self.is_number(index):
+                term = plan.terms[index]
+                place = job.NUMBERS + job.WIDEST * self.shape.numbers.index(term.args[0])
+                found[index, dtype] = single.cast(
+                    single.load(self.pointer(self.job, place), term.dtype), term.dtype, dtype
+                )
+        return found
+
+    def _bases(self, row: Value) -> list[Value]:
+        return [self.add(start, self.times(row, outer)) for start, (_, outer) in zip(self.starts, self.strides)]
+
+    def _emit_short_row(self, stage: int, pieces: list[int], row: Value) -> None:
+        bases, first = self._bases(row), self.times(row, sum(pieces))
+        for index, width in enumerate(pieces):
+            _Body(self, Vectors(self, width), stage, bases, first, as_value(sum(pieces[:index]))).emit()
+
+    def _emit_row(self, stage: int, width: int, limit: Value, row: Value) -> None:
+        bases, first = self._bases(row), self.times(row, _COUNT)
+
+        def emit(lanes: int, i: Value) -> None:
+            _Body(self, Vectors(self, lanes), stage, bases, first, i).emit()
+
+        start = as_value(0)
+        if self.plan.rank and len(self.plan.steps) == 1 and not self.called:  # NumPy's loop is unrolled too
+            start = self.value("i64", f"and {limit}, {-2 * width}")
+            self.loop(0, start, 2 * width, functools.partial(emit, 2 * width))
+        if self.plan.rank:
+            self.loop(start, limit, width, functools.partial(emit, width))
+        self.loop(limit if self.plan.rank else 0, _COUNT, 1, functools.partial(emit, 1))
+
+    def _call_loop(self, index: int) -> None:
+        term = self.plan.terms[index]
+        assert isinstance(term.function, np.ufunc)
+        operands = [*zip(term.args, term.wanted, strict=True), (index, term.dtype)]
+        area = self.value("i64", "ptrtoint ptr %call to i64")
+        for position, (arg, dtype) in enumerate(operands):
+            place = self.add(_SCRATCH, self.slot(arg, dtype))
+            if self.is_number(arg):
+                Vectors(self, 1).store(self.pointer(place), self.numbers[arg, dtype], dtype)
+            primitives.set_word(self, self.add(area, 8 * position), place, "")
+            primitives.set_word(
+                self, self.add(area, job.LOOP_STEPS + 8 * position), dtype.itemsize * (not self.is_number(arg)), ""
+            )
+        primitives.set_word(self, self.add(area, job.LOOP_COUNT), self.times(_ROWS, _COUNT), "")
+        ufunc = self.word(self.job, job.UFUNCS + 8 * self.called.index(index))
+        number = abi.loop_index(term.function, (*term.wanted, term.dtype))
+        assert number is not None
+        loop, data = (
+            self.word(self.word(ufunc, table), 8 * number) for table in (abi.UFUNC_LOOPS, abi.UFUNC_LOOP_DATA)
+        )
+        language.call(self, self._shortcut(term) or array_shortcuts.call_loop, area, loop, data, _SCRATCH)
+
+    def _shortcut(self, term: Term) -> Any:
+        key: Any = term.function, term.dtype.char
+        is_usual = self.plan.rank and [self.is_number(arg) for arg in term.args] in ([False], [False, True])
+        return array_shortcuts.SHORTCUTS[key] if is_usual and fingerprints.is_known(*key) else None
+
+
+class _Body:
+    """One pass of one of a stage's loops."""
+
+    def __init__(
+        self, kernel: Kernel, vectors: Vectors, stage: int, bases: list[Value], first: Value, i: Value
+    ) -> None:
+        self.kernel, self.vectors, self.stage, self.bases, self.i = kernel, vectors, stage, bases, i
+        self.position = kernel.add(first, i)  # in the tile
+        self.values: dict[tuple[int, DType], Value] = {}
+
+    def _element(self, operand: int) -> Value:
+        kernel = self.kernel
+        stride = kernel.strides[operand][0] if self.vectors.width == 1 else kernel.expected_stride(operand)
+        return kernel.pointer(self.bases[operand], kernel.times(self.i, stride))
+
+    def _in_tile(self, start: Value, offset: int, dtype: DType) -> Value:
+        return self.kernel.pointer(start, offset, self.kernel.times(self.position, dtype.itemsize))
+
+    def _in_scratch(self, index: int, dtype: DType) -> Value:
+        return self._in_tile(_SCRATCH, self.kernel.slot(index, dtype), dtype)
+
+    def _load(self, operand: int) -> Value:
+        dtype = self.kernel.dtypes[operand]
+        if self.kernel.expected_stride(operand):
+            return self.vectors.load(self._element(operand), dtype)
+        return self.vectors.spread(Vectors(self.kernel, 1).load(self._element(operand), dtype), dtype)
+
+    def get(self, index: int, dtype: DType) -> Value:
+        kernel, term = self.kernel, self.kernel.plan.terms[index]
+        if (index, dtype) not in self.values:
+            if kernel.is_number(index):
+                value = self.vectors.spread(kernel.numbers[index, dtype], dtype)
+            elif dtype != term.dtype:
+                value = self.vectors.cast(self.get(index, term.dtype), term.dtype, dtype)
+            elif term.function is Basic.LEAF:
+                value = self._load(kernel.shape.arrays.index(term.args[0]))
+            elif kernel.stages[index] < self.stage:
+                value = self.vectors.load(self._in_scratch(index, dtype), dtype)
+            else:
+                value = self._compute(index, term)
+            self.values[index, dtype] = value
+        return self.values[index, dtype]
+
+    def _fused(self, term: Term, product: int) -> Value:
+        a, b = (self.get(arg, term.dtype) for arg in self.kernel.plan.terms[product].args)
+        is_first = term.args[0] == product
+        addend = self.get(term.args[is_first], term.dtype)
+        if term.function is np.subtract:
+            a, addend = (a, self.vectors.negated(addend)) if is_first else (self.vectors.negated(a), addend)
+        return self.vectors.strict("fmuladd", a.type, a, b, addend)
+
+    def _compute(self, index: int, term: Term) -> Value:
+        if index in self.kernel.contracted:
+            return self._fused(term, self.kernel.contracted[index])
+        if self.kernel.approximates(term):
+            return vector_math.apply(self.vectors, term.function, term.dtype, self.get(term.args[0], term.dtype))
+        count = 1 if term.function is Basic.FILL else len(term.args)
+        args = [self.get(arg, dtype) for arg, dtype in zip(term.args[:count], term.wanted)]
+        return self.vectors.apply(term.function, term.wanted[0], args)
+
+    def emit(self) -> None:
+        kernel, plan, vectors = self.kernel, self.kernel.plan, self.vectors
+        kept: dict[tuple[int, DType], None] = {}
+        for index, stage in sorted(kernel.stages.items()):
+            term = plan.terms[index]
+            if stage == self.stage and index in kernel.called:
+                kept.update(
+                    dict.fromkeys(pair for pair in zip(term.args, term.wanted) if not kernel.is_number(pair[0]))
+                )
+            elif stage == self.stage and index not in kernel.contracted.values():
+                self.get(index, term.dtype)
+                readers = [kernel.stages[n] for n in kernel.stages if index in plan.terms[n].args]
+                readers += [kernel.last_stage] * (index in (*plan.outputs, plan.last))
+                kept.update({(index, term.dtype): None} if max(readers, default=0) > stage else {})
+        for index, dtype in kept:
+            vectors.store(self._in_scratch(index, dtype), self.get(index, dtype), dtype)
+        if self.stage == kernel.last_stage:
+            self._emit_results()
+
+    def _emit_results(self) -> None:
+        kernel, plan, vectors, shape = self.kernel, self.kernel.plan, self.vectors, self.kernel.shape
+        stores = [(operand, self.get(n, plan.terms[n].dtype)) for operand, n in zip(shape.outputs, plan.outputs)]
+        if isinstance(plan.end, Store):
+            stores += [(shape.old + 1, self._load(shape.old))] if kernel.undoes else []
+            stores.append((shape.old + 2, self.get(plan.last, plan.end.dtype)))
+        elif plan.end is not None:
+            dtype = plan.end.dtype
+            vectors.store(self._in_tile(kernel.starts[shape.count], 0, dtype), self.get(plan.last, dtype), dtype)
+        for operand, value in stores:
+            vectors.store(self._element(operand), value, kernel.dtypes[operand])

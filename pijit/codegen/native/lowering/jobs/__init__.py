@@ -1,0 +1,1 @@
+"""The driver of array kernels, which is compiled once. A job is one run of a kernel."""

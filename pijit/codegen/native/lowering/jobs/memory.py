@@ -1,0 +1,76 @@
+"""Access to the jobs of `kernels/job.py`. Only one region runs at a time, so the process has one set of them."""
+
+import weakref
+from typing import Any
+
+from pijit.arrays.steps import LONGEST_CHAIN
+from pijit.codegen.native.kernels import job
+from pijit.codegen.native.language import primitive
+from pijit.codegen.native.primitives import memory_of, select, set_word, word, words
+from pijit.cpython import memory
+
+MEMORY = words("job", [0] * ((1 + LONGEST_CHAIN) * job.JOB_BYTES // 8))
+memory.incref(MEMORY)  # a daemon thread may still be in a kernel when the modules are cleared
+
+# Each thread's own memory: its flags, the arguments of a loop, its job, the operands' places in this tile, two kinds
+# of partial sums, and the tile that is to be reduced. The kernel's scratch memory follows.
+FLAGS, CALL, JOB, POINTERS = 0, 8, 120, 128
+PARTS = POINTERS + 8 * (job.MOST_OPERANDS + 1)
+SUMS = 3072
+TILE = 4096
+SCRATCH = TILE + job.WIDEST * job.BLOCK + 64
+
+
+_chosen: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_choose = primitive(lambda out, start: _chosen.__setitem__(out, start))
+_job = primitive(lambda out: _chosen.get(out) or memory_of(out, MEMORY))
+
+
+def use_job_of(state: int) -> None:
+    """At the start of a shared function: it is about the job that this thread works on, not the newest."""
+    _choose(word(state + JOB, ""))
+
+
+def place(offset: int) -> int:
+    return _job() + offset
+
+
+def get(offset: int) -> int:
+    return word(place(offset), "")
+
+
+def put(offset: int, value: int) -> None:
+    set_word(place(offset), value, "")
+
+
+def constant(offset: int) -> int:
+    return word(get(job.PLAN) + offset)
+
+
+def has(mode: int) -> bool:
+    return constant(job.MODE) & mode != 0
+
+
+def role(index: int) -> int:
+    return constant(job.ROLES + 8 * index)
+
+
+def operand(index: int) -> int:
+    """Its offset in the job."""
+    return job.OPERANDS + job.OPERAND_BYTES * index
+
+
+def size(axis: int) -> int:
+    return get(job.SIZES + 8 * axis)
+
+
+def stride(index: int, axis: int) -> int:
+    return get(operand(index) + job.STRIDES + 8 * axis)
+
+
+def least(a: int, b: int) -> int:
+    return select(a < b, a, b)
+
+
+def magnitude(a: int) -> int:
+    return select(a < 0, -a, a)

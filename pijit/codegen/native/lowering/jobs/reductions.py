@@ -1,0 +1,225 @@
+"""Reduces what a kernel computes, in NumPy's order and with NumPy's own loops."""
+
+from pijit.arrays import abi
+from pijit.codegen.native.kernels import job
+from pijit.codegen.native.language import seldom, shared
+from pijit.codegen.native.lowering.jobs.memory import (
+    CALL,
+    PARTS,
+    SUMS,
+    TILE,
+    constant,
+    get,
+    has,
+    least,
+    operand,
+    place,
+    stride,
+    use_job_of,
+)
+from pijit.codegen.native.lowering.jobs.sums import half_of
+from pijit.codegen.native.lowering.jobs.tiles import UNLIMITED, compute, divided_up, note_flags, raised
+from pijit.codegen.native.primitives import (
+    c,
+    call_at,
+    load,
+    select,
+    set_word,
+    unsigned_quotient,
+    unsigned_remainder,
+    word,
+)
+
+_IN_ORDER = 8  # floats; NumPy adds fewer than so many in order
+_SHORT_ROW = 16  # from here on a call of NumPy's loop for each row pays
+
+
+def _reads_in_place() -> bool:
+    return has(job.AS_IS) and get(job.AXES) == 1 and stride(0, 0) == constant(job.RESULT_SIZE)
+
+
+@shared
+def elements(state: int, start: int, count: int) -> int:
+    """Where these elements stand, one after the other."""
+    use_job_of(state)
+    if _reads_in_place():
+        return get(operand(0) + job.ADDRESS) + start * constant(job.RESULT_SIZE)
+    compute(state, start, start + count)
+    return state + TILE
+
+
+def _most_elements() -> int:
+    return select(_reads_in_place(), UNLIMITED, job.BLOCK)
+
+
+@shared
+def fold(state: int, totals: int, step: int, source: int, source_step: int, count: int) -> None:
+    """NumPy's loop for `totals = function(totals, source)`. With a step of 0 it reduces."""
+    use_job_of(state)
+    call = state + CALL
+    for index, value in enumerate((totals, source, totals, step, source_step, step, count)):
+        set_word(call + 8 * index, value, "")
+    call_at("i64", get(job.FOLD), call, call + 48, call + 24, get(job.FOLD_DATA))
+
+
+@shared
+def start_totals(state: int, totals: int, count: int) -> None:
+    use_job_of(state)
+    width = constant(job.RESULT_SIZE)
+    if not constant(job.IDENTITY) | constant(job.IDENTITY + 8):
+        c.memset(totals, 0, count * width)
+        return
+    c.memcpy(totals, get(job.PLAN) + job.IDENTITY, width * (count != 0))
+    done = 1
+    while done < count:
+        c.memcpy(totals + done * width, totals, least(done, count - done) * width)
+        done *= 2
+
+
+def _bits(at: int) -> int:
+    """Of a float, with its sign as the highest."""
+    return word(at, "") if constant(job.RESULT_SIZE) == 8 else load("u32", at, "") << 32
+
+
+@shared
+def refuse_mixed_zeros(state: int, totals: int, source: int, rows: int, length: int) -> None:
+    use_job_of(state)
+    while rows:
+        index = select(_bits(totals) << 1, length, 0)
+        while index != length:
+            if _bits(source + index * constant(job.RESULT_SIZE)) ^ _bits(totals) == -1 << 63:
+                note_flags(state, job.REFUSED)
+            index += 1
+        rows, totals, source = rows - 1, totals + constant(job.RESULT_SIZE), source + length * constant(job.RESULT_SIZE)
+
+
+@shared
+def reduce_rows(state: int, totals: int, source: int, rows: int, length: int) -> None:
+    use_job_of(state)
+    if get(job.ROW_SUMS):
+        call_at("i64", get(job.ROW_SUMS), totals, source, rows, length, state + SUMS)
+        return
+    width, index = constant(job.RESULT_SIZE), 0
+    start_totals(state, totals, rows)
+    if get(job.FOLD_MANY) and length << has(job.COMPLEX) < select(has(job.PAIRWISE), _IN_ORDER, _SHORT_ROW):
+        call_at("i64", get(job.FOLD_MANY), totals, source, rows, length * width, length, width)
+    else:
+        note_flags(state, raised())  # some loops clear them
+        while index != rows:
+            fold(state, totals + index * width, 0, source + index * length * width, width, length)
+            index += 1
+    if has(job.SIGNED_ZEROS):
+        refuse_mixed_zeros(state, totals, source, rows, length)
+
+
+def _half(count: int) -> int:
+    """Where NumPy's pairwise sum divides."""
+    return (count & ~7) >> 1 if has(job.COMPLEX) else half_of(count)
+
+
+@shared
+def reduce_tree(state: int, total: int, start: int, count: int, spare: int) -> None:
+    use_job_of(state)
+    if count <= _most_elements():
+        reduce_rows(state, total, elements(state, start, count), 1, count)
+        return
+    half = _half(count)
+    reduce_tree(state, spare, start, half, spare + 2 * job.WIDEST)
+    reduce_tree(state, spare + constant(job.RESULT_SIZE), start + half, count - half, spare + 2 * job.WIDEST)
+    reduce_rows(state, total, spare, 1, 2)
+
+
+def _reduce_long_row(state: int, total: int, start: int, stop: int) -> None:
+    if not has(job.BY_BUFFER | job.IN_ORDER):
+        reduce_tree(state, total, start, stop - start, state + PARTS)
+        return
+    start_totals(state, total, 1)
+    while start != stop:
+        count = least(stop - start, select(has(job.IN_ORDER), job.BLOCK, abi.BUFFER_SIZE))
+        if has(job.IN_ORDER):
+            fold(state, total, 0, elements(state, start, count), constant(job.RESULT_SIZE), count)
+        else:
+            reduce_tree(state, state + PARTS, start, count, state + PARTS + job.WIDEST)
+            fold(state, total, 0, state + PARTS, constant(job.RESULT_SIZE), 1)
+        start += count
+
+
+def results() -> int:
+    return get(operand(constant(job.COUNT)) + job.ADDRESS)
+
+
+def _reduce_innermost(state: int, row: int, stop: int) -> None:
+    length = get(job.LENGTH)
+    at_once = unsigned_quotient(least(_most_elements(), 8 * job.BLOCK), length)
+    while row != stop:
+        totals, rows = results() + row * constant(job.RESULT_SIZE), least(stop - row, at_once)
+        if rows:
+            reduce_rows(state, totals, elements(state, row * length, rows * length), rows, length)
+        else:
+            _reduce_long_row(state, totals, row * length, row * length + length)
+        row += select(rows, rows, 1)
+
+
+def _reduce_piece(state: int, piece: int) -> None:
+    """One of the subtrees of a single long row."""
+    start, count, bit = 0, get(job.LENGTH), get(job.PIECES) >> 1
+    while bit:
+        half = _half(count)
+        start, count, bit = start + select(piece & bit, half, 0), select(piece & bit, count - half, half), bit >> 1
+    reduce_tree(state, place(job.PARTIALS) + piece * constant(job.RESULT_SIZE), start, count, state + PARTS)
+
+
+@seldom
+def finish_reduction(state: int) -> int:
+    """Of no elements, or of one row that was done in pieces."""
+    use_job_of(state)
+    if not get(job.TOTAL):
+        start_totals(state, results(), get(job.OUTER) * get(job.INNER))
+        return 0
+    count = get(job.PIECES)
+    while count > 1:
+        count >>= 1
+        reduce_rows(state, state + TILE, place(job.PARTIALS), count, 2)
+        c.memcpy(select(count > 1, place(job.PARTIALS), results()), state + TILE, count * constant(job.RESULT_SIZE))
+    return 0
+
+
+def columns_at_once() -> int:
+    return select(_reads_in_place(), 8 * job.BLOCK, job.BLOCK)
+
+
+def _reduce_outer(state: int, task: int, stop: int) -> None:
+    """Each task adds up rows, in order, for some of the columns."""
+    width, inner, length = constant(job.RESULT_SIZE), get(job.INNER), get(job.LENGTH)
+    bands = divided_up(inner, columns_at_once())
+    while task != stop:
+        outer, column = unsigned_quotient(task, bands), unsigned_remainder(task, bands) * columns_at_once()
+        totals, columns = results() + (outer * inner + column) * width, least(inner - column, columns_at_once())
+        start_totals(state, totals, columns)
+        row, at_once = 0, select(bands == 1, unsigned_quotient(columns_at_once(), inner), 1)
+        while row != length:
+            last = least(length, row + at_once)
+            source = elements(state, (outer * length + row) * inner + column, (last - row) * columns)
+            if get(job.FOLD_MANY) and last - row > 3:
+                call_at("i64", get(job.FOLD_MANY), totals, source, columns, width, last - row, columns * width)
+                row = last
+            elif not has(job.PAIRWISE):
+                note_flags(state, raised())  # some loops clear them
+            while row != last:
+                fold(state, totals, width, source, width, columns)
+                row, source = row + 1, source + columns * width
+        task += 1
+
+
+@shared
+def reduce_tasks(state: int, start: int, stop: int) -> int:
+    use_job_of(state)
+    if get(job.INNER) > 1:
+        _reduce_outer(state, start, stop)
+    elif get(job.PIECES) == 1:
+        _reduce_innermost(state, start, stop)
+    else:
+        while start != stop:
+            _reduce_piece(state, start)
+            start += 1
+    return 0

@@ -1,13 +1,13 @@
 """NumPy's C structures and its floating-point error state. `is_as_expected` checks them against live objects."""
 
 import ctypes
-import functools
 from typing import Any
 
 import numpy as np
 from numpy._core import multiarray, umath
 
 from pijit.cpython import memory
+from pijit.cpython.originals import functools
 
 UFUNC_LOOPS, UFUNC_LOOP_DATA, UFUNC_LOOP_COUNT = 32, 40, 48
 NEW_FROM_DESCR = 94  # in the table of the C API

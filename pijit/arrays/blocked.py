@@ -3,7 +3,6 @@
 Blocks are runs of the first axis. A reduction over other axes is done block by block too.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from pijit.arrays import abi
 from pijit.arrays.steps import Axis, Basic, DType, Plan, Reduce, Store, Term
+from pijit.cpython.originals import functools
 
 _BLOCK_BYTES = 200_000  # of one buffer
 _IN_PLACE = (np.add, np.subtract, np.multiply, np.true_divide, np.negative, np.absolute, np.square, np.sqrt)

@@ -1,6 +1,5 @@
 """Leaves the reporting of floating-point errors to NumPy, so that they come from the user's own line."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from pijit.arrays.abi import ERROR_STATE
 from pijit.cpython.host import hidden
+from pijit.cpython.originals import functools
 
 FLAGS = {"invalid": 1, "divide": 4, "over": 8, "under": 16}  # the processor's
 

@@ -1,7 +1,6 @@
 """How native code draws a number from one of NumPy's generators without calling its method. All of it is probed."""
 
 import ctypes
-import functools
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from pijit.arrays import abi
 from pijit.arrays.steps import Routine
 from pijit.cpython import memory
+from pijit.cpython.originals import functools
 
 _SAMPLES = 50
 

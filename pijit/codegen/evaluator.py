@@ -1,6 +1,5 @@
 """Runs a graph node by node, by the meanings in the operation table. For debugging: it needs no back end."""
 
-import functools
 from collections.abc import Sequence
 from types import CodeType
 from typing import Any
@@ -10,6 +9,7 @@ from pijit.codegen.python_region import Body, Run, add_exit, culprit_of, needs_b
 from pijit.codegen.support import NAMES
 from pijit.cpython.frames import NULL
 from pijit.cpython.fuel import Fuel
+from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.nodes import Branch, Graph, Jump, Leave, Program, Return, ValueNode
 from pijit.graph.scope import Scope

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import array
 from collections.abc import Callable
 from typing import Any
 
 from pijit.codegen.exits import Exits
+from pijit.cpython.originals import array
 from pijit.graph.nodes import Program
 from pijit.guard.assumptions import Assumption
 

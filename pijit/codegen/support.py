@@ -1,13 +1,8 @@
 """The names that the operations' meanings use."""
 
-import array
-import collections
 import gc
-import math
-import operator
 import weakref
 from collections.abc import Callable
-from itertools import compress, repeat
 from types import CellType, MethodType
 from typing import Any
 
@@ -17,8 +12,12 @@ from pijit.cpython import layout, memory
 from pijit.cpython.frames import NULL, is_shared
 from pijit.cpython.host import hidden
 from pijit.cpython.iterators import BUFFER_ITERATORS, ITERATORS
+from pijit.cpython.originals import array, collections, itertools, math, operator
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind
+
+compress = itertools.compress
+repeat = itertools.repeat
 
 LEAVES = frozenset((*(kind.cls for kind in kinds.UNBOXED), bytes, range, type(None), type(NULL)))
 _HOLDERS: set[type] = {list, tuple, dict, set, frozenset, collections.deque, bytearray, array.array, CellType, slice}

@@ -1,12 +1,12 @@
 """Holds the cycle collector off without `gc.disable`, which another thread may be using at the same time."""
 
-import functools
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import INTS
+from pijit.cpython.originals import functools
 
 T = TypeVar("T")
 

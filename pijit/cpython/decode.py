@@ -3,7 +3,6 @@
 The stack of a decoded instruction is the real one, slot for slot, so that a frame can be resumed at any of them.
 """
 
-import bisect
 import dis
 import opcode
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from pijit.cpython.layout import ITERATOR_SLOTS, MINOR, since
+from pijit.cpython.originals import bisect
 
 _CACHE, _EXTENDED_ARG = opcode.opmap["CACHE"], opcode.opmap["EXTENDED_ARG"]
 JUMPS = frozenset(opcode.hasjrel)

@@ -1,6 +1,5 @@
 """Writes a function's bytecode with the `bytecode` library, one version-free instruction at a time."""
 
-import functools
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
@@ -11,6 +10,7 @@ from bytecode.instr import InstrLocation
 
 from pijit.cpython.host import hide
 from pijit.cpython.layout import ITERATOR_SLOTS, MINOR, NULL_BELOW_CALLABLE, since
+from pijit.cpython.originals import functools
 from pijit.cpython.variables import PLACE, PROTECT, share_variables
 
 _BINARY = {"+": "ADD", "-": "SUBTRACT", "*": "MULTIPLY", "/": "TRUE_DIVIDE", "//": "FLOOR_DIVIDE", "%": "REMAINDER"}

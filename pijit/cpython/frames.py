@@ -5,9 +5,7 @@ from its frame. So a callee can make its caller go on at any instruction with an
 """
 
 import ctypes
-import functools
 import sys
-from array import array
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -15,6 +13,7 @@ from pijit.cpython import layout, memory
 from pijit.cpython.host import Switch, hidden
 from pijit.cpython.layout import CODE_INSTRUCTIONS, FRAME_INSTRUCTION, FRAME_SLOTS, NULL_SLOT, TAGGED_SLOTS
 from pijit.cpython.memory import BYTES, INTS, SHORTS, WORDS, decref, incref, object_at, thread_state, word
+from pijit.cpython.originals import array, functools
 
 
 class Marker:
@@ -125,7 +124,7 @@ def rewrite(frame: int, code: CodeType, unit: int, slots: list[Any], old_count: 
     old.append(WORDS[(frame + layout.FRAME_CODE) >> 3])
     code_address = id(incref(code))
     count, width = len(bits), max(len(bits), old_count)
-    view = array("q", bits + [NULL_SLOT] * (width - count))
+    view = array.array("q", bits + [NULL_SLOT] * (width - count))
 
     WORDS[first : first + width] = view
     WORDS[(frame + layout.FRAME_CODE) >> 3] = code_address

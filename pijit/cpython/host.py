@@ -10,8 +10,6 @@
 This splices bytes itself, since a round trip through `bytecode` costs ten times as much and the hook does it often.
 """
 
-import bisect
-import functools
 import opcode
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -21,6 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 from pijit.cpython.decode import BACKWARD, JUMPS, Handler, read_handlers
 from pijit.cpython.layout import MINOR, since
 from pijit.cpython.listing import Listing
+from pijit.cpython.originals import bisect, functools
 
 F = TypeVar("F", bound=Callable[..., Any])
 Position = tuple[int | None, ...]

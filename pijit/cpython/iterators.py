@@ -1,11 +1,10 @@
 """The classes of CPython's own iterators, which have no names to import."""
 
-import array
-import collections
-import itertools
 from typing import Any
 
 import numpy as np
+
+from pijit.cpython.originals import array, collections, itertools
 
 _SEQUENCES: tuple[Any, ...] = ([], (), "", "\xe9", b"")
 _BUFFERS: tuple[Any, ...] = (bytearray(), array.array("b"), np.empty(0))

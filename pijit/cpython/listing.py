@@ -2,12 +2,14 @@
 
 import weakref
 from collections.abc import Callable
-from functools import cached_property
 from types import CodeType
 from typing import Any
 
 from pijit.cpython import decode
 from pijit.cpython.decode import Handler, Instruction
+from pijit.cpython.originals import functools
+
+cached_property = functools.cached_property
 
 OPTIMIZED, VARARGS, VARKEYWORDS, GENERATOR, COROUTINE, ITERABLE_COROUTINE, ASYNC_GENERATOR = 1, 4, 8, 32, 128, 256, 512
 SUSPENDS = GENERATOR | COROUTINE | ITERABLE_COROUTINE | ASYNC_GENERATOR

@@ -2,13 +2,13 @@
 
 import _ctypes
 import _thread
-import array
 import ctypes
 import gc
 from collections.abc import Callable
 from typing import Any
 
 from pijit.cpython import layout
+from pijit.cpython.originals import array
 
 _STACK_POINTER = 20  # words into a `ucontext_t`, on x86-64
 _ALL = memoryview((ctypes.c_char * (1 << 56)).from_address(0)).cast("B")

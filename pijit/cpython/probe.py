@@ -1,12 +1,12 @@
 """Decides whether this interpreter is one that pijit knows, before anything relies on its layouts."""
 
 import _thread
-import functools
 import os
 import sys
 import warnings
 
 from pijit.cpython import layout
+from pijit.cpython.originals import functools
 
 
 def _unknown_build() -> str | None:

@@ -1,10 +1,12 @@
 """What the same Python code means in one release and not in another."""
 
-import functools
-from collections import defaultdict
+import _functools
 
 from pijit.cpython.layout import since
 from pijit.cpython.memory import MISSING
+from pijit.cpython.originals import collections
+
+defaultdict = collections.defaultdict
 
 SUM_IS_COMPENSATED = since(v11=False, v12=True)
 SUM_COMPENSATES_INTS = since(v11=False, v14=True)
@@ -24,4 +26,4 @@ def _defaultdict_keeps_first() -> bool:
 
 DEFAULTDICT_KEEPS_FIRST = _defaultdict_keeps_first()
 
-PARTIAL_PLACEHOLDER = getattr(functools, "Placeholder", MISSING)  # from 3.14
+PARTIAL_PLACEHOLDER = getattr(_functools, "Placeholder", MISSING)  # from 3.14

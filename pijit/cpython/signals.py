@@ -6,13 +6,13 @@ wait while it is told that it has none. Each function here does its part without
 
 import _thread
 import ctypes
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pijit.cpython import layout
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import RUNTIME, WORDS
+from pijit.cpython.originals import functools
 
 T = TypeVar("T")
 

@@ -1,7 +1,8 @@
 """Lets values that are never alive together share a variable, since a call has to set up and clear each one."""
 
-import collections
 from typing import Any
+
+from pijit.cpython.originals import collections
 
 PLACE, PROTECT = "place", "protect"  # among the instructions: a label, and the handler of those that follow
 _ENDS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "RETURN_VALUE", "RERAISE")

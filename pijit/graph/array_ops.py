@@ -1,7 +1,6 @@
 """The rows of the operation table for whole arrays."""
 
-import functools
-
+from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.kinds import ADDRESS, ANY, FLOAT, INT
 from pijit.graph.nodes import ValueNode

@@ -1,7 +1,5 @@
 """What is known about a value: its exact class, and whether it is an object or a machine number."""
 
-import array
-import functools
 import weakref
 from collections.abc import Iterable
 from enum import Enum
@@ -12,6 +10,7 @@ import numpy as np
 
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import listing_of
+from pijit.cpython.originals import array, functools
 from pijit.graph.scope import Scope
 
 INT_MIN, INT_MAX, UINT_MAX = -(1 << 63), (1 << 63) - 1, (1 << 64) - 1

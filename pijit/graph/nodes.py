@@ -1,6 +1,5 @@
 """Values, blocks, effects and snapshots."""
 
-import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pijit.cpython import memory
 from pijit.cpython.listing import Listing
+from pijit.cpython.originals import operator
 from pijit.cpython.protocol import Then
 from pijit.graph import ops
 from pijit.graph.kinds import ANY, Kind

@@ -6,9 +6,9 @@ result `r`, the region exits. An operation without a meaning exists only nativel
 of the same name, with `_` for `.`, in `codegen/native/lowering/`.
 """
 
-import functools
 from dataclasses import dataclass
 
+from pijit.cpython.originals import functools
 from pijit.graph.kinds import ADDRESS, ANY, BOOL, CHAR, COMPLEX, DICT, FLOAT, INT, LIST, NUMBER, STR, TUPLE, UINT, Kind
 
 

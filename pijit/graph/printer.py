@@ -1,13 +1,15 @@
 """A graph as text."""
 
-from collections import defaultdict
-from itertools import count
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, WrapperDescriptorType
 from typing import Any
 
 from pijit.cpython import memory
+from pijit.cpython.originals import collections, itertools
 from pijit.graph import ops
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Leave, Return, ValueNode
+
+defaultdict = collections.defaultdict
+count = itertools.count
 
 _MOST_LISTED = 50  # values of a checkpoint
 _SHOWN = (int, float, complex, bool, str, bytes, type(None))

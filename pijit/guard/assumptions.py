@@ -3,7 +3,6 @@
 An assumption is an origin with a test. It holds what it mentions weakly, and fails once any of that is dead.
 """
 
-import struct
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import Any
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import Listing, original_of
 from pijit.cpython.memory import MISSING
+from pijit.cpython.originals import struct
 from pijit.graph.printer import describe
 
 _ATOMS = frozenset(map(id, (int, float, complex, bool, str, bytes, NoneType)))

@@ -4,7 +4,6 @@ Between two checkpoints nothing can be seen to happen, and any exit goes back to
 may be done in any order, and an intermediate array exists only if something other than a kernel needs it.
 """
 
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,10 +12,13 @@ import numpy as np
 from pijit.arrays import blocked
 from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Term
 from pijit.cpython.frames import NULL
+from pijit.cpython.originals import collections
 from pijit.graph import array_ops, kinds, ops
 from pijit.graph.array_ops import MAP, STEPS, STORE
 from pijit.graph.nodes import Block, Graph, Leave, Return, ValueNode
 from pijit.passes.chains import link_chains
+
+Counter = collections.Counter
 
 _MOST_ARRAYS = 40  # that one kernel reads or makes
 _MOST_MEMBERS = 100

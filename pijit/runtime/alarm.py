@@ -7,18 +7,20 @@ The thread exists only while a gate is shut, takes no signals, and has gone befo
 import _signal  # type: ignore[import-not-found]
 import _thread
 import atexit
-import math
 import os
 import sys
 import time
 import weakref
-from itertools import chain, starmap
-from operator import attrgetter
 from typing import NamedTuple
 
 from pijit.cpython import collector
 from pijit.cpython.listing import original_of
+from pijit.cpython.originals import itertools, math, operator
 from pijit.runtime.gate import Gate
+
+chain = itertools.chain
+starmap = itertools.starmap
+attrgetter = operator.attrgetter
 
 _PATIENCE = 5  # seconds; a signal handler may have come in between, and the thread may never go
 _IDLE_WAIT = 2.0  # seconds between looks at a program that is waiting

@@ -1,17 +1,19 @@
 """A place in a function at which compiled code may take over."""
 
-import functools
-import operator
 import sys
 import weakref
 from collections.abc import Iterator
-from itertools import chain, repeat, starmap
 from types import CodeType
 from typing import Any
 
 from pijit.cpython import memory
 from pijit.cpython.frames import MISS, set_switch
 from pijit.cpython.host import Switch
+from pijit.cpython.originals import functools, itertools, operator
+
+chain = itertools.chain
+repeat = itertools.repeat
+starmap = itertools.starmap
 
 LEAST_RECURSION_ROOM = 40  # calls that a landing needs for itself
 

@@ -3,7 +3,6 @@
 It calls no Python code of the standard library, not even `_replace`: that may be armed, and exit in its turn.
 """
 
-import functools
 from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from pijit.cpython import frames
 from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import VARARGS, VARKEYWORDS, Listing
+from pijit.cpython.originals import functools
 from pijit.graph.nodes import Link, Then
 from pijit.runtime.raising import FORMS, Raising
 from pijit.runtime.rebuild import Rebuilder

@@ -1,6 +1,5 @@
 """Builds the virtual objects of a snapshot. Runs no user code and changes nothing, so it can be done again."""
 
-import itertools
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from pijit.cpython import layout
 from pijit.cpython.frames import NULL
 from pijit.cpython.memory import WORDS
+from pijit.cpython.originals import itertools
 from pijit.graph.nodes import WIDE_OPERATORS
 from pijit.graph.scope import Scope
 from pijit.runtime.recipes import Recipe

@@ -4,7 +4,6 @@ This is no lock, since a signal handler that raised just after `acquire` would l
 only at calls and loops, so a test and an assignment with neither between them are one step.
 """
 
-import math
 import os
 from _thread import get_ident
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from time import monotonic, sleep
 from typing import Any, TypeVar
 
 from pijit.cpython.host import hidden
+from pijit.cpython.originals import math
 
 T = TypeVar("T")
 

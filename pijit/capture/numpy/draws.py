@@ -1,8 +1,6 @@
 """Random numbers from NumPy's generators, by their own methods. Those here run no Python code, and raise before they
 draw."""
 
-import functools
-import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +14,7 @@ from pijit.capture.numpy.shapes import Family, Sizes
 from pijit.capture.objects import numbers, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
+from pijit.cpython.originals import functools, math
 from pijit.graph import array_ops, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 

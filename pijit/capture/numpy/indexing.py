@@ -1,6 +1,5 @@
 """Subscripts and data attributes of arrays."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import numbers, sequences, virtuals
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
+from pijit.cpython.originals import operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT
 from pijit.graph.nodes import EffectKind, Value, ValueNode

@@ -1,6 +1,5 @@
 """Arithmetic on NumPy scalars, under NumPy 2 promotion. Whatever might warn exits, so that NumPy does the warning."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from pijit.capture.objects import numbers
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
+from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.kinds import BOOL, FLOAT, INT, INT_MAX, SCALARS, Kind
 from pijit.graph.nodes import Value, ValueNode

@@ -1,6 +1,5 @@
 """What capture knows of an array: its dtype, its sizes as nodes, and natively where its elements are."""
 
-import operator
 from collections.abc import Sequence
 from enum import IntFlag
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from pijit.capture.objects import numbers, sequences, virtuals
 from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
+from pijit.cpython.originals import operator
 from pijit.graph import array_ops, kinds, ops
 from pijit.graph.array_ops import SAME_SIZE
 from pijit.graph.nodes import EffectKind, Shape, Value, ValueNode

@@ -1,6 +1,5 @@
 """Short vectors of float64, as virtual objects whose elements are numbers in registers."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from pijit.capture.numpy import scalars, shapes
 from pijit.capture.numpy.shapes import Array
 from pijit.capture.objects import numbers, virtuals
 from pijit.capture.walker.interpreter import Interpreter
+from pijit.cpython.originals import math
 from pijit.graph import array_ops, ops
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import EffectKind, Shape, Value, ValueNode

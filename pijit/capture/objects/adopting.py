@@ -3,7 +3,6 @@
 It works on addresses, so that it adds no references: an iterator can be taken apart only if nothing else has one.
 """
 
-import itertools
 from types import GeneratorType, ModuleType
 from typing import Any
 
@@ -12,6 +11,7 @@ from pijit.cpython import frames, layout, memory
 from pijit.cpython.iterators import BUFFER_ITERATORS, ITERATORS, RANGE_ITERATOR, SEQUENCE_ITERATORS
 from pijit.cpython.listing import Listing, listing_of
 from pijit.cpython.memory import word
+from pijit.cpython.originals import itertools
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, INT, UNBOUND, Kind
 from pijit.graph.nodes import Expect, Part, Paused, Value, ValueNode

@@ -1,6 +1,5 @@
 """Looks names up in classes, and records that the answer was relied on."""
 
-import collections
 import weakref
 from types import (
     BuiltinFunctionType,
@@ -17,6 +16,7 @@ from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING
+from pijit.cpython.originals import collections
 from pijit.graph.kinds import Kind
 from pijit.guard.assumptions import Attr, Bases, Equal, Inherited, InheritedAfter, Type
 

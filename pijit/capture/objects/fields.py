@@ -1,7 +1,5 @@
 """Where an instance keeps its own attributes: in slots, in its class's shared order, or in a dict."""
 
-import functools
-
 from pijit.capture.objects import classes, virtuals
 from pijit.capture.objects.classes import Found
 from pijit.capture.opcodes import variables
@@ -10,6 +8,7 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING
+from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import EffectKind, Field, Part, Value, ValueNode, Virtual

@@ -1,6 +1,5 @@
 """Python functions as values: making them, reading their parts, and binding arguments to their parameters."""
 
-import operator
 from typing import Any
 
 from pijit.capture import standins
@@ -10,6 +9,7 @@ from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import VARARGS, VARKEYWORDS, Listing, listing_of
+from pijit.cpython.originals import operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Part, Value, ValueNode, Virtual

@@ -1,6 +1,5 @@
 """Arithmetic on Python's own numbers."""
 
-import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +7,7 @@ from pijit.capture.objects import classes
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import memory, semantics
+from pijit.cpython.originals import operator
 from pijit.graph import ops
 from pijit.graph.kinds import ANY, BIG, BOOL, COMPLEX, FLOAT, INT, INT_MAX, INT_MIN, NUMBER, UINT, UINT_MAX, Kind
 from pijit.graph.nodes import Value, ValueNode, Virtual
@@ -27,7 +27,7 @@ _MASK_DISTANCE = 12  # instructions within which a mask or modulus counts as fol
 
 
 def function_of(name: str) -> Any:
-    return getattr(operator, f"__{name}__")
+    return getattr(operator, f"{name}_" if name in ("and", "or") else name)
 
 
 def kind_of(cx: Interpreter, value: Value) -> Kind:

@@ -1,6 +1,5 @@
 """Lists, tuples, strings and ranges."""
 
-import operator
 from typing import Any
 
 from pijit.capture.objects import numbers, text, virtuals
@@ -10,6 +9,7 @@ from pijit.capture.walker.hints import ITEMS, Made
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
+from pijit.cpython.originals import operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, INT_MAX, INT_MIN
 from pijit.graph.nodes import EffectKind, Part, Value, ValueNode

@@ -1,8 +1,6 @@
 """Dicts and sets."""
 
-import collections
 import gc
-import operator
 
 from pijit.capture import standins
 from pijit.capture.objects import classes, keys, virtuals
@@ -12,6 +10,7 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import layout
 from pijit.cpython.frames import NULL
+from pijit.cpython.originals import collections, operator
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import EffectKind, Part, Value, ValueNode
 

@@ -1,11 +1,11 @@
 """Putting strings together, and turning integers into text and back, without a call of CPython's own functions."""
 
-import operator
 from typing import Any
 
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.listing import steps
+from pijit.cpython.originals import operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, STR
 from pijit.graph.nodes import Value, ValueNode

@@ -1,8 +1,5 @@
 """Builds a virtual object in the region, at the moment it escapes. `runtime/rebuild.py` does the same at exits."""
 
-import functools
-import itertools
-import operator
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
@@ -14,6 +11,7 @@ from pijit.capture.walker.hints import ITEMS, KEYS, Made, thinned
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import memory
 from pijit.cpython.iterators import RANGE_ITERATOR
+from pijit.cpython.originals import functools, itertools, operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, BIG, INT, Kind
 from pijit.graph.nodes import WIDE_OPERATORS, Field, Shape, Value, ValueNode, Virtual

@@ -1,10 +1,10 @@
 """Operations on all of a dict or a set."""
 
-import collections
 from typing import Any
 
 from pijit.capture.objects import classes, sequences, tables, virtuals
 from pijit.capture.walker.interpreter import Interpreter
+from pijit.cpython.originals import collections
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 

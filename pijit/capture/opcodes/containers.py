@@ -1,8 +1,5 @@
 """Subscripts and lengths, of any container."""
 
-import array
-import collections
-import operator
 from typing import Any
 
 from pijit.capture import standins
@@ -12,6 +9,7 @@ from pijit.capture.stdlib import library
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython.iterators import DICT_VIEWS
+from pijit.cpython.originals import array, collections, operator
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Then, Value, ValueNode
 

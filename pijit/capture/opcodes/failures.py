@@ -3,9 +3,6 @@
 Each function runs before the operation's own model, and gives the exception on the path where there is one.
 """
 
-import collections
-import heapq
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +11,7 @@ from pijit.capture.opcodes import containers, exceptions
 from pijit.capture.walker.interpreter import Interpreter, failure
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import memory
+from pijit.cpython.originals import collections, heapq, operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode

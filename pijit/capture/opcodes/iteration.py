@@ -1,6 +1,5 @@
 """Loops. An iterator that the region made stays virtual, and a generator runs inline, as a frame of its own."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from pijit.capture.walker.hints import ITEMS, Made, keys_of
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome
 from pijit.cpython import iterators, layout
+from pijit.cpython.originals import itertools
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Link, Shape, Then, Value, ValueNode, Virtual
 from pijit.reasons import Reason

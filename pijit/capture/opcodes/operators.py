@@ -1,8 +1,5 @@
 """Decides whose implementation of an operator applies."""
 
-import array
-import collections
-import operator
 from types import NoneType
 from typing import Any
 
@@ -17,6 +14,7 @@ from pijit.capture.walker import constants
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython.iterators import DICT_VIEWS
+from pijit.cpython.originals import array, collections, operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, BOOL, INT, Rep
 from pijit.graph.nodes import Value, ValueNode, Virtual

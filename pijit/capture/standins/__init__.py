@@ -5,13 +5,15 @@ Each module of this package has a subject, and ends with a call of `register`. T
 """
 
 import builtins
-from itertools import repeat
 from types import FunctionType
 from typing import Any
 
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import MISSING, c_name_of, lookup
+from pijit.cpython.originals import itertools
 from pijit.cpython.semantics import DEFAULTDICT_KEEPS_FIRST
+
+repeat = itertools.repeat
 
 MODELS: set[FunctionType] = set()
 LONG_MIN, LONG_MAX = -(1 << 63), (1 << 63) - 1

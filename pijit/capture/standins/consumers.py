@@ -1,12 +1,14 @@
 """Builtins that consume an iterable. As in C, each lets go of an item before it asks for the next."""
 
-from itertools import repeat
-from math import isfinite
 from typing import Any
 
 from pijit.capture.standins import LONG_MAX, LONG_MIN, register
 from pijit.cpython.memory import MISSING
+from pijit.cpython.originals import itertools, math
 from pijit.cpython.semantics import SUM_COMPENSATES_INTS
+
+repeat = itertools.repeat
+isfinite = math.isfinite
 
 
 def as_iterable(iterator: Any) -> Any:

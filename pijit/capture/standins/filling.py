@@ -1,12 +1,14 @@
 """Filling dicts, sets and deques from iterables. Each step hashes its key just once, as the C code does."""
 
-from collections import _count_elements as count_elements  # type: ignore[attr-defined]
-from collections import deque
-from itertools import chain
 from typing import Any
 
 from pijit.capture.standins import register
 from pijit.capture.standins.consumers import as_iterable
+from pijit.cpython.originals import collections, itertools
+
+count_elements = collections._count_elements
+deque = collections.deque
+chain = itertools.chain
 
 append, add, is_disjoint = list.append, set.add, set.isdisjoint
 store, discard_key, update = dict.__setitem__, dict.pop, dict.update

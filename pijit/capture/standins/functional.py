@@ -1,12 +1,14 @@
 """`operator`, `functools` and `math.prod`."""
 
-from functools import reduce
 from typing import Any
 
 from pijit.capture.standins import register
 from pijit.capture.standins.consumers import as_iterable
 from pijit.cpython.layout import MEMO_MISSES
 from pijit.cpython.memory import MISSING, WORDS
+from pijit.cpython.originals import functools
+
+reduce = functools.reduce
 
 _BINARY = {
     **dict(add="+", sub="-", mul="*", truediv="/", floordiv="//", mod="%", pow="**", matmul="@"),  # noqa: C408

@@ -1,14 +1,16 @@
 """Sorting, heaps, bisection and the comparison of sequences."""
 
-from functools import partial
-from itertools import repeat
 from types import FunctionType
 from typing import Any
 
 from pijit.capture.standins import register
 from pijit.cpython.layout import LIST_CAPACITY
 from pijit.cpython.memory import WORDS, lookup
+from pijit.cpython.originals import functools, itertools
 from pijit.cpython.semantics import BISECT_ASKS_DIRECTLY
+
+partial = functools.partial
+repeat = itertools.repeat
 
 append, pop, clear, copy, insert, assign = list.append, list.pop, list.clear, list.copy, list.insert, list.__setitem__
 sort, reverse_list = list.sort, list.reverse

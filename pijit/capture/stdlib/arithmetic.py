@@ -1,7 +1,5 @@
 """Numeric builtins and `math`."""
 
-import math
-import operator
 from typing import Any
 
 from pijit.capture.numpy import scalars
@@ -12,6 +10,7 @@ from pijit.capture.stdlib.builtins import Model, invoke, model
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython.memory import MISSING
+from pijit.cpython.originals import math, operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode

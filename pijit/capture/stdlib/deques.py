@@ -1,7 +1,5 @@
 """`collections.deque`."""
 
-from collections import deque
-
 from pijit.capture.objects import numbers, sequences
 from pijit.capture.standins import filling
 from pijit.capture.stdlib.builtins import Model, invoke, model
@@ -9,8 +7,11 @@ from pijit.capture.stdlib.sets import class_of, is_walked
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython import layout
+from pijit.cpython.originals import collections
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Part, Value, ValueNode
+
+deque = collections.deque
 
 _DEQUE = kinds.exact(deque)
 _MAXLEN = Part("maxlen", layout.DEQUE_MAXLEN, lambda queue: -1 if queue.maxlen is None else queue.maxlen)

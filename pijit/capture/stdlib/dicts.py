@@ -1,6 +1,5 @@
 """Dicts, and their kin in `collections`."""
 
-from collections import OrderedDict, defaultdict
 from typing import Any
 
 from pijit.capture.objects import classes, numbers, sequences, tables, whole_tables
@@ -13,8 +12,12 @@ from pijit.capture.walker.hints import ITEMS, KEYS, Made
 from pijit.capture.walker.interpreter import Interpreter, failure
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython import iterators, memory
+from pijit.cpython.originals import collections
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import EffectKind, Value
+
+OrderedDict = collections.OrderedDict
+defaultdict = collections.defaultdict
 
 _WITHOUT_KEYS = (None, list, tuple, zip, enumerate, map, filter, set, *iterators.DICT_VIEWS)  # the method, that is
 

@@ -1,7 +1,6 @@
 """Builtin exceptions' methods, and the calls of C functions that are expected to fail."""
 
 import builtins
-import operator
 from typing import Any
 
 from pijit.capture import standins
@@ -12,6 +11,7 @@ from pijit.capture.stdlib.builtins import Model, model
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython import layout
+from pijit.cpython.originals import operator
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Part, Value
 

@@ -1,8 +1,5 @@
 """`operator` and `functools`: functions that stand for an operation, and objects that call for another."""
 
-import functools
-import math
-import operator
 from types import FunctionType
 from typing import Any
 
@@ -17,6 +14,7 @@ from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import VARKEYWORDS
 from pijit.cpython.memory import MISSING
+from pijit.cpython.originals import functools, math, operator
 from pijit.cpython.semantics import PARTIAL_PLACEHOLDER
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Part, Value, ValueNode
@@ -153,7 +151,7 @@ def _count_miss(cx: Interpreter, memo: Value, /) -> Outcome:
     return cx.none
 
 
-@model_of_instances(type(functools.cache(len)))
+@model_of_instances(functools._lru_cache_wrapper)
 def _call_memo(cx: Interpreter, memo: ValueNode, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
     example = _example(cx, memo)
     if keywords or _TYPED.read(example) or _MOST.read(example) != _UNLIMITED:

@@ -4,18 +4,9 @@ A signature has a letter for each argument; `?` makes the rest optional and `*` 
 Other modules add rows with `add_rows`, and letters to `LETTERS`.
 """
 
-import array
-import cmath
-import collections
-import functools
-import io
-import math
-import operator
-import random
-import struct
-import time
+import _random
 from collections.abc import Mapping
-from types import BuiltinFunctionType, NoneType
+from types import BuiltinFunctionType, MethodDescriptorType, NoneType
 from typing import Any, NamedTuple
 
 from pijit.capture import standins
@@ -25,6 +16,7 @@ from pijit.capture.walker.hints import ITEMS, Made, keys_of
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.iterators import DICT_VIEWS
+from pijit.cpython.originals import array, cmath, collections, functools, io, math, operator, struct, time
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, BIG, BOOL, BYTES, COMPLEX, FLOAT, INT, LIST, NONE, STR, TUPLE, UINT, Kind
 from pijit.graph.nodes import Value, ValueNode
@@ -93,6 +85,14 @@ def canonical(function: Any, keep: bool = False) -> Any:
     return function
 
 
+def _is_defined_by(cls: type, name: str, method: object) -> bool:
+    """A few C classes, such as `_random.Random`, let programs replace their methods."""
+    return (
+        isinstance(method, BuiltinFunctionType | MethodDescriptorType)
+        and method.__qualname__ == f"{cls.__name__}.{name}"
+    )
+
+
 def add_rows(
     owner: Any,
     names: str,
@@ -103,7 +103,10 @@ def add_rows(
     **keywords: str,
 ) -> None:
     for name in names.split():
-        _alive.append(canonical(owner[name] if type(owner) is dict else getattr(owner, name), keep=True))
+        function = owner[name] if type(owner) is dict else getattr(owner, name)
+        if type(owner) is type and not _is_defined_by(owner, name, function):
+            continue
+        _alive.append(canonical(function, keep=True))
         ROWS.setdefault(id(_alive[-1]), []).append(Row(signature, op, result, items, keywords))
 
 
@@ -206,8 +209,8 @@ add_rows(io.BytesIO, "read readline", "a?I", BYTES, CALL_ADVANCE)
 add_rows(io.BytesIO, "write", "ab", INT, CALL_WRITE)
 add_rows(io.StringIO, "write", "as", INT, CALL_ADVANCE)
 add_rows(time, "time perf_counter monotonic process_time", "", FLOAT, CALL_ADVANCE)
-add_rows(random.Random, "random", "a", FLOAT, CALL_ADVANCE)
-add_rows(random.Random, "getrandbits", "ai", BIG, CALL_ADVANCE)
+add_rows(_random.Random, "random", "a", FLOAT, CALL_ADVANCE)
+add_rows(_random.Random, "getrandbits", "ai", BIG, CALL_ADVANCE)
 
 
 def _letters(signature: str, count: int) -> str | None:

@@ -1,6 +1,5 @@
 """Methods of lists, tuples and strings."""
 
-import array
 from typing import Any
 
 from pijit.capture.objects import comparing, numbers, sequences, virtuals
@@ -11,6 +10,7 @@ from pijit.capture.stdlib.errors import message_of
 from pijit.capture.stdlib.iterables import is_lazy
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
+from pijit.cpython.originals import array
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, LIST
 from pijit.graph.nodes import Value
@@ -74,7 +74,7 @@ def _array(cx: Interpreter, typecode: Value, *items: Value) -> Outcome | None:
     if constant(cx, typecode, str) == "u":  # deprecated, with a warning
         raise Opaque("array('u')")
     node = library.call(cx, array.array, [typecode, *items])
-    cx.hints.set(node, [array.array(cx.node(typecode).attr)] if cx.node(typecode).attr in array.typecodes else [])
+    cx.hints.set(node, [array.array(cx.node(typecode).attr)] if cx.node(typecode).attr in set("bBhHiIlLqQfd") else [])
     return node
 
 

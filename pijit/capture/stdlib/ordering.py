@@ -1,7 +1,5 @@
 """Sorting, `heapq` and `bisect`."""
 
-import bisect
-import heapq
 from typing import Any
 
 from pijit.capture.objects import classes, comparing, numbers, sequences, whole_tables
@@ -14,6 +12,7 @@ from pijit.capture.walker.hints import items_of, kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython import semantics
+from pijit.cpython.originals import bisect, heapq
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import BOOL, LIST
 from pijit.graph.nodes import Value, ValueNode

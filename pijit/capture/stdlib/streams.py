@@ -1,12 +1,11 @@
 """Reading from a buffered file, for as long as its buffer has the bytes: then no lock is taken and nothing blocks."""
 
-import io
-
 from pijit.capture.objects import numbers
 from pijit.capture.stdlib.builtins import model
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython import layout
+from pijit.cpython.originals import io
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Part, Value
 

@@ -4,8 +4,6 @@ Those that keep no state of their own are "wrappers", whose step is a function o
 what they were given stay real, since their steps run no user code.
 """
 
-import itertools
-import math
 from typing import Any
 
 from pijit.capture.objects import numbers, sequences, virtuals
@@ -15,6 +13,7 @@ from pijit.capture.stdlib.builtins import Model, constant, model
 from pijit.capture.walker.hints import ITEMS, Made, keys_of
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
+from pijit.cpython.originals import itertools, math
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value
 

@@ -1,6 +1,5 @@
 """Adds nodes to the graph on behalf of the instruction handlers, and keeps the state's facts true."""
 
-import struct
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,6 +7,7 @@ from pijit.capture.walker import snapshots
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Fork, Frame, Opaque, State, Unexpected
 from pijit.cpython.frames import KEEP, NULL
+from pijit.cpython.originals import struct
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, BIG, INT, UINT, UNBOUND, Kind
 from pijit.graph.nodes import (

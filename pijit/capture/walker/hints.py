@@ -1,12 +1,12 @@
 """Guesses at what values will be, from live examples. They only choose guards, so they may be wrong."""
 
-import itertools
 from collections.abc import Iterable, Set
 from types import MemberDescriptorType
 from typing import Any
 
 from pijit.cpython import memory
 from pijit.cpython.iterators import TABLE_ITERATORS
+from pijit.cpython.originals import itertools
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Field, ValueNode

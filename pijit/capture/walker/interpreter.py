@@ -1,6 +1,5 @@
 """What the instruction handlers work with: the stack, calls, and the ends and forks of the running path."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from pijit.capture.walker.narrowing import Narrower
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Invoke, Opaque, Outcome, Restart, State, Unexpected
 from pijit.cpython import layout
+from pijit.cpython.originals import functools
 from pijit.graph import kinds
 from pijit.graph.nodes import Branch, Graph, Leave, Then, Value, ValueNode, Virtual
 from pijit.reasons import Fallback, Reason

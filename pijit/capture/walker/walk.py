@@ -4,7 +4,6 @@ Paths wait for each other where they join. A loop header is first made for the s
 does not fit, everything since is rolled back and captured again with a wider header.
 """
 
-import itertools
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from pijit.capture.walker.interpreter import Enter, Interpreter
 from pijit.capture.walker.merging import Header, Unbuildable, Widening
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Fork, Opaque, State, Unexpected
+from pijit.cpython.originals import itertools
 from pijit.graph import ops
 from pijit.graph.nodes import Graph, Jump, Leave
 from pijit.limits import Limit

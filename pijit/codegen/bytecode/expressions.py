@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import functools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -14,6 +13,7 @@ from pijit.codegen.python_region import needs_box
 from pijit.codegen.support import NAMES
 from pijit.cpython import memory
 from pijit.cpython.emit import Assembler
+from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.nodes import ValueNode
 from pijit.graph.scope import Scope

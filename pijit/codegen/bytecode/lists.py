@@ -1,7 +1,6 @@
 """Drops the tests on the items of lists that the unit makes, fills with one kind of value, and shows to nobody."""
 
-import operator
-
+from pijit.cpython.originals import operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, LIST, UNBOUND, Kind
 from pijit.graph.nodes import Graph, Jump, ValueNode

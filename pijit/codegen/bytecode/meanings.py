@@ -1,13 +1,11 @@
 """What to emit for a node: its operation's meaning, or a cheaper spelling that holds for this node."""
 
 import ast
-import collections
-import functools
-import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pijit.cpython import layout
+from pijit.cpython.originals import collections, functools, operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Graph, Return, ValueNode

@@ -1,12 +1,12 @@
 """Decides where each value is computed: into a variable, at its one use, at the exits that need it, or not at all."""
 
-import collections
 from typing import NamedTuple
 
 from pijit.codegen.bytecode.counters import DERIVED
 from pijit.codegen.bytecode.meanings import OPERANDS, meanings_of, mentions
 from pijit.codegen.python_region import needs_box
 from pijit.cpython import layout, memory
+from pijit.cpython.originals import collections
 from pijit.graph import ops
 from pijit.graph.flow import Flow, Loop
 from pijit.graph.kinds import INT, Kind

@@ -5,7 +5,6 @@ context is a list: the `Run`, those other units, and the objects that are held w
 record to the run; the root then returns the run, and any other unit raises it, so a call that returns needs no test.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +18,7 @@ from pijit.codegen.support import is_unchanged
 from pijit.cpython.emit import Assembler
 from pijit.cpython.frames import NULL
 from pijit.cpython.fuel import Fuel
+from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.nodes import Graph, Program, ValueNode
 

@@ -1,7 +1,6 @@
 """Writes one unit's statements and jumps."""
 
 import ast
-from itertools import compress
 from typing import Any
 
 from pijit.codegen.bytecode.meanings import mentions, parsed
@@ -11,8 +10,11 @@ from pijit.codegen.bytecode.stubs import Context, StubWriter
 from pijit.codegen.python_region import needs_box
 from pijit.cpython import memory
 from pijit.cpython.emit import Assembler
+from pijit.cpython.originals import itertools
 from pijit.graph import ops
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Return, ValueNode
+
+compress = itertools.compress
 
 _UNIT_CALL_COST = 30  # in instructions
 

@@ -1,8 +1,6 @@
 """Compiles IR to machine code and loads it."""
 
-import functools
 import hashlib
-import itertools
 import weakref
 from collections.abc import Callable
 from enum import Enum
@@ -15,6 +13,7 @@ import llvmlite.binding as llvm
 from pijit.codegen.native import language
 from pijit.codegen.native.disk import DiskCache
 from pijit.codegen.native.function import Module
+from pijit.cpython.originals import functools, itertools
 
 _LIBRARIES_PER_JIT = 64
 _LARGE = 2500  # lines of IR

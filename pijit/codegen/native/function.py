@@ -1,8 +1,9 @@
 """LLVM IR as text: one function's blocks, and the declarations that a module collects."""
 
-import struct
 from dataclasses import dataclass, field
 from typing import Any
+
+from pijit.cpython.originals import struct
 
 ALIASES = ("count", "fixed", "number", "size", "item", "field", "buffer", "table", "state")
 _SIGN = 1 << 63

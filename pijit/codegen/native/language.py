@@ -7,8 +7,6 @@ unless it is `@shared`: then it is compiled once for the process.
 
 import ast
 import builtins
-import functools
-import operator
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +14,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from pijit.codegen.native.function import Function, Module, Value, as_value
+from pijit.cpython.originals import functools, operator
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LOWERING_PACKAGE = "pijit.codegen.native.lowering"

@@ -1,11 +1,11 @@
 """The operations of the lowering language that are not Python syntax."""
 
 import ctypes
-import functools
 from typing import Any
 
 from pijit.codegen.native.function import ALIASES, Function, Value, as_value
 from pijit.codegen.native.language import as_flag, as_number, primitive, symbol_of
+from pijit.cpython.originals import functools
 
 # How a lowering wants an operand. A number is boxed first where an object is wanted.
 Object = int  # borrowed
@@ -168,7 +168,7 @@ class _CApi:
         "void": "_Py_Dealloc PyErr_Clear PyDict_Clear PyErr_Fetch PyErr_NormalizeException PyObject_GC_Track",
     }
 
-    @functools.cache  # noqa: B019
+    @functools.cache
     def __getattr__(self, name: str) -> Any:
         return _c_function(name, next((type for type, names in self._RESULTS.items() if name in names.split()), "i64"))
 

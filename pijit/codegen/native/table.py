@@ -4,7 +4,6 @@ The code itself holds no address, so it does not depend on the process.
 """
 
 import ctypes
-import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +13,7 @@ from pijit.codegen.native.lowering import context
 from pijit.codegen.native.lowering.boundary import HEADER_WORDS
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING, word
+from pijit.cpython.originals import functools
 from pijit.graph.scope import Scope
 from pijit.guard.assumptions import (
     Alive,

@@ -1,7 +1,6 @@
 """Turns one unit's graph into an LLVM function."""
 
 import ast
-import functools
 import importlib
 from typing import Any
 
@@ -22,6 +21,7 @@ from pijit.codegen.native.lowering import (
 from pijit.codegen.native.operands import MIXED, TYPES, Operand, flat
 from pijit.codegen.native.stubs import UnitExits
 from pijit.codegen.native.table import Table
+from pijit.cpython.originals import functools
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, Rep
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Program, Return, ValueNode

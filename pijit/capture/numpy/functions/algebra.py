@@ -1,6 +1,5 @@
 """Models of products and of linear algebra, which NumPy's own routines compute."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import numbers
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
+from pijit.cpython.originals import functools
 from pijit.graph.nodes import Value
 
 _C = vars(multiarray)

@@ -1,8 +1,5 @@
 """Models of functions that NumPy builds from others in Python, step for step as it does."""
 
-import itertools
-import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -15,6 +12,7 @@ from pijit.capture.numpy.shapes import Array
 from pijit.capture.objects import numbers
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
+from pijit.cpython.originals import itertools, math, operator
 from pijit.graph import kinds
 from pijit.graph.nodes import Value
 

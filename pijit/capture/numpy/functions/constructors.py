@@ -1,6 +1,5 @@
 """Models of the functions that make arrays, and of the scalar types."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import numbers, sequences, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
+from pijit.cpython.originals import functools
 from pijit.graph import kinds
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode

@@ -1,6 +1,5 @@
 """NumPy's functions that are written in Python and use only what has a model. Capture inlines their own code."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from pijit.capture.numpy.shapes import Family
 from pijit.capture.objects import numbers, sequences, virtuals
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke
+from pijit.cpython.originals import functools
 from pijit.graph import kinds
 from pijit.graph.nodes import Value
 

@@ -1,6 +1,5 @@
 """Registers models so that they heed the options on inference."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ from pijit.capture.numpy import shapes
 from pijit.capture.numpy.shapes import Family
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
+from pijit.cpython.originals import functools
 from pijit.graph.nodes import Value
 
 MaybeValue = Value | None  # as an argument: it was not given; as a result: the model declines

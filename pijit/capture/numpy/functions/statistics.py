@@ -1,7 +1,5 @@
 """Models of the reductions."""
 
-import math
-
 import numpy as np
 from numpy._core import multiarray
 
@@ -11,6 +9,7 @@ from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
 from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
+from pijit.cpython.originals import math
 from pijit.graph import array_ops
 from pijit.graph.nodes import Value
 

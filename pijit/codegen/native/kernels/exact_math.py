@@ -8,13 +8,13 @@ rounded wherever the true result is not close to halfway between two floats, and
 tell. NumPy's float32 functions are far from that, and are followed operation for operation.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from pijit.codegen.native.kernels.lanes import Lanes
 from pijit.codegen.native.primitives import memory_of, words
+from pijit.cpython.originals import math
 
 Answer = tuple[Lanes, Lanes]
 

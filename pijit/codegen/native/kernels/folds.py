@@ -4,13 +4,12 @@
 `step` bytes after those of the one before, and are `stride` bytes apart.
 """
 
-import functools
-
 from pijit.arrays.steps import Reduce, Term
 from pijit.codegen.native import primitives
 from pijit.codegen.native.function import Module, Value
 from pijit.codegen.native.kernels.loops import VECTOR_BYTES, Loops, address_of
 from pijit.codegen.native.kernels.vectors import Vectors, is_direct
+from pijit.cpython.originals import functools
 
 _PARAMS = [Value("i64", f"%{name}") for name in ("totals", "source", "count", "step", "length", "stride")]
 _TOTALS, _SOURCE, _COUNT, _STEP, _LENGTH, _STRIDE = _PARAMS

@@ -4,7 +4,6 @@ A job has a constant part, which is data in the region, and a part that changes,
 copies for the jobs that wait for the rest of their chain. Axes are numbered from the innermost.
 """
 
-import struct
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from pijit.arrays import abi
 from pijit.arrays.errors import FLAGS
 from pijit.arrays.steps import MOST_AXES, Basic, DType, Plan, Reduce, Store, Term
+from pijit.cpython.originals import struct
 
 BLOCK = 512  # elements that a kernel with stages, or one that is reduced, does at a time
 MOST_OPERANDS, MOST_NUMBERS = 64, 320

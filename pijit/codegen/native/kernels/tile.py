@@ -4,8 +4,6 @@ Each of NumPy's own loops ends a stage: the stage leaves the loop's operands in 
 result there. A stage has a vector loop, for the strides that were expected, and a scalar loop for the rest.
 """
 
-import functools
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,9 @@ from pijit.codegen.native.kernels.loops import VECTOR_BYTES, Loops
 from pijit.codegen.native.kernels.vectors import Vectors, is_direct
 from pijit.codegen.native.lowering import array_shortcuts
 from pijit.codegen.native.lowering.jobs import memory
+from pijit.cpython.originals import collections, functools
+
+Counter = collections.Counter
 
 _MOST_PIECES = 3  # of a short row
 _MOST_UNROLLED = 16  # steps

@@ -1,6 +1,5 @@
 """`exp`, `log` and `tanh` as vector instructions, for `O2`. Each is within 4 units in the last place."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from pijit.arrays.steps import DType
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels.vectors import Vectors
+from pijit.cpython.originals import math
 
 
 class _Format(NamedTuple):

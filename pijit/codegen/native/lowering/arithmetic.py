@@ -1,6 +1,5 @@
 """Integers, floats and complex numbers. Each exits where CPython would raise or need more than a word."""
 
-import math
 from typing import Any
 
 from pijit.codegen.native.language import shared
@@ -32,6 +31,7 @@ from pijit.codegen.native.primitives import (
     unsigned_to_real,
     wide_remainder,
 )
+from pijit.cpython.originals import math
 from pijit.graph.kinds import FLOAT, INT, INT_MIN
 
 _EXACT, _WORD_RANGE = 1 << 53, 2.0**63

@@ -1,6 +1,5 @@
 """Sizes and views of arrays, and the calls of kernels and of NumPy's own routines."""
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +39,7 @@ from pijit.codegen.native.primitives import (
     word,
 )
 from pijit.cpython import layout
+from pijit.cpython.originals import operator
 from pijit.graph.kinds import ADDRESS, Kind, Rep
 
 _FLOAT64 = np.dtype(np.float64)

@@ -5,8 +5,6 @@ handlers only in its main thread, so for the length of the call it is told that 
 without handlers, or that CPython would finish in Python (`_pylong`), is left to CPython.
 """
 
-import math
-import operator
 from typing import Any
 
 from pijit.codegen.native.language import seldom, shared
@@ -28,6 +26,7 @@ from pijit.codegen.native.primitives import (
 )
 from pijit.codegen.native.primitives import exported_data as data
 from pijit.cpython import layout
+from pijit.cpython.originals import math, operator
 
 _MOST_DIGIT_STEPS = 1 << 20  # a millisecond or two
 _LONGEST_NUMERAL = 4000  # characters

@@ -1,13 +1,14 @@
 """`deque`: a chain of blocks. Within a block the work is ours, and CPython adds and removes blocks. `k` is the side."""
 
-from collections import deque
-
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import plain
 from pijit.codegen.native.lowering.calls import call_with
 from pijit.codegen.native.lowering.references import decref_harmless, drop, incref
 from pijit.codegen.native.primitives import Object, address, below, c, require, select, set_word, unlikely, word
 from pijit.cpython import layout
+from pijit.cpython.originals import collections
+
+deque = collections.deque
 
 _LAST = layout.BLOCK_LENGTH - 1
 

@@ -1,7 +1,5 @@
 """Fields, cells, globals, iterators and calls of C functions."""
 
-import collections
-import itertools
 from typing import Any
 
 from pijit.codegen.native.language import shared
@@ -33,6 +31,7 @@ from pijit.codegen.native.primitives import (
 )
 from pijit.cpython import layout, memory
 from pijit.cpython.iterators import DICT_VIEWS, RANGE_ITERATOR, TABLE_ITERATORS, TOOLS
+from pijit.cpython.originals import collections, itertools
 from pijit.graph.kinds import Kind, Rep
 from pijit.graph.nodes import Field, Part
 

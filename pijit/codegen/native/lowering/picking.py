@@ -4,7 +4,6 @@ Each function takes only arrays in C order, and answers 0 where NumPy is to do t
 axes; a row is all that follows them.
 """
 
-import operator
 from typing import Any
 
 from pijit.codegen.native.kernels import job
@@ -15,6 +14,7 @@ from pijit.codegen.native.lowering.jobs.setup import new_array
 from pijit.codegen.native.lowering.references import decref_harmless, incref
 from pijit.codegen.native.primitives import address, below, c, load, select, to_word, word
 from pijit.cpython import layout
+from pijit.cpython.originals import operator
 
 _MOST = 1 << 24  # bytes; beyond them NumPy works, and lets other threads run
 _WIDTHS = (1, 4, 8, 16)  # of rows that have a loop of their own

@@ -1,9 +1,5 @@
 """Reference counts, and freeing objects without running user code."""
 
-import array
-import collections
-import itertools
-import operator
 import types
 from typing import Any
 
@@ -29,6 +25,7 @@ from pijit.codegen.native.primitives import (
 )
 from pijit.cpython import layout, memory
 from pijit.cpython.iterators import BUFFER_ITERATORS, DICT_VIEWS, ITERATORS
+from pijit.cpython.originals import array, collections, itertools, operator
 from pijit.graph import kinds
 
 _COUNT = f"i{layout.REFCOUNT_BITS}"

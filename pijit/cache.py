@@ -1,9 +1,13 @@
 """Keeps the compiled entries of each piece of code, and swaps `__code__` when its set of gates changes."""
 
+import gc
+import operator
 import weakref
+from collections.abc import Callable
 from functools import cached_property
+from itertools import compress, repeat
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary  # programs patch that name in its module
 
 from pijit import faults
@@ -45,6 +49,9 @@ class Routine:
     setbacks = 0  # how often compiling had to be put off
     stopwatch: Gate | None = None  # notes the time of each return in `stops`, while any gate is timed
     stops: Any = None
+    group: "weakref.WeakSet[Routine] | None" = None  # all that one hook has armed
+    follow_copies: ClassVar[Callable[["Routine", weakref.ref[CodeType]], None]]  # the driver sets it
+    _worn: weakref.ref[CodeType] | None = None  # the code that a function was last given
     _dead_gates = 0  # retired, but perhaps still in the host
     _host: tuple[weakref.ref[CodeType], Offsets] | None = None
     _edition = 0  # of its set of gates
@@ -119,7 +126,9 @@ class Routine:
             return code, held[1]
         edition = self._edition
         gates = {pc: gate for pc, gate in self.gates.copy().items() if pc != DOORSTEP}
-        code, offsets = host.build_host(self.listing, gates, MISS, self.land, self.stopwatch if self._timed else None)
+        code, offsets = host.build_host(
+            self.listing, gates, MISS, self.land, self.stopwatch if self._timed else None, self.follow_copies
+        )
         held = self._track(code), offsets
         for pc, gate in gates.items():
             gate.add_switch(held[0], offsets.switches[pc])
@@ -134,7 +143,8 @@ class Routine:
     def host_for_exit(self) -> tuple[CodeType, Offsets]:
         code, offsets = self.host()
         _recent_hosts.pop(id(self), None)
-        _recent_hosts[id(self)] = code
+        if self._worn is None or self._worn() is not code:  # its death is the news that a tool has replaced it
+            _recent_hosts[id(self)] = code
         if len(_recent_hosts) > _RECENT_HOSTS:
             _recent_hosts.pop(next(iter(_recent_hosts.copy()), 0), None)
         return code, offsets
@@ -147,7 +157,7 @@ class Routine:
     def current_code(self) -> CodeType:
         try:
             if doorstep := self.gates.get(DOORSTEP):
-                code, switch = host.build_doorstep(self.listing, doorstep, MISS, self.land)
+                code, switch = host.build_doorstep(self.listing, doorstep, MISS, self.land, self.follow_copies)
                 doorstep.add_switch(self._track(code), switch)
                 return code
             return self.host()[0] if self.gates else self.listing.code
@@ -174,6 +184,8 @@ class Routine:
 
     def _swap(self, function: FunctionType, code: CodeType) -> None:
         if original_of(function.__code__) is self.listing.code and function.__code__ is not code:
+            self._worn = weakref.ref(code)
+            _recent_hosts.pop(id(self), None)
             frames.swap_code(function, code)
 
     def adopt(self, function: FunctionType, code: CodeType | None = None, model: FunctionType | None = None) -> None:
@@ -188,7 +200,7 @@ class Routine:
         """Give the function its own code back, for good."""
         self.functions.pop(function, None)
         _by_function.pop(function, None)
-        if function.__code__ is not self.pristine:
+        if original_of(function.__code__) is self.listing.code and function.__code__ is not self.pristine:
             frames.swap_code(function, self.pristine)
 
     # Gates.
@@ -253,6 +265,11 @@ def routine_of(function: FunctionType) -> Routine | None:
 
 def all_routines() -> list[Routine]:
     return [routine for held in _routines.valuerefs() if (routine := held()) is not None]
+
+
+def all_functions() -> list[FunctionType]:
+    everything = gc.get_objects()
+    return list(compress(everything, map(operator.is_, map(type, everything), repeat(FunctionType))))
 
 
 def forget_hosts() -> None:

@@ -1,7 +1,6 @@
 """What the output options show."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ from pijit.cpython.listing import Listing
 from pijit.graph import ops
 from pijit.graph.nodes import Graph, Leave, Program
 from pijit.graph.printer import format_graph
+from pijit.platform import unpatched
 from pijit.runtime.gate import Gate
 
 
@@ -33,10 +33,10 @@ def show_at(gate: Gate, text: str) -> None:
 
 @contextlib.contextmanager
 def timing(gate: Gate, stage: str) -> Iterator[None]:
-    started = time.perf_counter()
+    started = unpatched.perf_counter()
     yield
     if gate.routine.options.log_perf:
-        show_at(gate, f"{stage} took {1000 * (time.perf_counter() - started):.2f} ms")
+        show_at(gate, f"{stage} took {1000 * (unpatched.perf_counter() - started):.2f} ms")
 
 
 def breaks(program: Program) -> list[Leave]:
@@ -99,8 +99,8 @@ def show_guard_costs(gate: Gate, region: Region, checks: int | None) -> None:
     misses = gate.history.misses
     lines = [f"the types of the variables: {misses.get('', 0)} misses"]
     for assumption in region.assumptions:
-        started = time.perf_counter_ns()
+        started = unpatched.perf_counter_ns()
         assumption.holds()
-        took = time.perf_counter_ns() - started
+        took = unpatched.perf_counter_ns() - started
         lines.append(f"{assumption}: {misses.get(str(assumption.origin), 0)} misses, {took} ns in Python")
     show_at(gate, "\n    ".join((f"{checks} checks of each guard" if checks else "after a miss", *lines)))

@@ -3,12 +3,14 @@
 import atexit
 import importlib
 import sys
+import weakref
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from pijit import cache, faults, strategy
 from pijit.cache import DOORSTEP, Routine
 from pijit.cpython import frames, signals
+from pijit.cpython.copies import original_of, stamp_of
 from pijit.cpython.host import Offsets, has_loops, hidden, instruction_at, offsets_of
 from pijit.cpython.listing import OPTIMIZED, SUSPENDS
 from pijit.cpython.memory import INTS
@@ -86,6 +88,26 @@ def arm(code: CodeType, options: Options, explicit: bool, gates: bool = True) ->
     return routine
 
 
+def _follow_copies(routine: Routine, dead: weakref.ref[CodeType]) -> None:
+    """Arm the functions to which another tool has given a copy of armed code, now that this code itself has gone."""
+    if routine.gates and not sys.is_finalizing() and not frames.is_traced():
+        turn.if_free(_arm_copies, routine, dead)
+
+
+def _arm_copies(routine: Routine, dead: weakref.ref[CodeType]) -> None:
+    for function in cache.all_functions():
+        stamp = stamp_of(function.__code__)
+        if stamp is not None and stamp.armed is dead:
+            heir = arm(function.__code__, routine.options, routine.is_explicit)
+            heir.adopt(function)
+            if routine.group is not None:
+                heir.group = routine.group
+                heir.group.add(heir)
+
+
+Routine.follow_copies = _follow_copies
+
+
 def reset(routines: list[Routine]) -> None:
     for routine in routines:
         turn.when_free(_reset, routine)
@@ -152,6 +174,8 @@ def _answer(gate: Gate, frame: int) -> bool:
         history.counted += 1
         if history.counted > _MOST_FORWARDED:  # something keeps making functions of the old code
             gate.run = ALWAYS_MISS
+        if original_of(frames.code_of(frame)) is not routine.listing.code:  # unpickled, and changed before it ran
+            return False
         routine.adopt(function)
         return True
     gate.count_down(faults.LATER, land)  # in case of an interruption

@@ -1,20 +1,17 @@
 """Arms the code of whole modules, as it is loaded or afterwards."""
 
-import _thread
-import gc
 import importlib.machinery
-import operator
 import sys
 import weakref
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from itertools import compress, repeat
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from pijit import other_compilers
 from pijit.cpython import probe
 from pijit.options import Options
+from pijit.platform import unpatched
 
 _STANDARD_EXECUTION = importlib.machinery.SourceFileLoader.exec_module
 _NEVER_HOOKED = ("pijit", "llvmlite", "numba")  # the compilers
@@ -86,6 +83,7 @@ class Hook:
         turn.when_free(self._disarm)
 
     def _disarm(self) -> None:
+        from pijit import cache
         from pijit.cpython.listing import original_of
 
         routines = {id(routine.listing.code): routine for routine in self._routines if not routine.is_explicit}
@@ -93,7 +91,7 @@ class Hook:
             routine.close()
             routine.install()
             routine.holders = []
-        for function in _all_functions():
+        for function in cache.all_functions():
             if routine := routines.get(id(original_of(function.__code__))):
                 routine.release(function)
         self._routines.clear()
@@ -116,7 +114,7 @@ class Hook:
 
     def _ask_other_finders(self, name: str, path: Any, target: Any) -> Any:
         """One of them may start the whole search again."""
-        search = _thread.get_ident(), name
+        search = unpatched.get_ident(), name
         if search in self._searching or self not in sys.meta_path:
             return None
         self._searching.add(search)
@@ -145,7 +143,7 @@ class Hook:
             constants = (inner[index][1] if index in inner else value for index, value in enumerate(code.co_consts))
             outer = code.replace(co_consts=tuple(constants))
         routine = driver.arm(outer, self._options, explicit=False, gates=gains)
-        routine.pristine = code
+        routine.pristine, routine.group = code, self._routines
         self._routines.add(routine)
         for index, (child, _) in inner.items():
             child.holders.append((weakref.ref(routine), index))
@@ -162,13 +160,14 @@ class Hook:
 
     def arm_namespaces(self, given: list[dict[str, Any]]) -> None:
         """Arm the existing functions that have one of these as their globals."""
+        from pijit import cache
         from pijit.cpython import frames
         from pijit.cpython.listing import original_of
 
         namespaces = set(map(id, given))
         forbidden = set(map(id, self._options.pijit_forbidden))
         done: dict[int, tuple[Any, CodeType] | None] = {}
-        for function in _all_functions() if namespaces else ():
+        for function in cache.all_functions() if namespaces else ():
             code = function.__code__
             is_plain = id(function.__globals__) in namespaces and original_of(code) is code
             if not is_plain or id(function) in forbidden or not self._passes_filter(function):
@@ -193,11 +192,6 @@ class Hook:
 
             logging.getLogger("pijit").exception("auto_jit_func_filter raised, so no more functions are armed")
             return False
-
-
-def _all_functions() -> list[FunctionType]:
-    everything = gc.get_objects()
-    return list(compress(everything, map(operator.is_, map(type, everything), repeat(FunctionType))))
 
 
 class _Loader:

@@ -13,8 +13,9 @@ from tests.modes import needs_llvmlite
 
 ROOT = Path(pijit.__file__).parent
 
-# What each package may import, besides itself. The modules at the top may import anything.
+# What each package may import, besides itself and `platform`. The modules at the top may import anything.
 BELOW = {
+    "platform": set(),
     "cpython": set(),
     "arrays": {"cpython"},
     "graph": {"cpython"},
@@ -54,7 +55,7 @@ def test_the_rules_allow_no_cycle():
 
 @pytest.mark.parametrize("package", BELOW)
 def test_imports_run_one_way(package):
-    allowed = {package, *BELOW[package]}
+    allowed = {package, "platform", *BELOW[package]}
     found = [(path.name, name) for path in (ROOT / package).rglob("*.py") for name in imports(path)]
     assert [pair for pair in found if pair[1].startswith("pijit.") and pair[1].split(".")[1] not in allowed] == []
 
@@ -63,6 +64,14 @@ def test_only_the_version_layer_reads_the_version():
     pattern = re.compile(r"version_info|hexversion|sys\.version\b|python_version|\bMINOR\b|\bsince\(v")
     readers = {path.relative_to(ROOT).parts[0] for path in ROOT.rglob("*.py") if pattern.search(path.read_text())}
     assert readers == {"cpython"}
+
+
+def test_clocks_and_threads_are_the_unpatched_ones():
+    """Capture knows the program's own clocks, and `compare` runs the program in other processes."""
+    patchable = {"time", "_thread", "threading", "queue", "select"}
+    users = [path for path in ROOT.rglob("*.py") if patchable & {name.split(".")[0] for name in imports(path)}]
+    others = {path.name for path in users if path.parent.name not in ("platform", "stdlib")}
+    assert others <= {"compare.py", "signals.py"}  # which only has `threading` loaded
 
 
 def test_only_the_native_back_end_imports_llvmlite():

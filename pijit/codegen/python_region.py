@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from time import perf_counter
 from typing import Any, NamedTuple
 
 from pijit.codegen.exits import Exits
@@ -17,6 +16,7 @@ from pijit.cpython.originals import operator
 from pijit.graph import ops
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Expect, Leave, Program, ValueNode
+from pijit.platform.unpatched import perf_counter
 from pijit.runtime import reserve
 from pijit.runtime.gate import ALWAYS_MISS, LEAST_RECURSION_ROOM, unless_traced
 from pijit.runtime.interruptions import without_own_frames

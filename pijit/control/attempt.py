@@ -1,6 +1,5 @@
 """What surrounds any work of the compiler: room, the clock, the collector and limits."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ from pijit.control.gates import give_up_all
 from pijit.cpython import collector, signals
 from pijit.faults import GraphBreakError
 from pijit.limits import TooLarge
+from pijit.platform import unpatched
 from pijit.runtime import room
 from pijit.runtime.gate import Gate
 from pijit.runtime.interruptions import any_handler_is_traceless
@@ -21,7 +21,7 @@ def has_room(routine: Routine) -> bool:
 
 def attempt(gate: Gate, work: Callable[..., bool], *args: Any) -> bool:
     """What the work answers; True if the gate has been given up instead. `pijit/faults.py` deals with other errors."""
-    routine, started = gate.routine, time.perf_counter()
+    routine, started = gate.routine, unpatched.perf_counter()
     try:
         if any_handler_is_traceless():
             return signals.undisturbed(collector.paused, work, *args)
@@ -34,7 +34,7 @@ def attempt(gate: Gate, work: Callable[..., bool], *args: Any) -> bool:
     except GraphBreakError as error:
         cause = str(error)
     finally:
-        routine.counters.add("compile_seconds", time.perf_counter() - started)
+        routine.counters.add("compile_seconds", unpatched.perf_counter() - started)
     raise GraphBreakError(f"{routine.listing.code.co_qualname} is not one graph: {cause}")
 
 

@@ -1,6 +1,5 @@
 """Learns from the exits of a region, and plans the way back to real frames."""
 
-import _thread
 import functools
 import os
 import sys
@@ -18,6 +17,7 @@ from pijit.cpython.listing import Listing
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import HOISTED
 from pijit.guard.assumptions import Assumption, Entry, Equal
+from pijit.platform import unpatched
 from pijit.reasons import Fallback, Reason
 from pijit.report.journal import cause_of
 from pijit.runtime import landing, turn
@@ -183,7 +183,7 @@ def _host_of(
 
 def on_exit(gate: Gate, ticket: tuple[Any, ...], frame: int, may_learn: bool) -> Plan:
     """The plan that resumes the frames. With `may_learn` false nothing else happens, so it can be called again."""
-    thread = _thread.get_ident()
+    thread = unpatched.get_ident()
     if thread in _landing:  # the landing itself has called armed code, which must not exit again and again
         if gate.regions:
             pause(gate)

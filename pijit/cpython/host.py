@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeVar
 
+from pijit.cpython.copies import GATE_STACK, Outlived, Stamp, original_of, stamp_of
 from pijit.cpython.decode import BACKWARD, JUMPS, Handler, read_handlers
 from pijit.cpython.layout import MINOR, since
 from pijit.cpython.listing import Listing
@@ -28,7 +29,6 @@ _OP = opcode.opmap
 _NOWHERE: Position = (None, None, None, None)
 _JUMP_IF_TRUE = since(v11="POP_JUMP_FORWARD_IF_TRUE", v12="POP_JUMP_IF_TRUE")
 _CALL = since(v11=("PRECALL", "CALL"), v12=("CALL",))
-_GATE_STACK = 3
 _PAD_UNITS = 4
 
 
@@ -48,6 +48,11 @@ def _op(name: str, arg: int = 0) -> bytes:
     return _encode(_OP[name], arg, _cache_units(name))
 
 
+def _jumped_over(instructions: bytes) -> bytes:
+    """Put a jump before the instructions, so that they run only once the code's stamp has opened it."""
+    return _op("JUMP_FORWARD", len(instructions) // 2) + instructions
+
+
 def _mark(stopwatch: int | None) -> bytes:
     return b"" if stopwatch is None else _op("LOAD_CONST", stopwatch) + _op("UNARY_NEGATIVE") + _op("POP_TOP")
 
@@ -57,12 +62,12 @@ def _gate_stub(gate: int, miss: int, land: int, stopwatch: int | None = None) ->
     def is_const(index: int, skip: int) -> bytes:
         return _op("COPY", 1) + _op("LOAD_CONST", index) + _op("IS_OP", 0) + _op(_JUMP_IF_TRUE, skip // 2)
 
-    ask = _op("JUMP_FORWARD", 0) + _op("LOAD_CONST", gate) + _op("UNARY_NEGATIVE")
+    ask = _op("LOAD_CONST", gate) + _op("UNARY_NEGATIVE")
     call = _op("LOAD_CONST", gate) + b"".join(map(_op, _CALL)) + _op("POP_TOP")
     leave = _mark(stopwatch) + _op("RETURN_VALUE")
     slow = is_const(land, len(leave)) + leave + call
     stub = ask + is_const(miss, len(slow) + 2) + slow
-    return stub + _op("JUMP_BACKWARD_NO_INTERRUPT", len(stub) // 2 + 1) + _op("POP_TOP")
+    return _jumped_over(stub + _op("JUMP_BACKWARD_NO_INTERRUPT", len(stub) // 2 + 2) + _op("POP_TOP"))
 
 
 class Switch(NamedTuple):
@@ -124,7 +129,12 @@ _AFTER_CALL = since(v11=b"", v12=_op("NOP"), v13=b"")
 
 
 def build_host(
-    listing: Listing, gates: Mapping[int, object], miss: object, land: object, stopwatch: object = None
+    listing: Listing,
+    gates: Mapping[int, object],
+    miss: object,
+    land: object,
+    stopwatch: object = None,
+    outlived: Outlived | None = None,
 ) -> tuple[CodeType, Offsets]:
     """If there is a `stopwatch`, `-stopwatch` comes before each return."""
     code, instructions = listing.code, listing.instructions
@@ -133,13 +143,12 @@ def build_host(
     stubs = {
         instructions[pc].raw[0].start: _gate_stub(base + 2 + n, base, base + 1, watch) for n, pc in enumerate(gates)
     }
-    returns = {step.raw[0].start for step in instructions if step.name in ("return", "return_const")}
+    returns = {step.raw[0].start for step in instructions if watch and step.name in ("return", "return_const")}
+    mark = _jumped_over(_mark(watch))
     raws = [raw for instruction in instructions for raw in instruction.raw]
     original = code.co_code
     pieces = [
-        _mark(watch) * (raw.start in returns)
-        + original[2 * raw.start : 2 * raw.end]
-        + _AFTER_CALL * (raw.op == _OP["CALL"])
+        mark * (raw.start in returns) + original[2 * raw.start : 2 * raw.end] + _AFTER_CALL * (raw.op == _OP["CALL"])
         for raw in raws
     ]
     jumps = [(n, raw) for n, raw in enumerate(raws) if raw.op in JUMPS]
@@ -187,31 +196,34 @@ def build_host(
             Handler(unit + _PAD_UNITS * n, unit + _PAD_UNITS * (n + 1), moved[h.target], h.depth_and_lasti)
             for h in around
         ]
+    stamp = Stamp(code, listing, starts)
     host = code.replace(
         co_code=bytes(out),
-        co_consts=(*code.co_consts, miss, land, *gates.values(), stopwatch, listing),
-        co_stacksize=code.co_stacksize + _GATE_STACK,
+        co_consts=(*code.co_consts, miss, land, *gates.values(), stopwatch, stamp),
+        co_stacksize=code.co_stacksize + GATE_STACK,
         co_linetable=_line_table(spans, code.co_firstlineno),
         co_exceptiontable=_exception_table(handlers),
     )
+    stamp.seal(host, gate_starts, [moved[at] + len(stubs.get(at, b"")) // 2 for at in returns], outlived)
     gate_pads = {pc: unit + _PAD_UNITS * (len(starts) + n) for n, pc in enumerate(gates)}
     switches = {pc: Switch(at, starts[pc] - at - 1) for pc, at in zip(gates, gate_starts, strict=True)}
     offsets, key = Offsets(unit, gate_pads, switches), id(host)
-    _hosts[key] = starts, offsets, weakref.ref(host, functools.partial(_hosts.pop, key))
+    _hosts[key] = offsets, weakref.ref(host, functools.partial(_hosts.pop, key))
     return host, offsets
 
 
-_hosts: dict[int, tuple[list[int], Offsets, object]] = {}  # of each live host
+_hosts: dict[int, tuple[Offsets, object]] = {}  # of each live host
 
 
 def offsets_of(code: CodeType) -> Offsets | None:
-    return _hosts[id(code)][1] if id(code) in _hosts else None
+    return _hosts[id(code)][0] if id(code) in _hosts else None
 
 
 def instruction_starts(code: CodeType, listing: Listing) -> list[int]:
     """The unit at which each instruction starts in the original code, or in a host or doorstep made from it."""
-    if id(code) in _hosts:
-        return _hosts[id(code)][0]
+    stamp = stamp_of(code)
+    if stamp is not None and stamp.starts is not None and original_of(code) is not code:
+        return stamp.starts
     shift = (len(code.co_code) - len(listing.code.co_code)) // 2
     return [instruction.raw[0].start + shift for instruction in listing.instructions]
 
@@ -238,7 +250,9 @@ def _doorstep_parts(base: int) -> tuple[bytes, bytes, Switch]:
     return stub, _line_table([(len(stub) // 2, _NOWHERE)], 0), Switch(0, len(stub) // 2 - 1)
 
 
-def build_doorstep(listing: Listing, gate: object, miss: object, land: object) -> tuple[CodeType, Switch]:
+def build_doorstep(
+    listing: Listing, gate: object, miss: object, land: object, outlived: Outlived | None = None
+) -> tuple[CodeType, Switch]:
     """The original code behind one gate that stands before the prologue: cheap, since nothing is decoded."""
     code = listing.code
     stub, lines, switch = _doorstep_parts(len(code.co_consts))
@@ -247,13 +261,15 @@ def build_doorstep(listing: Listing, gate: object, miss: object, land: object) -
         table = _exception_table(
             Handler(h.start + shift, h.end + shift, h.target + shift, h.depth_and_lasti) for h in read_handlers(code)
         )
+    stamp = Stamp(code, listing, None)
     doorstep = code.replace(
         co_code=stub + code.co_code,
-        co_consts=(*code.co_consts, miss, land, gate, listing),
-        co_stacksize=code.co_stacksize + _GATE_STACK,
+        co_consts=(*code.co_consts, miss, land, gate, stamp),
+        co_stacksize=code.co_stacksize + GATE_STACK,
         co_linetable=lines + code.co_linetable,
         co_exceptiontable=table,
     )
+    stamp.seal(doorstep, (switch.unit,), (), outlived)
     return doorstep, switch
 
 

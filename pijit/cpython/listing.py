@@ -6,6 +6,7 @@ from types import CodeType
 from typing import Any
 
 from pijit.cpython import decode
+from pijit.cpython.copies import original_of as original_of
 from pijit.cpython.decode import Handler, Instruction
 from pijit.cpython.originals import functools
 
@@ -27,7 +28,7 @@ def steps(instruction: Instruction) -> tuple[tuple[str, Any], ...]:
 
 
 class Listing:
-    """Generated code carries its listing as its last constant, which is how the original is found again."""
+    """What is known of one original code object. Its armed code keeps it alive."""
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
@@ -178,11 +179,6 @@ class Listing:
 
 
 _listings: weakref.WeakValueDictionary[int, Listing] = weakref.WeakValueDictionary()
-
-
-def original_of(code: CodeType) -> CodeType:
-    last = code.co_consts[-1] if code.co_consts else None
-    return last.code if type(last) is Listing else code
 
 
 def listing_of(code: CodeType) -> Listing:

@@ -1,7 +1,6 @@
 """The process's memory as typed views, and reads of what CPython does not expose."""
 
 import _ctypes
-import _thread
 import ctypes
 import gc
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any
 
 from pijit.cpython import layout
 from pijit.cpython.originals import array
+from pijit.platform import unpatched
 
 _STACK_POINTER = 20  # words into a `ucontext_t`, on x86-64
 _ALL = memoryview((ctypes.c_char * (1 << 56)).from_address(0)).cast("B")
@@ -146,7 +146,7 @@ def stack_room() -> int:
     """About how many bytes of C stack this thread has left."""
     attributes, low, size = (ctypes.c_int64 * 16)(), ctypes.c_size_t(), ctypes.c_size_t()
     registers = (ctypes.c_int64 * 256)()
-    _PROCESS.pthread_getattr_np(ctypes.c_size_t(_thread.get_ident()), attributes)
+    _PROCESS.pthread_getattr_np(ctypes.c_size_t(unpatched.get_ident()), attributes)
     _PROCESS.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))
     _PROCESS.pthread_attr_destroy(attributes)
     _PROCESS.getcontext(registers)

@@ -1,12 +1,12 @@
 """Decides whether this interpreter is one that pijit knows, before anything relies on its layouts."""
 
-import _thread
 import os
 import sys
 import warnings
 
 from pijit.cpython import layout
 from pijit.cpython.originals import functools
+from pijit.platform import unpatched
 
 
 def _unknown_build() -> str | None:
@@ -62,7 +62,7 @@ def _objects_are_as_expected() -> bool:
         and memory.field_names(Sample) == ["first", "second"]
         and memory.word(memory.inline_values(instance) + 8) == id(Sample)
         and memory.young_generation() != 0
-        and memory.word(memory.RUNTIME + layout.RUNTIME_MAIN_THREAD) in (_thread.get_ident(), *sys._current_frames())
+        and memory.word(memory.RUNTIME + layout.RUNTIME_MAIN_THREAD) in (unpatched.get_ident(), *sys._current_frames())
     )
 
 

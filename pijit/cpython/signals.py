@@ -4,7 +4,6 @@ CPython runs them after any call of C and at any loop, but only in the thread th
 wait while it is told that it has none. Each function here does its part without giving them a turn.
 """
 
-import _thread
 import ctypes
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from pijit.cpython import layout
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import RUNTIME, WORDS
 from pijit.cpython.originals import functools
+from pijit.platform import unpatched
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def _by_negation(function: Callable[[], Any]) -> Any:
     return type("Negated", (), {"__neg__": staticmethod(function)})()
 
 
-_this_thread = _by_negation(_thread.get_ident)
+_this_thread = _by_negation(unpatched.get_ident)
 _holder = [0]  # noted beforehand, since releasing must not need memory
 
 

@@ -7,6 +7,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from pijit.cpython.listing import original_of
+from pijit.platform import unpatched
 from pijit.report.stats import PROCESS
 
 _ROUNDS = 2
@@ -37,7 +38,7 @@ def _plain(fn: Any) -> Callable[..., Any]:
 
 
 def _seconds(call: Callable[[], Any]) -> float:
-    count, seconds = timeit.Timer(call, "import gc; gc.enable()").autorange()
+    count, seconds = timeit.Timer(call, "import gc; gc.enable()", unpatched.perf_counter).autorange()
     return seconds / count
 
 

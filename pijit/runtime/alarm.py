@@ -4,18 +4,16 @@ A gate that had little to do stays shut until the thread finds its function runn
 The thread exists only while a gate is shut, takes no signals, and has gone before the process forks or exits.
 """
 
-import _signal  # type: ignore[import-not-found]
-import _thread
 import atexit
 import os
 import sys
-import time
 import weakref
 from typing import NamedTuple
 
 from pijit.cpython import collector
 from pijit.cpython.listing import original_of
 from pijit.cpython.originals import itertools, math, operator
+from pijit.platform import threads, unpatched
 from pijit.runtime.gate import Gate
 
 chain = itertools.chain
@@ -35,7 +33,7 @@ class _Sleeper(NamedTuple):
 
 
 _sleepers: dict[int, _Sleeper] = {}
-_bell, _running, _changing = _thread.allocate_lock(), _thread.allocate_lock(), _thread.RLock()
+_bell, _running, _changing = unpatched.allocate_lock(), unpatched.allocate_lock(), unpatched.RLock()
 _thread_id = 0
 _next_look = 0.0
 _may_sleep = True
@@ -46,7 +44,7 @@ def shut_for(gate: Gate, seconds: float, until_seen: bool = False) -> None:
     with _changing:
         if not _may_sleep or not (_running.locked() or _start()):
             return
-        deadline = math.ceil((time.process_time() + seconds) / _TICK) * _TICK
+        deadline = math.ceil((unpatched.process_time() + seconds) / _TICK) * _TICK
         _sleepers[id(gate)] = _Sleeper(deadline, weakref.ref(gate), until_seen)
         gate.set_shut(True)
         if deadline < _next_look:
@@ -62,7 +60,7 @@ def wake(gate: Gate) -> None:
 def _start() -> bool:
     _running.acquire()
     try:
-        _thread.start_new_thread(_watch, ())
+        unpatched.start_new_thread(_watch, ())
     except RuntimeError:  # no more threads are to be had
         _running.release()
         return False
@@ -98,19 +96,19 @@ def _wake_those_due(now: float) -> float:
 
 def _watch() -> None:
     global _thread_id, _next_look
-    _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
-    _thread_id = _thread.get_native_id()
+    threads.block_signals()
+    _thread_id = unpatched.get_native_id()
     least = _TICK / 4
     while True:
         with _changing:
             # The program's finalisers are not to run on this thread.
-            _next_look = collector.paused(_wake_those_due, time.process_time())
+            _next_look = collector.paused(_wake_those_due, unpatched.process_time())
             if not _sleepers:
                 _running.release()
                 return
-        before = time.process_time()
+        before = unpatched.process_time()
         _bell.acquire(timeout=max(least, _next_look - before))
-        least = min(2 * least, _IDLE_WAIT) if time.process_time() - before < least / 50 else _TICK / 4
+        least = min(2 * least, _IDLE_WAIT) if unpatched.process_time() - before < least / 50 else _TICK / 4
 
 
 @atexit.register
@@ -124,8 +122,8 @@ def _stop() -> None:
                 gate.set_shut(False)
         _ring()
     if _running.acquire(timeout=_PATIENCE):
-        while _thread_id and os.access(f"/proc/self/task/{_thread_id}", os.F_OK):
-            time.sleep(1e-4)
+        while _thread_id and threads.is_listed(_thread_id):
+            unpatched.sleep(1e-4)
         _thread_id = 0
         _running.release()
 
@@ -138,7 +136,7 @@ def _allow() -> None:
 def _allow_in_child() -> None:
     """A thread that did not come along may have held a lock."""
     global _changing, _running
-    _changing, _running = _thread.RLock(), _thread.allocate_lock()
+    _changing, _running = unpatched.RLock(), unpatched.allocate_lock()
     _allow()
 
 

@@ -2,13 +2,14 @@
 not been there.
 """
 
-import _signal  # type: ignore[import-not-found]  # `signal.getsignal` is Python code, with a frame of its own
+import _signal  # type: ignore[import-not-found]
 import opcode
 import os
 from typing import Any
 
 from pijit.cpython import signals
 from pijit.cpython.host import hidden
+from pijit.platform import unpatched
 
 OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _RAISE = opcode.opmap["RAISE_VARARGS"]
@@ -16,7 +17,7 @@ _RAISE = opcode.opmap["RAISE_VARARGS"]
 
 @hidden
 def _handlers() -> list[Any]:
-    return list(map(_signal.getsignal, range(1, _signal.NSIG)))
+    return list(map(unpatched.getsignal, range(1, _signal.NSIG)))
 
 
 def any_handler_is_traceless() -> bool:

@@ -1,7 +1,6 @@
 """Watches a stretch of plain execution, callees included, and notes the kinds of operands and the ways of branches."""
 
 import sys
-import time
 from collections.abc import Callable
 from types import FrameType, MethodDescriptorType
 from typing import Any
@@ -13,6 +12,7 @@ from pijit.cpython.listing import OPTIMIZED, Listing, listing_of
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, INT_MAX, INT_MIN, Kind
 from pijit.graph.nodes import RAISED, Site
+from pijit.platform import unpatched
 from pijit.runtime import sizes
 from pijit.runtime.gate import LEAST_RECURSION_ROOM, Gate
 from pijit.runtime.interruptions import OWN_FILES, without_own_frames
@@ -134,7 +134,7 @@ class Observer:
         if all(map(self._may_watch, self.frames)):
             for frame in self.frames:
                 self._attach(frame)
-            self.started = time.thread_time()
+            self.started = unpatched.thread_time()
             sys.settrace(self.trace)
         else:
             self.frames.clear()
@@ -155,7 +155,7 @@ class Observer:
             sys.settrace(None)
         while self.frames:
             self._detach(self.frames.pop())
-        self.spend(min(time.thread_time() - self.started, self.events * _MOST_EVENT_SECONDS))
+        self.spend(min(unpatched.thread_time() - self.started, self.events * _MOST_EVENT_SECONDS))
         self.tables.clear()
         self.codes.clear()
         self.trace = None  # type: ignore[assignment]

@@ -4,7 +4,6 @@ The functions that stand between those frames are hidden, and hold no value long
 """
 
 from collections.abc import Callable
-from time import perf_counter
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import Listing
 from pijit.cpython.memory import INTS
 from pijit.cpython.protocol import Then
+from pijit.platform.unpatched import perf_counter
 from pijit.runtime import reserve
 from pijit.runtime.interruptions import without_own_frames
 

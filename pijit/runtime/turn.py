@@ -5,13 +5,12 @@ only at calls and loops, so a test and an assignment with neither between them a
 """
 
 import os
-from _thread import get_ident
 from collections.abc import Callable
-from time import monotonic, sleep
 from typing import Any, TypeVar
 
 from pijit.cpython.host import hidden
 from pijit.cpython.originals import math
+from pijit.platform.unpatched import get_ident, perf_counter, sleep
 
 T = TypeVar("T")
 
@@ -42,10 +41,10 @@ def if_free(action: Callable[..., T], *args: Any) -> T | None:
 
 def take(patience: float) -> None:
     global _holder
-    thread, deadline = get_ident(), monotonic() + patience
+    thread, deadline = get_ident(), perf_counter() + patience
     try:
         _waiting.add(thread)
-        while _holder not in (thread, _LOST) and monotonic() < deadline:
+        while _holder not in (thread, _LOST) and perf_counter() < deadline:
             if _holder is None:
                 _holder = thread
             else:

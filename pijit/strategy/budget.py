@@ -2,11 +2,11 @@
 
 import os
 import sys
-import time
 import weakref
 from collections.abc import Callable
 from typing import Any
 
+from pijit.platform import unpatched
 from pijit.report.stats import PROCESS
 
 INSTRUCTION_SECONDS = 5e-9  # that CPython takes for a simple one; the unit of all work and cost
@@ -24,7 +24,7 @@ _PROOF_OF_GAIN, _TRUST = 0.04, 3  # once this share of the time has been saved, 
 _MOST_SURPLUS = 5.0  # seconds
 _EARLY_HORIZON, _ADVANCE_SECONDS, _LATE_HORIZON = 2.5, 6, 0.25
 
-_wall_start, _cpu_start = time.perf_counter(), time.process_time()
+_wall_start, _cpu_start = unpatched.perf_counter(), unpatched.process_time()
 _spent = _saved = _debt = _opened_at = _before_fork = 0.0
 _stopped_at: float | None = None
 _counted: weakref.WeakKeyDictionary[Any, float] = weakref.WeakKeyDictionary()  # of each region's savings
@@ -32,7 +32,7 @@ _counted: weakref.WeakKeyDictionary[Any, float] = weakref.WeakKeyDictionary()  #
 
 def elapsed() -> float:
     """Seconds of running. Neither waiting nor the threads of a library count."""
-    return min(time.perf_counter() - _wall_start, time.process_time() - _cpu_start)
+    return min(unpatched.perf_counter() - _wall_start, unpatched.process_time() - _cpu_start)
 
 
 def plain_clock() -> float:
@@ -78,7 +78,7 @@ def _note_fork() -> None:
 def _go_on_in_child() -> None:
     """A child's CPU clock starts from nothing."""
     global _cpu_start
-    _cpu_start = time.process_time() - _before_fork
+    _cpu_start = unpatched.process_time() - _before_fork
 
 
 os.register_at_fork(before=_note_fork, after_in_child=_go_on_in_child)
@@ -140,4 +140,4 @@ def affords_gates(depth: Callable[[], int]) -> bool:
 
 def affords_invited() -> bool:
     """What a compiled function calls may have half of the time."""
-    return 2 * PROCESS.totals.get("compile_seconds", 0.0) <= time.perf_counter() - _wall_start + 2
+    return 2 * PROCESS.totals.get("compile_seconds", 0.0) <= unpatched.perf_counter() - _wall_start + 2

@@ -7,7 +7,6 @@ import bisect
 import collections
 import contextlib
 import operator
-import time
 from collections.abc import Callable, Generator, Iterator
 from itertools import count, pairwise, repeat
 from typing import Any
@@ -16,6 +15,7 @@ from pijit import diagnostics
 from pijit.codegen.region import Region
 from pijit.cpython import frames
 from pijit.guard.assumptions import Assumption, Attr, Entry, FunctionPart, Id
+from pijit.platform import unpatched
 from pijit.runtime import sizes
 from pijit.runtime.gate import ALWAYS_MISS, Gate
 from pijit.strategy.budget import GATE_SECONDS
@@ -62,7 +62,7 @@ def _run_for(gate: Gate, runs: Iterator[Callable[[], Any]]) -> Generator[None, i
 
 def clock_into(times: Any) -> Iterator[None]:
     """Each step notes the time, by C code alone."""
-    return map(times.append, iter(time.perf_counter, None))
+    return map(times.append, iter(unpatched.perf_counter, None))
 
 
 def covered_gates(gate: Gate, region: Region) -> list[Gate]:
@@ -116,7 +116,7 @@ def _time(gate: Gate, region: Region, frame: int) -> Generator[None, int, float 
         runs = zip(repeat(ALWAYS_MISS if is_plain else region.run, size), clock_into(starts), strict=False)
         with _shut(covered_gates(gate, region) if is_plain else []):
             frame = yield from _run_for(gate, map(operator.itemgetter(0), runs))
-        laps = _laps(gate, [*starts, time.perf_counter()], list(routine.stops))
+        laps = _laps(gate, [*starts, unpatched.perf_counter()], list(routine.stops))
         if not laps or region.account.surprises != surprises:
             void += 1
             if void > _MOST_VOID_SAMPLES:

@@ -1,6 +1,5 @@
 """What the units of one program share while it is captured."""
 
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +12,7 @@ from pijit.graph.nodes import (
 )
 from pijit.guard.assumptions import Assumption
 from pijit.options import Options
+from pijit.platform import unpatched
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Lessons:
     variable_globals: set[str]  # the region assigns them
     broken: set[Any] = field(default_factory=set)  # the listings of callees in which the region would end
     writes_containers: bool = False
-    started: float = field(default_factory=time.thread_time)  # the first attempt
+    started: float = field(default_factory=unpatched.thread_time)  # the first attempt
     returned: dict[Any, list[Any]] = field(default_factory=dict)  # examples of the results of units
 
 

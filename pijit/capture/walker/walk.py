@@ -4,7 +4,6 @@ Paths wait for each other where they join. A loop header is first made for the s
 does not fit, everything since is rolled back and captured again with a wider header.
 """
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,7 @@ from pijit.cpython.originals import itertools
 from pijit.graph import ops
 from pijit.graph.nodes import Graph, Jump, Leave
 from pijit.limits import Limit
+from pijit.platform import unpatched
 
 _STEPS_BETWEEN_CHECKS = 64
 _PEELABLE_NODES = 250
@@ -97,7 +97,7 @@ class Walker(Interpreter):
         Limit.PROGRAM.check(self.session.size + self.size)
         Limit.STATE.check(self.recorded)
         Limit.WALK.check(self.session.steps)
-        Limit.SECONDS.check(time.thread_time() - self.session.lessons.started)
+        Limit.SECONDS.check(unpatched.thread_time() - self.session.lessons.started)
 
     def _stop(self, stop: Exception) -> None:
         state = self.state

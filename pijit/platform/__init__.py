@@ -1,0 +1,1 @@
+"""All that depends on the processor, the system or its C library."""

@@ -1,0 +1,15 @@
+"""Asks the system about threads."""
+
+import _signal  # type: ignore[import-not-found]
+import os
+
+
+def block_signals() -> None:
+    """Keep all signals from this thread, so that they interrupt the system calls of the program's own."""
+    if hasattr(_signal, "pthread_sigmask"):
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+
+
+def is_listed(native_id: int) -> bool:
+    """Say whether the system still counts the thread, as it does for a moment after the thread's last instruction."""
+    return os.access(f"/proc/self/task/{native_id}", os.F_OK)

@@ -14,7 +14,7 @@ from pijit import faults
 from pijit.cpython import frames, host
 from pijit.cpython.frames import MISS
 from pijit.cpython.host import Offsets
-from pijit.cpython.listing import SUSPENDS, Listing, listing_of, original_of
+from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing, listing_of, original_of
 from pijit.options import Options
 from pijit.reasons import Fallback
 from pijit.report.journal import Journal
@@ -143,7 +143,8 @@ class Routine:
     def host_for_exit(self) -> tuple[CodeType, Offsets]:
         code, offsets = self.host()
         _recent_hosts.pop(id(self), None)
-        if self._worn is None or self._worn() is not code:  # its death is the news that a tool has replaced it
+        # The death of armed code is the news that a tool has replaced it, and a module's code holds its functions'.
+        if self.listing.code.co_flags & OPTIMIZED and (self._worn is None or self._worn() is not code):
             _recent_hosts[id(self)] = code
         if len(_recent_hosts) > _RECENT_HOSTS:
             _recent_hosts.pop(next(iter(_recent_hosts.copy()), 0), None)

@@ -66,7 +66,7 @@ def test_the_same_is_compiled_under_the_real_limits(lines):
 
 def test_the_limit_on_time(monkeypatch):
     clock = itertools.count(time.thread_time() + 5, 5)
-    monkeypatch.setattr(time, "thread_time", clock.__next__)
+    monkeypatch.setattr("pijit.platform.unpatched.thread_time", clock.__next__)
     assert_is_plain_because_of(Limit.SECONDS, function(*LOOPS * 5), "O0")
 
 

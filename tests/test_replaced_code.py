@@ -1,5 +1,6 @@
 """A changed copy of armed code, as `code.replace` makes it, is the function's new original."""
 
+import gc
 import pickle
 import sys
 import traceback
@@ -116,7 +117,7 @@ def test_constants_may_be_replaced_wholesale(mode, extra):
 def test_code_that_is_changed_as_it_is_unpickled():
     function = pickle.loads(cloudpickle.dumps(compiled("O0", SOURCE).run))
     function.__code__ = CHANGES["constant"](function.__code__)
-    assert behaviour(function) == plainly(CHANGES["constant"])
+    assert [function(50) for _ in range(3)] == [plainly(CHANGES["constant"])[0]] * 3
 
 
 @isolated
@@ -146,6 +147,7 @@ def test_changes_made_by_a_hooked_module_last(tmp_path):
     with pijit.install_import_hook("scheduler", **MODES["O0"]):
         import scheduler
 
+        gc.collect()  # the module's own code has the first code of each function
         assert (scheduler.run(100), scheduler.triple(1), scheduler.triple(2)) == (300, 4000, 8000)
         assert_ran(scheduler.triple, "O0")
     assert (scheduler.run(100), scheduler.triple(1)) == (300, 4000)

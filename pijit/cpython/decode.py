@@ -150,7 +150,8 @@ _RULES: dict[str, Rule] = {
     "LOAD_FAST_AND_CLEAR": _numbered("take_local"),
     "STORE_FAST": _numbered("store_local"),
     "DELETE_FAST": _numbered("delete_local"),
-    "LOAD_CONST": lambda code, arg: ("load_const", code.co_consts[arg]),
+    # A copy of armed code may have been given fewer constants than its dead gates name.
+    "LOAD_CONST": lambda code, arg: ("load_const", code.co_consts[arg] if arg < len(code.co_consts) else None),
     "LOAD_SMALL_INT": _numbered("load_const"),
     "LOAD_COMMON_CONSTANT": lambda code, arg: ("load_const", dis._common_constants[arg]),  # type: ignore[attr-defined]
     "LOAD_ASSERTION_ERROR": _fixed("load_const", AssertionError),

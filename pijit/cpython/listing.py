@@ -172,6 +172,8 @@ class Listing:
             instruction = self.instructions[pc]
             if instruction.name in _GATE_MAY_PRECEDE or pc in self.loop_gates:
                 return pc
+            if pc == self.start and instruction.name == "jump":  # over a dead gate, in a copy of armed code
+                return pc
             if not instruction.falls_through:
                 break
             pc += 1

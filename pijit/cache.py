@@ -1,11 +1,9 @@
 """Keeps the compiled entries of each piece of code, and swaps `__code__` when its set of gates changes."""
 
 import gc
-import operator
 import weakref
 from collections.abc import Callable
 from functools import cached_property
-from itertools import compress, repeat
 from types import CodeType, FunctionType
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary  # programs patch that name in its module
@@ -15,6 +13,7 @@ from pijit.cpython import frames, host
 from pijit.cpython.frames import MISS
 from pijit.cpython.host import Offsets
 from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing, listing_of, original_of
+from pijit.cpython.originals import itertools, operator
 from pijit.options import Options
 from pijit.reasons import Fallback
 from pijit.report.journal import Journal
@@ -270,7 +269,9 @@ def all_routines() -> list[Routine]:
 
 def all_functions() -> list[FunctionType]:
     everything = gc.get_objects()
-    return list(compress(everything, map(operator.is_, map(type, everything), repeat(FunctionType))))
+    return list(
+        itertools.compress(everything, map(operator.is_, map(type, everything), itertools.repeat(FunctionType)))
+    )
 
 
 def forget_hosts() -> None:

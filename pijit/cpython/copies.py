@@ -5,7 +5,6 @@ only the instructions that it really runs have them open. So a copy needs none o
 enter code that was compiled for other names or constants than its own.
 """
 
-import functools
 import weakref
 from collections.abc import Callable, Sequence
 from types import CodeType
@@ -13,6 +12,7 @@ from typing import Any
 
 from pijit.cpython import layout
 from pijit.cpython.memory import BYTES
+from pijit.cpython.originals import functools
 
 GATE_STACK = 3  # the slots that armed code needs beyond its original's
 

@@ -50,7 +50,12 @@ CPYTHON = {
     "STR_COMPACT_DATA": "sizeof(PyCompactUnicodeObject)",
     **members("PySliceObject", RANGE_START="start", RANGE_STOP="stop", RANGE_STEP="step"),
     **members("_PyDictViewObject", VIEW_SOURCE="dv_dict"),
-    **members("PyDictObject", DICT_KEYS="ma_keys", DICT_VALUES="ma_values"),
+    **members(
+        "PyDictObject",
+        DICT_TAG=since(v11="ma_version_tag", v14="_ma_watcher_tag"),
+        DICT_KEYS="ma_keys",
+        DICT_VALUES="ma_values",
+    ),
     **members(
         "PyDictKeysObject",
         KEYS_LOG_SIZE="dk_log2_size",
@@ -77,6 +82,8 @@ CPYTHON = {
     "HAS_VALUES_FLAG": since(v11="Py_TPFLAGS_MANAGED_DICT", v13="Py_TPFLAGS_INLINE_VALUES"),
     "MANAGED_DICT_FLAG": "Py_TPFLAGS_MANAGED_DICT",
     "MATCHES_SELF_FLAG": "_Py_TPFLAGS_MATCH_SELF",
+    "DICT_WATCHER_BITS": since(v11="0", v12="(1 << DICT_MAX_WATCHERS) - 1"),
+    "DICT_FLAG": "Py_TPFLAGS_DICT_SUBCLASS",
     "METACLASS_FLAG": "Py_TPFLAGS_TYPE_SUBCLASS",
     "IMMUTABLE_TYPE_FLAG": "Py_TPFLAGS_IMMUTABLETYPE",
     "HEAP_TYPE_FLAG": "Py_TPFLAGS_HEAPTYPE",
@@ -424,7 +431,7 @@ def test_small_integers_are_shared():
 
 def test_no_offset_goes_unchecked():
     apart = {"BUFFERED_CLOSED_CHECKS", "BUFFERED_POSITION", "BUFFERED_READ_END", "NDARRAY_WARNS_ON_WRITE"}
-    behaviour = {"MINOR", "ITERATOR_SLOTS", "INSTRUCTION_LAG", "VALUES_VALID", "VALUES_SIZE"}
+    behaviour = {"MINOR", "ITERATOR_SLOTS", "INSTRUCTION_LAG", "VALUES_VALID", "VALUES_SIZE", "DICT_VERSION_STEP"}
     numbers = {name for name, value in vars(layout).items() if type(value) is int}
     apart |= {name for name in numbers if name.startswith(("DEQUE_", "BLOCK_", "ORDERED_", "NODE_"))}
     assert numbers - {*CPYTHON, *WORDS, *OBJECTS, *FLAGS} - apart - behaviour == set()

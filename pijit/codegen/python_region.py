@@ -30,7 +30,6 @@ _ASSUMPTION_COST = 350
 _USUAL_SAVING = 0.25  # of the work
 _REVIEW_EVERY = 256  # entries
 _LEAST_PASS_WORK = 20
-_TAKE_NUMBERS = (ops.RETYPE, ops.SELECT, ops.SCALAR_FIT, ops.SHADOW)
 
 
 class Body(NamedTuple):
@@ -95,7 +94,7 @@ def needs_box(node: ValueNode, user: ValueNode | None = None) -> bool:
     """A NumPy scalar is held as a Python number, and has to be made when it is used as an object."""
     if node.kind.test != "scalar" or user is None:
         return node.kind.test == "scalar"
-    return user.kind is not node.kind if user.op is ops.PARAM else user.op not in _TAKE_NUMBERS
+    return user.kind is not node.kind if user.op is ops.PARAM else not user.op.takes_numbers
 
 
 def culprit_of(source: ValueNode | Leave) -> ValueNode | None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pijit.cpython import layout, memory
+from pijit.cpython.audit import is_audited
 from pijit.cpython.frames import NULL, is_shared
 from pijit.cpython.host import hidden
 from pijit.cpython.iterators import BUFFER_ITERATORS, ITERATORS
@@ -120,7 +121,10 @@ def new_instance(attr: Any, values: Any) -> Any:
 NAMES: dict[str, Any] = {
     **{f.__name__: f for f in (type, len, range, float, complex, abs, ord, getattr, memoryview, int, bool)},
     **{f.__name__: f for f in (gc.get_referents, weakref.getweakrefcount)},
-    **{f.__name__: f for f in (is_inert, is_quiet, are_quiet, unbox, new_instance, is_shared, kinds.matches)},
+    **{
+        f.__name__: f
+        for f in (is_inert, is_quiet, are_quiet, unbox, new_instance, is_shared, kinds.matches, is_audited)
+    },
     "name": lambda attr: attr.name,
     "LEAVES": LEAVES,
     "NULL": NULL,

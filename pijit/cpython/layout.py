@@ -67,7 +67,10 @@ DICT_ITERATOR_RESULT = 40
 VIEW_SOURCE = 16  # of dict views, and of dict, set and their iterators
 
 # Dicts and sets.
-DICT_KEYS, DICT_VALUES = 32, 40
+DICT_TAG, DICT_KEYS, DICT_VALUES = 24, 32, 40
+DICT_HAS_VERSION = since(v11=True, v14=False)  # in its tag, which each write makes unique; C extensions cache by it
+DICT_WATCHER_BITS = since(v11=0, v12=0xFF)  # of the tag
+DICT_VERSION_STEP = 1 << 12  # no release keeps anything but the version above these bits
 KEYS_LOG_SIZE, KEYS_LOG_INDEX_BYTES, KEYS_KIND, KEYS_USABLE, KEYS_COUNT, KEYS_INDICES = 8, 9, 10, 16, 24, 32
 DEFAULTDICT_FACTORY = 48
 KEYS_VERSION = 12
@@ -83,7 +86,7 @@ VALUES_ITEMS = since(v11=0, v13=8)
 VALUES_SIZE = since(v11=-2, v13=-7)  # how many fields are set, from the first value
 MANAGED_DICT = -24
 HAS_VALUES_FLAG = since(v11=1 << 4, v13=1 << 2)
-MANAGED_DICT_FLAG, MATCHES_SELF_FLAG, METACLASS_FLAG = 1 << 4, 1 << 22, 1 << 31
+MANAGED_DICT_FLAG, MATCHES_SELF_FLAG, DICT_FLAG, METACLASS_FLAG = 1 << 4, 1 << 22, 1 << 29, 1 << 31
 DICTS_TRACK_LAZILY = since(v11=True, v14=False)
 
 # Types.

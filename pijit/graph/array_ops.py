@@ -3,46 +3,45 @@
 from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.kinds import ADDRESS, ANY, FLOAT, INT
-from pijit.graph.nodes import ValueNode
 from pijit.graph.ops import Heap
 
-_define = functools.partial(ops.define, lowering="arrays")
+_define = functools.partial(ops.define, lowering="arrays", on_arrays=True)
 
 # Sizes and the places of views. A window is what a kernel needs of a view: root, address, sizes, strides, any shifts.
-SAME_SIZE = _define("size.same", None, check="a == b", exits=True)
-BROADCAST = _define("size.broadcast", INT, "b if a == 1 else a", check="a == b or a == 1 or b == 1", exits=True)
+SAME_SIZE = _define("size.same", None, check="a == b", exits=True, adapts=True)
+BROADCAST = _define(
+    "size.broadcast", INT, "b if a == 1 else a", check="a == b or a == 1 or b == 1", exits=True, adapts=True
+)
 SLICE_START = _define("slice.start", INT, exits=True)  # size, start, stop, step
 SLICE_LENGTH = _define("slice.length", INT, exits=True)
-OFFSET = _define("buffer.offset", ADDRESS)  # address, index, stride
-WINDOW = _define("buffer.window", ADDRESS)
+OFFSET = _define("buffer.offset", ADDRESS, steady=True)  # address, index, stride
+WINDOW = _define("buffer.window", ADDRESS, steady=True, skips_elements=True)
+
+_sharing = functools.partial(_define, exits=True, others_run=True)
 
 # Capture emits these, with a `Step` as the attribute. Fusion turns them all into kernels, for either back end.
-MAP = _define("array.map", check="True", exits=True, reads=Heap.BUFFER, fresh=True)
-REDUCE = _define("array.reduce", check="True", exits=True, reads=Heap.BUFFER, fresh=True)
-STORE = _define("array.store", None, check="True", exits=True, reads=Heap.BUFFER, writes=Heap.BUFFER)
-STEPS = (MAP, REDUCE, STORE)
+_step = functools.partial(_sharing, check="True", reads=Heap.BUFFER, fuses=True)
+MAP = _step("array.map", fresh=True, no_container=True)
+REDUCE = _step("array.reduce", fresh=True, no_container=True)
+STORE = _step("array.store", None, writes=Heap.BUFFER)
 
 # The attribute of a kernel is its `Plan`, and that of a call its `Routine`. Natively they may let other threads run,
 # so their last operands are the objects that must outlive that, and SETTLED follows them.
-KERNEL = _define("array.kernel", ADDRESS, "k(*args)", exits=True, reads=Heap.BUFFER, pinned=True)
-KERNEL_STORE = _define("array.kernel_store", ADDRESS, "k(*args)", exits=True, reads=Heap.BUFFER, writes=Heap.BUFFER)
-OUTPUT = _define("array.output", ANY, "a[k]", fresh=True)
-RESULT = _define("array.result", ANY, "a[k[0]]", exits=True, pinned=True)  # a scalar; k also has its dtype
+_kernel = functools.partial(_sharing, result=ADDRESS, reads=Heap.BUFFER, is_kernel=True)
+KERNEL = _kernel("array.kernel", meaning="k(*args)", pinned=True)
+KERNEL_STORE = _kernel("array.kernel_store", meaning="k(*args)", writes=Heap.BUFFER)
+PRODUCT = _kernel("array.kernel_product", pinned=True, keeps_no_array=True, lowering="products")
+OUTPUT = _define("array.output", ANY, "a[k]", fresh=True, no_container=True, is_output=True)
+RESULT = _define("array.result", ANY, "a[k[0]]", exits=True, pinned=True, is_output=True)  # a scalar; k has its dtype
+# It never exits, but must not be removed.
+PRODUCT_OUTPUT = _define("array.product_output", exits=True, fresh=True, no_container=True, is_output=True)
 UNREPORTED = _define("array.unreported", INT, "0", pinned=True)  # the flags of the store just before; see `Store`
-CALL = _define("array.call", ANY, "k(*args)", exits=True, reads=Heap.ALL, fresh=True)
-CALL_STORE = _define("array.call_store", ANY, "k(*args)", exits=True, reads=Heap.ALL, writes=Heap.BUFFER, fresh=True)
-PRODUCT = ops.define("array.kernel_product", ADDRESS, exits=True, reads=Heap.BUFFER, pinned=True, lowering="products")
-PRODUCT_OUTPUT = _define("array.product_output", exits=True, fresh=True)  # it never does, but must not be removed
-_draw = functools.partial(ops.define, exits=True, reads=Heap.OTHER, writes=Heap.OTHER, lowering="draws")
+CALL = _sharing("array.call", ANY, "k(*args)", reads=Heap.ALL, fresh=True)
+CALL_STORE = _sharing("array.call_store", ANY, "k(*args)", reads=Heap.ALL, writes=Heap.BUFFER, fresh=True)
+_draw = functools.partial(_sharing, reads=Heap.OTHER, writes=Heap.OTHER, lowering="draws")
 DRAW, DRAW_INTEGER = _draw("array.draw", FLOAT), _draw("array.draw_integer", INT)  # k is a `Draw`
-SHARING = (KERNEL, KERNEL_STORE, PRODUCT, CALL, CALL_STORE, DRAW, DRAW_INTEGER)
 SETTLED = _define("array.settled", None, exits=True, pinned=True)
 
 ALL_OF_KIND = _define("items.all_of_kind", None, exits=True, reads=Heap.LIST)  # the items of a list or tuple
-PACK = _define("array.pack", ANY, "k(args)", exits=True, fresh=True)  # a vector of these floats; k is np.array
-
-
-def may_move(node: ValueNode) -> bool:
-    """Whether it is an address that another thread could make stale. That of an array's elements is not."""
-    is_other_buffer = node.op is ops.BUFFER_DATA and node.attr.test != "ndarray"
-    return is_other_buffer or node.op in (ops.VALUES_OF, ops.ENTRY_OF)
+# A vector of these floats; k is np.array.
+PACK = _define("array.pack", ANY, "k(args)", exits=True, fresh=True, no_container=True)

@@ -102,6 +102,11 @@ class ValueNode:
         return self.op is ops.CONST
 
     @property
+    def outlasts_others(self) -> bool:
+        """Whether its answer stays true while others run. Machine numbers are nobody else's to change."""
+        return self.op.steady or (not self.op.reads and bool(self.args) and all(arg.kind.unboxed for arg in self.args))
+
+    @property
     def location(self) -> str | None:
         """The name of the field or global that it touches."""
         return self.attr.name if self.op.reads | self.op.writes in (ops.Heap.FIELD, ops.Heap.GLOBAL) else None

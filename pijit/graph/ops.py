@@ -31,45 +31,48 @@ class Heap:
 
 @dataclass(frozen=True, eq=False)
 class Op:
+    """One row. Passes ask it, and keep no lists of their own. A fact that is left out costs only speed."""
+
     name: str
     result: Kind | None = ANY  # capture may know better
     meaning: str = ""
     check: str = ""
+    lowering: str = ""  # the module of lowering/ that has it, if not one of the usual
+
+    # What it does.
     exits: bool = False  # it may leave the region, before it has had any effect
     reads: int = 0
     writes: int = 0
+    others_run: bool = False  # other threads may run during it, so all cached facts end, except the `steady` ones
     fresh: bool = False  # the result is a new reference
     frees: str = ""  # it may free "leaves" or "anything", so what is still needed must be owned
     pinned: bool = False  # it relies on a branch, and stays where it is
-    lowering: str = ""  # the module of lowering/ that has it, if not one of the usual
 
-    @property
-    def adapts(self) -> bool:
-        """Whether capture has another way for it, once it has failed."""
-        return self.name.startswith(_ADAPTING) or self.name.endswith("set_number")
+    # What passes may count on.
+    steady: bool = False  # its answer lasts while others run, if its operands keep their classes and shapes
+    never_null: bool = False  # even where nothing is known of the result's kind
+    takes_null: bool = False  # an operand may be unbound
+    takes_numbers: bool = False  # it needs only the value of a NumPy scalar, and not the object
+    narrows: bool = False  # the result is its operand, as a narrower kind
+    no_container: bool = False  # though the result is `fresh`, the collector gets nothing new to track
+    repeatable: bool = False  # though the result is `fresh`, making it twice does no harm
+    removable: bool = False  # though it `exits`, that is only for lack of memory
+    skips_elements: bool = False  # of an array among its operands, it looks only at the place and the shape
+    keeps_no_array: bool = False  # the result is no view of an operand, and holds none
+    leaves_list: bool = False  # it neither keeps a list that is its first operand, nor puts anything in it
+    stores_item: bool = False  # all that it does with such a list is to put its last operand there
+    on_arrays: bool = False  # its result, if it is an object, is an array or a number
+    is_kernel: bool = False  # it runs a loop over whole arrays
+    fuses: bool = False  # it is a step on whole arrays, which becomes part of a kernel
+    is_output: bool = False  # it takes a result from the kernel just before it
+
+    # What is learnt when it exits.
+    adapts: bool = False  # capture has another way for it
+    blames: bool = False  # its first operand is handed over as feedback
 
     def __repr__(self) -> str:
         return self.name
 
-
-_ADAPTING = (
-    "size.",
-    "number.",
-    "int.",
-    "word.",
-    "float.",
-    "complex.",
-    "field.set",
-    "instance.entry",
-    "plain.compare",
-    "keys.",
-    "heap.",
-    "list.bisect",
-    "list.find",
-    "list.sort",
-    "deque.has_room",
-    "str.is_short",
-)
 
 OPS: dict[str, Op] = {}
 
@@ -83,25 +86,32 @@ def _family(prefix: str, result: Kind, meanings: dict[str, str], **facts: object
     return {name: define(f"{prefix}.{name}", result, meaning, **facts) for name, meaning in meanings.items()}
 
 
+# It gives a reference to something that the collector knows already or never will: an old item, say, or a string.
+_giving = functools.partial(define, exits=True, fresh=True, no_container=True)
+
 # Structure.
-CONST = define("const")
-PARAM = define("param", pinned=True)
+CONST = define("const", never_null=True)
+PARAM = define("param", pinned=True, never_null=True)
 CHECKPOINT = define("checkpoint", None, pinned=True)
 POLL = define("poll", None, check="True", exits=True, pinned=True)
-CALL_UNIT = define("unit.call", exits=True, reads=Heap.ALL, writes=Heap.ALL, fresh=True, frees="anything")
+CALL_UNIT = _giving("unit.call", reads=Heap.ALL, writes=Heap.ALL, frees="anything", never_null=True, others_run=True)
 GUARD = define("guard", None, check="a if k else not a", exits=True)
-GUARD_KIND = define("kind.guard", ANY, "unbox(a, k)", check="matches(a, k)", exits=True)
-GUARD_BOUND = define("bound.guard", None, check="a is not NULL", exits=True)
+_testing = functools.partial(define, steady=True, takes_null=True, leaves_list=True)
+_narrowing = functools.partial(define, result=ANY, meaning="unbox(a, k)", steady=True, never_null=True, narrows=True)
+GUARD_KIND = _narrowing("kind.guard", check="matches(a, k)", exits=True, takes_null=True, leaves_list=True, blames=True)
+GUARD_BOUND = _testing("bound.guard", None, check="a is not NULL", exits=True)
+GUARD_UNAUDITED = define("unaudited.guard", None, check="not is_audited()", exits=True, adapts=True)
+# `k` says whether the value is likely to be a leaf.
 GUARD_INERT = define(
     "inert.guard", None, check="type(type(a)) is type and type(a) in LEAVES or is_inert(a)", exits=True, reads=Heap.ALL
-)  # k: likely a leaf
-TEST_KIND = define("kind.test", BOOL, "matches(a, k)")
-ASSUME_KIND = define("kind.assume", ANY, "unbox(a, k)", pinned=True)
-UNBOX = define("kind.unbox", ANY, "a")  # the result of a C function that always gives this kind
-SHADOW = define("shadow", ANY, "a")
-IS = define("is_same", BOOL, "a is b")
-IS_BOUND = define("is_bound", BOOL, "a is not NULL")
-SELECT = define("select", ANY, "b if a else c")
+)
+TEST_KIND = _testing("kind.test", BOOL, "matches(a, k)")
+ASSUME_KIND = _narrowing("kind.assume", pinned=True, leaves_list=True)
+UNBOX = define("kind.unbox", ANY, "a", steady=True)  # the result of a C function that always gives this kind
+SHADOW = define("shadow", ANY, "a", steady=True, takes_numbers=True)
+IS = define("is_same", BOOL, "a is b", steady=True, takes_null=True)
+IS_BOUND = define("is_bound", BOOL, "a is not NULL", steady=True, takes_null=True)
+SELECT = define("select", ANY, "b if a else c", steady=True, never_null=True, takes_numbers=True)
 FRAME_IS_PRIVATE = define("frame.is_private", BOOL, "not is_shared(frame)", pinned=True)
 
 # Numbers.
@@ -117,21 +127,23 @@ INT_OPS |= _family(
     {"add": "a + b", "sub": "a - b", "mul": "a * b", "floordiv": "a // b", "mod": "a % b", "neg": "-a"}
     | {"lshift": "a << b", "rshift": "a >> b", "abs": "a if a >= 0 else -a"},
     exits=True,
+    adapts=True,
 )
-INT_OPS["pow"] = define("int.pow", INT, "a ** b", check="b >= 0", exits=True)
-INT_OPS["truediv"] = define("int.truediv", FLOAT, "a / b", exits=True)
+INT_OPS["pow"] = define("int.pow", INT, "a ** b", check="b >= 0", exits=True, adapts=True)
+INT_OPS["truediv"] = define("int.truediv", FLOAT, "a / b", exits=True, adapts=True)
 INT_OVERFLOWS = define("int.overflows", BOOL)  # k names the operation
-INT_INSIDE = define("int.inside", INT, "k(a)", exits=True)  # the value of an instance of a subclass
+# The value of an instance of a subclass.
+INT_INSIDE = define("int.inside", INT, "k(a)", exits=True, steady=True, adapts=True)
 INT_STEP = define("int.step", INT, "a + b")  # of an iterator, which cannot overflow where it matters
-INT_TO_FLOAT = define("int.to_float", FLOAT, "float(a)", exits=True)
-INT_TO_EXACT_FLOAT = define("int.to_exact_float", FLOAT, "a", exits=True)
+INT_TO_FLOAT = define("int.to_float", FLOAT, "float(a)", exits=True, adapts=True)
+INT_TO_EXACT_FLOAT = define("int.to_exact_float", FLOAT, "a", exits=True, adapts=True)
 RANGE_LENGTH = define("range.length", INT, "len(range(a, b, c))", exits=True)
 WORD_OPS = _family("word", UINT, dict.fromkeys(("add", "sub", "mul", "and", "or", "xor"), ""))  # modulo 2**64
-WORD_OPS |= _family("word", UINT, dict.fromkeys(("lshift", "rshift", "mod", "floordiv"), ""), exits=True)
-MULTIPLY_ADD_MOD = define("word.multiply_add_mod", UINT, exits=True)
-CHANGE_SIGN = define("word.change_sign", INT, exits=True)  # the same number as the other of INT and UINT
+WORD_OPS |= _family("word", UINT, dict.fromkeys(("lshift", "rshift", "mod", "floordiv"), ""), exits=True, adapts=True)
+MULTIPLY_ADD_MOD = define("word.multiply_add_mod", UINT, exits=True, adapts=True)
+CHANGE_SIGN = define("word.change_sign", INT, exits=True, adapts=True)  # the same number as the other of INT and UINT
 UINT_TO_FLOAT = define("word.to_float", FLOAT)
-RETYPE = define("retype", ANY, "a")  # the same bits as another kind
+RETYPE = define("retype", ANY, "a", steady=True, takes_numbers=True)  # the same bits as another kind
 
 _RELATIONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
 
@@ -143,86 +155,89 @@ def _comparisons(prefix: str) -> dict[str, Op]:
 COMPARE = {INT: _comparisons("int"), UINT: _comparisons("word"), FLOAT: _comparisons("float")}
 
 FLOAT_OPS = _family("float", FLOAT, {"add": "a + b", "sub": "a - b", "mul": "a * b", "neg": "-a", "abs": "abs(a)"})
-FLOAT_OPS |= _family("float", FLOAT, {"truediv": "a / b", "floordiv": "a // b", "mod": "a % b"}, exits=True)
-FLOAT_OPS["pow"] = define("float.pow", FLOAT, "a ** b", check="type(r) is float", exits=True)
-FLOAT_TO_INT = define("float.to_int", INT, "k(a)", exits=True)  # k is int, round, math.floor or math.ceil
+FLOAT_OPS |= _family(
+    "float", FLOAT, {"truediv": "a / b", "floordiv": "a // b", "mod": "a % b"}, exits=True, adapts=True
+)
+FLOAT_OPS["pow"] = define("float.pow", FLOAT, "a ** b", check="type(r) is float", exits=True, adapts=True)
+FLOAT_TO_INT = define("float.to_int", INT, "k(a)", exits=True, adapts=True)  # k is int, round, math.floor or math.ceil
 FLOAT_TEST = define("float.test", BOOL, "k(a)")  # k is math.isnan, math.isinf or math.isfinite
-FLOAT_MATH = define("float.math", FLOAT, "k(*args)", exits=True)
+FLOAT_MATH = define("float.math", FLOAT, "k(*args)", exits=True, adapts=True)
 COMPLEX_OPS = _family("complex", COMPLEX, {"add": "a + b", "sub": "a - b", "neg": "-a", "make": "complex(a, b)"})
-COMPLEX_OPS |= _family("complex", COMPLEX, {"mul": "a * b"}, exits=True)
+COMPLEX_OPS |= _family("complex", COMPLEX, {"mul": "a * b"}, exits=True, adapts=True)
 COMPLEX_OPS |= _family("complex", FLOAT, {"real": "a.real", "imag": "a.imag"})
-COMPLEX_OPS |= _family("complex", FLOAT, {"abs": "abs(a)"}, exits=True)
+COMPLEX_OPS |= _family("complex", FLOAT, {"abs": "abs(a)"}, exits=True, adapts=True)
 
 # Values that are sometimes an int and sometimes a float, without a path for each case.
-NUMBER_OF = define("number.of", NUMBER, exits=True)
-NUMBER_TO_FLOAT = define("number.to_float", FLOAT, "a * 1.0", exits=True)
-NUMBER_OPS = _family("number", NUMBER, dict.fromkeys(("add", "sub", "mul"), ""), exits=True)
+NUMBER_OF = define("number.of", NUMBER, exits=True, steady=True, adapts=True)
+NUMBER_TO_FLOAT = define("number.to_float", FLOAT, "a * 1.0", exits=True, steady=True, adapts=True)
+NUMBER_OPS = _family("number", NUMBER, dict.fromkeys(("add", "sub", "mul"), ""), exits=True, adapts=True, steady=True)
 
 # NumPy scalars exit wherever NumPy might warn.
-SCALAR_FIT = define("scalar.fit", ANY, "a", check="k[0] <= a <= k[1]", exits=True)
+SCALAR_FIT = define("scalar.fit", ANY, "a", check="k[0] <= a <= k[1]", exits=True, takes_numbers=True)
 SCALAR_QUIET = define("scalar.quiet", ANY, "a", check="1e-300 < a < 1e300 or is_quiet(a, b, c, k)", exits=True)
 SCALAR_ROUND = define("scalar.round", ANY, exits=True)  # to float32
 
 # Sequences.
-LIST_NEW = define("list.new", LIST, "[*args]", exits=True, fresh=True)
-TUPLE_NEW = define("tuple.new", TUPLE, "(*args,)", exits=True, fresh=True)
-LIST_LENGTH = define("list.length", INT, "len(a)", reads=Heap.LIST_SIZE)
-FIXED_LENGTH = define("fixed.length", INT, "len(a)")  # of a tuple, str or bytes
+LIST_NEW = define("list.new", LIST, "[*args]", exits=True, fresh=True, removable=True)
+TUPLE_NEW = define("tuple.new", TUPLE, "(*args,)", exits=True, fresh=True, repeatable=True, removable=True)
+LIST_LENGTH = define("list.length", INT, "len(a)", reads=Heap.LIST_SIZE, leaves_list=True)
+FIXED_LENGTH = define("fixed.length", INT, "len(a)", steady=True)  # of a tuple, str or bytes
 SIZED_LENGTH = define("sized.length", INT, "len(a)", reads=Heap.TABLE | Heap.BUFFER_SHAPE | Heap.OTHER)
-LIST_GET = define("list.get", ANY, "a[b]", exits=True, reads=Heap.LIST)
-TUPLE_GET = define("tuple.get", ANY, "a[b]", exits=True)
-STR_GET = define("str.get", STR, "a[b]", exits=True)
-STR_ORD = define("str.ord", INT, "ord(a)", exits=True)
+LIST_GET = define("list.get", ANY, "a[b]", exits=True, reads=Heap.LIST, never_null=True, leaves_list=True)
+TUPLE_GET = define("tuple.get", ANY, "a[b]", exits=True, steady=True, never_null=True)
+STR_GET = define("str.get", STR, "a[b]", exits=True, steady=True)
+STR_ORD = define("str.ord", INT, "ord(a)", exits=True, steady=True)
 STR_CHR = define("str.chr", CHAR, exits=True)
-STR_EQUAL = define("str.equal", BOOL, "a == b")
-STR_CONTAINS = define("str.contains", BOOL)
-STR_TEST = define("str.test", BOOL, "k(a)")  # k is str.isdigit or its like
-STR_IS_SHORT = define("str.is_short", None, check="len(a) < k", exits=True)
-STR_CONCATENATE = define("str.concatenate", STR, exits=True, fresh=True, lowering="text")
+STR_EQUAL = define("str.equal", BOOL, "a == b", steady=True)
+STR_CONTAINS = define("str.contains", BOOL, steady=True)
+STR_TEST = define("str.test", BOOL, "k(a)", steady=True)  # k is str.isdigit or its like
+STR_IS_SHORT = define("str.is_short", None, check="len(a) < k", exits=True, steady=True, adapts=True)
+STR_CONCATENATE = _giving("str.concatenate", STR, lowering="text", repeatable=True)
 # `a` is gone after it.
-STR_EXTEND = define("str.extend", STR, exits=True, writes=Heap.OTHER, fresh=True, lowering="text")
-INT_TO_STR = define("int.to_str", STR, exits=True, fresh=True, lowering="text")
-INT_PARSE = define("int.parse", INT, exits=True, lowering="text")
-LIST_SET = define("list.set", ANY, "a[b] = c", exits=True, writes=Heap.LIST_ITEM, fresh=True)  # gives the old item
-LIST_SET_NUMBER = define("list.set_number", None, exits=True, writes=Heap.LIST_ITEM, frees="leaves")
-LIST_APPEND = define("list.append", None, "a.append(b)", exits=True, writes=Heap.LIST)
-LIST_INSERT = define("list.insert", None, "a.insert(b, c)", exits=True, writes=Heap.LIST)
-LIST_POP = define("list.pop", ANY, "a.pop(b)", exits=True, writes=Heap.LIST, fresh=True)
-SLICE_GET = define("slice.get", ANY, "a[b:c:d]", exits=True, reads=Heap.LIST, fresh=True)
+STR_EXTEND = _giving("str.extend", STR, writes=Heap.OTHER, lowering="text")
+INT_TO_STR = _giving("int.to_str", STR, lowering="text", repeatable=True, adapts=True)
+INT_PARSE = define("int.parse", INT, exits=True, lowering="text", steady=True, adapts=True)
+LIST_SET = _giving("list.set", ANY, "a[b] = c", writes=Heap.LIST_ITEM, stores_item=True)  # gives the old item
+LIST_SET_NUMBER = define("list.set_number", None, exits=True, writes=Heap.LIST_ITEM, frees="leaves", adapts=True)
+LIST_APPEND = define("list.append", None, "a.append(b)", exits=True, writes=Heap.LIST, stores_item=True)
+LIST_INSERT = define("list.insert", None, "a.insert(b, c)", exits=True, writes=Heap.LIST, stores_item=True)
+LIST_POP = _giving("list.pop", ANY, "a.pop(b)", writes=Heap.LIST, never_null=True, leaves_list=True)
+SLICE_GET = define("slice.get", ANY, "a[b:c:d]", exits=True, reads=Heap.LIST, fresh=True, leaves_list=True)
 LIST_SET_SLICE = define("list.set_slice", None, exits=True, reads=Heap.LIST, writes=Heap.LIST, frees="anything")
-LIST_SORT = define("list.sort", None, exits=True, writes=Heap.LIST_ITEM, lowering="sorting")  # items, keys, reverse
+# Items, keys, reverse.
+LIST_SORT = define("list.sort", None, exits=True, writes=Heap.LIST_ITEM, lowering="sorting", adapts=True)
 LIST_VACATE = define("list.vacate", LIST, exits=True, writes=Heap.LIST, fresh=True, lowering="sorting")
 LIST_REFILL = define("list.refill", None, exits=True, writes=Heap.LIST, lowering="sorting")
-HEAP_MAKE = define("heap.make", None, exits=True, writes=Heap.LIST_ITEM, lowering="heaps")
-HEAP_REPLACE = define("heap.replace", ANY, exits=True, writes=Heap.LIST_ITEM, fresh=True, lowering="heaps")
-HEAP_PUSH = define("heap.push", None, exits=True, reads=Heap.LIST, writes=Heap.LIST)
-HEAP_POP = define("heap.pop", ANY, exits=True, reads=Heap.LIST, writes=Heap.LIST, fresh=True)
-BISECT = define("list.bisect", INT, exits=True, reads=Heap.CONTENTS)
-LIST_FIND = define("list.find", INT, exits=True, reads=Heap.CONTENTS)  # -1 if absent; also of a tuple
+HEAP_MAKE = define("heap.make", None, exits=True, writes=Heap.LIST_ITEM, lowering="heaps", adapts=True)
+HEAP_REPLACE = _giving("heap.replace", ANY, writes=Heap.LIST_ITEM, lowering="heaps", adapts=True)
+HEAP_PUSH = define("heap.push", None, exits=True, reads=Heap.LIST, writes=Heap.LIST, adapts=True)
+HEAP_POP = _giving("heap.pop", ANY, reads=Heap.LIST, writes=Heap.LIST, never_null=True, adapts=True)
+BISECT = define("list.bisect", INT, exits=True, reads=Heap.CONTENTS, adapts=True)
+LIST_FIND = define("list.find", INT, exits=True, reads=Heap.CONTENTS, adapts=True)  # -1 if absent; also of a tuple
 
 # Buffers: natively by address, in bytecode by index.
-BUFFER_DATA = define("buffer.data", ADDRESS, reads=Heap.BUFFER_SHAPE)
-ARRAY_SIZE = define("array.size", INT, "a.shape[k]")
-ARRAY_STRIDE = define("array.stride", INT)
-ARRAY_WRITEABLE = define("array.writeable", BOOL, "(a.flags.num & 0x80000400) == 0x400")  # and silently so
-BUFFER_INDEX = define("buffer.index", ADDRESS, exits=True)  # address, index, size, stride
+BUFFER_DATA = define("buffer.data", ADDRESS, reads=Heap.BUFFER_SHAPE)  # of bytes, a bytearray or an array.array
+ARRAY_DATA = define("array.data", ADDRESS, steady=True, skips_elements=True)
+ARRAY_SIZE = define("array.size", INT, "a.shape[k]", steady=True, skips_elements=True, keeps_no_array=True)
+ARRAY_STRIDE = define("array.stride", INT, steady=True, skips_elements=True)
+ARRAY_WRITEABLE = define("array.writeable", BOOL, "(a.flags.num & 0x80000400) == 0x400", steady=True)  # and silently so
+BUFFER_INDEX = define("buffer.index", ADDRESS, exits=True, steady=True)  # address, index, size, stride
 BUFFER_LOAD = define("buffer.load", ANY, reads=Heap.BUFFER)
 BUFFER_STORE = define("buffer.store", None, writes=Heap.BUFFER)
-BUFFER_VIEW = define("buffer.view", ANY, "memoryview(a)", exits=True)
-INDEX_TUPLE = define("buffer.indexes", TUPLE, "(*args,)")
+BUFFER_VIEW = define("buffer.view", ANY, "memoryview(a)", exits=True, steady=True, never_null=True)
+INDEX_TUPLE = define("buffer.indexes", TUPLE, "(*args,)", steady=True)
 ITEM_GET = define("item.get", ANY, "a[b]", exits=True, reads=Heap.BUFFER)
 ITEM_SET = define("item.set", None, "a[b] = c", exits=True, writes=Heap.BUFFER)
 
 # Objects. The attribute of a field operation is a `Field`.
-INSTANCE_NEW = define("instance.new", ANY, "new_instance(k, args)", exits=True, fresh=True)
-VALUES_OF = define("instance.values", ADDRESS, exits=True)
-ENTRY_OF = define(
-    "instance.entry", ADDRESS, exits=True, reads=Heap.TABLE
-)  # where its dict keeps a field; k guesses the index
-FIELD_GET = define("field.get", ANY, "a.k", exits=True, reads=Heap.FIELD)
+INSTANCE_NEW = define("instance.new", ANY, "new_instance(k, args)", exits=True, fresh=True, removable=True)
+VALUES_OF = define("instance.values", ADDRESS, exits=True, blames=True)
+# Where its dict keeps a field; k guesses the index.
+ENTRY_OF = define("instance.entry", ADDRESS, exits=True, reads=Heap.TABLE, adapts=True)
+FIELD_GET = define("field.get", ANY, "a.k", exits=True, reads=Heap.FIELD, never_null=True)
 FIELD_FIND = define("field.find", ANY, "getattr(a, name(k), NULL)", reads=Heap.FIELD)  # unbound if absent
-FIELD_SET = define("field.set", ANY, "a.k = b", exits=True, writes=Heap.FIELD, fresh=True)
-FIELD_SET_NUMBER = define("field.set_number", None, exits=True, writes=Heap.FIELD, frees="leaves")
+FIELD_SET = _giving("field.set", ANY, "a.k = b", writes=Heap.FIELD, adapts=True)
+FIELD_SET_NUMBER = define("field.set_number", None, exits=True, writes=Heap.FIELD, frees="leaves", adapts=True)
 ATTRIBUTE_SET = define("attribute.set", ANY, exits=True, writes=Heap.FIELD | Heap.TABLE, fresh=True)  # through its dict
 ATTRIBUTE_DELETE = define(
     "attribute.delete", None, "k(*args)", exits=True, writes=Heap.FIELD | Heap.TABLE | Heap.CELL, frees="anything"
@@ -238,21 +253,21 @@ GUARD_UNSHADOWED = define(
 PART_GET = define("part.get", ANY, "k.read(a)")  # what never changes in a region; the attribute is a `Part`
 PART_WORD = define("part.word", INT, "k.read(a)", reads=Heap.OTHER)
 PART_INCREMENT = define("part.increment", None, writes=Heap.OTHER)
-CELL_GET = define("cell.get", ANY, "a.cell_contents", exits=True, reads=Heap.CELL)
-CELL_SET = define("cell.set", ANY, "a.cell_contents = b", exits=True, writes=Heap.CELL, fresh=True)
-CELL_SET_NUMBER = define("cell.set_number", None, exits=True, writes=Heap.CELL, frees="leaves")
-GLOBAL_GET = define("global.get", ANY, "namespace[name(k)]", reads=Heap.GLOBAL)
-GLOBAL_SET = define("global.set", ANY, "namespace[name(k)] = a", exits=True, writes=Heap.GLOBAL, fresh=True)
-GLOBAL_SET_NUMBER = define("global.set_number", None, exits=True, writes=Heap.GLOBAL, frees="leaves")
+CELL_GET = define("cell.get", ANY, "a.cell_contents", exits=True, reads=Heap.CELL, never_null=True)
+CELL_SET = _giving("cell.set", ANY, "a.cell_contents = b", writes=Heap.CELL)
+CELL_SET_NUMBER = define("cell.set_number", None, exits=True, writes=Heap.CELL, frees="leaves", adapts=True)
+GLOBAL_GET = define("global.get", ANY, "namespace[name(k)]", reads=Heap.GLOBAL, never_null=True)
+GLOBAL_SET = _giving("global.set", ANY, "namespace[name(k)] = a", writes=Heap.GLOBAL)
+GLOBAL_SET_NUMBER = define("global.set_number", None, exits=True, writes=Heap.GLOBAL, frees="leaves", adapts=True)
 
 # Dicts and sets. They exit before any key could run user code. A probe takes a key, or the items of a tuple.
 TABLE_SLOT = define("dict.probe", ADDRESS, exits=True, reads=Heap.TABLE)  # of the key's value; 0 if absent
 TABLE_FIND = define("dict.find", ANY, reads=Heap.TABLE | Heap.GLOBAL | Heap.FIELD)  # what stands there, or unbound
-DICT_SET_NUMBER = define("dict.set_number", None, exits=True, writes=Heap.TABLE, frees="leaves")
-DICT_SET = define("dict.set", ANY, exits=True, writes=Heap.TABLE, fresh=True)
+DICT_SET_NUMBER = define("dict.set_number", None, exits=True, writes=Heap.TABLE, frees="leaves", adapts=True)
+DICT_SET = _giving("dict.set", ANY, writes=Heap.TABLE)
 DICT_INSERT = define("dict.insert", None, exits=True, writes=Heap.TABLE)  # after a probe that found nothing
-DICT_REPLACE = define("dict.replace", ANY, exits=True, writes=Heap.TABLE, fresh=True)  # at the address that one gave
-DICT_POP = define("dict.pop", ANY, exits=True, writes=Heap.TABLE, fresh=True, frees="anything")
+DICT_REPLACE = _giving("dict.replace", ANY, writes=Heap.TABLE)  # at the address that one gave
+DICT_POP = _giving("dict.pop", ANY, writes=Heap.TABLE, frees="anything", never_null=True)
 SET_CONTAINS = define("set.contains", BOOL, exits=True, reads=Heap.TABLE)
 SET_ADD = define("set.add", None, exits=True, writes=Heap.TABLE)
 SET_DISCARD = define("set.discard", None, exits=True, writes=Heap.TABLE, frees="anything")
@@ -262,22 +277,22 @@ TUPLE_HASH = define("tuple.hash", INT)  # from those of its items
 # With a hash `b` that the region has worked out, and a key `c` that is the stored one, or is known to be absent.
 HASHED_KEY = define("hashed.key", ANY, exits=True, reads=Heap.TABLE)  # unbound if absent; k is dict or set
 HASHED_EQUAL = define("hashed.equal", ANY, exits=True, reads=Heap.TABLE)  # likewise, where `c` compares plainly
-HASHED_VALUE = define("hashed.value", ANY, reads=Heap.TABLE)
-HASHED_SET = define("hashed.set", ANY, exits=True, writes=Heap.TABLE, fresh=True)
+HASHED_VALUE = define("hashed.value", ANY, reads=Heap.TABLE, never_null=True)
+HASHED_SET = _giving("hashed.set", ANY, writes=Heap.TABLE)
 HASHED_ADD = define("hashed.add", None, exits=True, writes=Heap.TABLE)
-HASHED_POP = define("hashed.pop", ANY, exits=True, writes=Heap.TABLE, fresh=True, frees="anything")
+HASHED_POP = _giving("hashed.pop", ANY, writes=Heap.TABLE, frees="anything")
 GUARD_PLAIN = define("plain.guard", None, exits=True, reads=Heap.ALL)  # compares, hashes and prints without user code
-PLAIN_COMPARE = define("plain.compare", BOOL, exits=True, reads=Heap.CONTENTS)
+PLAIN_COMPARE = define("plain.compare", BOOL, exits=True, reads=Heap.CONTENTS, adapts=True)
 PLAIN_TRY_COMPARE = define("plain.try_compare", INT, reads=Heap.CONTENTS)  # -1 where the other would exit
 PLAIN_SHARED = define("plain.shared", INT, reads=Heap.CONTENTS)  # how many items of two tuples are plainly equal
 PLAIN_COUNT = define("plain.count", INT, exits=True, reads=Heap.CONTENTS)
 PLAIN_IS_KEY = define("plain.is_key", BOOL)
 
 _whole = functools.partial(define, exits=True, lowering="whole_tables")
-SET_NEW = _whole("keys.new_set", fresh=True)
-DICT_NEW = _whole("keys.new_dict", DICT, fresh=True)  # of keys and values in turn
+SET_NEW = _whole("keys.new_set", fresh=True, adapts=True)
+DICT_NEW = _whole("keys.new_dict", DICT, fresh=True, adapts=True)  # of keys and values in turn
 DICT_LIKE = _whole("dict.like", DICT, fresh=True)  # a dict whose keys are strings, and a value for each
-KEYS_GUARD = _whole("keys.guard", None, reads=Heap.LIST | Heap.TABLE)  # C code may put them in a new table
+KEYS_GUARD = _whole("keys.guard", None, reads=Heap.LIST | Heap.TABLE, adapts=True)  # C code may put them in a new table
 SET_COMBINE = _whole("set.combine", reads=Heap.TABLE, fresh=True)  # k is the operator, and the function
 SET_CHANGE = _whole("set.change", writes=Heap.TABLE, fresh=True, frees="anything")
 SET_SIFT = _whole("set.sift", reads=Heap.LIST | Heap.TABLE, fresh=True)  # by a list or a tuple
@@ -288,24 +303,26 @@ DICT_POP_LAST = _whole("dict.pop_last", TUPLE, writes=Heap.TABLE, fresh=True)
 VALUES_CONTAIN = _whole("values.contain", BOOL, reads=Heap.CONTENTS)
 
 _ordered = functools.partial(define, exits=True, lowering="ordered")
-ORDERED_SET = _ordered("ordered.set", writes=Heap.TABLE, fresh=True)
-ORDERED_POP = _ordered("ordered.pop", writes=Heap.TABLE, fresh=True, frees="anything")
-ORDERED_END = _ordered("ordered.end", reads=Heap.TABLE | Heap.OTHER)  # the key; k says whether it is the last
+ORDERED_SET = _ordered("ordered.set", writes=Heap.TABLE, fresh=True, no_container=True)
+ORDERED_POP = _ordered("ordered.pop", writes=Heap.TABLE, fresh=True, frees="anything", no_container=True)
+# The key; k says whether it is the last.
+ORDERED_END = _ordered("ordered.end", reads=Heap.TABLE | Heap.OTHER, never_null=True)
 ORDERED_MOVE = _ordered("ordered.move", None, writes=Heap.OTHER)
 
 _deque = functools.partial(define, exits=True, lowering="deques")
-DEQUE_HAS_ROOM = _deque("deque.has_room", None)
+DEQUE_HAS_ROOM = _deque("deque.has_room", None, adapts=True)
 DEQUE_PUSH = _deque("deque.push", None, writes=Heap.OTHER)
-DEQUE_SHIFT = _deque("deque.shift", writes=Heap.OTHER, fresh=True)
-DEQUE_POP = _deque("deque.pop", writes=Heap.OTHER, fresh=True)
-DEQUE_GET = _deque("deque.get", reads=Heap.OTHER)
-DEQUE_SET = _deque("deque.set", writes=Heap.OTHER, fresh=True)
+DEQUE_SHIFT = _deque("deque.shift", writes=Heap.OTHER, fresh=True, no_container=True)
+DEQUE_POP = _deque("deque.pop", writes=Heap.OTHER, fresh=True, never_null=True, no_container=True)
+DEQUE_GET = _deque("deque.get", reads=Heap.OTHER, never_null=True)
+DEQUE_SET = _deque("deque.set", writes=Heap.OTHER, fresh=True, no_container=True)
 DEQUE_CONTAINS = _deque("deque.contains", BOOL, reads=Heap.CONTENTS | Heap.OTHER)
 DEQUE_CLEAR = _deque("deque.clear", None, writes=Heap.OTHER, frees="anything")
 
 # Calls of C functions that, with these operands, run no user code and change nothing if they fail.
-CALL_CONSTANT = define("call.constant", ANY, "k(*args)", exits=True, fresh=True)  # reads nothing mutable
-CALL_READ = define("call.read", ANY, "k(*args)", exits=True, reads=Heap.ALL, fresh=True)
+# Reads nothing mutable.
+CALL_CONSTANT = define("call.constant", ANY, "k(*args)", exits=True, fresh=True, never_null=True, repeatable=True)
+CALL_READ = define("call.read", ANY, "k(*args)", exits=True, reads=Heap.ALL, fresh=True, never_null=True)
 ATTEMPT = define("attempt", ANY, "k(*args)", exits=True, reads=Heap.ALL, fresh=True)  # of `a`; gives a ValueError too
 CALL_WRITE = define(
     "call.write",
@@ -316,7 +333,9 @@ CALL_WRITE = define(
     writes=Heap.LIST | Heap.TABLE | Heap.BUFFER | Heap.BUFFER_SHAPE | Heap.OTHER,
     fresh=True,
 )
-CALL_ADVANCE = define("call.advance", ANY, "k(*args)", exits=True, reads=Heap.OTHER, writes=Heap.OTHER, fresh=True)
+CALL_ADVANCE = define(
+    "call.advance", ANY, "k(*args)", exits=True, reads=Heap.OTHER, writes=Heap.OTHER, fresh=True, never_null=True
+)
 ITERATOR_NEXT = define(
     "iterator.next", ANY, exits=True, reads=Heap.ALL, writes=Heap.OTHER, fresh=True, frees="anything"
 )

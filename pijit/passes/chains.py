@@ -8,8 +8,6 @@ from pijit.arrays.steps import LONGEST_CHAIN, Axis, Leaf, Plan, Reduce
 from pijit.graph import array_ops, ops
 from pijit.graph.nodes import ValueNode
 
-_LOOKS = (ops.ARRAY_SIZE, ops.ARRAY_STRIDE, ops.BUFFER_DATA, array_ops.WINDOW)  # at an array, but not at its elements
-
 
 def link_chains(stretch: list[ValueNode]) -> None:
     chain: list[ValueNode] = []
@@ -21,14 +19,12 @@ def link_chains(stretch: list[ValueNode]) -> None:
                 chain.append(node)
             else:
                 chain = [node]
-        elif (
-            node.op.writes or node.op.reads & ops.Heap.BUFFER or node.op in array_ops.SHARING or _may_alias(chain, node)
-        ):
+        elif node.op.writes or node.op.reads & ops.Heap.BUFFER or node.op.others_run or _may_alias(chain, node):
             chain = []
 
 
 def _may_alias(chain: list[ValueNode], node: ValueNode) -> bool:
-    return node.op not in _LOOKS and any(_is_result(chain, arg) for arg in node.args)
+    return not node.op.skips_elements and any(_is_result(chain, arg) for arg in node.args)
 
 
 def _is_result(chain: list[ValueNode], node: ValueNode) -> bool:
@@ -56,7 +52,7 @@ def _reads_own_row(array: ValueNode, leaf: Leaf, rank: int) -> bool:
     if array.op is not array_ops.WINDOW:
         return True
     address, stride, is_rolled = array.args[1], array.args[2 + rank], len(array.args) > 2 + 2 * rank
-    return address.op is ops.BUFFER_DATA and stride.op is ops.ARRAY_STRIDE and stride.attr == 0 and not is_rolled
+    return address.op is ops.ARRAY_DATA and stride.op is ops.ARRAY_STRIDE and stride.attr == 0 and not is_rolled
 
 
 def _may_follow(chain: list[ValueNode], kernel: ValueNode) -> bool:

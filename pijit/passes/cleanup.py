@@ -4,8 +4,6 @@ from pijit.graph import ops
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Graph, Jump, ValueNode
 
-_ALLOCATIONS = (ops.LIST_NEW, ops.TUPLE_NEW, ops.INSTANCE_NEW)  # they exit only for lack of memory
-
 
 def merge_blocks(graph: Graph) -> None:
     flow = Flow(graph)
@@ -29,7 +27,7 @@ def remove_unused(graph: Graph) -> None:
         kept = []
         for node in reversed(block.nodes):
             op = node.op
-            if node in used or op.writes or op is ops.CHECKPOINT or (op.exits and op not in _ALLOCATIONS):
+            if node in used or op.writes or op is ops.CHECKPOINT or (op.exits and not op.removable):
                 used.update(node.args)
                 kept.append(node)
         block.nodes = kept[::-1]

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from pijit.arrays import blocked
-from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Term
+from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Routine, Term
 from pijit.cpython.frames import NULL
 from pijit.cpython.originals import collections
 from pijit.graph import array_ops, kinds, ops
-from pijit.graph.array_ops import MAP, STEPS, STORE
+from pijit.graph.array_ops import MAP, STORE
 from pijit.graph.nodes import Block, Graph, Leave, Return, ValueNode
 from pijit.passes.chains import link_chains
 
@@ -23,13 +23,11 @@ Counter = collections.Counter
 _MOST_ARRAYS = 40  # that one kernel reads or makes
 _MOST_MEMBERS = 100
 _CHEAP = (np.add, np.subtract, np.multiply, np.negative, np.square, Basic.COPY, Basic.FILL)
-_PEEKS = (ops.ARRAY_SIZE, array_ops.PRODUCT)  # they keep nothing of an array
-_CALLS = (array_ops.CALL, array_ops.CALL_STORE)
 _MOST_REPEATED = 3  # cheap operations that two kernels both do, rather than share an array
 
 
 def fuse_arrays(graph: Graph) -> None:
-    blocks = [block for block in graph.blocks if any(node.op in STEPS for node in block.nodes)]
+    blocks = [block for block in graph.blocks if any(node.op.fuses for node in block.nodes)]
     for block in blocks:
         _forget_last_variables(block)
         _drop_checkpoints(graph, block)
@@ -63,7 +61,7 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
     before_step, unused = set(), set()
     step_follows = checkpoint_follows = False
     for node in reversed(block.nodes):
-        step_follows = node.op in STEPS or (step_follows and not node.op.writes)
+        step_follows = node.op.fuses or (step_follows and not node.op.writes)
         before_step.update([node] * step_follows)
         unused.update([node] * checkpoint_follows)
         is_quiet = not (node.op.exits or node.op.writes or node.op.reads)
@@ -76,10 +74,10 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
         if node.op is not ops.CHECKPOINT:
             kept, pending, has_effect = (
                 kept or node.checkpoint,
-                pending or node.op in (MAP, array_ops.REDUCE),
+                pending or (node.op.fuses and node.op.fresh),
                 has_effect or node.op.writes > 0,
             )
-            held.update([node] * (node.op.fresh and not node.op.name.startswith("array.")))
+            held.update([node] * (node.op.fresh and not node.op.on_arrays))
             continue
         is_needless = pending and (node in unused or (node in before_step and not has_effect))
         if kept and is_needless and all(map(_is_inert, (held | set(kept.args)) - set(node.args))):
@@ -94,17 +92,17 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
 
 def _is_inert(node: ValueNode) -> bool:
     """An array that the region has made has no weak reference, and unless it is a view it holds nothing."""
-    is_new = node.op in (*STEPS, array_ops.PRODUCT_OUTPUT) or (node.op in _CALLS and not node.attr.may_view)
+    is_new = node.op.fuses or node.op.is_output or (isinstance(node.attr, Routine) and not node.attr.may_view)
     return is_new or not node.kind.holds_object or kinds.is_leaf(node.kind)
 
 
 def _without_repeats(nodes: list[ValueNode], uses: Counter[ValueNode]) -> list[ValueNode]:
     """An operation that was done before need not be done again, if its result is only read by other operations."""
-    read = Counter(arg for node in nodes if node.op in STEPS for arg in node.args[: len(_read_inputs(node))])
+    read = Counter(arg for node in nodes if node.op.fuses for arg in node.args[: len(_read_inputs(node))])
     first: dict[Any, ValueNode] = {}
     same: dict[ValueNode, ValueNode] = {}
     for node in nodes:
-        if node.op in STEPS:
+        if node.op.fuses:
             node.args = tuple(same.get(arg, arg) for arg in node.args)
             earlier = first.setdefault((node.attr, node.args), node)
             if earlier is not node and node.op is not STORE and uses[earlier] and uses[node] == read[node]:
@@ -130,13 +128,15 @@ class _Stretch:
     def __init__(self, nodes: list[ValueNode], uses: Counter[ValueNode]) -> None:
         self.nodes = nodes = _without_repeats(nodes, uses)
         self.position = {node: index for index, node in enumerate(nodes)}
-        self.steps = [node for node in nodes if node.op in STEPS]
+        self.steps = [node for node in nodes if node.op.fuses]
         self.producers = {node: self._fusable_operands(node) for node in self.steps}
         fused = Counter(arg for args in self.producers.values() for arg in args.values())
         self.built = {node for node in self.steps if uses[node] > fused[node]}
         self.roots = {node for node in self.steps if node in self.built or not uses[node]}
         readers = [node.args[: len(_read_inputs(node))] for node in self.steps]
-        read = Counter(arg for args in readers + [node.args for node in nodes if node.op in _PEEKS] for arg in args)
+        read = Counter(
+            arg for args in readers + [node.args for node in nodes if node.op.keeps_no_array] for arg in args
+        )
         self.local = {node for node in read if read[node] == uses[node]}  # only operations of this stretch read them
 
     def _fusable_operands(self, node: ValueNode) -> dict[int, ValueNode]:
@@ -228,10 +228,10 @@ class _Stretch:
 def _reuse_temporaries(nodes: list[ValueNode], local: set[ValueNode]) -> None:
     """No exit of a stretch needs an array that was made in it. So a kernel may spoil one, and the last to read one of
     the `local` ones may put its result there."""
-    made = {node for node in nodes if node.op in (array_ops.OUTPUT, array_ops.PRODUCT_OUTPUT)}
+    made = {node for node in nodes if node.op.is_output and node.op.fresh}
     last_user = {arg: node for node in nodes for arg in node.args}
     for node in nodes:
-        if node.op not in (array_ops.KERNEL, array_ops.KERNEL_STORE):
+        if not isinstance(node.attr, Plan):
             continue
         plan: Plan = node.attr
         if node.op is array_ops.KERNEL_STORE:

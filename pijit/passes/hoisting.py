@@ -1,11 +1,8 @@
 """Moves guards and loads that give the same answer on every pass to before their loop."""
 
-from pijit.graph import array_ops, kinds, ops
+from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow, Loop
 from pijit.graph.nodes import HOISTED, Block, Graph, ValueNode
-
-_MAY_GIVE_NULL = (ops.TABLE_FIND, ops.HASHED_KEY, ops.HASHED_EQUAL, ops.FIELD_FIND, ops.PART_GET, ops.ITERATOR_NEXT)
-_TAKE_NULL = (ops.GUARD_KIND, ops.TEST_KIND, ops.GUARD_BOUND, ops.IS_BOUND, ops.IS)
 
 
 def hoist_invariants(graph: Graph) -> None:
@@ -15,7 +12,7 @@ def hoist_invariants(graph: Graph) -> None:
 
 
 def _may_be_null(node: ValueNode) -> bool:
-    return (node.op in _MAY_GIVE_NULL and node.kind is kinds.ANY) or kinds.UNBOUND in node.kind.members
+    return (node.kind is kinds.ANY and not node.op.never_null) or kinds.UNBOUND in node.kind.members
 
 
 def _last_checkpoint(flow: Flow, block: Block) -> ValueNode:
@@ -30,17 +27,17 @@ def _hoist(flow: Flow, loop: Loop) -> None:
     inside = {node for block in loop.blocks for node in (*block.params, *block.nodes)}
     effects = {node.effect for node in inside if node.effect}
     checkpoint = _last_checkpoint(flow, loop.preheader)
-    lets_threads_run = any(node.op in (*array_ops.STEPS, *array_ops.SHARING) for node in inside)
+    others_run = any(node.op.others_run for node in inside)
 
     def is_invariant(node: ValueNode, always_runs: bool) -> bool:
         op = node.op
-        if op.writes or op.fresh or op.pinned or any(arg in inside for arg in node.args):
+        if op.writes or op.fresh or op.pinned or op.others_run or any(arg in inside for arg in node.args):
             return False
         if op.exits and (not always_runs or node.place is None or HOISTED in node.place.site.failures):
             return False
-        if lets_threads_run and array_ops.may_move(node):
+        if others_run and not node.outlasts_others:
             return False
-        if op not in _TAKE_NULL and any(map(_may_be_null, node.args)):  # it relies on a test that may stay behind
+        if not op.takes_null and any(map(_may_be_null, node.args)):  # it relies on a test that may stay behind
             return False
         return not any(effect.changes(op.reads, node.location) for effect in effects)
 

@@ -4,21 +4,26 @@ Such a thread could drop the last reference to an object that the region has onl
 gets all objects that are still needed as further operands, and is followed by a test of whether the region can go on.
 """
 
-from pijit.graph import array_ops, ops
+from pijit.graph import array_ops, kinds, ops
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Block, Graph, ValueNode
 
-_RESULTS = (array_ops.OUTPUT, array_ops.PRODUCT_OUTPUT, array_ops.RESULT)
-
 
 def _shares(node: ValueNode) -> bool:
-    return node.op in array_ops.SHARING and node.attr.setting.native
+    return node.op.others_run and node.op.on_arrays and node.attr.setting.native
+
+
+def _may_move(node: ValueNode) -> bool:
+    """Whether it is an address that another thread could make stale."""
+    is_computed_address = node.kind is kinds.ADDRESS and not (node.is_const or node.op.pinned or node.op.others_run)
+    return is_computed_address and (not node.op.steady or any(map(_may_move, node.args)))
 
 
 def _needs(user: object, args: tuple[ValueNode, ...]) -> set[ValueNode]:
     checkpoint = getattr(user, "checkpoint", None)
     roots = [arg.args[0] for arg in args if arg.op is array_ops.WINDOW]
-    return {node for node in (*args, *roots, *(checkpoint.args if checkpoint else ())) if node.kind.holds_object}
+    needed = (*args, *roots, *(checkpoint.args if checkpoint else ()))
+    return {node for node in needed if node.kind.holds_object or _may_move(node)}
 
 
 def _live_objects(graph: Graph) -> dict[ValueNode, set[ValueNode]]:
@@ -45,12 +50,13 @@ def protect_from_threads(graph: Graph) -> None:
         return
     order = {node: n for n, node in enumerate(node for block in graph.blocks for node in (*block.params, *block.nodes))}
     for node, live in _live_objects(graph).items():
+        assert not any(map(_may_move, live)), f"an address is used after {node.op}, during which it may have moved"
         node.args += tuple(sorted((value for value in live if not value.is_const), key=order.__getitem__))
     for block in graph.blocks:
         nodes: list[ValueNode] = []
         waiting: ValueNode | None = None
         for node in block.nodes:
-            if waiting and not waiting.op.writes and node.op not in _RESULTS:
+            if waiting and not waiting.op.writes and not node.op.is_output:
                 nodes.append(_settled(waiting, waiting.checkpoint))
                 waiting = None
             nodes.append(node)

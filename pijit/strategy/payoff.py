@@ -15,7 +15,7 @@ _LEAST_SAVING = 0.1  # of the time, for bytecode
 
 def has_array_work(program: Program) -> bool:
     """Its size is not known until it runs, so it is taken to pay until it has been timed."""
-    return any(node.op.name.startswith("array.kernel") for unit in program.units for node in unit.nodes())
+    return any(node.op.is_kernel for unit in program.units for node in unit.nodes())
 
 
 def is_in_doubt(program: Program, gate: Gate, is_native: bool) -> bool:
@@ -27,7 +27,7 @@ def is_in_doubt(program: Program, gate: Gate, is_native: bool) -> bool:
     if repeats and listing.enclosing_loops(gate.pc):  # a lap would be one plain pass, but many compiled ones
         return False
     # A kernel that works in place keeps a copy with which to undo that, and so can lose to NumPy.
-    stores = any(node.op.name == "array.kernel_store" for unit in program.units for node in unit.nodes())
+    stores = any(node.op.is_kernel and node.op.writes for unit in program.units for node in unit.nodes())
     return stores or not (repeats and is_native)
 
 

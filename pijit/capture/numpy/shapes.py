@@ -21,7 +21,6 @@ from pijit.graph.nodes import EffectKind, Shape, Value, ValueNode
 Sizes = tuple[ValueNode, ...]
 _SHAPE = "shape"
 _DEEPEST_VIEW = 6  # views of views that are not built; each use walks them all
-_COUNTED = (*array_ops.STEPS, *array_ops.SHARING)
 
 
 class Family(IntFlag):
@@ -52,7 +51,7 @@ def allow(cx: Interpreter, family: Family) -> None:
     options = cx.options
     if not (options.infer_primitive and options.infer_primitive_mask & family and abi.is_as_expected()):
         raise Opaque("this NumPy operation")
-    if 0 < options.infer_primitive_max <= sum(node.op in _COUNTED for node in cx.graph.nodes()):
+    if 0 < options.infer_primitive_max <= sum(node.op.others_run and node.op.on_arrays for node in cx.graph.nodes()):
         raise Opaque("a NumPy operation past infer_primitive_max")
 
 
@@ -76,13 +75,9 @@ def kind_for(dtype: DType, rank: int | None) -> kinds.Kind:
 
 
 def emit(cx: Interpreter, op: ops.Op, args: Sequence[ValueNode], attr: Any, kind: kinds.Kind | None) -> ValueNode:
-    """Add an operation on whole arrays. Other threads may run in it, and move what else we know the address of."""
-    node = cx.emit(op, *args, attr=attr, kind=kind, effect=EffectKind.ARRAY_STORE)
-    state = cx.state
-    state.block.work += CALL_WORK
-    state.computed = {key: found for key, found in state.computed.items() if not array_ops.may_move(found)}
-    state.loaded = {key: row for key, row in state.loaded.items() if not array_ops.may_move(row[0])}
-    return node
+    """Add an operation on whole arrays."""
+    cx.state.block.work += CALL_WORK
+    return cx.emit(op, *args, attr=attr, kind=kind, effect=EffectKind.ARRAY_STORE)
 
 
 # Sizes.
@@ -217,7 +212,7 @@ def _describe(cx: Interpreter, value: Value) -> Array:
 
 
 def _sizes_of(cx: Interpreter, node: ValueNode, rank: int) -> Sizes:
-    if node.op not in array_ops.STEPS:
+    if not node.op.fuses:
         return tuple(size_of(cx, node, axis) for axis in range(rank))
     step, sizes = node.attr, node.args[len(node.attr.inputs) :]
     if node.op is array_ops.MAP:
@@ -238,7 +233,7 @@ def layout(cx: Interpreter, array: Array) -> Layout:
     if shape is None:
         node = real(cx, array)
         strides = tuple(cx.emit(ops.ARRAY_STRIDE, node, attr=axis) for axis in range(array.rank))
-        return Layout(node, cx.emit(ops.BUFFER_DATA, node, attr=node.kind), strides)
+        return Layout(node, cx.emit(ops.ARRAY_DATA, node), strides)
     parent = describe(cx, shape.fields[0])
     root, address, outer = layout(cx, parent)
     if isinstance(shape.detail, Transpose):

@@ -165,6 +165,7 @@ def _instance(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
 
 def _function(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
     code, scope = shape.detail
+    cx.require_unaudited("making a function")
     node = _call(
         cx, FunctionType, cx.const(code), cx.const(scope), cx.none, *fields, kind=kinds.definition(code, scope)
     )

@@ -70,6 +70,7 @@ class Row(NamedTuple):
     result: Kind
     items: Any = None  # an example of the result's items; or the index of the argument whose items they are
     keywords: Mapping[str, str] = {}  # the letter of each keyword that it takes, if the value is a constant
+    is_audited: bool = False  # it calls the audit hooks
 
 
 ROWS: dict[int, list[Row]] = {}
@@ -100,6 +101,7 @@ def add_rows(
     result: Kind = ANY,
     op: Op = CALL_CONSTANT,
     items: Any = None,
+    is_audited: bool = False,
     **keywords: str,
 ) -> None:
     for name in names.split():
@@ -107,7 +109,7 @@ def add_rows(
         if type(owner) is type and not _is_defined_by(owner, name, function):
             continue
         _alive.append(canonical(function, keep=True))
-        ROWS.setdefault(id(_alive[-1]), []).append(Row(signature, op, result, items, keywords))
+        ROWS.setdefault(id(_alive[-1]), []).append(Row(signature, op, result, items, keywords, is_audited))
 
 
 _builtins: dict[str, Any] = {
@@ -133,7 +135,7 @@ add_rows(_builtins, "list", "c", LIST, CALL_READ, 0)
 add_rows(_builtins, "tuple", "c", TUPLE, CALL_READ, 0)
 add_rows(_builtins, "bytes", "?P", BYTES, CALL_READ)
 add_rows(_builtins, "bytearray", "?P", kinds.exact(bytearray), CALL_READ)
-add_rows(_builtins, "array", "s?P", kinds.exact(array.array), CALL_READ)
+add_rows(_builtins, "array", "s?P", kinds.exact(array.array), CALL_READ, is_audited=True)
 add_rows(operator, "mod", "sP", STR, CALL_READ)
 
 add_rows(
@@ -235,6 +237,8 @@ def _row_for(cx: Interpreter, function: Any, args: list[Value], named: Mapping[s
             continue
         pairs = [*zip(letters, args, strict=True), *((row.keywords[name], value) for name, value in named.items())]
         if all(_fits(cx, letter, arg) for letter, arg in pairs):
+            if row.is_audited:
+                cx.require_unaudited(describe(function))
             return row, letters
     raise Opaque(describe(function), Reason.CALL)
 

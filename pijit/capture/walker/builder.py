@@ -6,6 +6,7 @@ from typing import Any
 from pijit.capture.walker import snapshots
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Fork, Frame, Opaque, State, Unexpected
+from pijit.cpython import audit
 from pijit.cpython.frames import KEEP, NULL
 from pijit.cpython.originals import struct
 from pijit.graph import kinds, ops
@@ -31,7 +32,6 @@ from pijit.reasons import Reason
 _HARMLESS_FAILURES = {ops.GUARD_KIND.name, HOISTED}
 # What finds an operation's error: by instruction, or by a C function's id and its arguments' count.
 FAILURES: dict[Any, Callable[..., Value | None]] = {}
-_REPEATABLE = (ops.TUPLE_NEW, ops.CALL_CONSTANT, ops.STR_CONCATENATE, ops.INT_TO_STR)
 IMPURE = "a `__hash__` or `__eq__` that does more than compute"
 
 
@@ -158,11 +158,11 @@ class Builder:
     ) -> ValueNode:
         state = self.state
         key: Any = None
-        if self.is_pure and (op.writes or (op.fresh and op not in _REPEATABLE)):
+        if self.is_pure and (op.writes or (op.fresh and not op.repeatable)):
             raise Opaque(IMPURE)
         if self.is_pure and op.fresh:  # the instruction is run again after a fork, and must meet the same conditions
             key = op, attr, kind, state.checkpoint, *args
-        elif not (op.writes or op.fresh or op.pinned):
+        elif not (op.writes or op.fresh or op.pinned or op.others_run):
             key = op, attr, kind, *args
         if key is not None:
             found = state.loaded.get(key, (None,))[0] if op.reads else state.computed.get(key)
@@ -180,6 +180,8 @@ class Builder:
         state.block.nodes.append(node)
         state.moved = True
         self.size += 1
+        if op.others_run:
+            state.forget_what_others_change()
         if op.writes:
             node.effect = SideEffect(effect or EffectKind.DEFAULT, op.writes, node.location)
             state.loaded = {k: row for k, row in state.loaded.items() if not node.effect.changes(row[1], row[2])}
@@ -262,6 +264,12 @@ class Builder:
 
     def assume_value(self, key: Any, origin: Origin, value: Any) -> None:
         self.assume(key, origin, Equal(value) if is_atom(value, self.options.max_trace_depth) else Id(hold(value)))
+
+    def require_unaudited(self, what: str) -> None:
+        """Guard that no audit hook listens, before a call that would run it in the midst of the region."""
+        if audit.is_audited():
+            raise Opaque(f"{what} under an audit hook")
+        self.emit(ops.GUARD_UNAUDITED)
 
     def may_assume(self, origin: Origin) -> bool:
         return str(origin) not in self.session.site.failures

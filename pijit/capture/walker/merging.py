@@ -22,6 +22,7 @@ class Widening:
     examples: dict[Path, list[Any]] = field(default_factory=dict)
     built: set[Path] = field(default_factory=set)
     bare: bool = False  # it is also reached from elsewhere, so earlier facts do not hold
+    others_run: bool = False  # in the loop, so only the facts that outlast them hold
     peel: bool = False
 
 
@@ -152,6 +153,8 @@ def merge(cx: Narrower, states: list[State], widening: Widening | None = None) -
     if widening is not None:
         merged.loaded = {}
         merged.within |= {merged.block}
+        if widening.others_run:
+            merged.forget_what_others_change()
         if widening.bare:
             merged.known, merged.truths, merged.computed = {}, {}, {}
     cx.state = merged
@@ -207,6 +210,8 @@ def jump_back(cx: Narrower, state: State, header: Header, memo: Widening, may_pe
     """Jump to the header and return True, or widen `memo` so that the next pass fits."""
     fits = memo.bare or header.block in state.within
     memo.bare |= not fits
+    if any(state.computed.get(key) is not node and not node.outlasts_others for key, node in header.state.computed.items()):
+        memo.others_run, fits = True, False
     while (walk := _Walk([header.state, state], set())).clashes:
         path, (expected, found) = walk.clashes[0]
         if type(found) is Virtual and may_peel and not memo.peel and fits:

@@ -41,6 +41,11 @@ class State:
     within: frozenset[Block] = frozenset()  # the loop headers that dominate it
     cold: bool = False  # it took a branch that was never seen taken
 
+    def forget_what_others_change(self) -> None:
+        """End the facts about mutable state, since another thread may have run."""
+        self.loaded = {}
+        self.computed = {key: node for key, node in self.computed.items() if node.outlasts_others}
+
     def copy(self, block: Block) -> "State":
         return State(
             block,

@@ -5,10 +5,6 @@ from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, LIST, UNBOUND, Kind
 from pijit.graph.nodes import Graph, Jump, ValueNode
 
-_VIEWS = (ops.GUARD_KIND, ops.ASSUME_KIND)
-_STORES = (ops.LIST_APPEND, ops.LIST_SET, ops.LIST_INSERT)
-_HARMLESS = (*_VIEWS, ops.LIST_GET, ops.LIST_POP, ops.LIST_LENGTH, ops.GUARD_BOUND, ops.TEST_KIND, ops.SLICE_GET)
-
 
 def _is_copy(node: ValueNode) -> bool:
     """Whether it is a new list that has only items of its first operand."""
@@ -18,7 +14,7 @@ def _is_copy(node: ValueNode) -> bool:
 
 def _families(graph: Graph) -> dict[ValueNode, set[ValueNode]]:
     """The values that may be the same list, or a copy of it."""
-    links = [(node, node.args[0]) for node in graph.nodes() if node.op in _VIEWS or _is_copy(node)]
+    links = [(node, node.args[0]) for node in graph.nodes() if node.op.narrows or _is_copy(node)]
     for block in graph.blocks:
         if isinstance(block.end, Jump):
             links += zip(block.end.target.params, block.end.args, strict=True)
@@ -36,7 +32,7 @@ def _first_items(graph: Graph, node: ValueNode) -> list[Kind]:
         return [arg.kind for arg in node.args]
     if node.op is ops.CALL_READ and node.attr is list and node.args[0].kind.cls is range:
         return [INT]
-    is_passed_on = node.op in _VIEWS or _is_copy(node) or (node.op is ops.PARAM and node not in graph.params)
+    is_passed_on = node.op.narrows or _is_copy(node) or (node.op is ops.PARAM and node not in graph.params)
     return [] if is_passed_on else [kinds.ANY]
 
 
@@ -52,9 +48,9 @@ def trust_private_lists(graph: Graph) -> None:
 
     for node in graph.nodes():
         for position, arg in enumerate(node.args if node.op is not ops.CHECKPOINT else ()):
-            if arg not in families or (position == 0 and (node.op in _HARMLESS or _is_copy(node))):
+            if arg not in families or (position == 0 and (node.op.leaves_list or _is_copy(node))):
                 continue
-            if position or node.op not in _STORES:
+            if position or not node.op.stores_item:
                 items[id(families[arg])].add(kinds.ANY)
             elif family_read_by(node.args[-1]) != id(families[arg]):
                 items[id(families[arg])].add(node.args[-1].kind)

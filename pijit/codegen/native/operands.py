@@ -27,8 +27,6 @@ TYPES: dict[Rep, tuple[str, ...]] = {
 TYPES |= {Rep.PAIR: ("double", "double"), Rep.MIXED: ("i64", "i64", "double")}
 MIXED = "{i64, i64, double}"
 _TIGHT = 150  # nodes in a loop
-_ALLOCATING = (ops.LIST_NEW, ops.TUPLE_NEW, ops.INSTANCE_NEW, ops.SLICE_GET, ops.CALL_CONSTANT, ops.CALL_READ)
-_ALLOCATING += (ops.SET_NEW, ops.DICT_NEW, ops.DICT_LIKE, ops.SET_COMBINE, ops.DICT_UNION, ops.DICT_POP_LAST)  # type: ignore[assignment]
 
 
 @dataclass(eq=False)
@@ -103,7 +101,7 @@ class UnitValues(Function):
 
     def allocates(self) -> bool:
         blocks = self.loops[self.block].blocks if self.block in self.loops else self.graph.blocks
-        return any(node.op in _ALLOCATING for block in blocks for node in block.nodes)
+        return any(node.op.fresh and not node.op.no_container for block in blocks for node in block.nodes)
 
     def owns_operand(self, index: int) -> bool:
         return self.node.args[index].base in self.held
@@ -127,11 +125,8 @@ class UnitValues(Function):
         )
 
     def may_have_dict(self) -> bool:
-        holder, value = self.node.args
-        in_dict = holder.op is ops.ENTRY_OF or (
-            holder.op is ops.VALUES_OF and (holder.attr or layout.VALUES_STYLE == "embedded")
-        )
-        return in_dict and not kinds.is_leaf(value.kind)
+        holder = self.node.args[0]
+        return holder.op is ops.ENTRY_OF or (holder.op is ops.VALUES_OF and bool(holder.attr))
 
     def instance_size(self) -> int:
         return memory.field(kinds.ordered(self.node.args[0].kind)[0].cls, layout.TYPE_SIZE)

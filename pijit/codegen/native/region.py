@@ -13,7 +13,6 @@ from pijit.codegen.native.units import UnitEmitter
 from pijit.codegen.region import Region
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import WORDS
-from pijit.graph.array_ops import KERNEL, KERNEL_STORE
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Program
 from pijit.limits import Limit
@@ -64,7 +63,7 @@ class NativeRegion(Region):
         Limit.MACHINE_CODE.check(lines)
         forced = gate.routine.options.force
         repeats = len(program.units) > 1 or Flow(program.units[0]).has_cycle()
-        has_kernels = any(node.op in (KERNEL, KERNEL_STORE) for unit in program.units for node in unit.nodes())
+        has_kernels = any(node.op.is_kernel for unit in program.units for node in unit.nodes())
         is_large = lines > (_MOST_OPTIMISED_LINES if has_kernels else _DRAFT_LINES)  # a kernel's draft loses to NumPy
         self._load(forced or is_large, lines < _MOST_OPTIMISED_LINES and (repeats or not is_large))
 

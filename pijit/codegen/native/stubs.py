@@ -12,7 +12,7 @@ from pijit.codegen.native.lowering import (
 )
 from pijit.codegen.native.operands import MIXED, UnitValues, flat
 from pijit.codegen.native.table import Table
-from pijit.graph import kinds, ops
+from pijit.graph import kinds
 from pijit.graph.kinds import Rep
 from pijit.graph.nodes import Graph, Leave, Program, ValueNode
 from pijit.limits import Limit
@@ -58,11 +58,7 @@ class UnitExits(UnitValues):
         elif self.exit_number is None:
             self.exit_number = self.exits.add(source) if source.place else OTHER_ENTRY
         suspect = (
-            source.culprit
-            if isinstance(source, Leave)
-            else source.args[0]
-            if source and source.op in (ops.GUARD_KIND, ops.VALUES_OF)
-            else None
+            source.culprit if isinstance(source, Leave) else source.args[0] if source and source.op.blames else None
         )
         culprit = self.run(values.head, self.operand(suspect)) if suspect and suspect.kind is not kinds.BOOL else 0
         key = self.checkpoint, self.exit_number == OTHER_ENTRY, *self.held

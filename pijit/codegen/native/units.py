@@ -56,6 +56,8 @@ class UnitEmitter(UnitExits):
     def __init__(self, module: Module, program: Program, graph: Graph, exits: Exits, table: Table) -> None:
         super().__init__(module, program, graph, exits, table)
         self.labels = {block: f"b{n}" for n, block in enumerate(self.flow.order)}
+        # A unit that lets others run checks only its own arrays afterwards, so a caller that knows any has to leave.
+        self.knows_arrays = any(node.op.skips_elements for node in graph.nodes())
         self.incoming: dict[Block, list[tuple[str, list[Any]]]] = {block: [] for block in self.flow.order}
 
     def _checkpoint(self, node: ValueNode, given: list[ValueNode]) -> None:
@@ -71,8 +73,11 @@ class UnitEmitter(UnitExits):
                 self._with_object(arg, references.incref)
                 self.held.append(arg)
         self.hand_over(given, kept=needed)
+        follows_call = self.checkpoint is not None and self.checkpoint.attr.waiting
         gone = [item for item in self.held if item not in needed]
         self.held, self.checkpoint, self.node, self.exit_number = needed + gone, node, None, None
+        if self.knows_arrays and follows_call:
+            self.run(boundary.require_nobody_has_run)
         if self.may_be_doomed:
             self.run(references.require_nothing_doomed)
         for item in gone:

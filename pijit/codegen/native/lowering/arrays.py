@@ -268,15 +268,12 @@ def array_call(k: Routine, *args: Operand) -> int:
         require(not c.PyErr_Occurred())
     for index in range(k.count):
         context.put(context.ARGUMENTS + 8 * index, ask("borrow", args[index]))
-    shares = sharing.has_company()  # NumPy decides for itself when to let them run
-    if unlikely(shares):
-        sharing.begin(objects)
+    sharing.begin(objects)  # NumPy decides for itself when to let others run, even a thread that C has just started
     if k.may_warn:
         result = call_strictly(address(k.function), k.count)
     else:
         result = shielded_call(address(k.function), k.count, 0)
-    if unlikely(shares):
-        sharing.end(objects)
+    sharing.end(objects)
     require(result)
     return result
 

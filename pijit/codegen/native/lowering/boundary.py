@@ -21,6 +21,7 @@ from pijit.codegen.native.primitives import (
     c,
     call_at,
     load,
+    memory_of,
     real_of,
     require,
     select,
@@ -161,6 +162,7 @@ def enter(table: int, body: int) -> int:
     young = context.get(context.YOUNG)
     context.put(context.ACTIVE, 1)
     context.put(context.WORK, 0)
+    context.note_others_have_run()
     context.put(context.BREAKER, holder + layout.EVAL_BREAKER)
     context.put(context.THRESHOLD, load("i32", young + layout.YOUNG_THRESHOLD, ""))
     context.put(context.ALLOCATION_LIMIT, load("i32", young + layout.YOUNG_COUNT, "") + _ALLOCATIONS)
@@ -253,6 +255,10 @@ def poll(k: str | None) -> None:
         require(
             load("i32", context.get(context.YOUNG) + layout.YOUNG_COUNT, "") < context.get(context.ALLOCATION_LIMIT)
         )
+
+
+def require_nobody_has_run() -> None:
+    require(context.get(context.BREAKER) != memory_of(context.POLL_NOW))
 
 
 def _slot_address(frame: int, index: int) -> int:

@@ -25,7 +25,7 @@ from pijit.codegen.native.primitives import (
     word,
 )
 from pijit.codegen.native.primitives import exported_data as data
-from pijit.cpython import layout
+from pijit.cpython import audit, layout
 from pijit.cpython.originals import math, operator
 
 _MOST_DIGIT_STEPS = 1 << 20  # a millisecond or two
@@ -110,6 +110,18 @@ def require_short(function: Any, args: tuple[int, ...]) -> None:
         require(has_few_factors(args[-1]))
     if function is round and len(args) == 2:  # it works out a power of ten
         require(not has_type(args[0], int) or _magnitude(args[1]) > -_MOST_FACTORS)
+
+
+@shared
+def is_audited() -> int:
+    if not c.PySys_Audit(address(audit.EVENT) + layout.BYTES_DATA, address(audit.NO_FORMAT) + layout.BYTES_DATA):
+        return 0
+    c.PyErr_Clear()
+    return 1
+
+
+def unaudited_guard() -> None:
+    require(not is_audited())
 
 
 def call(k: Any, *args: Object) -> int:

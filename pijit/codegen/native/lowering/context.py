@@ -6,11 +6,14 @@ from pijit.limits import Limit
 ACTIVE, BREAKER, THRESHOLD, ALLOCATION_LIMIT, YOUNG, TICKET, DOOMED, ERROR, WORK = range(0, 72, 8)
 EXIT, CULPRIT, DESCRIPTOR, STACK, STACK_TOP, STACK_END, WORK_LEFT, STACK_FLOOR, SHELVED, NO_PAYLOAD = range(72, 152, 8)
 RUNS, STACK_OWNER, STACK_LIMIT, KNOWN_HASH = range(176, 208, 8)  # NO_PAYLOAD takes three words
+NEXT_VERSION, FIRST_UNSEEN_VERSION = 208, 216  # of dicts
 ARGUMENTS = 256
 VALUES = ARGUMENTS + 8 * Limit.ARGUMENTS.most
 MOST_VALUES = Limit.EXIT.most
 
 CONTEXT = words("context", [0] * (VALUES // 8 + 3 * MOST_VALUES))
+CONTEXT[NEXT_VERSION >> 3] = 1 << 62  # CPython's own counter is out of reach, and never gets this far
+POLL_NOW = words("poll", [0x80])  # stands in for the interpreter's flag once others have run; it has no signal's bit
 
 
 def place(offset: int) -> int:
@@ -23,6 +26,11 @@ def get(offset: int) -> int:
 
 def put(offset: int, value: int) -> None:
     set_word(place(offset), value, "state")
+
+
+def note_others_have_run() -> None:
+    """They may have read the version of any dict, or have begun to watch it."""
+    put(FIRST_UNSEEN_VERSION, get(NEXT_VERSION))
 
 
 def add_work(amount: int) -> None:

@@ -51,9 +51,11 @@ def values_in_dict(instance: int) -> int:
 
 
 def instance_values(instance: Object, k: bool) -> int:
+    """Unless `k` allows for one, the instance has no dict, which would have to hear of each write."""
     if _STYLE == "embedded":
         values = instance + ask("instance_size") + layout.VALUES_ITEMS
         require(load("u8", values + layout.VALUES_VALID))
+        require(k or not word(instance + layout.MANAGED_DICT, "table"))
         return values
     found = word(instance + layout.VALUES_WORD)
     inline = found & 1 if _STYLE == "tagged" else found
@@ -106,9 +108,16 @@ def _make_present(holder: int, k: Field, may_be_new: bool) -> None:
             set_word(holder + k.offset, incref(address(None)), "field")
 
 
+def may_write_own_dict(instance: int) -> bool:
+    table = _own_dict(instance)
+    return not table or tables.may_write(table)
+
+
 def field_set(holder: int, value: Stolen, k: Field) -> int:
+    if ask("may_have_dict"):
+        require(may_write_own_dict(ask("owner_of_values")))
     _make_present(holder, k, ask("may_add_field"))
-    if layout.DICTS_TRACK_LAZILY and ask("may_have_dict"):
+    if layout.DICTS_TRACK_LAZILY and ask("may_have_dict") and not ask("operand_is_leaf", 1):
         track_dict(ask("owner_of_values"))
     old = field_find(holder, k)
     set_word(holder + k.offset, value, "field")
@@ -124,6 +133,8 @@ def track_dict(instance: int) -> None:
 
 
 def field_set_number(holder: int, value: Operand, k: Field) -> None:
+    if ask("may_have_dict"):
+        require(may_write_own_dict(ask("owner_of_values")))
     if ask("may_add_field") and unlikely(not field_find(holder, k)):
         if value.kind.rep in (Rep.REAL, Rep.MIXED):  # no exit once the field is there
             require(to_mixed(value.kind, value.value)[2] == to_mixed(value.kind, value.value)[2])
@@ -180,7 +191,7 @@ def field_slot(instance: int, name: int) -> int:
 def instance_entry(instance: Object, name: Object, k: int) -> int:
     table = _own_dict(instance)
     if table and not word(table + layout.DICT_VALUES, "table"):
-        tables.require_unwatched(table)
+        tables.require_no_namespace(table)
         keys = word(table + layout.DICT_KEYS, "table")
         entry = probing.first_entry(keys) + 16 * k
         plausible = (load("u8", keys + layout.KEYS_KIND, "table") != 0) & (k < word(keys + layout.KEYS_COUNT, "table"))
@@ -205,7 +216,8 @@ def unshadowed_guard(instance: Object, method: Operand, name: Object) -> None:
 
 def attribute_set(instance: Object, name: Object, value: Object) -> int:
     table = _own_dict(instance)
-    tables.require_unwatched(table)
+    tables.require_no_namespace(table)
+    require(may_write_own_dict(instance))
     keys = word(type_of(instance) + layout.TYPE_SHARED_KEYS)
     if keys and not (table and not word(table + layout.DICT_VALUES, "table")):  # its values must not have to move
         require(word(keys + layout.KEYS_USABLE, "table") > 0 or field_slot(instance, name) > 0)
@@ -219,7 +231,8 @@ def attribute_set(instance: Object, name: Object, value: Object) -> int:
 
 def attribute_delete(instance: Object, name: Object) -> None:
     if word(type_of(instance) + layout.TYPE_FLAGS) & layout.MANAGED_DICT_FLAG:
-        tables.require_unwatched(_own_dict(instance))
+        tables.require_no_namespace(_own_dict(instance))
+        require(may_write_own_dict(instance))
     require(c.PyObject_GenericSetAttr(instance, name, 0) == 0)
 
 
@@ -263,10 +276,12 @@ def global_get(k: Any) -> Object:
 
 
 def global_set(value: Stolen, k: Any) -> int:
+    require(tables.may_write(address(k.owner)))
     return _replace(ask("slot_of", k), value)
 
 
 def global_set_number(value: Operand, k: Any) -> None:
+    require(tables.may_write(address(k.owner)))
     store_number(ask("slot_of", k), "field", value)
 
 

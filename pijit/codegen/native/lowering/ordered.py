@@ -3,7 +3,7 @@
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import probing
 from pijit.codegen.native.lowering.references import drop, has_type, incref
-from pijit.codegen.native.lowering.tables import dict_replace, dict_slot, require_unwatched, sure
+from pijit.codegen.native.lowering.tables import dict_replace, dict_slot, prepare_write, sure
 from pijit.codegen.native.lowering.whole_tables import keys_are_safe
 from pijit.codegen.native.primitives import Object, address, c, load, quotient, require, select, set_word, word
 from pijit.cpython import layout
@@ -49,13 +49,13 @@ def ordered_set(table: Object, key: Object, value: Object) -> int:
     if slot:
         require(node_of_slot(table, slot))
         return dict_replace(table, slot, value)
-    require_unwatched(table)
+    prepare_write(table)
     require(may_add_node(table, key) and c.PyODict_SetItem(table, key, value) == 0)
     return incref(address(None))
 
 
 def ordered_pop(table: Object, key: Object) -> int:
-    require_unwatched(table)
+    prepare_write(table)
     slot = dict_slot(table, key)
     node = node_of_slot(table, slot)
     require(node and _get(node + layout.NODE_KEY) == _get(slot - 8))

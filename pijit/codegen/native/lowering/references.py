@@ -205,13 +205,19 @@ def _put_on_shelf(instance: int) -> bool:
 
 
 @shared
-def clear_shelves() -> None:
+def free_emptied_instances() -> None:
+    """The collector still tracks them, so nobody else may run until they are gone."""
     shelf = memory_of(_SHELVES)
     while shelf != memory_of(_SHELVES) + 8 * _SHELF_WORDS * _SHELF_COUNT:
         while word(shelf, "state"):
             free(word(shelf + 8 * word(shelf, "state"), "state"))
             set_word(shelf, word(shelf, "state") - 1, "state")
         shelf += 8 * _SHELF_WORDS
+
+
+@shared
+def clear_shelves() -> None:
+    free_emptied_instances()
     array_shelf.clear_array_shelf()
     context.put(context.SHELVED, 0)
 
@@ -228,6 +234,9 @@ def _is_simple(value: int) -> bool:
         return (kind == ord("f")) | (kind == ord("i")) | (kind == ord("u")) | (kind == ord("b")) | (kind == ord("c"))
     while word(cls + layout.TYPE_DEALLOC) == word(memory_of(_USER_DEALLOC)):
         cls = word(cls + layout.TYPE_BASE)
+    is_dict = word(cls + layout.TYPE_FLAGS) & layout.DICT_FLAG
+    if layout.DICT_WATCHER_BITS and is_dict and word(value + layout.DICT_TAG, "table") & layout.DICT_WATCHER_BITS:
+        return False
     entry = memory_of(_SIMPLE_CLASSES)
     while word(entry) != cls:
         if not word(entry):

@@ -358,17 +358,11 @@ def str_test(text: Operand, k: Any) -> bool:
 def buffer_data(buffer: Object, k: Kind) -> int:
     if k.cls is bytes:
         return buffer + layout.BYTES_DATA
-    return word(
-        buffer
-        + (
-            layout.BYTEARRAY_DATA
-            if k.cls is bytearray
-            else layout.ARRAY_DATA
-            if k.test == "array"
-            else layout.NDARRAY_DATA
-        ),
-        "table",
-    )
+    return word(buffer + (layout.BYTEARRAY_DATA if k.cls is bytearray else layout.ARRAY_DATA), "table")
+
+
+def array_data(array: Object) -> int:
+    return word(array + layout.NDARRAY_DATA)
 
 
 def array_size(array: Object, k: int) -> int:

@@ -3,16 +3,38 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import boundary, context
-from pijit.codegen.native.lowering.references import count_of, decref_shared, doom, incref, is_object
+from pijit.codegen.native.lowering.references import (
+    count_of,
+    decref_shared,
+    doom,
+    free_emptied_instances,
+    has_type,
+    incref,
+    is_object,
+)
 from pijit.codegen.native.lowering.values import head
-from pijit.codegen.native.primitives import Operand, address, c, load, memory_of, set_word, store, word, words
+from pijit.codegen.native.primitives import (
+    Operand,
+    address,
+    c,
+    load,
+    memory_of,
+    set_word,
+    shift_down,
+    store,
+    word,
+    words,
+)
 from pijit.cpython import gil, layout, memory
 
 _KEPT = words("kept", [0] * context.MOST_VALUES)
-_POLL_NOW = words("poll", [0x80])  # stands in for the interpreter's own flag; it has no signal's bit
+_DIGEST = words("digest", [0])
+_ODD_MULTIPLIER = 0x2545F4914F6CDD1D
 _SWITCHES = words("switches", [gil.switch_count_address(), 0])  # and the count when the operation began
 _COUNTS_SWITCHES = bool(_SWITCHES[0])
 _TABLE: Any = Value("i64", "ptrtoint (ptr @table to i64)")
@@ -39,8 +61,40 @@ def _switch_count() -> int:
 
 
 @shared
+def digest_of_kept(count: int) -> int:
+    """A hash of what the region knows of these objects for good: their classes, and the geometry of arrays."""
+    digest = 0
+    while count:
+        count -= 1
+        value = word(memory_of(_KEPT) + 8 * count, "")
+        if is_object(value):
+            digest = _mixed(digest, word(value + layout.TYPE, ""))
+            if has_type(value, np.ndarray):
+                digest = _with_geometry(digest, value)
+    return digest
+
+
+def _mixed(digest: int, value: int) -> int:
+    return (digest ^ shift_down(digest, 32) ^ value) * _ODD_MULTIPLIER
+
+
+def _with_geometry(digest: int, array: int) -> int:
+    axis = load("i32", array + layout.NDARRAY_RANK, "")
+    digest = _mixed(digest, axis << 32 | load("u32", array + layout.NDARRAY_FLAGS, ""))
+    digest = _mixed(_mixed(digest, word(array + layout.NDARRAY_DATA, "")), word(array + layout.NDARRAY_DTYPE, ""))
+    while axis:
+        axis -= 1
+        for part in (layout.NDARRAY_SHAPE, layout.NDARRAY_STRIDES):
+            digest = _mixed(digest, word(word(array + part, "") + 8 * axis, ""))
+    return digest
+
+
+@shared
 def keep_objects(count: int) -> None:
+    if context.get(context.SHELVED):
+        free_emptied_instances()
     set_word(memory_of(_SWITCHES) + 8, _switch_count(), "")
+    set_word(memory_of(_DIGEST), digest_of_kept(count), "")
     while count:
         count -= 1
         if is_object(word(memory_of(_KEPT) + 8 * count, "")):
@@ -55,21 +109,24 @@ def begin(objects: tuple[Operand, ...]) -> None:
 
 @shared
 def release_objects(count: int, table: int) -> None:
-    """The region leaves at once if something that it needs or has assumed is gone, and else at its next poll."""
+    """The region leaves at once if something that it needs or has assumed has changed, and else at its next poll."""
+    others_ran = not _COUNTS_SWITCHES or _switch_count() != word(memory_of(_SWITCHES) + 8, "")
+    has_changed = others_ran and digest_of_kept(count) != word(memory_of(_DIGEST), "")
     while count:
         count -= 1
         value = word(memory_of(_KEPT) + 8 * count, "")
         if is_object(value):
             doom(value) if count_of(value) == 1 else decref_shared(value)
-    if _COUNTS_SWITCHES and _switch_count() == word(memory_of(_SWITCHES) + 8, ""):  # none has run after all
+    if not others_ran:
         return
+    context.note_others_have_run()
     threshold = context.get(context.YOUNG) + layout.YOUNG_THRESHOLD
     if load("i32", threshold, ""):  # `gc.set_threshold` was called meanwhile
         context.put(context.THRESHOLD, load("i32", threshold, ""))
         store("i32", threshold, 0, "")
-    if not boundary.rows_hold(table):
+    if has_changed or not boundary.rows_hold(table):
         doom(incref(address(None)))
-    context.put(context.BREAKER, memory_of(_POLL_NOW))
+    context.put(context.BREAKER, memory_of(context.POLL_NOW))
 
 
 def end(objects: tuple[Operand, ...]) -> None:

@@ -140,14 +140,39 @@ def dict_find(slot: int) -> Object:
 
 
 def dict_set_number(table: Object, slot: int, value: Operand) -> None:
-    require_unwatched(table)
+    prepare_write(table)
     store_number(slot, "", value)
 
 
-def require_unwatched(table: int) -> None:
+@shared
+def renew_version(table: int) -> int:
+    """Give the dict a version that none has had. 0 if it has a watcher, whom only CPython may call."""
+    tag, version = word(table + layout.DICT_TAG, "table"), context.get(context.NEXT_VERSION)
+    if tag & layout.DICT_WATCHER_BITS:
+        return 0
+    context.put(context.NEXT_VERSION, version + layout.DICT_VERSION_STEP)
+    set_word(table + layout.DICT_TAG, version | tag & (layout.DICT_VERSION_STEP - 1), "table")
+    return 1
+
+
+def may_write(table: int) -> bool:
+    """Announce a write to the dict. One new version serves for all writes until somebody else has had a look."""
+    tag = word(table + layout.DICT_TAG, "table")
+    if not layout.DICT_HAS_VERSION:
+        return tag & layout.DICT_WATCHER_BITS == 0
+    return not unlikely(tag < context.get(context.FIRST_UNSEEN_VERSION)) or renew_version(table)
+
+
+def require_no_namespace(table: int) -> None:
     """The region has assumed things about some namespaces, which a write by way of their dict would get past."""
     for namespace in ask("namespaces"):
         require(table != namespace)
+
+
+def prepare_write(table: int) -> None:
+    """What comes before any change to a dict, whether we make it or CPython does."""
+    require_no_namespace(table)
+    require(may_write(table))
 
 
 def _is_collected(value: int) -> bool:
@@ -191,12 +216,12 @@ def insert_entry(table: int, key: int, value: int) -> int:
 
 
 def dict_insert(table: Object, key: Object, value: Object) -> None:
-    require_unwatched(table)
+    prepare_write(table)
     require(insert_entry(table, key, value))
 
 
 def dict_replace(table: Object, slot: int, value: Object) -> int:
-    require_unwatched(table)
+    prepare_write(table)
     if not ask("operand_is_leaf", 2):
         track_for(table, value)
     old = word(slot, "")
@@ -208,7 +233,7 @@ def dict_set(table: Object, key: Operand, value: Object) -> int:
     slot = dict_probe(table, key)
     if slot:
         return dict_replace(table, slot, value)
-    require_unwatched(table)
+    prepare_write(table)
     boxed = own(key)
     done = insert_entry(table, boxed, value)
     decref_harmless(boxed)
@@ -217,7 +242,7 @@ def dict_set(table: Object, key: Operand, value: Object) -> int:
 
 
 def dict_pop(table: Object, key: Object) -> int:
-    require_unwatched(table)
+    prepare_write(table)
     slot = dict_slot(table, key)
     require(slot > 0)
     value, stored = incref(word(slot, "")), incref(word(slot - 8, "table"))
@@ -259,8 +284,9 @@ def set_discard(members: Object, key: Object) -> None:
 
 
 def table_clear(table: Object, k: type) -> None:
-    require_unwatched(table)
-    require(k is set or not probing.is_split(table))
+    if k is not set:
+        require(not probing.is_split(table))
+        prepare_write(table)
     contents = c.PySequence_List(table) if k is set else c.PyDict_Items(table)  # so that they are released by our rules
     require(contents)
     c.PyList_Reverse(contents)
@@ -323,7 +349,7 @@ def _with_hash(function: Any, code: int, table: int, key: int, *rest: int) -> bo
 
 
 def hashed_set(table: Object, code: int, key: Object, value: Object) -> int:
-    require_unwatched(table)
+    prepare_write(table)
     slot = place_of_key(table, code, key, False)
     old = incref(word(slot + 8, "") if slot else address(None))
     require(_with_hash(c.PyDict_SetItem, code, table, key, value))
@@ -335,7 +361,8 @@ def hashed_add(members: Object, code: int, key: Object) -> None:
 
 
 def hashed_pop(table: Object, code: int, key: Object, k: type) -> int:
-    require_unwatched(table)
+    if k is not set:
+        prepare_write(table)
     value = incref(address(None) if k is set else hashed_value(table, code, key))
     require(_with_hash(c.PySet_Discard if k is set else c.PyDict_DelItem, code, table, incref(key)))
     drop(key)

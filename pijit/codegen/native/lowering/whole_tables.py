@@ -17,7 +17,7 @@ from pijit.codegen.native.lowering.references import (
     is_number_or_string,
     type_of,
 )
-from pijit.codegen.native.lowering.tables import add_member, dict_slot, insert_entry, require_unwatched, track_for
+from pijit.codegen.native.lowering.tables import add_member, dict_slot, insert_entry, prepare_write, track_for
 from pijit.codegen.native.primitives import Object, Stolen, address, ask, c, require, select, set_word, to_word, word
 from pijit.cpython import layout
 
@@ -250,7 +250,7 @@ def may_take_entries(table: int, source: int, losses: int) -> int:
 
 
 def dict_merge(table: Object, source: Object) -> None:
-    require_unwatched(table)
+    prepare_write(table)
     size, other = probing.dict_size(table), probing.dict_size(source)
     require(may_take_entries(table, source, select(size < other, size, other)) if size else keys_are_safe(source))
     require(not probing.is_split(table) and c.PyDict_Update(table, source) == 0)
@@ -264,7 +264,7 @@ def dict_union(a: Object, b: Object) -> int:
 
 
 def dict_pop_last(table: Object) -> int:
-    require_unwatched(table)
+    prepare_write(table)
     require(not probing.is_split(table))
     result = call_with(address(dict.popitem), (table,))
     require(result)

@@ -71,7 +71,7 @@ def test_clocks_and_threads_are_the_unpatched_ones():
     patchable = {"time", "_thread", "threading", "queue", "select"}
     users = [path for path in ROOT.rglob("*.py") if patchable & {name.split(".")[0] for name in imports(path)}]
     others = {path.name for path in users if path.parent.name not in ("platform", "stdlib")}
-    assert others <= {"compare.py", "signals.py"}  # which only has `threading` loaded
+    assert others <= {"compare.py", "originals.py", "signals.py"}  # the last only has `threading` loaded
 
 
 def test_only_the_native_back_end_imports_llvmlite():

@@ -8,13 +8,14 @@ from pijit.codegen.native import engine, language
 from pijit.codegen.native.disk import DiskCache
 from pijit.codegen.native.function import Function, Module, Value
 from pijit.codegen.native.lowering import boundary, context, references
-from pijit.codegen.native.table import Stale, Table
+from pijit.codegen.native.table import Table
 from pijit.codegen.native.units import UnitEmitter
 from pijit.codegen.region import Region
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import WORDS
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Program
+from pijit.guard.forms import Stale
 from pijit.limits import Limit
 
 _DRAFT_LINES = 7000  # of IR; a larger region is often recompiled before it settles

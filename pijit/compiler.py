@@ -2,13 +2,12 @@
 
 import array
 import functools
-import importlib.util
 from typing import Any, NamedTuple
 
 from pijit import diagnostics
 from pijit.capture.entry import capture
+from pijit.codegen.native import availability
 from pijit.codegen.region import Region
-from pijit.cpython import probe
 from pijit.graph.nodes import Graph, Program, Site
 from pijit.graph.printer import format_graph
 from pijit.options import Options
@@ -25,15 +24,11 @@ class Captured(NamedTuple):
     program: Program
     is_native: bool
     stages: Stages
-
-
-@functools.cache
-def _has_llvm() -> bool:
-    return importlib.util.find_spec("llvmlite") is not None and probe.can_run_natively()
+    frame: int
 
 
 def is_native(options: Options) -> bool:
-    return options.jit_level != "O0" and not options.interpret_captured_code and _has_llvm()
+    return options.jit_level != "O0" and not options.interpret_captured_code and availability.seems_possible()
 
 
 def entry_site(gate: Gate) -> Site:
@@ -70,7 +65,7 @@ def _capture(gate: Gate, frame: int, native: bool) -> Captured:
     with diagnostics.timing(gate, "passes"):
         for unit in program.units:
             optimise(unit, options.test_graph_ir, add_graph if _keeps_stages(gate) else None)
-    return Captured(program, native, stages)
+    return Captured(program, native, stages, frame)
 
 
 def bytecode_saving(program: Program) -> float:
@@ -81,6 +76,8 @@ def bytecode_saving(program: Program) -> float:
 
 def generate(gate: Gate, captured: Captured) -> Region:
     routine = gate.routine
+    if captured.is_native and not availability.is_ready():
+        captured = _capture(gate, captured.frame, native=False)
     name = "native_runs" if captured.is_native else "other_runs"
     counters = (getattr(routine.counters, name), getattr(PROCESS, name)) if routine.options.force else (_UNCOUNTED,) * 2
     with diagnostics.timing(gate, "code generation"):

@@ -11,6 +11,7 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
+from pijit.platform.threads import usable_cores
 
 # `convert` raises ValueError or TypeError. `from_text` is None for what cannot be written as text.
 Type = namedtuple("Type", "takes convert from_text")
@@ -85,14 +86,13 @@ CALLABLES = Type("a collection of callables", _callables, None)
 MODULES = Type("modules, their names or None", _module_names, lambda text: text.replace(",", " ").split())
 CLASSES = Type("True, False or classes written in Python", _base_classes, FLAG.from_text)
 
-_USABLE_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _USER_CACHE = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pijit")
 
 GROUPS = {
     "General": {
         "force": Option(FLAG, False, "Compile at the first call and keep the result, whether or not it pays"),
         "disable": Option(FLAG, False, "Everything runs plainly"),
-        "threads": Option(_integers(1), _USABLE_CORES, "Threads for large array kernels"),
+        "threads": Option(_integers(1), usable_cores(), "Threads for large array kernels"),
         "cache_dir": Option(FOLDER, _USER_CACHE, "Machine code on disk, up to 128 MiB; None turns it off"),
     },
     "What is compiled": {

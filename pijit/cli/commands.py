@@ -27,20 +27,26 @@ def _describe_cache(cache: DiskCache) -> str:
     return f"{cache.folder}: {len(sizes)} file{'s' * (len(sizes) != 1)}, {sum(sizes) / 2**20:.1f} MiB"
 
 
-def _environment(project: Project, resolved: options.Options) -> dict[str, str]:
+def _runs_as(resolved: options.Options) -> str:
+    if resolved.disable or not probe.can_compile():
+        return "plain Python"
+    from pijit.codegen.native import availability
     from pijit.compiler import is_native
 
+    return "native code" if is_native(resolved) and availability.is_ready() else "bytecode"
+
+
+def _environment(project: Project, resolved: options.Options) -> dict[str, str]:
     changed = {
         name: value
         for name, option in options.OPTIONS.items()
         if (value := getattr(resolved, name)) != option.type.convert(option.default)
     }
-    plain = resolved.disable or not probe.can_compile()
     return {
         "python": f"{release.describe()}, {sys.executable}",
         "platform": platform.platform(),
         **{package: _version(package) for package in _PACKAGES},
-        "runs as": "plain Python" if plain else "native code" if is_native(resolved) else "bytecode",
+        "runs as": _runs_as(resolved),
         "project": project.path or "no [tool.pijit]",
         "options": ", ".join(f"{name}={value!r}" for name, value in changed.items()) or "the defaults",
         "cache": _describe_cache(DiskCache(resolved.cache_dir)),

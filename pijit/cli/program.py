@@ -15,7 +15,7 @@ from pijit.cpython.semantics import MAIN_HAS_ANNOTATIONS
 from pijit.options import Options
 from pijit.selection import Selection
 
-_FOLDER = os.path.dirname(__file__) + os.sep
+_FOLDER = os.path.dirname((lambda: None).__code__.co_filename) + os.sep  # without the source, `__file__` differs
 _kept: list[Any] = []  # the launcher's own module, and the program's code, of which a report tells after it has run
 
 

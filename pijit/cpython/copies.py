@@ -11,7 +11,6 @@ from types import CodeType
 from typing import Any
 
 from pijit.cpython import layout
-from pijit.cpython.memory import BYTES
 from pijit.cpython.originals import functools
 
 GATE_STACK = 3  # the slots that armed code needs beyond its original's
@@ -32,6 +31,8 @@ def _body(code: CodeType) -> Body:
 
 
 def _open(instructions: int, jumps: Sequence[int]) -> None:
+    from pijit.cpython.memory import BYTES  # reports use this module even where there is no ctypes
+
     for unit in jumps:
         BYTES[instructions + 2 * unit + 1] = 0
 

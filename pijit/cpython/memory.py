@@ -7,10 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pijit.cpython import layout
-from pijit.cpython.originals import array
-from pijit.platform import unpatched
+from pijit.cpython.originals import array, operator
 
-_STACK_POINTER = 20  # words into a `ucontext_t`, on x86-64
 _ALL = memoryview((ctypes.c_char * (1 << 56)).from_address(0)).cast("B")
 BYTES, SHORTS, INTS, WORDS = _ALL, _ALL.cast("H"), _ALL.cast("i"), _ALL.cast("q")
 
@@ -24,9 +22,7 @@ _type_lookup = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t, ctypes.py_obj
     ("_PyType_Lookup", ctypes.pythonapi)
 )
 
-_PROCESS = ctypes.PyDLL(None)
-
-RUNTIME = ctypes.addressof(ctypes.c_char.in_dll(_PROCESS, "_PyRuntime"))
+RUNTIME = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
 MISSING: Any = object()
 
 
@@ -142,15 +138,17 @@ def young_generation() -> int:
     return 0
 
 
-def stack_room() -> int:
-    """About how many bytes of C stack this thread has left."""
-    attributes, low, size = (ctypes.c_int64 * 16)(), ctypes.c_size_t(), ctypes.c_size_t()
-    registers = (ctypes.c_int64 * 256)()
-    _PROCESS.pthread_getattr_np(ctypes.c_size_t(unpatched.get_ident()), attributes)
-    _PROCESS.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))
-    _PROCESS.pthread_attr_destroy(attributes)
-    _PROCESS.getcontext(registers)
-    return registers[_STACK_POINTER] - low.value
+def stack_pointer() -> int:
+    """Give an address near the top of this thread's C stack."""
+    return operator.call(_interpreter_record)
+
+
+def _interpreter_record() -> int:
+    """Whenever C calls Python, as it has just done, the interpreter links in a record that lies on the C stack."""
+    thread = thread_state()
+    if layout.THREAD_C_FRAME:
+        return word(thread + layout.THREAD_C_FRAME)
+    return word(WORDS[(thread + layout.CURRENT_FRAME) >> 3] + layout.FRAME_PREVIOUS)
 
 
 def cell_contents(cell: Any) -> Any:

@@ -1,6 +1,5 @@
 """Decides whether this interpreter is one that pijit knows, before anything relies on its layouts."""
 
-import os
 import sys
 import warnings
 
@@ -19,9 +18,19 @@ def _unknown_build() -> str | None:
         or "t" in getattr(sys, "abiflags", "")
     ):
         return "it needs a 64-bit release build with the GIL"
-    if hasattr(sys, "_jit") and sys._jit.is_enabled():
-        return "CPython's own JIT is switched on"
     return None
+
+
+def _own_jit_is_on() -> bool:
+    """3.13 has no `sys._jit`. If it was built with a JIT, it has a C function that gives the active optimiser."""
+    import ctypes
+
+    if hasattr(sys, "_jit"):
+        return bool(sys._jit.is_enabled())
+    library = ctypes.pythonapi
+    return hasattr(library, "_Py_GetOptimizer") and bool(
+        ctypes.PYFUNCTYPE(ctypes.c_size_t)(("_Py_GetOptimizer", library))()
+    )
 
 
 def _frames_are_as_expected() -> bool:
@@ -46,7 +55,7 @@ def _frames_are_as_expected() -> bool:
     )
 
 
-def _objects_are_as_expected() -> bool:
+def objects_are_as_expected() -> bool:
     from pijit.cpython import memory
 
     class Sample:
@@ -66,24 +75,28 @@ def _objects_are_as_expected() -> bool:
     )
 
 
+def _obstacle() -> str | None:
+    if problem := _unknown_build():
+        return problem
+    try:
+        if _own_jit_is_on():
+            return "CPython's own JIT is switched on"
+        return None if _frames_are_as_expected() else "this build's frames are not as expected"
+    except (ImportError, OSError, AttributeError, ValueError) as error:  # no ctypes, or no symbols for it to find
+        return f"it cannot reach the interpreter through ctypes ({error!r})"
+
+
 @functools.cache
 def can_compile() -> bool:
-    problem = _unknown_build() or (None if _frames_are_as_expected() else "this build's frames are not as expected")
+    problem = _obstacle()
     if problem:
-        warnings.warn(f"pijit leaves all code plain: {problem}", RuntimeWarning, stacklevel=3)
+        warn(f"pijit leaves all code plain: {problem}")
     return problem is None
 
 
-def is_native_platform() -> bool:
-    return sys.platform == "linux" and os.uname().machine == "x86_64"
-
-
-@functools.cache
-def can_run_natively() -> bool:
-    if not is_native_platform():
-        problem = "native code needs Linux on x86-64"
-    else:
-        problem = "" if _objects_are_as_expected() else "this build's objects are not as expected"
-    if problem:
-        warnings.warn(f"pijit stays at O0: {problem}", RuntimeWarning, stacklevel=1)
-    return not problem
+def warn(message: str) -> None:
+    """Give a warning that is never raised, since the program is right and runs on."""
+    try:
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    except RuntimeWarning as warning:
+        warnings.showwarning(warning, RuntimeWarning, __file__, 0, line="")

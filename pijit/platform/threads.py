@@ -13,3 +13,7 @@ def block_signals() -> None:
 def is_listed(native_id: int) -> bool:
     """Say whether the system still counts the thread, as it does for a moment after the thread's last instruction."""
     return os.access(f"/proc/self/task/{native_id}", os.F_OK)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

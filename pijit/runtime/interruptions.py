@@ -11,7 +11,8 @@ from pijit.cpython import signals
 from pijit.cpython.host import hidden
 from pijit.platform import unpatched
 
-OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# Code that is installed without its source keeps the file names that it was compiled under.
+OWN_FILES = os.path.dirname(os.path.dirname((lambda: None).__code__.co_filename)) + os.sep
 _RAISE = opcode.opmap["RAISE_VARARGS"]
 
 

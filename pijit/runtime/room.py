@@ -1,9 +1,9 @@
 """Whether the compiler has room. Short of it, LLVM and NumPy's BLAS end the process rather than raise."""
 
-import mmap
 import os
 
-from pijit.cpython import memory, probe
+from pijit.cpython import memory
+from pijit.platform import address_space, machine
 
 _STACK_BYTES, _LLVM_STACK_BYTES = 50_000, 200_000
 _WORKING_BYTES, _LLVM_BYTES = 16 << 20, 256 << 20
@@ -11,13 +11,9 @@ _NUMPY_BYTES, _BLAS_THREAD_BYTES, _MOST_BLAS_THREADS = 112 << 20, 48 << 20, 64
 
 
 def _has(stack_bytes: int, heap_bytes: int) -> bool:
-    if not probe.is_native_platform():
+    if not machine.is_supported():
         return True
-    try:
-        mmap.mmap(-1, heap_bytes, mmap.MAP_PRIVATE).close()
-    except OSError:
-        return False
-    return memory.stack_room() >= stack_bytes
+    return address_space.can_allocate(heap_bytes) and memory.stack_pointer() - address_space.stack_end() >= stack_bytes
 
 
 def to_import_numpy() -> bool:

@@ -4,13 +4,13 @@ import hashlib
 import weakref
 from collections.abc import Callable
 from enum import Enum
-from pathlib import Path
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from pijit.codegen.native import language
+from pijit.codegen.native.availability import source_of
 from pijit.codegen.native.disk import DiskCache
 from pijit.codegen.native.function import Module
 from pijit.cpython.originals import functools, itertools
@@ -89,7 +89,7 @@ def _optimise(module: Any, machine: Any, effort: Effort) -> None:
 def _toolchain() -> str:
     """All but the IR that decides what the object code is; this file's text stands for the passes."""
     host = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), _machine().triple
-    return repr((llvmlite.__version__, host, Path(__file__).read_text()))
+    return repr((llvmlite.__version__, host, source_of(__name__)))
 
 
 class ObjectCode:

@@ -7,12 +7,11 @@ unless it is `@shared`: then it is compiled once for the process.
 
 import ast
 import builtins
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
+from pijit.codegen.native.availability import source_of
 from pijit.codegen.native.function import Function, Module, Value, as_value
 from pijit.cpython.originals import functools, operator
 
@@ -64,7 +63,7 @@ def primitive(emit: Callable[..., Any]) -> Any:
 
 @functools.cache
 def _definitions(module: str) -> dict[str, ast.FunctionDef]:
-    tree = ast.parse(Path(sys.modules[module].__file__ or "").read_bytes())
+    tree = ast.parse(source_of(module))
     return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
 
 

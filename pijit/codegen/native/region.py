@@ -4,7 +4,7 @@ import ctypes
 from typing import Any
 
 from pijit.codegen.exits import Exits
-from pijit.codegen.native import engine, language
+from pijit.codegen.native import availability, engine, language
 from pijit.codegen.native.disk import DiskCache
 from pijit.codegen.native.function import Function, Module, Value
 from pijit.codegen.native.lowering import boundary, context, references
@@ -101,7 +101,7 @@ class NativeRegion(Region):
         self.refresh()
 
     def improve(self, now: bool) -> None:
-        if now:
+        if now and availability.is_ready():
             self._load(draft=False)
         else:
             self._set(boundary.WORK_LIMIT, 2 * self.work)

@@ -1,0 +1,40 @@
+"""Asks Linux and its C library what memory the process may have."""
+
+import ctypes
+import mmap
+import os
+
+from pijit.platform import unpatched
+
+_ATTRIBUTE_WORDS = 16  # more than any `pthread_attr_t` has
+
+
+def can_allocate(size: int) -> bool:
+    try:
+        mmap.mmap(-1, size, mmap.MAP_PRIVATE).close()
+    except OSError:
+        return False
+    return True
+
+
+def can_make_executable() -> bool:
+    """Try what a JIT linker does with its pages. systemd, SELinux and `prctl` can forbid it, at any time."""
+    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
+        address = ctypes.c_size_t(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+        return not ctypes.PyDLL(None).mprotect(address, ctypes.c_size_t(len(page)), mmap.PROT_READ | mmap.PROT_EXEC)
+
+
+def stack_end() -> int:
+    """Give the lowest address to which this thread's C stack may grow, or 0 if the C library cannot tell."""
+    import resource
+
+    library = ctypes.PyDLL(None)
+    attributes, low, size = (ctypes.c_int64 * _ATTRIBUTE_WORDS)(), ctypes.c_size_t(), ctypes.c_size_t()
+    if library.pthread_getattr_np(ctypes.c_size_t(unpatched.get_ident()), attributes):
+        return 0
+    library.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))
+    library.pthread_attr_destroy(attributes)
+    if unpatched.get_native_id() == os.getpid() and not hasattr(library, "gnu_get_libc_version"):
+        limit = resource.getrlimit(resource.RLIMIT_STACK)[0]  # musl reports only what the first thread has used so far
+        return 0 if limit == resource.RLIM_INFINITY else low.value + size.value - limit
+    return low.value

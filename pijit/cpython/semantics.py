@@ -3,7 +3,6 @@
 import _functools
 
 from pijit.cpython.layout import since
-from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import collections
 
 defaultdict = collections.defaultdict
@@ -26,4 +25,4 @@ def _defaultdict_keeps_first() -> bool:
 
 DEFAULTDICT_KEEPS_FIRST = _defaultdict_keeps_first()
 
-PARTIAL_PLACEHOLDER = getattr(_functools, "Placeholder", MISSING)  # from 3.14
+PARTIAL_PLACEHOLDER = getattr(_functools, "Placeholder", object())  # from 3.14

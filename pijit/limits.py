@@ -13,6 +13,7 @@ class Limit(Enum):
     PROGRAM = 20_000, "operations, with those of the functions that it calls"
     WALK = 100_000, "instructions walked"
     STATE = 500_000, "variables recorded for exits"
+    MEMORY = 1_000_000, "facts held for unfinished paths"
     NESTING = 100, "new objects inside one another"
     ARGUMENTS = 96, "arguments to one C function"
     EXIT = 8192, "values at one exit"

@@ -4,7 +4,7 @@ import importlib.util
 
 import pytest
 
-_FORCED = {"force": True, "compile_with_try": False}
+_FORCED = {"force": True, "compile_with_try": False, "test_graph_ir": True}
 
 MODES = {
     "default": {},

@@ -278,7 +278,7 @@ CHANGES = [
 @needs_llvmlite
 @spellings("specialize_container")
 def test_option_specialize_container(option, programs):
-    fixed = {"global WEIGHTS == [1, 2.5]", "global NAMES == {'a': 3, 4: 5}", "global STEPS == ((1, 2), (3, 4))"}
+    fixed = {"global WEIGHTS == [1, 2.5]", "global NAMES == {'a': 3, 4: 5}", "global STEPS is ((1, 2), (3, 4))"}
     assert not fixed & {*guards(first(programs, "O1", TABLES, 2, **{option: False}))}
     program = first(programs, "O1", TABLES, 2, **{option: True})
     assert fixed <= {*guards(program)}
@@ -310,7 +310,7 @@ def test_option_max_trace_depth(option, programs):
     source = "import os\nDEEP = (((1,),),)\ndef run(x): return x * os.path.sep * DEEP[0][0][0]"
     for depth, fixed in [(3, True), (2, False)]:
         found = guards(first(programs, "O1", source, 2, specialize_container=True, **{option: depth}))
-        assert ("module attribute sep == '/'" in found, "global DEEP == (((1)))" in found) == (fixed, fixed)
+        assert ("module attribute sep is '/'" in found, "global DEEP is (((1)))" in found) == (fixed, fixed)
 
 
 @each_mode("O0", "O1")

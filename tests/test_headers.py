@@ -121,6 +121,8 @@ CPYTHON = {
     **members(
         "PyFunctionObject",
         FUNCTION_GLOBALS="func_globals",
+        FUNCTION_NAME="func_name",
+        FUNCTION_QUALNAME="func_qualname",
         FUNCTION_CODE="func_code",
         FUNCTION_DEFAULTS="func_defaults",
         FUNCTION_KWDEFAULTS="func_kwdefaults",
@@ -173,6 +175,7 @@ CPYTHON = {
         THREAD_HANDLED="exc_info",
         THREAD_RECURSION=since(v11="recursion_remaining", v12="py_recursion_remaining"),
         THREAD_C_FRAME=since(v11="cframe", v13=None),
+        THREAD_ORIGIN_DEPTH=since(v11="coroutine_origin_tracking_depth", v12=None),
         THREAD_PROFILER="c_profilefunc",
         THREAD_TRACER="c_tracefunc",
     ),

@@ -45,6 +45,7 @@ LOWERED = {
     Limit.PROGRAM: (100, LOOPS),
     Limit.WALK: (200, LOOPS),
     Limit.STATE: (300, VARIABLES),
+    Limit.MEMORY: (20, LOOPS),
     Limit.EXIT: (20, VARIABLES),
     Limit.MACHINE_CODE: (500, LOOPS),
 }

@@ -16,7 +16,7 @@ from pijit.cpython.host import Offsets, build_host, hide
 from pijit.cpython.listing import Listing
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import HOISTED
-from pijit.guard.assumptions import Assumption, Entry, Equal
+from pijit.guard.assumptions import Assumption, Entry, Equal, Id, is_atom, is_dead
 from pijit.platform import unpatched
 from pijit.reasons import Fallback, Reason
 from pijit.report.journal import cause_of
@@ -94,7 +94,9 @@ def _improve(gate: Gate, region: Region) -> bool:
 
 
 def _is_data(assumption: Assumption) -> bool:
-    return isinstance(assumption.test, Equal) and isinstance(assumption.origin, Entry)
+    test = assumption.test
+    is_value = isinstance(test, Equal) or (isinstance(test, Id) and is_atom(test.held()) and not is_dead(test.held))
+    return is_value and isinstance(assumption.origin, Entry)
 
 
 def _learn(exit: Exit, culprit: Any) -> bool:

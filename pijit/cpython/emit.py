@@ -8,6 +8,7 @@ import bytecode
 from bytecode import BinaryOp, Compare, Instr, Label, TryBegin, TryEnd
 from bytecode.instr import InstrLocation
 
+from pijit.cpython.frames import replace_constant
 from pijit.cpython.host import hide
 from pijit.cpython.layout import ITERATOR_SLOTS, MINOR, NULL_BELOW_CALLABLE, since
 from pijit.cpython.originals import functools
@@ -184,4 +185,7 @@ class Assembler:
         code.flags = bytecode.CompilerFlags.OPTIMIZED | bytecode.CompilerFlags.NEWLOCALS
         made = code.to_code(compute_exception_stack_depths=False)
         values = {f"#{number}": value for number, value in self.constants.values()}
-        return hide(made).replace(co_consts=tuple(values.get(stand_in) for stand_in in made.co_consts))
+        finished = hide(made).replace(co_consts=tuple([None for _ in made.co_consts]))
+        for index, stand_in in enumerate(made.co_consts):  # `replace` would intern strings, even inside tuples
+            replace_constant(finished, index, values.get(stand_in))
+        return finished

@@ -207,9 +207,9 @@ def frames_are_replaced() -> bool:
 
 @hidden
 def is_monitored(frame: int) -> bool:
-    """Whether a `sys.monitoring` tool listens to the frame's code."""
+    """Whether a `sys.monitoring` tool listens to the frame's code, or coroutines would record our hidden frames."""
     if not layout.CODE_MONITORING:
-        return False
+        return sys.get_coroutine_origin_tracking_depth() > 0
     data = WORDS[((WORDS[(frame + layout.FRAME_CODE) >> 3] & ~1) + layout.CODE_MONITORING) >> 3]
     start = data + layout.ACTIVE_MONITORS
     return bool(data) and bool(int.from_bytes(BYTES[start : start + 8], "little") & layout.MONITORING_TOOLS)
@@ -234,8 +234,8 @@ def swap_code(function: FunctionType, code: CodeType) -> None:
         INTS[(id(function) + layout.FUNCTION_VERSION) >> 2] = INTS[(id(model) + layout.FUNCTION_VERSION) >> 2]
 
 
-def replace_constant(code: CodeType, index: int, value: CodeType) -> None:
-    """Make the code create its inner function from other code from now on."""
+def replace_constant(code: CodeType, index: int, value: object) -> None:
+    """Change one of the code's constants in place, such as the code of an inner function."""
     old = code.co_consts[index]
     WORDS[((id(code.co_consts) + layout.TUPLE_ITEMS) >> 3) + index] = id(incref(value))
     decref(old)

@@ -21,3 +21,11 @@ _COMBINING = ("product", "permutations", "combinations", "combinations_with_repl
 TOOLS: tuple[type, ...] = tuple(getattr(itertools, name) for name in _COMBINING)  # which release nothing as they go
 # Their steps run no user code; those of `count` if it counts in numbers.
 ITERATORS: tuple[type, ...] = (RANGE_ITERATOR, *SEQUENCE_ITERATORS, *TOOLS, *dict.fromkeys(TABLE_ITERATORS.values()))
+
+
+_EMPTY: dict[type, Any] = {type(sample): sample for sample in ([], (), "", b"", bytearray(), array.array("b"))}
+
+
+def empty_source(cls: type) -> Any:
+    """An empty sequence whose iterator has the same class as that of `cls`, which is one of the above or `ndarray`."""
+    return _EMPTY[cls] if cls in _EMPTY else _EMPTY.setdefault(cls, cls(0))

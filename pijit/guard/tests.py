@@ -71,7 +71,7 @@ class Id(Test):
         watch_value(origin, rows)
 
     def __str__(self) -> str:
-        return f"is {describe(self.held())}"
+        return f"is {_shown(self.held())}"
 
 
 @dataclass
@@ -141,8 +141,10 @@ def _same(expected: Any, value: Any) -> bool:
     if type(value) is not cls:
         return False
     if cls is dict:
-        return len(value) == len(expected) and all(map(_same, expected.items(), value.items()))
-    if cls is tuple or cls is list:
+        return _same((*expected,), (*value,)) and _same([*expected.values()], [*value.values()])
+    if cls is list:  # its items may be handed on, so equal ones will not do
+        return [*map(id, expected)] == [*map(id, value)]
+    if cls is tuple:
         return len(value) == len(expected) and all(map(_same, expected, value))
     if cls in (float, complex):
         return struct.pack("dd", value.real, value.imag) == struct.pack("dd", expected.real, expected.imag)

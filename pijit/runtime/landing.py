@@ -81,8 +81,9 @@ def _linked(link: Link | None, values: list[Any]) -> Link | None:
     return link and Link(link.then, link.finish, tuple(values[position] for position in positions))
 
 
-def _generator(plan: Plan, host_of: HostOf, form: str, detail: Any, slots: list[Any]) -> Any:
-    listing, scope, *position, names = detail
+def _generator(plan: Plan, host_of: HostOf, form: str, detail: Any, fields: list[Any]) -> Any:
+    listing, scope, *position = detail
+    slots, names = fields[:-2], (fields[-2], fields[-1])
     code, offsets = host_of(listing, False)
     if form == "new generator":
         return _unstarted(listing, scope(), names, slots)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pijit.cpython import layout
 from pijit.cpython.frames import NULL
+from pijit.cpython.iterators import empty_source
 from pijit.cpython.memory import WORDS
 from pijit.cpython.originals import itertools
 from pijit.graph.nodes import WIDE_OPERATORS
@@ -23,10 +24,9 @@ def _at(iterator: Any, index: int) -> Any:
     return iterator
 
 
-def _exhausted(detail: tuple[type, bool]) -> Any:
+def _exhausted(detail: tuple[type, bool], text: str | None = None) -> Any:
     cls, forward = detail
-    empty: Any = cls() if cls in (list, tuple, str, bytes, bytearray) else ()
-    iterator = iter(empty) if forward else reversed(empty)
+    iterator = (iter if forward else reversed)(empty_source(cls)) if text is None else _at(iter(text), len(text))
     next(iterator, None)
     return iterator
 

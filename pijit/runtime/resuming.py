@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple
 
-from pijit.cpython import frames, layout, signals
+from pijit.cpython import attribute_errors, frames, layout, signals
 from pijit.cpython.frames import NULL
 from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import Listing
@@ -115,6 +115,10 @@ def resume(frame: int, old_count: int, plan: Plan) -> None:
         if then not in (Then.ITERATE, Then.NEXT):
             raise
         kept, pushed, after = kept[: -layout.ITERATOR_SLOTS], [stop.value] if step.name == "send" else [], step.target
+    except AttributeError as error:
+        if finish is attribute_errors.after_getter:
+            attribute_errors.explain(error, *extras)
+        raise
     finally:
         INTS[plan.depth] -= unowned
         del extras

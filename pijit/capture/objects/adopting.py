@@ -202,7 +202,7 @@ def _take_generator_apart(
             iterator = indexed(cx, iterator, inner.kind.cls, cx.emit(ops.INT_OPS["rshift"], tagged, cx.const(2)))
         slots += [iterator, *[cx.null] * (layout.ITERATOR_SLOTS - 1)]
     cx.assume(id(scope()), Alive(scope), Attr(True))
-    names = listing.code.co_name, listing.code.co_qualname
+    names = cx.const(listing.code.co_name), cx.const(listing.code.co_qualname)
     return cx.virtual(
-        "suspended generator" if line else "new generator", (listing, scope, pc, frozenset(), names), *slots
+        "suspended generator" if line else "new generator", (listing, scope, pc, frozenset()), *slots, *names
     )

@@ -6,9 +6,11 @@ from types import ClassMethodDescriptorType, MethodDescriptorType, ModuleType, W
 from pijit.capture.objects import buffers, classes, fields, sequences, virtuals
 from pijit.capture.objects.classes import Found
 from pijit.capture.opcodes import variables
+from pijit.capture.walker import constants
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import layout, memory
+from pijit.cpython.attribute_errors import after_getter
 from pijit.cpython.memory import MISSING
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import COMPLEX, FLOAT, INT, Kind
@@ -27,12 +29,18 @@ def _require_generic(cx: Interpreter, kind: Kind, hook: str, offset: int, generi
 
 def get_attribute(cx: Interpreter, value: Value, name: str) -> Outcome:
     try:
-        return _look_up(cx, value, name, may_be_absent=False)
+        found = _look_up(cx, value, name, may_be_absent=False)
     except fields.Absent:
         hook = classes.find_in_all(cx, virtuals.kind_of(cx, cx.view(value)), "__getattr__")
         if hook.form != "function":
             raise
-        return Invoke(cx.const(hook.value), (value, cx.const(name)))
+        found = Invoke(cx.const(hook.value), (value, cx.const(name)))
+    return _asked_of(cx, found, value, name)
+
+
+def _asked_of(cx: Interpreter, found: Outcome, owner: Value, name: str) -> Outcome:
+    """An AttributeError that comes out of a getter is told which attribute of which object was asked for."""
+    return found._replace(finish=after_getter, extras=(owner, cx.const(name))) if isinstance(found, Invoke) else found
 
 
 def find_attribute(cx: Interpreter, value: Value, name: str) -> Value | None:
@@ -151,7 +159,7 @@ def _attribute_of_class(cx: Interpreter, owner: ValueNode, name: str) -> Outcome
     on_meta = classes.find(cx, meta, name)
     if name == "__name__" and on_meta.builtin_owner is type and is_atom((origin := OwnName(cls, name)).read()):
         if classes.is_mutable(cls):
-            cx.assume_value(id(cls), origin, origin.read())
+            constants.assume_is(cx, id(cls), origin, origin.read())
         return cx.const(origin.read())
     if on_meta.form not in ("missing", "function", "static", "class", "plain") and type(on_meta.value) not in (
         WrapperDescriptorType,
@@ -264,6 +272,8 @@ def load_super(cx: Interpreter, arg: tuple[str, bool]) -> None:
     if cx.narrow(cx.stack[-3]) is not cx.const(super):
         raise Opaque("a replaced super")
     outcome = _super_attribute(cx, cx.stack[-2], cx.stack[-1], name)
+    if isinstance(outcome, Invoke):
+        outcome = _asked_of(cx, outcome, cx.virtual("super", None, *cx.stack[-2:]), name)
     _finish_method(cx, outcome, 3) if is_method else cx.finish(outcome, 3)
 
 

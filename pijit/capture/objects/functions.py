@@ -4,6 +4,7 @@ from typing import Any
 
 from pijit.capture import standins
 from pijit.capture.objects import sequences, tables
+from pijit.capture.walker import constants
 from pijit.capture.walker.hints import Made, kind_of_example
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque
@@ -26,6 +27,7 @@ METHOD_FUNCTION, METHOD_SELF = _part("__func__", layout.METHOD_FUNCTION), _part(
 BUILTIN_SELF = _part("__self__", layout.BUILTIN_SELF)
 _DEFAULTS, _CLOSURE = _part("__defaults__", layout.FUNCTION_DEFAULTS), _part("__closure__", layout.FUNCTION_CLOSURE)
 _KEYWORD_DEFAULTS = _part("__kwdefaults__", layout.FUNCTION_KWDEFAULTS)
+_NAMES = _part("__name__", layout.FUNCTION_NAME), _part("__qualname__", layout.FUNCTION_QUALNAME)
 
 
 def get_part(cx: Interpreter, owner: ValueNode, part: Part, kind: Kind | None = None) -> ValueNode:
@@ -35,6 +37,13 @@ def get_part(cx: Interpreter, owner: ValueNode, part: Part, kind: Kind | None = 
         node, [found for e in examples for found in (e.parts.get(part.name, ()) if type(e) is Made else [part.read(e)])]
     )
     return node
+
+
+def names_of(cx: Interpreter, function: Value, listing: Listing) -> list[ValueNode]:
+    """The `__name__` and `__qualname__` that the function gives to its generators. A program can set them."""
+    if not isinstance(function, ValueNode):
+        return [cx.const(listing.code.co_name), cx.const(listing.code.co_qualname)]
+    return [cx.emit(ops.PART_GET, function, attr=part) for part in _NAMES]
 
 
 def _is_ours(function: Any) -> bool:
@@ -71,8 +80,8 @@ def _defaults(cx: Interpreter, function: Value, needed: int) -> list[Value]:
         and is_atom(function.attr.__defaults__, cx.options.max_trace_depth)
         and cx.may_assume(origin := FunctionPart(function.attr, "__defaults__"))
     ):
-        cx.assume_value(id(function.attr), origin, function.attr.__defaults__)
-        values = tuple(map(cx.const, function.attr.__defaults__ or ()))
+        constants.assume_is(cx, id(function.attr), origin, function.attr.__defaults__)
+        values = tuple(constants.this_object(cx, value) for value in function.attr.__defaults__ or ())
     else:
         node = get_part(cx, cx.node(function), _DEFAULTS)
         cx.guard(cx.emit(ops.IS_BOUND, node))

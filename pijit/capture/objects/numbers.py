@@ -23,6 +23,7 @@ NUMBERS = (*REALS, COMPLEX)
 _WRAPPING = ("+", "-", "*", "<<", "^", "|")  # the low bits of the result depend on the operands' low bits alone
 _CONVERSIONS = ("index", "int", "float", "mul", "rmul", "array_ufunc")  # the last ones come before any conversion
 _LONGEST_FORMULA = 64  # parts, each as often as it is used: `h += h << 5` doubles them
+_LONGEST_FOLDED = 1024  # bits of a factor; `x *= x` doubles them, even on a path that never runs
 _MASK_DISTANCE = 12  # instructions within which a mask or modulus counts as following
 
 
@@ -104,6 +105,8 @@ def _folded(cx: Interpreter, name: str, *args: Value) -> ValueNode | None:
         return None
     values = [arg.attr for arg in args]  # type: ignore[union-attr]
     if name in ("pow", "lshift") and abs(values[1]) > 128:
+        return None
+    if name in ("mul", "pow") and any(type(value) is int and value.bit_length() > _LONGEST_FOLDED for value in values):
         return None
     try:
         result = function_of(name)(*values)

@@ -49,7 +49,7 @@ def find(cx: Interpreter, table: Value, key: Value) -> tuple[Value, ValueNode]:
     if isinstance(key, ValueNode) and key.is_const and type(key.attr) in (int, str):
         fixed = constants.contents(cx, node, dict)
         if fixed is not None:
-            return cx.const(fixed.get(key.attr, NULL)), cx.const(key.attr in fixed)
+            return constants.this_object(cx, fixed.get(key.attr, NULL)), cx.const(key.attr in fixed)
     if (hashed := keys.look_up(cx, node, key, dict)) is None:
         return find_plainly(cx, node, key)
     if hashed.stored is None:

@@ -10,7 +10,7 @@ from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.hints import ITEMS, KEYS, Made, thinned
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import memory
-from pijit.cpython.iterators import RANGE_ITERATOR
+from pijit.cpython.iterators import RANGE_ITERATOR, empty_source
 from pijit.cpython.originals import functools, itertools, operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, BIG, INT, Kind
@@ -204,8 +204,9 @@ def _sequence_iterator(cx: Builder, shape: Shape, fields: list[ValueNode]) -> Va
 
 def _exhausted(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
     cls, forward = shape.detail
-    empty = _call(cx, cls if cls in (list, str, bytes, bytearray) else tuple)
-    node = _call(cx, iter if forward else reversed, empty)
+    node = _call(cx, iter if forward else reversed, fields[0] if fields else cx.const(empty_source(cls)))
+    if fields:
+        _call(cx, operator.call, _call(cx, getattr, node, cx.const("__setstate__")), cx.const(kinds.INT_MAX))
     _call(cx, next, node, cx.none)
     return node
 

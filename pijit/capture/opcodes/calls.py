@@ -10,9 +10,10 @@ from pijit.capture.walker import constants, inlining
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
 from pijit.cpython import layout, memory
+from pijit.cpython.attribute_errors import after_getter
 from pijit.cpython.listing import GENERATOR, OPTIMIZED, SUSPENDS, Listing
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import Link, Return, Then, Value, ValueNode, Virtual
+from pijit.graph.nodes import Link, Return, Then, Value, Virtual
 from pijit.graph.scope import Scope
 from pijit.reasons import Reason
 
@@ -118,7 +119,7 @@ def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
         raise Unexpected(Reason.COLD) if is_observed else Opaque(code.co_qualname, Reason.CALL)
     if not hidden and len(listing.instructions) > inlining.TINY:
         cx.prune()
-    cx.state.block.work += _CALL_WORK * (1 + 2 * (call.finish is not None))
+    cx.state.block.work += _CALL_WORK * (1 + 2 * (call.finish not in (None, after_getter)))
     link = Link(then, call.finish, tuple(extra.base for extra in call.extras))
     if hidden or inlining.should_inline(cx, listing, scope, slots):
         sites = cx.site.inner.setdefault(id(listing.code), {}) if hidden else listing.sites
@@ -139,18 +140,12 @@ def _generator(cx: Interpreter, call: Invoke, listing: Listing, scope: Scope, sl
     if any(step.name == "get_iter" for step in listing.instructions[: listing.start]):
         slots += [iteration.inner_iterator(cx, slots[0]).base, cx.null]
     functions.run_prologue(cx, listing, slots)
-    function: Any = call.function
-    named = isinstance(function, ValueNode) and function.is_const
-    name = (
-        (function.attr.__name__, function.attr.__qualname__)
-        if named
-        else (listing.code.co_name, listing.code.co_qualname)
-    )
-    return cx.virtual("new generator", (listing, scope, listing.start, frozenset(), name), *slots)
+    names = functions.names_of(cx, call.function, listing)
+    return cx.virtual("new generator", (listing, scope, listing.start, frozenset()), *slots, *names)
 
 
 def _finished(cx: Interpreter, answer: Value, finish: Any, extras: tuple[Value, ...]) -> Outcome:
-    if finish is None:
+    if finish is None or finish is after_getter:
         return answer
     view = cx.view(answer)
     if finish is standins.after_init and view is cx.none:
@@ -177,8 +172,7 @@ def _return(cx: Interpreter, value: Value) -> None:
     cx.state.frames.pop()
     cx.pause = True
     if frame.link.then is Then.ITERATE:
-        generator: Any = frame.link.extras[0]
-        cx.reshape(generator, "finished generator", cx.state.shapes[generator].detail)
+        iteration.finish_generator(cx, frame.link.extras[0])
         iteration.end_loop(cx, value)
     else:
         _deliver(cx, value, frame.link)

@@ -132,8 +132,7 @@ def _leave_frame(cx: Interpreter, position: int) -> Frame:
     cx.pop(len(frame.slots) - len(frame.listing.names))
     frames.pop()
     if is_generator := frame.link.then is Then.ITERATE:
-        generator: Any = frame.link.extras[0]
-        cx.reshape(generator, "finished generator", cx.state.shapes[generator].detail)
+        iteration.finish_generator(cx, frame.link.extras[0])
     if marker is not None:
         caller = max(depth for depth, outer in enumerate(frames) if not outer.hidden)
         back = _live_frame(cx, caller) if not is_generator or failed_generators_keep_their_caller() else cx.none

@@ -178,12 +178,19 @@ def _advance(cx: Interpreter, handle: Any) -> Value | None:
     if not (forward or cx.choose(numbers.compare(cx, ">=", index, cx.const(0)))) or not cx.choose(
         numbers.compare(cx, "<", index, size)
     ):
-        cx.reshape(handle, "exhausted", (virtuals.class_of(cx, source) if detail is None else detail, forward))
+        cls = virtuals.class_of(cx, source) if detail is None else detail
+        cx.reshape(handle, "exhausted", (cls, forward), *_width_of(cx, source) if cls is str and forward else ())
         cx.release(fields[0])
         return None
     item = buffers.item(cx, source, index) if detail is None else sequences.item(cx, source, detail, index)
     cx.reshape(handle, form, detail, fields[0], _stepped(cx, index, cx.const(1 if forward else -1)))
     return item
+
+
+def _width_of(cx: Interpreter, text: Value) -> tuple[Value]:
+    """The class of a string's iterator depends on whether it is ASCII. So an exhausted one keeps the plain string."""
+    node = cx.node(text)
+    return (text if node.kind.cls is str else cx.emit(ops.CALL_CONSTANT, node, attr=str.__str__, kind=kinds.STR),)
 
 
 def _count(cx: Interpreter, handle: Any) -> ValueNode:
@@ -281,10 +288,10 @@ def _resume(cx: Interpreter, generator: Virtual, count: Callable[[], tuple[Value
         return
     if len(cx.state.frames) > cx.options.max_inline_depth + 4:
         raise Opaque("generators nested so deep")
-    listing, scope, pc, laps, name = detail
-    slots = list(fields) if form == "new generator" else [*fields, cx.none]
+    listing, scope, pc, laps = detail
+    slots = list(fields[:-2]) if form == "new generator" else [*fields[:-2], cx.none]
     extras = (generator, *count())
-    cx.reshape(generator, "running generator", (listing, scope, name))
+    cx.reshape(generator, "running generator", (listing, scope), *fields[-2:])
     cx.state.frames.append(
         Frame(listing, scope, pc, slots, listing.sites, Link(Then.ITERATE, None, extras), False, laps)
     )
@@ -312,6 +319,11 @@ def send(cx: Interpreter, arg: None) -> None:
     _step(cx, iterator)
 
 
+def finish_generator(cx: Interpreter, generator: Any) -> None:
+    _, detail, names = cx.state.shapes[generator]
+    cx.reshape(generator, "finished generator", detail, *names)
+
+
 def suspend(cx: Interpreter) -> None:
     frame = cx.frame
     if frame.link is None:
@@ -319,10 +331,9 @@ def suspend(cx: Interpreter) -> None:
     generator: Any = frame.link.extras[0]
     count = frame.link.extras[1:]
     item = frame.slots.pop()
-    name = cx.state.shapes[generator].detail[2]
-    cx.reshape(
-        generator, "suspended generator", (frame.listing, frame.scope, frame.pc + 1, frame.laps, name), *frame.slots
-    )
+    names = cx.state.shapes[generator].fields
+    detail = frame.listing, frame.scope, frame.pc + 1, frame.laps
+    cx.reshape(generator, "suspended generator", detail, *frame.slots, *names)
     cx.state.frames.pop()
     cx.push(cx.virtual("tuple", None, *count, item) if count else item)
     cx.next, cx.pause = cx.frame.pc + 1, True

@@ -10,7 +10,6 @@ from pijit.capture.numpy import elementwise, routines, scalars, shapes
 from pijit.capture.objects import classes, comparing, numbers, sequences, tables, text, virtuals, whole_tables
 from pijit.capture.opcodes import containers
 from pijit.capture.stdlib import library
-from pijit.capture.walker import constants
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython.iterators import DICT_VIEWS
@@ -180,9 +179,6 @@ def _known_equality(cx: Interpreter, a: Value, b: Value, first: type, second: ty
 
 def identical(cx: Interpreter, left: Value, right: Value) -> ValueNode:
     a, b = cx.view(left), cx.view(right)
-    for value, other in ((a, b), (b, a)):
-        if other is not cx.none:
-            constants.require_identity(cx, value)
     if a is b or cx.state.built.get(left, left).base is cx.state.built.get(right, right).base:  # type: ignore[arg-type]
         return cx.const(True)
     if any(isinstance(value, Virtual) and not cx.shape(value, "wide") for value in (a, b)):

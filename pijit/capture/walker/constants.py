@@ -3,17 +3,18 @@
 from typing import Any
 
 from pijit.capture.walker.builder import Builder, bits_of
-from pijit.capture.walker.state import Opaque, Restart
+from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING
-from pijit.graph import ops
+from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 from pijit.graph.printer import describe
-from pijit.guard.assumptions import Entry, Equal, Repr, is_atom
+from pijit.guard.assumptions import Entry, Equal, Id, Origin, Repr, hold, is_atom
 from pijit.reasons import Reason
 
 _LONGEST_CONSTANT = 64
 _MOST_SPECIALISED = 16  # items
+_AS_IT_IS, _BOXED = "as it is", "boxed"  # in the keys of the constants that `this_object` makes
 
 
 def may_fix(cx: Builder, origin: Entry) -> bool:
@@ -25,25 +26,37 @@ def may_fix(cx: Builder, origin: Entry) -> bool:
     )
 
 
-def fix(cx: Builder, origin: Entry, value: Any) -> ValueNode:
+def fix(cx: Builder, origin: Entry, value: object) -> ValueNode:
     """The name's value as a constant, under a guard on entry."""
-    cx.assume_value(id(origin.namespace()), origin, value)
-    node = cx.const(value)
-    if is_atom(value) and not _is_unique(value):
-        cx.session.fixed_by_value.setdefault(node, set()).add(origin.name)
-    return node
+    assume_is(cx, id(origin.namespace()), origin, value)
+    return this_object(cx, value)
 
 
-def _is_unique(value: Any) -> bool:
+def assume_is(cx: Builder, key: object, origin: Origin, value: object) -> None:
+    """Guard that the origin still holds this very object. An equal one will not do, since it may be handed on."""
+    cx.assume(key, origin, Equal(value) if _is_unique(value) else Id(hold(value)))
+
+
+def _is_unique(value: object) -> bool:
     """Whether no other object is equal to it."""
     return value is None or type(value) is bool or (type(value) is int and value in layout.SMALL_INTS)
 
 
-def require_identity(cx: Builder, value: Value) -> None:
-    """Which object it is matters here, and an `Equal` guard does not say. So its name is loaded after all."""
-    if names := cx.session.fixed_by_value.get(value):
-        cx.session.lessons.variable_globals |= names
-        raise Restart
+def this_object(cx: Builder, value: object) -> ValueNode:
+    """A constant for an object of the program's.
+
+    Other constant numbers are shared by value, and boxed anew. This one is like any number that has been loaded: an
+    object whose value is known.
+    """
+    if _is_unique(value) or not any(type(value) is cls for cls in (int, float, complex, tuple)):
+        return cx.const(value)
+    known, kind = cx.session.constants, cx.kind_for(kinds.kind_of(value))
+    view = known.setdefault((_AS_IT_IS, id(value)), ValueNode(ops.CONST, (), value, kind))
+    if not kind.unboxed:
+        return view
+    boxed = known.setdefault((_BOXED, id(value)), ValueNode(ops.CONST, (), value, kinds.ANY))
+    cx.entry_known[boxed] = view
+    return boxed
 
 
 def _origin_of(cx: Builder, value: Value) -> Entry | None:
@@ -52,7 +65,7 @@ def _origin_of(cx: Builder, value: Value) -> Entry | None:
 
 
 def contents(cx: Builder, value: Value, *classes: type) -> Any:
-    """The small container of atoms that a global holds, now under an `Equal` guard; or None."""
+    """The small container of atoms that a global holds, now under a guard; or None."""
     origin = _origin_of(cx, value) if cx.options.specialize_container else None
     live: Any = origin and origin.read()
     cls = type(live)
@@ -66,7 +79,7 @@ def contents(cx: Builder, value: Value, *classes: type) -> Any:
     if cls is dict and memory.field(live, layout.DICT_VALUES):  # an instance's
         return None
     cx.session.fixes_containers |= cls is not tuple
-    cx.assume(id(origin.namespace()), origin, Equal(cls(live)))
+    cx.assume(id(origin.namespace()), origin, Id(hold(live)) if cls is tuple else Equal(cls(live)))
     return live
 
 
@@ -76,9 +89,12 @@ def known_items(cx: Builder, value: Value) -> tuple[Value, ...] | None:
     if shape is not None:
         return shape.fields if shape.form in ("tuple", "list", "named tuple") else None
     if isinstance(value, ValueNode) and value.is_const and type(value.attr) is tuple:
-        return tuple(map(cx.const, value.attr)) if len(value.attr) <= _LONGEST_CONSTANT else None
+        if len(value.attr) > _LONGEST_CONSTANT:
+            return None
+        is_literal = (_AS_IT_IS, id(value.attr)) not in cx.session.constants
+        return tuple(cx.const(item) if is_literal else this_object(cx, item) for item in value.attr)
     items = contents(cx, value, list, tuple)
-    return None if items is None else tuple(map(cx.const, items))
+    return None if items is None else tuple(this_object(cx, item) for item in items)
 
 
 def _argument(cx: Builder, value: Value) -> tuple[Any, Any] | None:
@@ -121,4 +137,4 @@ def pure_call(cx: Builder, callee: Value, args: tuple[Value, ...], keywords: tup
         cx.site.results[key] = result, values  # the arguments stay alive, since the key may hold their addresses
     if (result := cx.site.results[key][0]) is MISSING:
         raise Opaque(f"{describe(function)}, which raises,", Reason.CALL)
-    return cx.const(result)
+    return this_object(cx, result)

@@ -16,6 +16,7 @@ from pijit.graph.nodes import Branch, Graph, Leave, Then, Value, ValueNode, Virt
 from pijit.reasons import Fallback, Reason
 
 _MOST_PURE_STEPS = 300
+_DEEPEST_FORMULA = 4  # operations between a condition and the call that it tests
 
 Handler = Callable[["Interpreter", Any], None]
 Enter = Callable[["Interpreter", Invoke, int, Then], None]  # starts a call, which takes so many operands
@@ -50,6 +51,23 @@ class Interpreter(Narrower):
 
     def real(self, value: Value) -> ValueNode:
         return virtuals.build(self, value)
+
+    def choose(self, condition: ValueNode) -> bool:
+        """An instruction is run again after a fork. It then makes its calls anew, and must recognise their results."""
+        if self.decided(condition) is None:
+            formula = self._formula(condition, _DEEPEST_FORMULA)
+            earlier = self.state.computed.setdefault((Branch, self.state.checkpoint, formula), condition)
+            if self.state.checkpoint is not None and (answer := self.decided(earlier)) is not None:
+                self.learn(condition, answer)
+        return super().choose(condition)
+
+    def _formula(self, node: ValueNode, depth: int) -> object:
+        """A key that is the same for two nodes that must have the same value."""
+        op = node.op
+        is_repeatable = node.checkpoint is self.state.checkpoint if op.fresh else not op.reads
+        if not (depth and node.args and is_repeatable) or op.writes or op.pinned:
+            return node
+        return op, node.attr, node.kind, *(self._formula(arg, depth - 1) for arg in node.args)
 
     def push(self, *values: Value) -> None:
         self.stack.extend([value.base for value in values])

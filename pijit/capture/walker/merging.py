@@ -113,35 +113,46 @@ def _guess_number(cx: Narrower, node: ValueNode, wanted: Kind) -> None:
         cx.speculate(view, likely[0])
 
 
+def _varying(walk: _Walk, memo: Widening) -> list[tuple[Path, list[ValueNode], Kind]]:
+    """The columns that need a parameter, each with a kind that holds all its values."""
+    return [
+        (path, values, kinds.join([memo.kinds.get(path, values[0].kind), *(value.kind for value in values)]))
+        for path, values in walk.columns
+        if path in memo.kinds or len(set(values)) > 1
+    ]
+
+
+def _checkpoint_changes_variables(cx: Narrower) -> bool:
+    """Take a checkpoint. It unboxes dead variables, after which values that were lined up before are out of date."""
+    before = [frame.slots.copy() for frame in cx.state.frames]
+    cx.checkpoint()
+    return before != [frame.slots for frame in cx.state.frames]
+
+
 def merge(cx: Narrower, states: list[State], widening: Widening | None = None) -> tuple[State, list[Path]]:
     """End each state's block with a jump to a new one, and return the state there and the paths of its parameters."""
     memo = widening or Widening()
     while (walk := _Walk(states, memo.built)).clashes:
         for state, value in zip(states, walk.clashes[0][1], strict=True):
             _build(cx, state, value)
-    varying = [(path, values) for path, values in walk.columns if path in memo.kinds or len(set(values)) > 1]
-    wanted = []
-    for path, values in varying:
-        numbers = [value.kind for value in values] + ([memo.kinds[path]] if path in memo.kinds else [])
-        wanted.append(kinds.join(numbers))
+    varying, has_changed = _varying(walk, memo), False
+    for n, state in enumerate(states):
+        cx.state = state
+        for path, values, kind in varying:
+            if (widening or kinds.BOOL in kind.members) and not _is_dead(state, path):
+                _guess_number(cx, values[n], kind)
+        has_changed |= _checkpoint_changes_variables(cx)
+    if has_changed:
+        varying = _varying(_Walk(states, memo.built), memo)
     passed = []
     for n, state in enumerate(states):
         cx.state = state
-        for (path, values), kind in zip(varying, wanted, strict=True):
-            if (widening or kinds.BOOL in kind.members) and not _is_dead(state, path):
-                _guess_number(cx, values[n], kind)
-        cx.checkpoint()
-        passed.append(
-            [
-                _as_passed(cx, values[n], kind, _is_dead(state, path))
-                for (path, values), kind in zip(varying, wanted, strict=True)
-            ]
-        )
+        passed.append([_as_passed(cx, values[n], kind, _is_dead(state, path)) for path, values, kind in varying])
 
     merged = states[0].copy(cx.new_block())
     _keep_common_facts(merged, states[1:])
     params = {}
-    for (path, _), column in zip(varying, zip(*passed, strict=True), strict=True):
+    for (path, _, _), column in zip(varying, zip(*passed, strict=True), strict=True):
         kind = kinds.join([node.kind for node in column] + ([memo.kinds[path]] if path in memo.kinds else []))
         params[path] = param = ValueNode(ops.PARAM, (), None, kind)
         examples = [example for node in column if node is not cx.null for example in cx.hints.of(node)]
@@ -210,7 +221,9 @@ def jump_back(cx: Narrower, state: State, header: Header, memo: Widening, may_pe
     """Jump to the header and return True, or widen `memo` so that the next pass fits."""
     fits = memo.bare or header.block in state.within
     memo.bare |= not fits
-    if any(state.computed.get(key) is not node and not node.outlasts_others for key, node in header.state.computed.items()):
+    if any(
+        state.computed.get(key) is not node and not node.outlasts_others for key, node in header.state.computed.items()
+    ):
         memo.others_run, fits = True, False
     while (walk := _Walk([header.state, state], set())).clashes:
         path, (expected, found) = walk.clashes[0]
@@ -228,7 +241,8 @@ def jump_back(cx: Narrower, state: State, header: Header, memo: Widening, may_pe
     for path, (_, found) in walk.columns:
         if path in params and not _is_dead(state, path):
             _guess_number(cx, found, params[path].kind)
-    cx.checkpoint()
+    if _checkpoint_changes_variables(cx):
+        walk = _Walk([header.state, state], set())
     args = {}
     for path, (expected, found) in walk.columns:
         if path not in params and found is expected:

@@ -7,7 +7,6 @@ from pijit.capture.walker.hints import Hints
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import (
     Site,
-    Value,
     ValueNode,
 )
 from pijit.guard.assumptions import Assumption
@@ -35,7 +34,6 @@ class Session:
         self.hints = Hints()
         self.constants: dict[Any, ValueNode] = {}
         self.assumptions: dict[Any, Assumption] = {}
-        self.fixed_by_value: dict[Value, set[str]] = {}  # the globals that each constant stands for
         self.origins: dict[Any, Any] = {}
         self.origin_depths: dict[int, int] = {}  # of the modules and classes that are constants
         self.new_fields: set[str] = set()  # that the region may be the first to give to an instance

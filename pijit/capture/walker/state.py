@@ -46,6 +46,11 @@ class State:
         self.loaded = {}
         self.computed = {key: node for key, node in self.computed.items() if node.outlasts_others}
 
+    @property
+    def size(self) -> int:
+        """The number of entries in its tables, of which each path has its own copy."""
+        return sum(map(len, (self.shapes, self.built, self.known, self.truths, self.computed, self.loaded)))
+
     def copy(self, block: Block) -> "State":
         return State(
             block,

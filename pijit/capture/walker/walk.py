@@ -96,8 +96,13 @@ class Walker(Interpreter):
         Limit.GRAPH.check(self.size)
         Limit.PROGRAM.check(self.session.size + self.size)
         Limit.STATE.check(self.recorded)
+        Limit.MEMORY.check(sum(state.size for state in self._unfinished()))
         Limit.WALK.check(self.session.steps)
         Limit.SECONDS.check(unpatched.thread_time() - self.session.lessons.started)
+
+    def _unfinished(self) -> list[State]:
+        waiting = [state for _, states in self._waiting.values() for state in states]
+        return [*(path[0] for path in self._running), *waiting, *(header.state for header, _ in self._headers.values())]
 
     def _stop(self, stop: Exception) -> None:
         state = self.state

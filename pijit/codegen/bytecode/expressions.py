@@ -12,9 +12,10 @@ from pijit.codegen.bytecode.schedule import Schedule
 from pijit.codegen.python_region import needs_box
 from pijit.codegen.support import NAMES
 from pijit.cpython import memory
-from pijit.cpython.emit import Assembler
+from pijit.cpython.emit import Assembler, Label
 from pijit.cpython.originals import functools
 from pijit.graph import ops
+from pijit.graph.kinds import Rep
 from pijit.graph.nodes import ValueNode
 from pijit.graph.scope import Scope
 from pijit.guard.assumptions import hold
@@ -77,12 +78,25 @@ class ExpressionWriter:
         if boxed:
             with self.calling(node.kind.cls, 1):
                 self.push(node)
+                if self.node is not None and node.kind.rep is Rep.REAL:
+                    self._exit_if_nan()
         elif source.is_const:
             self.constant(source.attr)
         elif source in self.schedule.postponed:
             self.value_of(source)
         else:
             self.out.load(self.variable(source))
+
+    def _exit_if_nan(self) -> None:
+        """Containers know a NaN by its identity. So it is boxed only at an exit, where all its uses get one object."""
+        out, is_number = self.out, Label()
+        out.simple("COPY", 1)
+        out.simple("COPY", 1)
+        out.compare("==")
+        out.jump_if(True, is_number)
+        out.constant(None)
+        out.binary("+")  # it raises
+        out.place(is_number)
 
     def value_of(self, node: ValueNode) -> None:
         outer, self.node = self.node, node

@@ -56,6 +56,8 @@ def _is_watched(thread: int, frame: int) -> bool:
     hooks = word(thread + layout.THREAD_TRACER, "") | word(thread + layout.THREAD_PROFILER, "")
     if hooks | word(word(thread + layout.THREAD_INTERPRETER) + memory.INTERPRETER_EVAL_HOOK, ""):
         return True
+    if layout.THREAD_ORIGIN_DEPTH and word(thread + layout.THREAD_ORIGIN_DEPTH, "") & 0xFFFFFFFF:
+        return True
     if not layout.CODE_MONITORING:
         return False
     data = word((word(frame + layout.FRAME_CODE) & ~1) + layout.CODE_MONITORING, "")

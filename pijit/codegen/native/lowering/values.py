@@ -181,10 +181,13 @@ def own(operand: Operand, keeps_identity: bool = True) -> int:
             return incref(value[0])
         if keeps_identity:
             require(value[2] == value[2])
+            require((value[0] != COMPLEX.tag) | (real_of(value[1]) == real_of(value[1])))
         boxed = box_tagged(*value)
     else:
         if keeps_identity and kind.rep is Rep.REAL:
             require(value == value)
+        if keeps_identity and kind.rep is Rep.PAIR:
+            require((value[0] == value[0]) & (value[1] == value[1]))
         boxed = boxed_int(value) if kind is INT and not ask("is_small") else box(kind, value)
     require(boxed)
     return boxed

@@ -207,11 +207,11 @@ def _control(routine: Routine) -> Any:
         return control
     from pijit.runtime import room
 
-    if not (room.to_compile(natively=False) if "numpy" in sys.modules else room.to_import_numpy()):
+    if not room.to_compile(natively=False):
         return None
     try:
         return signals.undisturbed(importlib.import_module, "pijit.control")
-    except (ImportError, AttributeError):  # the program is itself in the midst of importing NumPy, say
+    except (ImportError, AttributeError):  # the program is itself in the midst of importing one of our dependencies
         if not routine.options.compile_with_try:
             raise
         return None

@@ -17,7 +17,7 @@ ROOT = Path(pijit.__file__).parent
 BELOW = {
     "platform": set(),
     "cpython": set(),
-    "arrays": {"cpython"},
+    "arrays": {"cpython", "graph"},
     "graph": {"cpython"},
     "guard": {"cpython", "graph"},
     "passes": {"arrays", "cpython", "graph"},
@@ -28,7 +28,7 @@ BELOW = {
     "codegen": {"arrays", "cpython", "graph", "guard", "limits", "passes", "reasons", "runtime"},
     "strategy": {"cache", "codegen", "cpython", "diagnostics", "graph", "guard", "reasons", "report", "runtime"},
     "control": {"cache", "capture", "codegen", "compiler", "cpython", "diagnostics", "driver", "entries", "graph"}
-    | {"faults", "guard", "limits", "passes", "reasons", "report", "runtime", "strategy"},
+    | {"faults", "guard", "limits", "numpy_support", "passes", "reasons", "report", "runtime", "strategy"},
     "runtime": {"cpython", "graph", "reasons"},
 }
 

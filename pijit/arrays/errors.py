@@ -37,6 +37,11 @@ def strictly(function: Callable[..., Any], *args: Any) -> Any:
         ERROR_STATE.set(state)
 
 
+@hidden
+def reports_underflow() -> bool:
+    return np.geterr()["under"] != "ignore"
+
+
 def _causes(ufunc: np.ufunc, dtype: np.dtype[Any], flags: int) -> Any:
     info = np.finfo(dtype)
     limits = {"most": info.max, "-most": -info.max, "least": info.smallest_normal}

@@ -9,6 +9,7 @@ import numpy as np
 from pijit.arrays.errors import strictly
 
 DType = np.dtype[Any]
+_empty = np.empty
 MOST_AXES = 8
 LONGEST_CHAIN = 12  # kernels
 CALL_WORK = 150  # what an operation costs NumPy however small its arrays are, in instructions
@@ -160,6 +161,18 @@ class Plan:
 
     def __call__(self, *operands: Any) -> tuple[Any, ...]:
         return strictly(self.function, *operands)
+
+
+@dataclass(frozen=True)
+class Vector:
+    """The recipe for a short vector of float64 that a region has not built. Calling it with the elements builds it."""
+
+    length: int
+
+    def __call__(self, *elements: float) -> object:
+        vector = _empty(self.length)
+        vector[:] = elements
+        return vector
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Every module that registers instructions, rules or failures by being imported."""
 
-from pijit.capture.numpy import functions  # noqa: F401
 from pijit.capture.objects import attributes  # noqa: F401
 from pijit.capture.opcodes import branches, calls, displays, failures, imports, patterns  # noqa: F401
 from pijit.capture.stdlib import (  # noqa: F401

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from types import CellType, MethodType
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays import classes as numpy_classes
 from pijit.cpython import layout, memory
 from pijit.cpython.audit import is_audited
 from pijit.cpython.frames import NULL, is_shared
 from pijit.cpython.host import hidden
-from pijit.cpython.iterators import BUFFER_ITERATORS, ITERATORS
+from pijit.cpython.iterators import BUFFER_ITERATORS, ITEM_ITERATOR, ITERATORS
 from pijit.cpython.originals import array, collections, itertools, math, operator
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind
@@ -20,10 +19,10 @@ from pijit.graph.kinds import Kind
 compress = itertools.compress
 repeat = itertools.repeat
 
-LEAVES = frozenset((*(kind.cls for kind in kinds.UNBOXED), bytes, range, type(None), type(NULL)))
+LEAVES = {*(kind.cls for kind in kinds.UNBOXED), bytes, range, type(None), type(NULL)}  # `array_support` adds to it
 _HOLDERS: set[type] = {list, tuple, dict, set, frozenset, collections.deque, bytearray, array.array, CellType, slice}
-_HOLDERS |= {enumerate, zip, *ITERATORS, *BUFFER_ITERATORS}
-_NEVER_HOLDING = LEAVES | {type}
+_HOLDERS |= {enumerate, zip, ITEM_ITERATOR, *ITERATORS, *BUFFER_ITERATORS}
+UNDERFLOW_REPORTERS: list[Callable[[], bool]] = []  # `array_support` adds NumPy's
 _MOST_INSPECTED = 20_000
 
 
@@ -40,20 +39,20 @@ def _holds_harmlessly(cls: type) -> bool:
 @hidden
 def is_inert(value: Any, budget: int = _MOST_INSPECTED) -> bool:
     """Whether nothing that the value holds, however deeply, could run user code by dying. Large ones count as not."""
-    level = [value]
+    level, ndarray = [value], numpy_classes.ndarray
     while level:
         classes = list(map(type, level))
         if any(map(operator.is_not, map(type, classes), repeat(type))):  # even hashing such a class may run code
             return False
-        holding = set(classes) - _NEVER_HOLDING
+        holding = set(classes) - LEAVES - {type}
         holders = list(compress(level, map(holding.__contains__, classes)))
-        if any(map(weakref.getweakrefcount, holders)) or not all(map(_holds_harmlessly, holding - {np.ndarray})):
+        if any(map(weakref.getweakrefcount, holders)) or not all(map(_holds_harmlessly, holding - {ndarray})):
             return False
         level = gc.get_referents(*holders)
-        for item in holders if np.ndarray in holding else ():
-            if type(item) is np.ndarray and item.dtype.hasobject:
+        for item in holders if ndarray in holding else ():
+            if type(item) is ndarray and item.dtype.hasobject:
                 return False
-            level += [item.base] if type(item) is np.ndarray else []
+            level += [item.base] if type(item) is ndarray else []
         budget -= len(level) + 100
         if budget < 0:
             return False
@@ -78,7 +77,7 @@ def are_quiet(operations: tuple[str, ...], values: tuple[float, ...]) -> bool:
 @hidden
 def lowest_quiet_result() -> float:
     """No result is above suspicion while underflow is reported."""
-    return -1e300 if np.geterr()["under"] == "ignore" else math.inf
+    return math.inf if any(map(operator.call, UNDERFLOW_REPORTERS)) else -1e300
 
 
 @hidden
@@ -86,7 +85,7 @@ def line_cutter(matrix: Any, axis: int) -> Callable[[int], memoryview]:
     """A function from an index on the axis to a view of that line, which is empty if there is none."""
     count, length = matrix.shape[axis], matrix.shape[1 - axis]
     flat = matrix.cast("B").cast(matrix.format) if matrix.c_contiguous and matrix.nbytes else None
-    lines = np.asarray(matrix).T if axis else np.asarray(matrix)
+    lines = matrix.obj.T if axis else matrix.obj.view()
 
     def cut(index: int) -> memoryview:
         if flat is not None and 0 <= index < count:

@@ -1,6 +1,6 @@
 """What happens to hot code: it is observed, compiled and reviewed."""
 
-from pijit import compiler, diagnostics, driver, entries
+from pijit import compiler, diagnostics, driver, entries, numpy_support
 from pijit.control.attempt import attempt, has_room, must_be_whole
 from pijit.control.exits import on_exit
 from pijit.control.gates import ask_again, give_up, make_observer, resume_after
@@ -22,6 +22,7 @@ def advance(gate: Gate, frame: int, step: Step) -> bool:
         return True
     if not has_room(routine):
         return False
+    numpy_support.load()
     if step in (Step.GUESS, Step.COMPILE) and attempt(gate, _compile, gate, frame, step is Step.GUESS):
         return True
     if step is Step.GLANCE:

@@ -2,20 +2,19 @@
 
 from typing import Any
 
-import numpy as np
-
 from pijit.cpython.originals import array, collections, itertools
 
 _SEQUENCES: tuple[Any, ...] = ([], (), "", "\xe9", b"")
-_BUFFERS: tuple[Any, ...] = (bytearray(), array.array("b"), np.empty(0))
+_BUFFERS: tuple[Any, ...] = (bytearray(), array.array("b"))
 _VIEWS: tuple[Any, ...] = ({}.keys(), {}.values(), {}.items())
 _TABLES: tuple[Any, ...] = ({}, set(), frozenset(), collections.deque(), *_VIEWS)
 
 DICT_VIEWS: tuple[type, ...] = tuple(map(type, _VIEWS))
 RANGE_ITERATOR: type = type(iter(range(0)))
 SEQUENCE_ITERATORS: dict[type, type] = {type(iter(sample)): type(sample) for sample in _SEQUENCES}  # and their sources
-# That of an ndarray serves any class with `__getitem__`, so its steps are harmless only once its source is known.
 BUFFER_ITERATORS: dict[type, type] = {type(iter(sample)): type(sample) for sample in _BUFFERS}
+# That of an ndarray. It serves any class with `__getitem__`, so its steps are harmless only once its source is known.
+ITEM_ITERATOR: type = type(iter(type("Indexed", (), {"__getitem__": id})()))
 TABLE_ITERATORS: dict[type, type] = {type(sample): type(iter(sample)) for sample in _TABLES}  # by their sources
 _COMBINING = ("product", "permutations", "combinations", "combinations_with_replacement", "repeat", "count")
 TOOLS: tuple[type, ...] = tuple(getattr(itertools, name) for name in _COMBINING)  # which release nothing as they go

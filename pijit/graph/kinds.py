@@ -1,12 +1,10 @@
 """What is known about a value: its exact class, and whether it is an object or a machine number."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType, ModuleType, NoneType
 from typing import Any
-
-import numpy as np
 
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import listing_of
@@ -38,6 +36,7 @@ class Kind:
         self.unboxed = rep not in (Rep.OBJECT, Rep.MIXED)
         self.holds_object = not self.unboxed
         self.tag = 0
+        self.is_superseded = False  # by the finer kinds that NumPy's classes get once it is imported
         self.strays = 0  # feedback: 1 if instances have had their dict made, 2 if they have left the shared layout
 
     @property
@@ -66,6 +65,8 @@ class Kind:
     def is_alive(self) -> bool:
         if self.test == "method":
             return self.detail.is_alive
+        if self.is_superseded:
+            return False
         return self.cls is not None and (self.test not in ("identity", "function") or self.subject is not None)
 
     def __repr__(self) -> str:
@@ -73,10 +74,12 @@ class Kind:
 
 
 UNBOXED: list[Kind] = []
+SHADOWS: dict[Kind, Kind] = {}  # a number that travels both as its object, for identity's sake, and as its value
 
 
-def _unboxed(cls: type, rep: Rep, test: str, name: str = "") -> Kind:
-    kind = Kind(cls, rep, test, name=name)
+def _unboxed(cls: type, rep: Rep, test: str, name: str = "", detail: object = None) -> Kind:
+    kind = Kind(cls, rep, test, detail, name)
+    SHADOWS[kind] = Kind(cls, Rep.MIXED, "shadow", kind, f"boxed {kind.name}")
     UNBOXED.append(kind)
     kind.tag = len(UNBOXED)
     return kind
@@ -92,17 +95,10 @@ BOOL = _unboxed(bool, Rep.FLAG, "bool")
 COMPLEX = _unboxed(complex, Rep.PAIR, "complex")
 CHAR = _unboxed(str, Rep.WORD, "char", "char")  # one character that native code took from a string
 
-_SCALAR_REPS = {"b": Rep.FLAG, "i": Rep.WORD, "u": Rep.WORD, "f": Rep.REAL}
-SCALARS: dict[type, Kind] = {
-    dtype.type: _unboxed(dtype.type, _SCALAR_REPS[dtype.kind], "scalar", f"np.{dtype.name}")
-    for dtype in map(np.dtype, "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split())
-}
-for _kind in SCALARS.values():
-    _kind.detail = np.dtype(_kind.cls)
-ELEMENTS = SCALARS | {cls: Kind(cls, detail=np.dtype(cls)) for cls in (np.complex64, np.complex128)}  # of arrays
-
-# A number that travels both as its object, for identity's sake, and as its value.
-SHADOWS = {kind: Kind(kind.cls, Rep.MIXED, "shadow", kind, f"boxed {kind.name}") for kind in UNBOXED}
+# `pijit/arrays/kinds.py` fills these, once the program has imported NumPy.
+SCALARS: dict[type, Kind] = {}  # their detail is a dtype
+NUMPY_CALLABLES: list[type] = []
+_refiners: dict[int, Callable[[Any], Kind | None]] = {}
 
 _by_class: dict[int, tuple[Kind, Any]] = {}
 
@@ -147,7 +143,7 @@ def covers(wide: Kind, narrow: Kind) -> bool:
 _finer: weakref.WeakValueDictionary[tuple[int, Any], Kind] = weakref.WeakValueDictionary()
 
 
-def _refined(cls: type, test: str, key: Any, detail: Any, name: str) -> Kind:
+def refined(cls: type, test: str, key: Any, detail: Any, name: str) -> Kind:
     kind = _finer.get((id(cls), key))
     if kind is None or not kind.is_alive:
         kind = _finer[id(cls), key] = Kind(cls, Rep.OBJECT, test, detail, name)
@@ -155,13 +151,13 @@ def _refined(cls: type, test: str, key: Any, detail: Any, name: str) -> Kind:
 
 
 def _identity(value: Any, name: str) -> Kind:
-    return _refined(type(value), "identity", id(value), (weakref.ref(value),), name)
+    return refined(type(value), "identity", id(value), (weakref.ref(value),), name)
 
 
 def definition(code: CodeType, scope: Scope) -> Kind:
     """All the closures of one definition."""
     listing = listing_of(code)
-    return _refined(FunctionType, "function", (id(listing), id(scope())), (scope, listing), code.co_qualname)
+    return refined(FunctionType, "function", (id(listing), id(scope())), (scope, listing), code.co_qualname)
 
 
 def _function(value: FunctionType) -> Kind:
@@ -169,7 +165,7 @@ def _function(value: FunctionType) -> Kind:
 
 
 def bound_builtin(descriptor: Any) -> Kind:
-    return _refined(BuiltinFunctionType, "builtin method", descriptor, descriptor, descriptor.__qualname__)
+    return refined(BuiltinFunctionType, "builtin method", descriptor, descriptor, descriptor.__qualname__)
 
 
 def builtin_method(value: Any) -> Any:
@@ -193,37 +189,46 @@ def kind_of(value: Any) -> Kind:
         return _function(value)
     if cls is MethodType and type(value.__func__) is FunctionType:
         inner = _function(value.__func__)
-        return _refined(cls, "method", id(inner), inner, inner.name)
+        return refined(cls, "method", id(inner), inner, inner.name)
     if cls is BuiltinFunctionType:
         descriptor = builtin_method(value)
         if descriptor is not None:
             return bound_builtin(descriptor)
         return _identity(value, value.__name__) if type(value.__self__) in (ModuleType, NoneType) else exact(cls)
-    if any(cls is known for known in NUMPY_CALLABLES) and vars(np).get(name := value.__name__) is value:
-        return _refined(cls, "identity", id(value), (lambda: value,), name)  # it never dies
     if cls is ModuleType:
         return _identity(value, "module")
     if memory.type_flags(cls) & layout.METACLASS_FLAG:
         return _identity(value, f"class {memory.name_of(value)}")
-    if cls is np.ndarray:
-        element = ELEMENTS.get(value.dtype.type)
-        if element is not None and value.dtype.isnative and value.flags.aligned:
-            return array_kind(element, value.ndim)
+    if id(cls) in _refiners:
+        return _refiners[id(cls)](value) or exact(cls)
     if cls is array.array and value.typecode in "bBhHiIlqfd":
-        return _refined(cls, "array", value.typecode, value.typecode, f"array[{value.typecode}]")
+        return refined(cls, "array", value.typecode, value.typecode, f"array[{value.typecode}]")
     return exact(cls)
 
 
-def array_kind(element: Kind, rank: int) -> Kind:
-    return _refined(np.ndarray, "ndarray", (element, rank), (element, rank), f"ndarray[{element.detail}, {rank}]")
+_SIMPLE = {id(kind.cls): kind for kind in (FLOAT, BOOL, COMPLEX, NONE, STR, LIST, TUPLE, DICT)}
+_REFINABLE = set(map(id, (int, FunctionType, MethodType, BuiltinFunctionType, ModuleType, array.array)))
+_LEAVES = {id(kind.cls) for kind in (*UNBOXED, NONE, STR, BYTES, exact(range))}
 
 
-NUMPY_CALLABLES = (np.ufunc, type(np.sum))
-_SIMPLE = {id(kind.cls): kind for kind in (FLOAT, BOOL, COMPLEX, NONE, STR, LIST, TUPLE, DICT, *SCALARS.values())}
-_REFINABLE = frozenset(
-    map(id, (int, FunctionType, MethodType, BuiltinFunctionType, ModuleType, np.ndarray, array.array, *NUMPY_CALLABLES))
-)
-_LEAVES = frozenset(id(kind.cls) for kind in (*UNBOXED, NONE, STR, BYTES, exact(range)))
+def _supersede(cls: type) -> None:
+    """Make feedback forget that values were merely of this class."""
+    if id(cls) in _by_class:
+        _by_class.pop(id(cls))[0].is_superseded = True
+
+
+def add_scalar(cls: type, rep: Rep, name: str, dtype: object) -> None:
+    """Let the instances of one of NumPy's scalar classes be machine numbers."""
+    SCALARS[cls] = _SIMPLE[id(cls)] = _unboxed(cls, rep, "scalar", name, dtype)
+    _LEAVES.add(id(cls))
+    _supersede(cls)
+
+
+def add_refiner(cls: type, refine: Callable[[Any], Kind | None]) -> None:
+    """Let a function tell the kinds of a class's instances apart. None stands for the class itself."""
+    _refiners[id(cls)] = refine
+    _REFINABLE.add(id(cls))
+    _supersede(cls)
 
 
 def is_final(kind: Kind) -> bool:

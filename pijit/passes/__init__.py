@@ -5,17 +5,11 @@ from collections.abc import Callable
 from pijit.graph.checker import check_graph
 from pijit.graph.nodes import Graph
 from pijit.passes.cleanup import merge_blocks, remove_unused
-from pijit.passes.fusion import fuse_arrays
 from pijit.passes.hoisting import hoist_invariants
 from pijit.passes.sharing import protect_from_threads
 
-PASSES: tuple[Callable[[Graph], None], ...] = (
-    merge_blocks,
-    hoist_invariants,
-    remove_unused,
-    fuse_arrays,
-    protect_from_threads,
-)
+# `fusion.py` puts its pass before the last, once the program has imported NumPy.
+PASSES: list[Callable[[Graph], None]] = [merge_blocks, hoist_invariants, remove_unused, protect_from_threads]
 
 
 def optimise(graph: Graph, check: bool, show: Callable[[str, Graph], None] | None = None) -> None:

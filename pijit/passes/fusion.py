@@ -16,7 +16,9 @@ from pijit.cpython.originals import collections
 from pijit.graph import array_ops, kinds, ops
 from pijit.graph.array_ops import MAP, STORE
 from pijit.graph.nodes import Block, Graph, Leave, Return, ValueNode
+from pijit.passes import PASSES
 from pijit.passes.chains import link_chains
+from pijit.passes.sharing import protect_from_threads
 
 Counter = collections.Counter
 
@@ -283,3 +285,6 @@ def _outputs(kernel: ValueNode, results: list[ValueNode]) -> list[ValueNode]:
         node.op, node.attr = (array_ops.RESULT, (index, node.attr.dtype)) if is_scalar else (array_ops.OUTPUT, index)
         node.args, node.checkpoint = (kernel,), kernel.checkpoint if is_scalar else None
     return results
+
+
+PASSES.insert(PASSES.index(protect_from_threads), fuse_arrays)

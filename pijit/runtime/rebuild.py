@@ -4,8 +4,6 @@ from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
-import numpy as np
-
 from pijit.cpython import layout
 from pijit.cpython.frames import NULL
 from pijit.cpython.iterators import empty_source
@@ -31,12 +29,6 @@ def _exhausted(detail: tuple[type, bool], text: str | None = None) -> Any:
     return iterator
 
 
-def _small_array(detail: tuple[Any, tuple[int, ...]], *items: Any) -> Any:
-    made = np.empty(detail[1], detail[0])
-    made.flat[:] = items
-    return made
-
-
 _WHOLE: dict[str, Callable[..., Any]] = {
     "tuple": lambda detail, *items: items,
     "named tuple": lambda detail, *items: tuple.__new__(detail[0].cls, items),
@@ -48,7 +40,7 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "function": lambda detail, defaults, closure: FunctionType(detail[0], detail[1](), None, defaults, closure),
     "super": lambda detail, start, instance: super(start, instance),
     "wide": lambda detail, a, b: WIDE_OPERATORS[detail](a, b),
-    "small array": _small_array,
+    "small array": lambda detail, *items: detail(*items),
     "view": lambda detail, *parts: detail(*parts),
     "range iterator": lambda detail, *parts: iter(range(*parts)),
     "sequence iterator": lambda detail, source, index: _at(iter(source), index),

@@ -1,24 +1,16 @@
-"""Whether the compiler has room. Short of it, LLVM and NumPy's BLAS end the process rather than raise."""
-
-import os
+"""Whether the compiler has room. Short of it, LLVM ends the process and does not raise."""
 
 from pijit.cpython import memory
 from pijit.platform import address_space, machine
 
 _STACK_BYTES, _LLVM_STACK_BYTES = 50_000, 200_000
 _WORKING_BYTES, _LLVM_BYTES = 16 << 20, 256 << 20
-_NUMPY_BYTES, _BLAS_THREAD_BYTES, _MOST_BLAS_THREADS = 112 << 20, 48 << 20, 64
 
 
 def _has(stack_bytes: int, heap_bytes: int) -> bool:
     if not machine.is_supported():
         return True
     return address_space.can_allocate(heap_bytes) and memory.stack_pointer() - address_space.stack_end() >= stack_bytes
-
-
-def to_import_numpy() -> bool:
-    threads = min(os.cpu_count() or 1, _MOST_BLAS_THREADS)
-    return _has(_STACK_BYTES, _NUMPY_BYTES + threads * _BLAS_THREAD_BYTES)
 
 
 def to_compile(natively: bool) -> bool:

@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections.abc import Iterable
-from types import CellType, FunctionType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from pijit.cpython import layout, memory
@@ -17,7 +17,8 @@ _INSTANCE_FLAGS = layout.HEAP_TYPE_FLAG | 0xFF << 24  # the high bits mark subcl
 
 
 def array_elements(values: Iterable[Any]) -> int:
-    array = getattr(sys.modules.get("numpy"), "ndarray", None)
+    numpy = sys.modules.get("numpy")
+    array = vars(numpy).get("ndarray") if type(numpy) is ModuleType else None  # a lazy module must not be woken
     return sum(value.size for value in values if type(value) is array)
 
 

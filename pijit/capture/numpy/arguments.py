@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pijit.arrays.kinds import ELEMENTS
 from pijit.arrays.steps import DType
 from pijit.capture.numpy.shapes import Sizes
 from pijit.capture.objects import numbers, sequences
@@ -92,7 +93,7 @@ def dtype(cx: Interpreter, value: Value | None) -> DType | None:
     if given is None and isinstance(example := next(iter(cx.hints.of(node)), None), np.dtype):
         given = np.dtype(example.type)
         cx.guard(cx.emit(ops.IS, node, cx.const(given)))
-    for found in map(np.dtype, kinds.ELEMENTS):
+    for found in map(np.dtype, ELEMENTS):
         python = {"bool": bool, "int64": int, "float64": float, "complex128": complex}.get(found.name)
         if given is not None and (given is found or given is found.type or given is python):
             return found

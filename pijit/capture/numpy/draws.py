@@ -9,9 +9,9 @@ import numpy as np
 
 from pijit.arrays import generators
 from pijit.arrays.steps import Routine
-from pijit.capture.numpy import arguments, elementwise, scalars, shapes
+from pijit.capture.numpy import arguments, elementwise, shapes
 from pijit.capture.numpy.shapes import Family, Sizes
-from pijit.capture.objects import numbers, virtuals
+from pijit.capture.objects import conversions, numbers, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import functools, math
@@ -56,7 +56,7 @@ def _direct(cx: Interpreter, name: str, generator: Value, reals: Sequence[Value]
     normal = generators.exported("random_standard_normal") if is_normal and cls.__name__ == "Generator" else 0
     if (is_normal and not normal) or cx.failed(ops.GUARD):
         return None
-    scaling = [scalars.convert(cx, cx.node(real), elementwise.FLOAT64) for real in reals]
+    scaling = [conversions.convert(cx, cx.node(real), elementwise.FLOAT64) for real in reals]
     if scaling:
         scaling[1] = scaling[1] if is_normal else cx.emit(ops.FLOAT_OPS["sub"], scaling[1], scaling[0])
         for relation, limit in ((">", 0.0), ("<", math.inf)):
@@ -104,7 +104,7 @@ def _call(name: str, function: Any, cls: type | None, cx: Interpreter, /, *args:
     if name in _WHOLE:
         limits = [cx.node(bound[key]) for key in defaults if key in bound]
         is_single = size is None and all(limit.kind in (kinds.INT, kinds.SCALARS[np.int64]) for limit in limits)
-        return _integer(cx, name, generator, [scalars.plain(cx, limit) for limit in limits]) if is_single else None
+        return _integer(cx, name, generator, [conversions.plain(cx, limit) for limit in limits]) if is_single else None
     operands = [elementwise.operand(cx, bound.get(key) or cx.const(default)) for key, default in defaults.items()]
     reals: list[Value] = [n for n in operands if isinstance(n, ValueNode) and n.kind is not kinds.COMPLEX]
     sizes = None if size is None else arguments.sizes(cx, size)

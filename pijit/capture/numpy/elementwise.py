@@ -8,9 +8,9 @@ import numpy as np
 from pijit.arrays import abi, errors
 from pijit.arrays.steps import Axis, Basic, DType, Function, Input, Map, Store
 from pijit.capture import standins
-from pijit.capture.numpy import scalars, shapes, small
+from pijit.capture.numpy import shapes, small
 from pijit.capture.numpy.shapes import Array, Family, Sizes
-from pijit.capture.objects import numbers
+from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
@@ -46,9 +46,9 @@ _SPECIAL_EXPONENTS = (-1.0, 0.0, 0.5, 1.0, 2.0)  # for which `**` may not be np.
 
 def operand(cx: Interpreter, value: Value) -> Operand:
     narrowed = cx.narrow(value)
-    if shapes.is_array(cx, narrowed):
+    if ndarrays.is_array(cx, narrowed):
         return shapes.describe(cx, narrowed)
-    if scalars.is_scalar(narrowed) or numbers.kind_of(cx, narrowed) in (BOOL, INT, FLOAT, COMPLEX):
+    if conversions.is_scalar(narrowed) or numbers.kind_of(cx, narrowed) in (BOOL, INT, FLOAT, COMPLEX):
         return cx.node(narrowed)
     raise Opaque(f"a NumPy operation on {getattr(narrowed, 'kind', 'this')}")
 
@@ -57,7 +57,7 @@ def _sample(given: Operand) -> Any:
     """What stands for it in `np.result_type`: a Python number adapts to the other operands."""
     if isinstance(given, Array):
         return given.dtype
-    return given.kind.detail if scalars.is_scalar(given) else BOOL_TYPE if given.kind is BOOL else given.kind.cls(1)
+    return given.kind.detail if conversions.is_scalar(given) else BOOL_TYPE if given.kind is BOOL else given.kind.cls(1)
 
 
 def _number(cx: Interpreter, node: ValueNode, wanted: DType) -> tuple[ValueNode, DType]:
@@ -67,12 +67,12 @@ def _number(cx: Interpreter, node: ValueNode, wanted: DType) -> tuple[ValueNode,
             raise Opaque(f"a complex number as {wanted}")
         return node, COMPLEX128
     if wanted.kind in "biu":
-        return scalars.convert(cx, node, wanted), BOOL_TYPE if wanted.kind == "b" else INT64
+        return conversions.convert(cx, node, wanted), BOOL_TYPE if wanted.kind == "b" else INT64
     is_single = wanted.char in "fF"
-    value = scalars.plain(cx, node)
+    value = conversions.plain(cx, node)
     if is_single and value.kind is INT:  # past 53 bits it would be rounded twice
         value = cx.emit(ops.INT_TO_EXACT_FLOAT, value) if cx.native else _exact_float(cx, value)
-    return scalars.convert(cx, value, np.dtype("f") if is_single and cx.native else FLOAT64), FLOAT64
+    return conversions.convert(cx, value, np.dtype("f") if is_single and cx.native else FLOAT64), FLOAT64
 
 
 def _exact_float(cx: Interpreter, value: ValueNode) -> ValueNode:
@@ -139,7 +139,7 @@ def _loop_types(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Operand]) -
         raise Opaque(f"{ufunc.__name__} of these types") from None
     for node, dtype in zip(operands, given, strict=True):
         if isinstance(node, ValueNode) and node.kind is INT and dtype.kind in "iu" and ufunc is not np.true_divide:
-            scalars.fitted(cx, node, dtype)
+            conversions.fitted(cx, node, dtype)
     if ufunc in _LOGICAL and any_strong and all(map(isinstance, samples, [np.dtype] * 2)):
         return (BOOL_TYPE,) * len(dtypes)
     if (
@@ -203,10 +203,10 @@ def _power(cx: Interpreter, base: Array, exponent: ValueNode) -> Value:
     if exponent.kind in (INT, FLOAT) and not exponent.is_const:
         two = cx.const(exponent.kind.cls(2))
         exponent = two if cx.choose(numbers.compare(cx, "==", exponent, two)) else exponent
-    if not exponent.is_const or scalars.is_scalar(exponent):
+    if not exponent.is_const or conversions.is_scalar(exponent):
         if exponent.kind is not COMPLEX:
             for special in _SPECIAL_EXPONENTS if base.dtype.kind in "fc" else (2.0,):
-                cx.guard(numbers.compare(cx, "!=", scalars.plain(cx, exponent), cx.const(special)))
+                cx.guard(numbers.compare(cx, "!=", conversions.plain(cx, exponent), cx.const(special)))
         return apply(cx, np.power, base.value, exponent)
     sample = np.ones(1, base.dtype)
     ufunc = sample.view(_Witness) ** exponent.attr
@@ -224,7 +224,7 @@ def operate(cx: Interpreter, symbol: str, left: Value, right: Value) -> Value:
     if isinstance(exponent, Array) and not exponent.rank:
         raise Opaque("an exponent that is an array with no axes")
     result = apply(cx, BINARY[symbol], left, right)
-    if symbol == "*" and _may_be_temporary(cx, right) and shapes.is_array(cx, result):
+    if symbol == "*" and _may_be_temporary(cx, right) and ndarrays.is_array(cx, result):
         product = shapes.describe(cx, result)
         if product.dtype.kind == "c":  # to reuse it NumPy swaps the operands, which changes a complex product's bits
             cx.guard(numbers.compare(cx, "<", shapes.product(cx, product.sizes), cx.const(abi.LEAST_ELIDED)))
@@ -233,7 +233,7 @@ def operate(cx: Interpreter, symbol: str, left: Value, right: Value) -> Value:
 
 def _may_be_temporary(cx: Interpreter, value: Value) -> bool:
     variables = cx.frame.slots[: len(cx.frame.listing.names)]
-    return shapes.is_array(cx, value) and cx.shape(value) is None and value.base not in variables
+    return ndarrays.is_array(cx, value) and cx.shape(value) is None and value.base not in variables
 
 
 def store_result(cx: Interpreter, target: Value, result: Value) -> Any:

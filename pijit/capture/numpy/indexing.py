@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from pijit.arrays.steps import Vector
 from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
 from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes, small
 from pijit.capture.numpy.shapes import Array, Family
-from pijit.capture.objects import numbers, sequences, virtuals
+from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import operator
@@ -81,15 +82,15 @@ def _element(cx: Interpreter, array: Array, at: list[ValueNode]) -> ValueNode:
         return cx.emit(ops.ITEM_GET, *_subscript(cx, array, at), kind=kind)
     value = cx.emit(ops.BUFFER_LOAD, _address(cx, array, at), attr=array.dtype, kind=kind)
     is_unsigned = array.dtype == np.uint64
-    return cx.emit(ops.SCALAR_FIT, value, attr=scalars.limits(array.dtype), kind=kind) if is_unsigned else value
+    return cx.emit(ops.SCALAR_FIT, value, attr=conversions.limits(array.dtype), kind=kind) if is_unsigned else value
 
 
 def _set_element(cx: Interpreter, array: Array, at: list[ValueNode], value: Value) -> None:
     shapes.kind_for(array.dtype, None)
-    stored = scalars.convert(cx, cx.node(value), array.dtype)
+    stored = conversions.convert(cx, cx.node(value), array.dtype)
     if (fields := _small_fields(cx, array, at)) is not None:
         fields[at[0].attr] = stored
-        cx.reshape(array.value, small.FORM, (array.dtype, (len(fields),)), *fields)  # type: ignore[arg-type]
+        cx.reshape(array.value, small.FORM, Vector(len(fields)), *fields)  # type: ignore[arg-type]
         return
     cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
     if cx.native:
@@ -132,14 +133,14 @@ def get(cx: Interpreter, owner: Value, key: Value) -> Value:
 def _put_advanced(cx: Interpreter, array: Array, key: Value, keys: list[Value], value: Value) -> None:
     source = elementwise.operand(cx, value)
     cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
-    mask = shapes.describe(cx, keys[0]) if len(keys) == 1 and shapes.is_array(cx, keys[0]) else None
+    mask = shapes.describe(cx, keys[0]) if len(keys) == 1 and ndarrays.is_array(cx, keys[0]) else None
     if isinstance(source, Array):
         if source.dtype != array.dtype:
             raise Opaque("a cast in a store through an index array")
         routines.store(cx, operator.setitem, [array.value, key, value])
         return
     shapes.kind_for(array.dtype, None)
-    number = scalars.typed(cx, scalars.convert(cx, source, array.dtype), kinds.SCALARS[array.dtype.type])
+    number = scalars.typed(cx, conversions.convert(cx, source, array.dtype), kinds.SCALARS[array.dtype.type])
     may_be_own_mask = array.dtype.itemsize == 1  # NumPy reads the mask as it writes
     if mask is None or mask.dtype.kind != "b" or mask.rank != array.rank or may_be_own_mask or not cx.native:
         routines.store(cx, operator.setitem, [array.value, key, number])

@@ -8,7 +8,7 @@ from pijit.arrays.steps import Axis, DType, Input, Reduce
 from pijit.capture.numpy import elementwise, routines, scalars, shapes, small
 from pijit.capture.numpy.elementwise import FLOAT64
 from pijit.capture.numpy.shapes import Array
-from pijit.capture.objects import numbers
+from pijit.capture.objects import conversions, numbers
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.graph import array_ops, kinds
@@ -51,8 +51,8 @@ def _per_item(cx: Interpreter, total: ValueNode, count: ValueNode) -> Value:
     """The count is a NumPy integer, so float32 is divided as float64 and rounded again."""
     cx.guard(numbers.compare(cx, ">", count, cx.const(0)))
     quotient = elementwise.apply(cx, np.true_divide, total, scalars.typed(cx, count, kinds.SCALARS[np.int64]))
-    if scalars.is_scalar(total):
-        return scalars.typed(cx, scalars.convert(cx, cx.node(quotient), total.kind.detail), total.kind)
+    if conversions.is_scalar(total):
+        return scalars.typed(cx, conversions.convert(cx, cx.node(quotient), total.kind.detail), total.kind)
     dtype, array = total.kind.detail[0].detail, shapes.describe(cx, quotient)
     return quotient if array.dtype == dtype else elementwise.cast(cx, array, dtype)
 

@@ -9,7 +9,7 @@ from pijit.arrays import abi
 from pijit.arrays.steps import Product, Routine
 from pijit.capture.numpy import shapes
 from pijit.capture.numpy.shapes import Array
-from pijit.capture.objects import numbers, sequences, virtuals
+from pijit.capture.objects import ndarrays, numbers, sequences, virtuals
 from pijit.capture.walker.hints import kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
@@ -25,7 +25,7 @@ def sample(array: Array) -> Any:
 def nested_sample(cx: Interpreter, value: Value) -> Any:
     """The same for a number, an array or a list of them. It makes sure that converting the value runs no user code."""
     narrowed = cx.narrow(value)
-    if shapes.is_array(cx, narrowed):
+    if ndarrays.is_array(cx, narrowed):
         return sample(shapes.describe(cx, narrowed))
     if (items := sequences.known_items(cx, narrowed)) is not None and virtuals.class_of(cx, narrowed) in (list, tuple):
         return [nested_sample(cx, item) for item in items]

@@ -5,66 +5,20 @@ from typing import Any
 import numpy as np
 
 from pijit.capture.objects import numbers
+from pijit.capture.objects.conversions import convert, fitted, is_scalar, plain
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.cpython.originals import functools
 from pijit.graph import ops
-from pijit.graph.kinds import BOOL, FLOAT, INT, INT_MAX, SCALARS, Kind
-from pijit.graph.nodes import Value, ValueNode
+from pijit.graph.kinds import BOOL, FLOAT, INT, SCALARS, Kind
+from pijit.graph.nodes import ValueNode
 
 NP_BOOL, FLOAT64 = SCALARS[np.bool_], SCALARS[np.float64]
 WORK = 14  # what making a scalar costs NumPy, in instructions
-_PYTHON = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
-
-
-def is_scalar(value: Value) -> bool:
-    return isinstance(value, ValueNode) and value.kind.test == "scalar"
-
-
-def plain(cx: Interpreter, node: ValueNode) -> ValueNode:
-    """The Python number with the scalar's value."""
-    if not is_scalar(node):
-        return node
-    kind = _PYTHON[node.kind.detail.kind]
-    return node.args[0] if node.op is ops.RETYPE and node.args[0].kind is kind else cx.emit(ops.RETYPE, node, kind=kind)
 
 
 def typed(cx: Interpreter, node: ValueNode, kind: Kind) -> ValueNode:
     cx.state.block.work += WORK
     return cx.emit(ops.RETYPE, node, kind=kind)
-
-
-@functools.cache
-def limits(dtype: np.dtype[Any]) -> tuple[int, int]:
-    """Unsigned 64-bit values past the signed range are left to NumPy."""
-    info = np.iinfo(dtype)
-    return int(info.min), min(int(info.max), INT_MAX)
-
-
-def fitted(cx: Interpreter, node: ValueNode, dtype: np.dtype[Any]) -> ValueNode:
-    low, high = limits(dtype)
-    if (node.is_const and low <= node.attr <= high) or (cx.native and dtype == np.int64):
-        return node
-    return cx.emit(ops.SCALAR_FIT, node, attr=(low, high), kind=INT)
-
-
-def convert(cx: Interpreter, node: ValueNode, dtype: np.dtype[Any]) -> ValueNode:
-    """The value that `node` has as a `dtype`, as a Python number."""
-    if is_scalar(node) and node.kind.detail == dtype:
-        return plain(cx, node)
-    value = plain(cx, node)
-    if value.kind not in (BOOL, INT, FLOAT):
-        raise Opaque(f"{value.kind} as {dtype}")
-    if dtype.kind == "b":
-        return numbers.truth(cx, value)
-    if dtype.kind in "iu":
-        whole = cx.emit(ops.FLOAT_TO_INT, value, attr=int) if value.kind is FLOAT else numbers.as_int(cx, value)
-        return fitted(cx, whole, dtype)
-    if dtype.itemsize == 8:
-        return numbers.as_float(cx, value)
-    if value.kind is INT:  # past 53 bits it would be rounded twice
-        value = cx.emit(ops.INT_TO_EXACT_FLOAT, value)
-    return cx.emit(ops.SCALAR_ROUND, numbers.as_float(cx, value), kind=FLOAT)
 
 
 def _common_type(a: ValueNode, b: ValueNode) -> np.dtype[Any]:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pijit.arrays import abi
+from pijit.arrays.kinds import ELEMENTS, array_kind
 from pijit.arrays.steps import CALL_WORK, MOST_AXES, Axis, DType, Setting
 from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
-from pijit.capture.objects import numbers, sequences, virtuals
+from pijit.capture.objects import ndarrays, numbers, sequences, virtuals
 from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
@@ -59,19 +60,12 @@ def setting(cx: Interpreter) -> Setting:
     return Setting(cx.native, cx.options.threads, cx.options.jit_level == "O2")
 
 
-def is_array(cx: Interpreter, value: Value) -> bool:
-    """Of a narrowed value."""
-    if isinstance(value, ValueNode):
-        return value.kind.test == "ndarray"
-    return virtuals.class_of(cx, value) is np.ndarray
-
-
 def kind_for(dtype: DType, rank: int | None) -> kinds.Kind:
     """Of an array; with no rank, of a scalar."""
-    element = (kinds.SCALARS if rank is None else kinds.ELEMENTS).get(dtype.type)
+    element = (kinds.SCALARS if rank is None else ELEMENTS).get(dtype.type)
     if element is None or (rank or 0) > MOST_AXES:
         raise Opaque(f"a {dtype} scalar" if rank is None else f"an array of {dtype} with {rank} axes")
-    return element if rank is None else kinds.array_kind(element, rank)
+    return element if rank is None else array_kind(element, rank)
 
 
 def emit(cx: Interpreter, op: ops.Op, args: Sequence[ValueNode], attr: Any, kind: kinds.Kind | None) -> ValueNode:
@@ -184,7 +178,7 @@ def _slice_length(cx: Interpreter, size: ValueNode, bounds: tuple[Value | None, 
 
 def describe(cx: Interpreter, value: Value) -> Array:
     narrowed = cx.narrow(value)
-    if not is_array(cx, narrowed):
+    if not ndarrays.is_array(cx, narrowed):
         raise Opaque(f"a NumPy operation on {getattr(narrowed, 'kind', 'this')}")
     array = _describe(cx, narrowed)
     kind_for(array.dtype, array.rank)
@@ -197,7 +191,7 @@ def _describe(cx: Interpreter, value: Value) -> Array:
         return Array(value, element.detail, _sizes_of(cx, value, rank))
     form, detail, fields = cx.state.shapes[value]
     if form == "small array":
-        return Array(value, detail[0], tuple(map(cx.const, detail[1])))
+        return Array(value, np.dtype(np.float64), (cx.const(detail.length),))
     parent = describe(cx, fields[0])
     if not detail.suits(parent.rank):  # a join has mixed it with views of other things
         raise Opaque("this view")
@@ -296,7 +290,7 @@ def _build_view(cx: Any, shape: Shape, fields: list[ValueNode]) -> ValueNode:
         return cx.emit(ops.CALL_CONSTANT, parent, key, attr=function, kind=kinds.exact(np.ndarray))
     element, rank = parent.kind.detail
     rank += pattern.count(NEW_AXIS) - pattern.count(AT)
-    node = cx.emit(ops.CALL_CONSTANT, parent, key, attr=function, kind=kinds.array_kind(element, rank))
+    node = cx.emit(ops.CALL_CONSTANT, parent, key, attr=function, kind=array_kind(element, rank))
     guess = [1 if entry == NEW_AXIS else None for entry in pattern if entry != AT]
     return hint_shape(cx, node, guess + [None] * (rank - len(guess)))
 
@@ -309,4 +303,4 @@ def _key(cx: Any, at: Any) -> ValueNode:
     return cx.real(cx.virtual("slice", None, *(bound or cx.none for bound in at)))
 
 
-virtuals.BUILDERS["view"] = _build_view
+virtuals.CLASSES["view"], virtuals.BUILDERS["view"] = np.ndarray, _build_view

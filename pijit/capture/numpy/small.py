@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from pijit.arrays.steps import Vector
 from pijit.capture.numpy import scalars, shapes
 from pijit.capture.numpy.shapes import Array
-from pijit.capture.objects import numbers, virtuals
+from pijit.capture.objects import conversions, numbers, virtuals
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import math
 from pijit.graph import array_ops, ops
@@ -28,7 +29,7 @@ def suits(dtype: Any, sizes: shapes.Sizes) -> bool:
 
 def make(cx: Interpreter, elements: Sequence[ValueNode]) -> Value:
     cx.state.block.work += 100
-    return cx.virtual(FORM, (_DTYPE, (len(elements),)), *elements)
+    return cx.virtual(FORM, Vector(len(elements)), *elements)
 
 
 def _length(cx: Interpreter, arrays: Sequence[Array]) -> int | None:
@@ -55,7 +56,7 @@ def _addresses(cx: Interpreter, array: Array, length: int) -> list[ValueNode]:
 
 def _elements(cx: Interpreter, given: Array | ValueNode, length: int) -> list[ValueNode]:
     if isinstance(given, ValueNode):
-        return [scalars.convert(cx, given, _DTYPE)] * length
+        return [conversions.convert(cx, given, _DTYPE)] * length
     if (shape := cx.shape(given.value, FORM)) is not None:
         return [cx.node(field) for field in shape.fields]
     if not cx.native:
@@ -91,7 +92,7 @@ def _one(cx: Interpreter, ufunc: np.ufunc, *args: ValueNode) -> ValueNode:
 
 
 def _is_real(given: Array | ValueNode) -> bool:
-    return isinstance(given, Array) or given.kind in (BOOL, INT, FLOAT) or scalars.is_scalar(given)
+    return isinstance(given, Array) or given.kind in (BOOL, INT, FLOAT) or conversions.is_scalar(given)
 
 
 def apply(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Array | ValueNode]) -> Value | None:
@@ -134,7 +135,7 @@ def store(cx: Interpreter, target: Array, source: Array | ValueNode) -> bool:
         return False
     elements = _elements(cx, source, length)
     if is_virtual:
-        cx.reshape(target.value, FORM, (_DTYPE, (length,)), *elements)  # type: ignore[arg-type]
+        cx.reshape(target.value, FORM, Vector(length), *elements)  # type: ignore[arg-type]
         return True
     cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, target)))
     for address, element in zip(_addresses(cx, target, length), elements, strict=True):
@@ -147,4 +148,4 @@ def _build(cx: Any, shape: Shape, fields: list[ValueNode]) -> ValueNode:
     return shapes.hint_shape(cx, node, [len(fields)])
 
 
-virtuals.BUILDERS[FORM] = _build
+virtuals.CLASSES[FORM], virtuals.BUILDERS[FORM] = np.ndarray, _build

@@ -19,7 +19,7 @@ from pijit.graph.scope import Scope
 from pijit.guard.assumptions import Alive, Attr
 
 MAYBE = kinds.join((ANY, UNBOUND))
-_INDEXED = SEQUENCE_ITERATORS | BUFFER_ITERATORS
+INDEXED = SEQUENCE_ITERATORS | BUFFER_ITERATORS  # NumPy's part adds that of its arrays
 _FILTERS = (filter, itertools.filterfalse)
 
 
@@ -56,9 +56,9 @@ def expect(cx: Interpreter, address: int, references: int = 1) -> Expect | None:
         return None
     cls, zeros, flags = _class_at(address), [], []
     parts: dict[int, Any] = {}
-    if any(cls is known for known in _INDEXED):
+    if any(cls is known for known in INDEXED):
         source = word(address + layout.ITERATOR_SOURCE)
-        parts[layout.ITERATOR_SOURCE] = source and _class_at(source) is _INDEXED[cls] and _as_it_is(source)
+        parts[layout.ITERATOR_SOURCE] = source and _class_at(source) is INDEXED[cls] and _as_it_is(source)
     elif cls is enumerate:
         zeros = [layout.ENUMERATE_BIG_INDEX]
         parts[layout.ENUMERATE_SOURCE] = _inner(cx, word(address + layout.ENUMERATE_SOURCE))
@@ -169,7 +169,7 @@ def take_apart(cx: Interpreter, node: ValueNode, example: Any, expected: Expect)
         return cx.virtual("enumerate", None, parts[0], count)
     if cls is RANGE_ITERATOR:
         return _take_range_apart(cx, node, example)
-    return indexed(cx, parts[0], _INDEXED[cls], _number(cx, node, layout.ITERATOR_INDEX))
+    return indexed(cx, parts[0], INDEXED[cls], _number(cx, node, layout.ITERATOR_INDEX))
 
 
 def _take_range_apart(cx: Interpreter, node: ValueNode, example: Any) -> Value:

@@ -3,7 +3,7 @@
 import weakref
 from types import ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 
-from pijit.capture.objects import buffers, classes, fields, sequences, virtuals
+from pijit.capture.objects import classes, fields, ndarrays, sequences, virtuals
 from pijit.capture.objects.classes import Found
 from pijit.capture.opcodes import variables
 from pijit.capture.walker import constants
@@ -129,7 +129,7 @@ def _bind(cx: Interpreter, found: Found, kind: Kind, name: str, owner: Value) ->
 
 
 def _builtin_attribute(cx: Interpreter, owner: Value, name: str) -> Outcome | None:
-    if (of_array := buffers.attribute(cx, owner, name)) is not None:
+    if (of_array := ndarrays.attribute(cx, owner, name)) is not None:
         return of_array
     if not isinstance(owner, ValueNode):
         shape = cx.state.shapes[owner]

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from types import CellType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
 
-import numpy as np
-
 from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.hints import ITEMS, KEYS, Made, thinned
 from pijit.capture.walker.state import Opaque
@@ -31,8 +29,6 @@ CLASSES: dict[str, type] = {
     "pairwise": itertools.pairwise,
     "super": super,
     "wide": int,
-    "small array": np.ndarray,
-    "view": np.ndarray,
 }
 
 _STRICT_ZIP = functools.partial(zip, strict=True)

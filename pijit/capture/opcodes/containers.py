@@ -3,8 +3,7 @@
 from typing import Any
 
 from pijit.capture import standins
-from pijit.capture.numpy import indexing, shapes
-from pijit.capture.objects import buffers, classes, numbers, sequences, tables, virtuals
+from pijit.capture.objects import buffers, classes, ndarrays, numbers, sequences, tables, virtuals
 from pijit.capture.stdlib import library
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
@@ -32,8 +31,8 @@ def get(cx: Interpreter, container: Value, key: Value) -> Outcome:
         return Invoke(method, (owner, key))
     if base is dict:
         return tables.get_item(cx, owner, key)
-    if shapes.is_array(cx, owner):
-        return indexing.get(cx, owner, key)
+    if ndarrays.is_array(cx, owner):
+        return ndarrays.numpy.get(cx, owner, key)
     fields = sequences.slice_fields(cx, key)
     if fields is not None and base in _SLICEABLE:
         return sequences.get_slice(cx, owner, base, fields)
@@ -61,8 +60,8 @@ def put(cx: Interpreter, container: Value, key: Value, value: Value) -> Outcome:
         return tables.set_item(cx, owner, key, value)
     if base is collections.OrderedDict:
         return tables.set_ordered(cx, owner, key, value)
-    if shapes.is_array(cx, owner):
-        indexing.put(cx, owner, key, value)
+    if ndarrays.is_array(cx, owner):
+        ndarrays.numpy.put(cx, owner, key, value)
         return cx.none
     fields = sequences.slice_fields(cx, key)
     if base is list and fields is not None:

@@ -3,11 +3,19 @@
 from types import NoneType
 from typing import Any
 
-import numpy as np
-
 from pijit.capture import standins
-from pijit.capture.numpy import elementwise, routines, scalars, shapes
-from pijit.capture.objects import classes, comparing, numbers, sequences, tables, text, virtuals, whole_tables
+from pijit.capture.objects import (
+    classes,
+    comparing,
+    conversions,
+    ndarrays,
+    numbers,
+    sequences,
+    tables,
+    text,
+    virtuals,
+    whole_tables,
+)
 from pijit.capture.opcodes import containers
 from pijit.capture.stdlib import library
 from pijit.capture.walker.interpreter import Interpreter, instruction
@@ -62,15 +70,6 @@ def _user_operator(cx: Interpreter, a: Value, b: Value, attempts: list[tuple[str
     raise Opaque(f"{symbol} of these objects")
 
 
-def _array_operator(cx: Interpreter, symbol: str, a: Value, b: Value, in_place: bool) -> Value:
-    if symbol != "@":
-        result = elementwise.operate(cx, symbol, a, b)
-        return elementwise.store_result(cx, a, result) if in_place else result
-    if in_place:
-        raise Opaque("@= of arrays")
-    return routines.matrix_product(cx, np.matmul, a, b)
-
-
 def binary_operator(cx: Interpreter, symbol: str, left: Value, right: Value, in_place: bool = False) -> Outcome:
     if (result := numbers.loosely(cx, symbol, left, right)) is not None:
         return result
@@ -80,8 +79,8 @@ def binary_operator(cx: Interpreter, symbol: str, left: Value, right: Value, in_
     a, b = numbers.demoted(cx, symbol, a, cx.narrow(right))
     if _is_number(cx, a) and _is_number(cx, b):
         return numbers.binary(cx, symbol, a, b)
-    if shapes.is_array(cx, a) or shapes.is_array(cx, b):
-        return _array_operator(cx, symbol, a, b, in_place and shapes.is_array(cx, a))
+    if ndarrays.is_array(cx, a) or ndarrays.is_array(cx, b):
+        return ndarrays.numpy.binary(cx, symbol, a, b, in_place)
     first, second = virtuals.class_of(cx, a), virtuals.class_of(cx, b)
     name = numbers.NAMES[symbol]
     if _are_own_dicts(cx, first, second, name):
@@ -89,7 +88,7 @@ def binary_operator(cx: Interpreter, symbol: str, left: Value, right: Value, in_
         return _user_operator(cx, a, b, attempts, symbol + "=" * in_place)
     if _is_instance(first) or _is_instance(second):
         if not all(
-            _is_instance(cls) or _is_number(cx, value) or scalars.is_scalar(value)
+            _is_instance(cls) or _is_number(cx, value) or conversions.is_scalar(value)
             for cls, value in ((first, a), (second, b))
         ):
             raise Opaque(f"{symbol} of these objects")
@@ -101,8 +100,8 @@ def binary_operator(cx: Interpreter, symbol: str, left: Value, right: Value, in_
         ):
             attempts.reverse()
         return _user_operator(cx, a, b, [(f"__i{name}__", False)] * in_place + attempts, symbol + "=" * in_place)
-    if scalars.is_scalar(a) or scalars.is_scalar(b):
-        return scalars.binary(cx, symbol, cx.node(a), cx.node(b))
+    if conversions.is_scalar(a) or conversions.is_scalar(b):
+        return ndarrays.numpy.binary(cx, symbol, a, b, in_place)
     if in_place and first in (list, bytearray) and symbol == "+":
         library.call(cx, list.extend if first is list else operator.iadd, [a, b])  # a bytearray refuses itself
         return a
@@ -121,10 +120,8 @@ def unary_operator(cx: Interpreter, symbol: str, operand: Value) -> Outcome:
     value = cx.narrow(operand)
     if _is_number(cx, value):
         return numbers.unary(cx, symbol, value)
-    if scalars.is_scalar(value):
-        return scalars.unary(cx, symbol, cx.node(value))
-    if shapes.is_array(cx, value):
-        return elementwise.apply(cx, elementwise.UNARY[symbol], value)
+    if conversions.is_scalar(value) or ndarrays.is_array(cx, value):
+        return ndarrays.numpy.unary(cx, symbol, value)
     _, _, method = containers.implementation(cx, value, f"__{numbers.UNARY[symbol]}__")
     if method is None:
         raise Opaque(f"{symbol} of {getattr(value, 'kind', 'this')}")
@@ -137,13 +134,13 @@ def comparison(cx: Interpreter, symbol: str, left: Value, right: Value) -> Outco
     a, b = numbers.demoted(cx, symbol, cx.narrow(left), cx.narrow(right))
     if _is_number(cx, a) and _is_number(cx, b):
         return numbers.compare(cx, symbol, a, b)
-    if shapes.is_array(cx, a) or shapes.is_array(cx, b):
-        return elementwise.operate(cx, symbol, a, b)
+    if ndarrays.is_array(cx, a) or ndarrays.is_array(cx, b):
+        return ndarrays.numpy.compare(cx, symbol, a, b)
     first, second = virtuals.class_of(cx, a), virtuals.class_of(cx, b)
     if first is None or second is None:
         raise Opaque("comparing an iterator")
-    if scalars.is_scalar(a) or scalars.is_scalar(b):
-        return scalars.compare(cx, symbol, cx.node(a), cx.node(b))
+    if conversions.is_scalar(a) or conversions.is_scalar(b):
+        return ndarrays.numpy.compare(cx, symbol, a, b)
     if _is_instance(first) or _is_instance(second) or _are_own_dicts(cx, first, second, numbers.RELATIONS[symbol]):
         attempts = [(f"__{numbers.RELATIONS[symbol]}__", False), (f"__{numbers.RELATIONS[_MIRRORED[symbol]]}__", True)]
         if first is not second and classes.is_subclass(cx, second, first):
@@ -209,8 +206,8 @@ def truth(cx: Interpreter, operand: Value) -> ValueNode | Invoke:
     value = cx.narrow(operand, group=classes.same_answer(cx, "__bool__", "__len__"))
     if _is_number(cx, value):
         return numbers.truth(cx, value)
-    if scalars.is_scalar(value):
-        return numbers.truth(cx, scalars.plain(cx, cx.node(value)))
+    if conversions.is_scalar(value):
+        return numbers.truth(cx, conversions.plain(cx, cx.node(value)))
     if value is cx.none:
         return cx.const(False)
     cls = virtuals.class_of(cx, value)

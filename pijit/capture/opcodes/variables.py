@@ -16,7 +16,7 @@ from pijit.graph.nodes import EffectKind, Value, ValueNode, Virtual
 from pijit.graph.ops import Op
 from pijit.guard.assumptions import Attr, Entry, Equal, Id, Repr, is_atom
 
-_STEADY = (FunctionType, BuiltinFunctionType, ModuleType, MethodType, *kinds.NUMPY_CALLABLES)
+_STEADY = (FunctionType, BuiltinFunctionType, ModuleType, MethodType)
 
 
 @instruction
@@ -179,7 +179,8 @@ def entry(cx: Interpreter, owner: Any, view: str, name: str) -> Entry:
 def _is_steady(value: Any) -> bool:
     """Whether such a value is rarely replaced."""
     cls = type(value)
-    return any(cls is known for known in _STEADY) or memory.inherits(cls, type) or value is NotImplemented
+    is_steady = any(cls is known for known in (*_STEADY, *kinds.NUMPY_CALLABLES))
+    return is_steady or memory.inherits(cls, type) or value is NotImplemented
 
 
 def read_entry(cx: Interpreter, origin: Entry) -> ValueNode:

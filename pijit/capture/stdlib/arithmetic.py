@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from pijit.capture.numpy import scalars
-from pijit.capture.objects import numbers, virtuals
+from pijit.capture.objects import conversions, numbers, virtuals
 from pijit.capture.opcodes import operators
 from pijit.capture.standins import consumers
 from pijit.capture.stdlib.builtins import Model, invoke, model
@@ -19,7 +18,7 @@ from pijit.graph.nodes import Value, ValueNode
 def _number(cx: Interpreter, value: Value) -> ValueNode | None:
     """The value as one of Python's machine numbers, if it is that or a NumPy scalar."""
     narrowed = cx.narrow(value)
-    node = scalars.plain(cx, narrowed) if isinstance(narrowed, ValueNode) else None
+    node = conversions.plain(cx, narrowed) if isinstance(narrowed, ValueNode) else None
     return node if node is not None and node.kind in (BOOL, INT, FLOAT) else None
 
 
@@ -30,11 +29,9 @@ def _rounding(function: Any) -> Model:
         subject = cx.narrow(value)
         if numbers.kind_of(cx, subject) in (kinds.UINT, kinds.BIG):
             return subject
-        node = (
-            _number(cx, value)
-            if function is int or numbers.kind_of(cx, subject).cls in (int, float, scalars.FLOAT64.cls)
-            else None
-        )
+        kind = numbers.kind_of(cx, subject)
+        is_double = kind.test == "scalar" and kind.detail.char == "d"
+        node = _number(cx, value) if function is int or kind.cls in (int, float) or is_double else None
         if node is None or cx.failed(ops.FLOAT_TO_INT):
             return None
         return (

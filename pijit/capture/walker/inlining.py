@@ -143,7 +143,8 @@ def call_unit(
     lent = [node for node in cx.checkpoint(held=args).args if node not in given]
     del cx.stack[len(cx.stack) - operands :]
     cx.checkpoint(held=lent, waiting=True, link=link)
-    result = cx.emit(ops.CALL_UNIT, *args, attr=unit, kind=kinds.join((ANY, *_RETURNED)))
+    returned = kinds.join((ANY, *(kind for kind in kinds.UNBOXED if kind is not kinds.CHAR)))
+    result = cx.emit(ops.CALL_UNIT, *args, attr=unit, kind=returned)
     numbers = [example for view in views for example in cx.hints.of(view) if kind_of_example(example).unboxed]
     known = cx.session.returned.get(listing) or cx.session.lessons.returned.get(listing)
     cx.hints.set(result, known or _constant_results(listing) or numbers[:1])
@@ -159,9 +160,6 @@ def _constant_results(listing: Listing) -> list[Any]:
         elif step.name == "return" and listing.instructions[pc - 1].name == "load_const":
             found.append(listing.instructions[pc - 1].arg)
     return found
-
-
-_RETURNED = tuple(kind for kind in kinds.UNBOXED if kind is not kinds.CHAR)
 
 
 def _parameter_kind(node: ValueNode, view: ValueNode) -> Kind | None:

@@ -10,7 +10,7 @@ from pijit.capture.numpy import arguments, indexing, routines, shapes
 from pijit.capture.numpy.functions import constructors
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
 from pijit.capture.numpy.shapes import Array, Family
-from pijit.capture.objects import virtuals
+from pijit.capture.objects import ndarrays, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
@@ -85,7 +85,7 @@ def _joined(cx: Interpreter, parts: list[Value], axis: int) -> Value:
 
 
 def _parts(cx: Interpreter, sequence: Value) -> list[Array]:
-    if shapes.is_array(cx, cx.narrow(sequence)) or not (items := arguments.items(cx, sequence)):
+    if ndarrays.is_array(cx, cx.narrow(sequence)) or not (items := arguments.items(cx, sequence)):
         raise Opaque("joining such a sequence")
     return [shapes.describe(cx, item) for item in items]
 
@@ -119,7 +119,7 @@ def _append(cx: Interpreter, arr: Value, values: Value, axis: MaybeValue = None)
     array = shapes.describe(cx, arr)
     if axis is not None and not arguments.is_absent(cx, axis):
         return _joined(cx, [arr, values], arguments.axis(cx, axis, array.rank))
-    is_number = not shapes.is_array(cx, cx.narrow(values)) and virtuals.class_of(cx, cx.narrow(values)) is not list
+    is_number = not ndarrays.is_array(cx, cx.narrow(values)) and virtuals.class_of(cx, cx.narrow(values)) is not list
     more = constructors.as_array(cx, cx.virtual("tuple", None, values) if is_number else values)
     return _joined(cx, [arr, more], 0) if array.rank == 1 == shapes.describe(cx, more).rank else None
 

@@ -9,7 +9,7 @@ from pijit.capture.numpy import arguments, elementwise, reductions, routines, sc
 from pijit.capture.numpy.elementwise import FLOAT64
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name
 from pijit.capture.numpy.shapes import Array
-from pijit.capture.objects import numbers
+from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import itertools, math, operator
@@ -33,7 +33,7 @@ def _double(cx: Interpreter, value: Value) -> Value:
         return value
     if isinstance(given, Array) or given.kind not in (kinds.INT, kinds.FLOAT, scalars.FLOAT64):
         raise Opaque("the closeness of what is not float64")
-    return scalars.typed(cx, scalars.convert(cx, given, FLOAT64), scalars.FLOAT64)
+    return scalars.typed(cx, conversions.convert(cx, given, FLOAT64), scalars.FLOAT64)
 
 
 def _closeness(cx: Interpreter, a: Value, b: Value, rtol: MaybeValue, atol: MaybeValue) -> Value:
@@ -54,16 +54,16 @@ def _viewed(cx: Interpreter, array: Value) -> Value:
 @by_name("isclose")
 def _isclose(cx: Interpreter, a: Value, b: Value, rtol: MaybeValue = None, atol: MaybeValue = None) -> Value:
     close = _closeness(cx, a, b, rtol, atol)
-    return _viewed(cx, close) if shapes.is_array(cx, close) else close
+    return _viewed(cx, close) if ndarrays.is_array(cx, close) else close
 
 
 @by_name("allclose")
 def _allclose(cx: Interpreter, a: Value, b: Value, rtol: MaybeValue = None, atol: MaybeValue = None) -> Value:
     close = _closeness(cx, a, b, rtol, atol)
-    if shapes.is_array(cx, close):
+    if ndarrays.is_array(cx, close):
         array = shapes.describe(cx, close)
         close = reductions.reduce(cx, np.logical_and, array, range(array.rank), False)
-    return scalars.plain(cx, cx.node(close))
+    return conversions.plain(cx, cx.node(close))
 
 
 @by_name("cross")

@@ -11,7 +11,7 @@ from pijit.capture.numpy import arguments, elementwise, routines, scalars, shape
 from pijit.capture.numpy.elementwise import FLOAT64
 from pijit.capture.numpy.functions.registry import MaybeValue, model
 from pijit.capture.numpy.shapes import Array, Family
-from pijit.capture.objects import numbers, sequences, virtuals
+from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import functools
@@ -25,7 +25,7 @@ _LINSPACE_IS_A_VIEW = np.linspace(0, 1, 2).base is not None
 
 def _filled(cx: Interpreter, value: Value, dtype: DType, sizes: shapes.Sizes) -> Value:
     if small.suits(dtype, sizes):
-        return small.make(cx, [scalars.convert(cx, cx.node(value), dtype)] * sizes[0].attr)
+        return small.make(cx, [conversions.convert(cx, cx.node(value), dtype)] * sizes[0].attr)
     return elementwise.fill(cx, value, dtype, sizes)
 
 
@@ -106,7 +106,7 @@ def _linspace(
     cx.guard(numbers.compare(cx, ">", gaps, cx.const(0)))
     low, high = (scalars.typed(cx, numbers.as_float(cx, end), scalars.FLOAT64) for end in (start, stop))
     step = scalars.binary(cx, "/", scalars.binary(cx, "-", high, low), gaps)
-    cx.guard(numbers.truth(cx, scalars.plain(cx, step)))
+    cx.guard(numbers.truth(cx, conversions.plain(cx, step)))
     positions = _arange(cx, count, dtype=cx.const(FLOAT64))
     points = elementwise.apply(cx, np.add, elementwise.apply(cx, np.multiply, positions, step), low)
     if is_closed:
@@ -140,7 +140,7 @@ def _of_sequence(cx: Interpreter, sequence: Value, wanted: DType | None) -> Mayb
     if items == () and wanted is None:  # mostly from a comprehension that is never empty, whose rank this would blur
         return None
     if items and like.ndim == 1 and small.suits(wanted or like.dtype, (cx.const(len(items)),)):
-        return small.make(cx, [scalars.convert(cx, cx.node(item), FLOAT64) for item in items])
+        return small.make(cx, [conversions.convert(cx, cx.node(item), FLOAT64) for item in items])
     if not np.can_cast(like.dtype, wanted or like.dtype):
         return None
     if wanted is None:
@@ -156,7 +156,7 @@ def as_array(cx: Interpreter, value: Value) -> Value:
 @_constructor(np.array)
 def _array(cx: Interpreter, source: Value, /, dtype: MaybeValue = None) -> MaybeValue:
     narrowed, wanted = cx.narrow(source), arguments.dtype(cx, dtype)
-    if not shapes.is_array(cx, narrowed):
+    if not ndarrays.is_array(cx, narrowed):
         return _of_sequence(cx, narrowed, wanted)
     array = shapes.describe(cx, narrowed)
     return copied(cx, array, wanted or array.dtype)
@@ -167,7 +167,7 @@ _constructor(np.copy)(lambda cx, a: _array(cx, a))
 
 @_constructor(np.asarray, np.asanyarray)
 def _asarray(cx: Interpreter, a: Value, /, dtype: MaybeValue = None) -> MaybeValue:
-    own = shapes.describe(cx, a).dtype if shapes.is_array(cx, cx.narrow(a)) else None
+    own = shapes.describe(cx, a).dtype if ndarrays.is_array(cx, cx.narrow(a)) else None
     return a if own is not None and (arguments.dtype(cx, dtype) or own) == own else _array(cx, a, dtype)
 
 
@@ -175,7 +175,7 @@ def _scalar_type(kind: kinds.Kind) -> builtins.Model:
     def run(cx: Interpreter, value: Value, /) -> ValueNode | None:
         if _own_dtype(cx, value) is None:
             return None
-        return scalars.typed(cx, scalars.convert(cx, cx.node(value), kind.detail), kind)
+        return scalars.typed(cx, conversions.convert(cx, cx.node(value), kind.detail), kind)
 
     return run
 

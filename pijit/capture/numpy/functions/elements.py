@@ -9,7 +9,7 @@ from pijit.capture.numpy import arguments, elementwise, routines, scalars, shape
 from pijit.capture.numpy.functions import constructors, searching
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
 from pijit.capture.numpy.shapes import Family
-from pijit.capture.objects import numbers
+from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
@@ -50,7 +50,7 @@ def _where(cx: Interpreter, condition: Value, /, *choices: Value) -> MaybeValue:
 
 @model(Family.FUNCTIONS, np.clip)
 def _clip_anything(cx: Interpreter, a: Value, a_min: Value, a_max: Value, out: MaybeValue = None) -> Outcome | None:
-    if shapes.is_array(cx, cx.narrow(a)):
+    if ndarrays.is_array(cx, cx.narrow(a)):
         return _clip(cx, a, a_min, a_max, out)
     given = [cx.node(value) for value in (a, a_min, a_max)]
     reals = (kinds.FLOAT, scalars.FLOAT64)
@@ -68,7 +68,7 @@ def _clip(
     ufunc = abi.CLIP if len(bounds) == 2 else np.maximum if bounds == [low] else np.minimum
     for bound in map(cx.narrow, bounds):  # NumPy leaves out a Python int that is no bound at all
         if array.dtype.kind in "iu" and numbers.kind_of(cx, bound) is kinds.INT:
-            scalars.fitted(cx, cx.node(bound), array.dtype)
+            conversions.fitted(cx, cx.node(bound), array.dtype)
     return _with_out(cx, elementwise.apply(cx, ufunc, a, *bounds), out) if bounds else None
 
 
@@ -89,7 +89,7 @@ def _copy(cx: Interpreter, a: Value, /) -> Value:
 
 @model(Family.OPERATORS, np.ndarray.fill)
 def _fill(cx: Interpreter, a: Value, value: Value, /) -> MaybeValue:
-    if shapes.is_array(cx, cx.narrow(value)):
+    if ndarrays.is_array(cx, cx.narrow(value)):
         return None
     elementwise.store(cx, shapes.describe(cx, a), value)
     return cx.none
@@ -107,7 +107,7 @@ def _round(cx: Interpreter, a: Value, decimals: MaybeValue = None) -> MaybeValue
 
 
 def _item(cx: Interpreter, scalar: Value, /) -> MaybeValue:
-    return scalars.plain(cx, cx.node(scalar)) if scalars.is_scalar(cx.narrow(scalar)) else None
+    return conversions.plain(cx, cx.node(scalar)) if conversions.is_scalar(cx.narrow(scalar)) else None
 
 
 builtins.model(*{memory.lookup(cls, "item") for cls in kinds.SCALARS})(_item)

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from pijit.arrays import abi
-from pijit.capture.numpy import scalars, shapes
 from pijit.capture.numpy.functions.registry import model
 from pijit.capture.numpy.shapes import Family
-from pijit.capture.objects import numbers, sequences, virtuals
+from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke
 from pijit.cpython.originals import functools
@@ -25,7 +24,7 @@ def _overrides_nothing(cx: Interpreter, value: Value) -> bool:
     if virtuals.class_of(cx, narrowed) in (list, tuple):
         items = sequences.known_items(cx, narrowed)
         return items is not None and all(_overrides_nothing(cx, item) for item in items)
-    return shapes.is_array(cx, narrowed) or scalars.is_scalar(narrowed) or numbers.kind_of(cx, narrowed) in _PLAIN
+    return ndarrays.is_array(cx, narrowed) or conversions.is_scalar(narrowed) or numbers.kind_of(cx, narrowed) in _PLAIN
 
 
 def _inline(function: Any, cx: Interpreter, /, *args: Value, **named: Value) -> Invoke | None:

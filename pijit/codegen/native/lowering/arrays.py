@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pijit.arrays import abi
+from pijit.arrays.classes import storage_of
 from pijit.arrays.steps import CALL_WORK, Axis, DType, Plan, Reduce, Routine, Store
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels import job
@@ -22,7 +23,7 @@ from pijit.codegen.native.lowering.jobs.stores import prepare_store
 from pijit.codegen.native.lowering.jobs.sums import SUMS
 from pijit.codegen.native.lowering.jobs.tiles import compute
 from pijit.codegen.native.lowering.references import decref_harmless, require_nothing_doomed
-from pijit.codegen.native.lowering.values import STORAGE, is_kind
+from pijit.codegen.native.lowering.values import is_kind
 from pijit.codegen.native.primitives import (
     Object,
     Operand,
@@ -213,7 +214,7 @@ def array_product_output(product: Any) -> int:
 
 
 def array_result(kernel: Any, k: tuple[int, DType]) -> Any:
-    value = load(STORAGE[k[1]], place(operand(kernel[0] + k[0]) + job.SCALAR), "")
+    value = load(storage_of(k[1]), place(operand(kernel[0] + k[0]) + job.SCALAR), "")
     if k[1] == np.uint64:
         require(value >= 0)
     return value != 0 if k[1].kind == "b" else value

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pijit.arrays import abi
+from pijit.arrays.classes import storage_of
 from pijit.arrays.steps import CALL_WORK, Product
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import shared
@@ -12,7 +13,6 @@ from pijit.codegen.native.lowering.jobs import driver, tiles
 from pijit.codegen.native.lowering.jobs.memory import get, operand, place, put
 from pijit.codegen.native.lowering.jobs.setup import allocate
 from pijit.codegen.native.lowering.references import decref_harmless
-from pijit.codegen.native.lowering.values import STORAGE
 from pijit.codegen.native.primitives import Operand, address, c, call_at, load, require, select, store, unlikely, word
 
 # The loop's arguments, where a kernel's numbers would be: three addresses, four sizes and nine strides.
@@ -68,9 +68,9 @@ def array_kernel_product(k: Product, left: Operand, right: Operand, *objects: Op
     context.add_work(CALL_WORK)
     if k.is_dot and inner == 1:  # `dot` then multiplies, without adding to a zero
         store(
-            STORAGE[k.dtype],
+            storage_of(k.dtype),
             result,
-            load(STORAGE[k.dtype], data_of(left), "") * load(STORAGE[k.dtype], data_of(right), ""),
+            load(storage_of(k.dtype), data_of(left), "") * load(storage_of(k.dtype), data_of(right), ""),
             "",
         )
     return (0,)

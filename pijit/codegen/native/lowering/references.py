@@ -3,8 +3,7 @@
 import types
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays import classes
 from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import array_shelf, context
 from pijit.codegen.native.primitives import (
@@ -24,9 +23,8 @@ from pijit.codegen.native.primitives import (
     words,
 )
 from pijit.cpython import layout, memory
-from pijit.cpython.iterators import BUFFER_ITERATORS, DICT_VIEWS, ITERATORS
+from pijit.cpython.iterators import BUFFER_ITERATORS, DICT_VIEWS, ITEM_ITERATOR, ITERATORS
 from pijit.cpython.originals import array, collections, itertools, operator
-from pijit.graph import kinds
 
 _COUNT = f"i{layout.REFCOUNT_BITS}"
 LAST_TAG = 4095  # a mixed value's first word is an object only above this
@@ -38,7 +36,7 @@ _SIMPLE = [
     *(types.CellType, types.FunctionType, types.MethodType, types.BuiltinFunctionType),
     *(map, filter, itertools.filterfalse, itertools.starmap, itertools.compress, itertools.chain, itertools.islice),
     *(operator.itemgetter, operator.attrgetter),
-    *(*ITERATORS, *BUFFER_ITERATORS, *DICT_VIEWS, *kinds.SCALARS),
+    *(*ITERATORS, *BUFFER_ITERATORS, ITEM_ITERATOR, *DICT_VIEWS),
 ]
 _SIMPLE_CLASSES = words("simple", [*dict.fromkeys(map(id, _SIMPLE)), 0])
 _SHELF_COUNT, _SHELF_WORDS = 8, 32
@@ -53,6 +51,11 @@ def type_of(value: int) -> int:
 
 def has_type(value: int, cls: type) -> bool:
     return type_of(value) == address(cls)
+
+
+def numpy_object(index: int) -> int:
+    """The address of one of NumPy's classes or constants; 0 until the program has imported it."""
+    return word(memory_of(classes.ADDRESSES) + 8 * index, "state")
 
 
 def count_of(value: int) -> int:
@@ -172,7 +175,7 @@ def take_from_shelf(cls: int) -> int:
 def _put_on_shelf(instance: int) -> bool:
     """Empty a simple instance with inline fields, which is several times cheaper than freeing and making one."""
     cls = type_of(instance)
-    if cls == address(np.ndarray):
+    if cls == numpy_object(classes.NDARRAY):
         return array_shelf.shelve_array(instance) != 0
     if (
         not word(cls + layout.TYPE_FLAGS) & layout.HAS_VALUES_FLAG
@@ -229,7 +232,7 @@ def _is_simple(value: int) -> bool:
         return word(value + layout.GC_FLAGS, "") & layout.GC_FINALISED != 0 and not word(value + weak_list, "")
     if word(cls + layout.TYPE_FINALIZE) | word(cls + layout.TYPE_DEL) or (weak_list and word(value + weak_list, "")):
         return False
-    if cls == address(np.ndarray):
+    if cls == numpy_object(classes.NDARRAY):
         kind = load("u8", word(value + layout.NDARRAY_DTYPE) + layout.DTYPE_KIND)
         return (kind == ord("f")) | (kind == ord("i")) | (kind == ord("u")) | (kind == ord("b")) | (kind == ord("c"))
     while word(cls + layout.TYPE_DEALLOC) == word(memory_of(_USER_DEALLOC)):
@@ -240,9 +243,18 @@ def _is_simple(value: int) -> bool:
     entry = memory_of(_SIMPLE_CLASSES)
     while word(entry) != cls:
         if not word(entry):
-            return False
+            return _is_scalar_class(cls)
         entry += 8
     return True
+
+
+def _is_scalar_class(cls: int) -> bool:
+    index = classes.FIRST_SCALAR
+    while index != len(classes.ADDRESSES):
+        if numpy_object(index) == cls:
+            return True
+        index += 1
+    return False
 
 
 def _keep_children(value: int) -> None:
@@ -262,7 +274,7 @@ def _keep_children(value: int) -> None:
             if child and not is_number_or_string(type_of(child)):
                 keep_for_later(child, 0)
             item += 8
-    elif cls == address(np.ndarray):
+    elif cls == numpy_object(classes.NDARRAY):
         if word(value + layout.NDARRAY_BASE):
             keep_for_later(word(value + layout.NDARRAY_BASE), 0)
     elif word(cls + layout.TYPE_FLAGS) & layout.COLLECTED_FLAG:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from pijit.arrays.classes import storage_of
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import plain
 from pijit.codegen.native.lowering.calls import call_with
 from pijit.codegen.native.lowering.references import decref_harmless, drop, has_type, incref
-from pijit.codegen.native.lowering.values import STORAGE, store_number
+from pijit.codegen.native.lowering.values import store_number
 from pijit.codegen.native.primitives import (
     Object,
     Operand,
@@ -385,9 +386,9 @@ def buffer_index(start: int, index: int, size: int, stride: int) -> int:
 
 
 def buffer_load(place: int, k: Any) -> Any:
-    value = load(STORAGE[k], place, "buffer")
+    value = load(storage_of(k), place, "buffer")
     return value != 0 if k.kind == "b" else value
 
 
 def buffer_store(place: int, value: Operand, k: Any) -> None:
-    store(STORAGE[k], place, value.value, "buffer")
+    store(storage_of(k), place, value.value, "buffer")

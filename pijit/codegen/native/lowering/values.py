@@ -2,8 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays import classes
+from pijit.arrays.classes import storage_of
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering.references import (
     count_of,
@@ -13,6 +13,7 @@ from pijit.codegen.native.lowering.references import (
     incref,
     is_number_or_string,
     is_object,
+    numpy_object,
     type_of,
 )
 from pijit.codegen.native.primitives import (
@@ -41,17 +42,14 @@ from pijit.cpython import layout
 from pijit.graph import kinds
 from pijit.graph.kinds import BOOL, CHAR, COMPLEX, FLOAT, INT, UINT, Kind, Rep
 
+_PYTHON_NUMBERS = tuple(kind for kind in kinds.UNBOXED if kind.test != "scalar")
+_FIRST_SCALAR_TAG = len(_PYTHON_NUMBERS) + 1
 _DIGIT = 1 << layout.DIGIT_BITS
 LONGEST_INT = 300  # digits, past which CPython may divide and print in Python code
 _SMALL_LOW, _SMALL_HIGH = layout.SMALL_INTS[0], layout.SMALL_INTS[-1]
 _CACHED = [*range(_SMALL_LOW, _SMALL_HIGH + 1), *map(chr, range(256))]
 _SMALL_INTS = words("ints", [*map(id, _CACHED[:-256])])
 _CHARACTERS = words("characters", [*map(id, _CACHED[-256:])])
-_NP_BOOL = kinds.SCALARS[np.bool_]
-STORAGE = {
-    kind.detail: f"{'u' if kind is _NP_BOOL else kind.detail.kind}{8 * kind.detail.itemsize}"
-    for kind in kinds.SCALARS.values()
-}
 
 # Integers.
 
@@ -137,13 +135,19 @@ def box(kind: Kind, value: Any) -> int:
         return c.PyComplex_FromDoubles(*value)
     if kind is BOOL:
         return incref(select(value, address(True), address(False)))
-    if kind is _NP_BOOL:
-        return incref(select(value, address(np.True_), address(np.False_)))
     if kind is CHAR:
         return incref(word(memory_of(_CHARACTERS) + 8 * value)) if below(value, 256) else c.PyUnicode_FromOrdinal(value)
-    scalar = c.PyType_GenericAlloc(address(kind.cls), 0)
+    return _box_scalar(kind.tag - _FIRST_SCALAR_TAG, value)
+
+
+def _box_scalar(index: int, value: Any) -> int:
+    """The index, into `SCALAR_ELEMENTS`, is a constant."""
+    element = classes.SCALAR_ELEMENTS[index]
+    if element.kind == "b":
+        return incref(select(value, numpy_object(classes.TRUE), numpy_object(classes.FALSE)))
+    scalar = c.PyType_GenericAlloc(numpy_object(classes.FIRST_SCALAR + index), 0)
     if scalar:
-        store(STORAGE[kind.detail], scalar + layout.SCALAR_VALUE, value, "number")
+        store(storage_of(element), scalar + layout.SCALAR_VALUE, value, "number")
     return scalar
 
 
@@ -165,9 +169,12 @@ def payload(kind: Kind, mixed: Mixed) -> Any:
 
 @shared
 def box_tagged(tag: int, whole: int, real: float) -> int:
-    for kind in kinds.UNBOXED:
+    for kind in _PYTHON_NUMBERS:
         if tag == kind.tag:
             return box(kind, payload(kind, (tag, whole, real)))
+    for index, element in enumerate(classes.SCALAR_ELEMENTS):
+        if tag == _FIRST_SCALAR_TAG + index:
+            return _box_scalar(index, real if element.kind == "f" else whole)
     return 0
 
 
@@ -214,7 +221,7 @@ def is_kind(value: int, kind: Kind) -> bool:
         return fits_word(value, 0) != 0 if unlikely(not is_compact(value)) else True
     if kind is UINT:
         return fits_word(value, 1) != 0
-    if kind.test == "scalar" and kind.cls is np.uint64:
+    if kind.test == "scalar" and storage_of(kind.detail) == "u64":
         return word(value + layout.SCALAR_VALUE, "number") >= 0
     if kind.test == "function":
         return _is_definition(value, kind)
@@ -259,9 +266,9 @@ def unbox(value: int, kind: Kind) -> Any:
         return load("f64", value + layout.COMPLEX_REAL, "number"), load("f64", value + layout.COMPLEX_IMAG, "number")
     if kind is BOOL:
         return value == address(True)
-    if kind is _NP_BOOL:
+    if kind.test == "scalar" and kind.rep is Rep.FLAG:
         return load("u8", value + layout.SCALAR_VALUE, "number") != 0
-    return load(STORAGE[kind.detail], value + layout.SCALAR_VALUE, "number") if kind.test == "scalar" else value
+    return load(storage_of(kind.detail), value + layout.SCALAR_VALUE, "number") if kind.test == "scalar" else value
 
 
 def _has_tag(value: Mixed, static: Kind, kind: Kind) -> bool:

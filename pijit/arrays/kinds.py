@@ -1,0 +1,41 @@
+"""The kinds of NumPy's scalars, arrays and functions. Importing this module teaches them to `graph/kinds.py`."""
+
+from typing import Any
+
+import numpy as np
+from numpy._core import multiarray
+
+from pijit.arrays import classes
+from pijit.graph import kinds
+from pijit.graph.kinds import Kind, Rep
+
+_REPS = {"b": Rep.FLAG, "i": Rep.WORD, "u": Rep.WORD, "f": Rep.REAL}
+
+for _element in classes.SCALAR_ELEMENTS:
+    _dtype = np.dtype(f"{_element.kind}{_element.itemsize}")
+    kinds.add_scalar(_dtype.type, _REPS[_dtype.kind], f"np.{_dtype.name}", _dtype)
+
+ELEMENTS = kinds.SCALARS | {cls: Kind(cls, detail=np.dtype(cls)) for cls in (np.complex64, np.complex128)}
+
+
+def array_kind(element: Kind, rank: int) -> Kind:
+    return kinds.refined(np.ndarray, "ndarray", (element, rank), (element, rank), f"ndarray[{element.detail}, {rank}]")
+
+
+def _of_array(array: np.ndarray[Any, Any]) -> Kind | None:
+    element = ELEMENTS.get(array.dtype.type)
+    return array_kind(element, array.ndim) if element and array.dtype.isnative and array.flags.aligned else None
+
+
+def _of_function(function: Any) -> Kind | None:
+    """NumPy's own functions never die, so they are held strongly."""
+    if vars(np).get(function.__name__) is not function:
+        return None
+    return kinds.refined(type(function), "identity", id(function), (lambda: function,), function.__name__)
+
+
+kinds.add_refiner(np.ndarray, _of_array)
+kinds.NUMPY_CALLABLES += np.ufunc, vars(multiarray)["_multiarray_umath"]._ArrayFunctionDispatcher
+for _cls in kinds.NUMPY_CALLABLES:
+    kinds.add_refiner(_cls, _of_function)
+classes.register(np.ndarray, (np.False_, np.True_), [*kinds.SCALARS])

@@ -1,0 +1,41 @@
+"""How the instructions reach what NumPy does with arrays and scalars, without importing it.
+
+A value can have the kind of an array or a scalar only after `capture/numpy/operations.py` has set `numpy` below.
+"""
+
+from typing import Protocol, cast
+
+from pijit.arrays import classes
+from pijit.capture.objects import virtuals
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Outcome
+from pijit.graph.nodes import Value, ValueNode
+
+
+class Operations(Protocol):
+    """At least one operand is an array or a scalar, and those that are have been narrowed."""
+
+    def binary(self, cx: Interpreter, symbol: str, a: Value, b: Value, in_place: bool) -> Outcome: ...
+    def compare(self, cx: Interpreter, symbol: str, a: Value, b: Value) -> Value: ...
+    def unary(self, cx: Interpreter, symbol: str, value: Value) -> Value: ...
+    def sizes(self, cx: Interpreter, array: Value) -> tuple[ValueNode, ...]: ...
+    def row(self, cx: Interpreter, array: Value, index: ValueNode) -> Value: ...
+    def get(self, cx: Interpreter, array: Value, key: Value) -> Value: ...
+    def put(self, cx: Interpreter, array: Value, key: Value, value: Value) -> None: ...
+
+    def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
+        """The owner may be anything. None unless NumPy's part has a rule for the attribute."""
+
+
+numpy = cast("Operations", None)
+
+
+def is_array(cx: Interpreter, value: Value) -> bool:
+    """Whether a narrowed value is an array of numbers."""
+    if isinstance(value, ValueNode):
+        return value.kind.test == "ndarray"
+    return classes.ndarray is not None and virtuals.class_of(cx, value) is classes.ndarray
+
+
+def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
+    return None if classes.ndarray is None else numpy.attribute(cx, owner, name)

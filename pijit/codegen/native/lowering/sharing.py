@@ -3,8 +3,7 @@
 import os
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays import classes
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import boundary, context
@@ -13,9 +12,10 @@ from pijit.codegen.native.lowering.references import (
     decref_shared,
     doom,
     free_emptied_instances,
-    has_type,
     incref,
     is_object,
+    numpy_object,
+    type_of,
 )
 from pijit.codegen.native.lowering.values import head
 from pijit.codegen.native.primitives import (
@@ -69,7 +69,7 @@ def digest_of_kept(count: int) -> int:
         value = word(memory_of(_KEPT) + 8 * count, "")
         if is_object(value):
             digest = _mixed(digest, word(value + layout.TYPE, ""))
-            if has_type(value, np.ndarray):
+            if type_of(value) == numpy_object(classes.NDARRAY):
                 digest = _with_geometry(digest, value)
     return digest
 

@@ -20,7 +20,7 @@ from pathlib import Path
 from benchmarks import pyperformance_suite, table, workload_suite
 
 _ROOT = Path(__file__).resolve().parent.parent
-_SUITES = ("loops", "objects", "arrays", "kernels", "everyday", "language", "pyperformance")
+_SUITES = "loops objects arrays kernels everyday language calls single_operations pyperformance".split()
 _COLUMNS = ("plain", "O0", "O1", "O2", "numba", "jax", "numexpr", "pypy")
 _EXACT = ("plain", "O0", "O1")
 _ERROR_LINES = 12
@@ -59,7 +59,7 @@ def selected_columns(suite, args):
     available = {
         "O1": importlib.util.find_spec("llvmlite"),
         "numba": suite != "pyperformance" and importlib.util.find_spec("numba"),
-        "O2": suite in ("arrays", "kernels") and importlib.util.find_spec("llvmlite"),
+        "O2": suite in ("arrays", "kernels", "single_operations") and importlib.util.find_spec("llvmlite"),
         "jax": suite == "arrays" and importlib.util.find_spec("jax"),
         "numexpr": suite == "arrays" and importlib.util.find_spec("numexpr"),
         "pypy": suite == "pyperformance" and args.pypy,

@@ -44,7 +44,7 @@ def outcome(before="", after="check(); check()", flags=(), **variables):
     program = "\n".join([before, "import pijit", f"SQUARES = {SQUARES!r}", CHECK, after])
     done = python(*flags, "-c", program, **variables)
     assert done.returncode == 0, done.stderr
-    return done.stdout.split(), [line.partition("Warning: ")[2] for line in done.stderr.splitlines() if line[0] != " "]
+    return done.stdout.split(), [line.partition("Warning: ")[2] for line in done.stderr.splitlines()]
 
 
 @needs_llvmlite
@@ -135,7 +135,11 @@ def test_without_ctypes(tmp_path):
     after = "check(); pijit.install_import_hook('colorsys'); import colorsys; str(pijit.explain()); pijit.reset()"
     ways, said = outcome(before, after)
     assert ways == ["plain"] and len(said) == 1 and "ctypes" in said[0]
-    for arguments, printed in ((["app.py"], "42"), (["--explain", "app.py"], "42"), (["env"], "plain Python")):
+    for arguments, printed in (
+        (["app.py"], "42"),
+        (["--report", "report.html", "app.py"], "42"),
+        (["env"], "plain Python"),
+    ):
         launcher = f"{before}; sys.argv[1:] = {arguments}; import pijit.cli; sys.exit(pijit.cli.main())"
         done = python("-c", launcher, cwd=tmp_path)
         assert done.returncode == 0 and printed in done.stdout and "Traceback" not in done.stderr, done.stderr

@@ -11,7 +11,7 @@ from typing import Any
 
 from pijit.cli.request import Mistake, Request
 from pijit.cpython import probe
-from pijit.cpython.semantics import MAIN_HAS_ANNOTATIONS
+from pijit.cpython.release import MAIN_HAS_ANNOTATIONS
 from pijit.options import Options
 from pijit.selection import Selection
 

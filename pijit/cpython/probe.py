@@ -97,6 +97,6 @@ def can_compile() -> bool:
 def warn(message: str) -> None:
     """Give a warning that is never raised, since the program is right and runs on."""
     try:
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warnings.warn_explicit(message, RuntimeWarning, "<pijit>", 0, module="pijit")
     except RuntimeWarning as warning:
-        warnings.showwarning(warning, RuntimeWarning, __file__, 0, line="")
+        warnings.showwarning(warning, RuntimeWarning, "<pijit>", 0)

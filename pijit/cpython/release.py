@@ -1,12 +1,17 @@
-"""What reports need that depends on the release."""
+"""Tells reports and the command line what depends on the release. It works without ctypes."""
 
 import linecache
-import platform
 import sys
 from types import CodeType
 
+from pijit.cpython.layout import since
+
+MAIN_HAS_ANNOTATIONS = since(v11=True, v14=False)
+
 
 def describe() -> str:
+    import platform
+
     return f"{platform.python_implementation()} {' '.join(sys.version.split())}"
 
 

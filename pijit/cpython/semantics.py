@@ -3,6 +3,7 @@
 import _functools
 
 from pijit.cpython.layout import since
+from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import collections
 
 defaultdict = collections.defaultdict
@@ -11,7 +12,6 @@ SUM_IS_COMPENSATED = since(v11=False, v12=True)
 SUM_COMPENSATES_INTS = since(v11=False, v14=True)
 COMPLEX_MIXES_WITH_REAL = since(v11=False, v14=True)  # `z * 2.0` does not convert 2.0 to a complex first
 FRAMES_CLEAR_BACKWARDS = since(v11=False, v14=True)
-MAIN_HAS_ANNOTATIONS = since(v11=True, v14=False)
 MIN_MAX_WORK = since(v11=30, v13=5)  # what a call of `min` costs, in instructions; later it takes a vector call
 BISECT_ASKS_DIRECTLY = since(v11=False, v12=True)  # `__lt__` of two of one class; and anew, once that has declined
 MAX_HEAP_NAME = since(v11="_{}_max", v14="{}_max")  # of the functions of `heapq`
@@ -25,4 +25,4 @@ def _defaultdict_keeps_first() -> bool:
 
 DEFAULTDICT_KEEPS_FIRST = _defaultdict_keeps_first()
 
-PARTIAL_PLACEHOLDER = getattr(_functools, "Placeholder", object())  # from 3.14
+PARTIAL_PLACEHOLDER = getattr(_functools, "Placeholder", MISSING)  # from 3.14

@@ -27,8 +27,12 @@ class Captured(NamedTuple):
     frame: int
 
 
+def is_evaluated(options: Options) -> bool:
+    return bool(options.interpret_captured_code)
+
+
 def is_native(options: Options) -> bool:
-    return options.jit_level != "O0" and not options.interpret_captured_code and availability.seems_possible()
+    return options.jit_level != "O0" and not is_evaluated(options) and availability.seems_possible()
 
 
 def entry_site(gate: Gate) -> Site:
@@ -47,7 +51,7 @@ def _add_stage(gate: Gate, stages: Stages, stage: str, text: str) -> None:
 
 def build_graph(gate: Gate, frame: int) -> Captured:
     options = gate.routine.options
-    captured = _capture(gate, frame, is_native(options))
+    captured = _capture(gate, frame, is_native(options) or is_evaluated(options))
     if captured.is_native and len(captured.program.walked) < options.static_graph_bytecode_min:
         captured = _capture(gate, frame, native=False)
     diagnostics.show_capture(gate, captured.program)
@@ -65,13 +69,14 @@ def _capture(gate: Gate, frame: int, native: bool) -> Captured:
     with diagnostics.timing(gate, "passes"):
         for unit in program.units:
             optimise(unit, options.test_graph_ir, add_graph if _keeps_stages(gate) else None)
-    return Captured(program, native, stages, frame)
+    program.is_for_bytecode = not native
+    return Captured(program, native and not is_evaluated(options), stages, frame)
 
 
 def bytecode_saving(program: Program) -> float:
     from pijit.codegen import bytecode
 
-    return bytecode.saving(program)
+    return bytecode.saving(program) if program.is_for_bytecode else 1.0  # the evaluator is not there to gain
 
 
 def generate(gate: Gate, captured: Captured) -> Region:
@@ -102,5 +107,5 @@ def _python_region(gate: Gate, captured: Captured, counters: Any) -> Region:
     from pijit.codegen.evaluator import evaluator
     from pijit.codegen.python_region import PythonRegion
 
-    make_body = evaluator if gate.routine.options.interpret_captured_code else bytecode.generate
+    make_body = evaluator if is_evaluated(gate.routine.options) else bytecode.generate
     return PythonRegion(captured.program, gate, gate.routine.land, counters, make_body)

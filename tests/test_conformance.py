@@ -3,15 +3,19 @@
 import functools
 import importlib
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import pijit
+from pijit import compiler
+from pijit.codegen import evaluator
+from pijit.graph.printer import format_graph
 from same import difference
 from tests.modes import MODES, each_mode
 
 # Plain Python passes every case, so forced modes must also show that compiled code ran.
-# These loop over dicts and sets, which only native code does.
+# These loop over dicts and sets, which bytecode does not.
 NATIVE_ONLY = {"effects.case_dict_resized_during_iteration"}
 
 CASES = {
@@ -22,9 +26,37 @@ CASES = {
 }
 
 
+@pytest.fixture
+def graphs(mode, monkeypatch):
+    """For each region of the evaluator, its graph as text, and the one that the native back end would have got."""
+    found, build_graph, make_evaluator = [], compiler.build_graph, evaluator.evaluator
+
+    def text(program):
+        return "\n".join(map(format_graph, program.units))
+
+    def build_both(gate, frame):
+        with (
+            mock.patch.object(compiler, "is_evaluated", return_value=False),
+            mock.patch.object(compiler, "is_native", return_value=True),
+        ):
+            native = build_graph(gate, frame)
+        assert native.is_native
+        build_both.latest = text(native.program)
+        return build_graph(gate, frame)
+
+    def note(program, *rest):
+        found.append((text(program), build_both.latest))
+        return make_evaluator(program, *rest)
+
+    if mode == "evaluator":
+        monkeypatch.setattr(compiler, "build_graph", build_both)
+        monkeypatch.setattr(evaluator, "evaluator", note)
+    return found
+
+
 @each_mode(*MODES)
 @pytest.mark.parametrize("name", CASES)
-def test_case(name, mode):
+def test_case(name, mode, graphs):
     want = CASES[name](lambda fn: fn)
     pijit.reset()  # some cases share a definition, and so would share its entries
     before = pijit.stats()
@@ -33,10 +65,14 @@ def test_case(name, mode):
 
     fault = difference(want, got, approx=name.endswith("_approx"))
     assert fault is None, fault
-    if mode != "default" and (mode == "O1" or name not in NATIVE_ONLY):
+    if mode != "default" and (mode != "O0" or name not in NATIVE_ONLY):
         assert after.compiled_runs > before.compiled_runs, "no compiled code ran"
         if mode == "O1":
             assert after.native_runs > before.native_runs, "no native code ran"
+    if mode == "evaluator":
+        assert graphs and after.native_runs == before.native_runs, "the evaluator did not run"
+        for evaluated, native in graphs:
+            assert evaluated == native
 
 
 def test_exceptions_name_real_cases():

@@ -63,6 +63,12 @@ def test_user_code_runs_as_in_cpython(name):
     assert stats.compilations and stats.native_runs + stats.exits
 
 
+@pytest.mark.parametrize("name", [*ORDINARY, *HOSTILE])
+def test_the_evaluator_agrees(name):
+    stats = pijit.stats(settled((ORDINARY | HOSTILE)[name], "evaluator").run)
+    assert stats.compiled_runs if name in ORDINARY else stats.compiled_runs + stats.exits
+
+
 @pytest.mark.parametrize("name", ["deques", "counting", "heaps of objects"])
 def test_bytecode_agrees(name):
     assert pijit.stats(settled(ORDINARY[name], "O0").run).compilations

@@ -126,7 +126,7 @@ def observed(module, arguments):
     return result, module.log[:], function.cache_info()[:] if hasattr(function, "cache_info") else None
 
 
-@each_mode("O0", "O1")
+@each_mode("evaluator", "O0", "O1")
 @pytest.mark.parametrize("name", CASES)
 @isolated
 def test_same_as_cpython(name, mode):

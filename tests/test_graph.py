@@ -5,8 +5,10 @@ from unittest import mock
 
 import pytest
 
+import pijit
 from pijit import compiler
-from pijit.graph import kinds, ops
+from pijit.codegen.meanings import meaning_of
+from pijit.graph import array_ops, kinds, ops
 from pijit.graph.checker import BrokenGraph, check_graph
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Jump, ValueNode
@@ -56,6 +58,29 @@ def in_loops(graph):
 
 def point():
     return load("class Point:\n    def __init__(self): self.x, self.y = 1, 2").Point()
+
+
+@pytest.mark.parametrize("op", ops.OPS.values(), ids=str)
+def test_every_operation_has_a_meaning(op):
+    """The evaluator itself gives the structural ones theirs."""
+    if op not in (ops.CONST, ops.PARAM, ops.CHECKPOINT, ops.CALL_UNIT):
+        assert callable(meaning_of(op))
+
+
+def test_a_row_without_a_meaning_is_noticed():
+    assert array_ops.KERNEL in ops.OPS.values()
+    with pytest.raises(LookupError, match="has no meaning"):
+        meaning_of(ops.Op("list.unheard_of"))
+
+
+@pytest.mark.parametrize("formula", ["a + b", "a * b", "-a - b - b", "a << 2", "a ** 2"])
+def test_integers_overflow_in_the_evaluator(formula):
+    source = f"def run(a, b): return {formula}"
+    plain, run = load(source).run, compiled("evaluator", source).run
+    assert run(3, 4) == plain(3, 4)
+    assert pijit.stats(run).compiled_runs == 1
+    assert run(2**62, 2**62) == plain(2**62, 2**62)
+    assert pijit.stats(run).compiled_runs == 1, "it should have exited"
 
 
 def test_printer():

@@ -5,6 +5,7 @@ import random
 import pytest
 
 import pijit
+from tests.harness import runs
 from tests.modes import MODES, each_mode
 
 
@@ -55,16 +56,16 @@ def count_up(instance, passes):
     return instance.total
 
 
-@each_mode("O1")
+@each_mode("evaluator", "O1")
 @pytest.mark.parametrize("name", MAKERS)
 def test_fields_are_read_and_written(name, mode):
     compiled, instance = pijit.compile(count_up, **MODES[mode]), MAKERS[name]()
     pijit.reset(compiled)
     instance.total = instance.last = 0
-    before = pijit.stats(compiled).native_runs
+    before = runs(compiled, mode)
     assert [compiled(instance, 100) for _ in range(4)] == [4950, 9900, 14850, 19800]
     assert (instance.total, instance.last) == (19800, [19800])
-    assert pijit.stats(compiled).native_runs > before
+    assert runs(compiled, mode) > before
 
 
 def tally(text, scale):
@@ -75,10 +76,10 @@ def tally(text, scale):
     return counts
 
 
-@each_mode("O1")
+@each_mode("evaluator", "O1")
 @pytest.mark.parametrize("scale", [1, 2**40, 0.5])
 def test_keys_that_have_no_object_yet(scale, mode):
     compiled = pijit.compile(tally, **MODES[mode])
-    before = pijit.stats(compiled).native_runs
+    before = runs(compiled, mode)
     assert [compiled("abc\u20acab", scale) for _ in range(3)] == [tally("abc\u20acab", scale)] * 3
-    assert pijit.stats(compiled).native_runs > before
+    assert runs(compiled, mode) > before

@@ -359,7 +359,7 @@ DEATHS = {
 }
 
 
-@each_mode("O0", "O1")
+@each_mode("evaluator", "O0", "O1")
 @pytest.mark.parametrize("name", DEATHS)
 @isolated
 def test_objects_die_at_the_same_point(name, mode):

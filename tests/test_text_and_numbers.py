@@ -34,7 +34,7 @@ def agree(source, mode, *calls):
     return fast
 
 
-@each_mode("O0", "O1")
+@each_mode("evaluator", "O0", "O1")
 @pytest.mark.parametrize("name", GROWING)
 @isolated
 def test_a_growing_string_changes_no_other(name, mode):

@@ -381,7 +381,7 @@ def observed(module, n):
     return repr((result, module.log))
 
 
-@each_mode("O0", "O1")
+@each_mode("evaluator", "O0", "O1")
 @pytest.mark.parametrize("name", TRAPS)
 def test_it_means_what_it_means_to_cpython(name, mode):
     plain, module = load(PRELUDE, TRAPS[name]), compiled(mode, PRELUDE, TRAPS[name], test_graph_ir=True)

@@ -1,33 +1,38 @@
-"""Runs a graph node by node, by the meanings in the operation table. For debugging: it needs no back end."""
+"""Runs the graph that the native back end gets, node by node, by the operations' meanings. It is for debugging.
+
+Like native code it takes over the frame's references, lets objects die only at checkpoints, exits where that would run
+user code, and makes signal handlers wait.
+"""
 
 from collections.abc import Sequence
-from types import CodeType
 from typing import Any
 
 from pijit.codegen.exits import Exits
+from pijit.codegen.lifetimes import dies_quietly, live_values
+from pijit.codegen.meanings import meaning_of
+from pijit.codegen.meanings.numbers import fits
+from pijit.codegen.meanings.world import Declined, World
 from pijit.codegen.python_region import Body, Run, add_exit, culprit_of, needs_box
-from pijit.codegen.support import NAMES
+from pijit.cpython import layout, signals, slots
 from pijit.cpython.frames import NULL
 from pijit.cpython.fuel import Fuel
-from pijit.cpython.originals import functools
+from pijit.cpython.memory import BYTES, INTS, RUNTIME
 from pijit.graph import ops
+from pijit.graph.kinds import NUMBER, Rep
 from pijit.graph.nodes import Branch, Graph, Jump, Leave, Program, Return, ValueNode
 from pijit.graph.scope import Scope
+from pijit.guard.origins import Entry
 
 _NODE_BYTES = 100
-_FRAMES_PER_CALL = 2  # of the evaluator itself
-
-
-@functools.cache
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<meaning>", "exec" if " = " in source else "eval")
+_FRAMES_PER_CALL = 3  # of the evaluator itself
 
 
 class Activation:
     """One call of one unit."""
 
-    def __init__(self, run: Run, depth: int, values: dict[ValueNode, Any]) -> None:
-        self.run, self.depth, self.values = run, depth, values
+    def __init__(self, run: Run, world: World, depth: int, values: dict[ValueNode, Any]) -> None:
+        self.run, self.world, self.depth, self.values = run, world, depth, values
+        self.checkpoint: ValueNode | None = None
 
     def get(self, node: ValueNode, boxed: bool = False) -> Any:
         value = self.values[node] if not node.is_const else node.attr() if type(node.attr) is Scope else node.attr
@@ -39,79 +44,136 @@ class Activation:
     def passes(self, node: ValueNode) -> bool:
         """Compute the node; False if the region has to exit."""
         if node.op is ops.POLL:
-            if next(self.run.region.fuel.iterator, False):
-                return self.depth > 0 or node.attr != "call"
-            self.run.region.fuel.refill()
-            return False
+            return node.attr == "never" or self._may_go_on(node)
         args = [self.get(arg, needs_box(arg, node)) for arg in node.args]
-        names = {**NAMES, **dict(zip("abcd", args, strict=False)), "args": args, "k": node.attr}
-        names["frame"] = self.run.frame
-        if (node.op.reads | node.op.writes) == ops.Heap.GLOBAL:
-            names["namespace"] = node.attr.namespace()
-        meaning, check = node.op.meaning, node.op.check
-        if node.op is ops.GUARD_KIND and not eval(_compiled(check), names):
+        result = meaning_of(node.op)(node, args, self.world)
+        is_word = node.kind.rep is Rep.WORD or node.kind is NUMBER
+        if node.op.exits and is_word and type(result) is int and not fits(result, node.kind):
             return False
-        if meaning:
-            source = meaning.replace("a.k", f"a.{getattr(node.attr, 'name', '')}")
-            self.values[node] = names["r"] = eval(_compiled(source), names)
-        return not check or bool(eval(_compiled(check), names))
+        self.values[node] = result
+        return True
+
+    def _may_go_on(self, poll: ValueNode) -> bool:
+        if next(self.run.region.fuel.iterator, False):
+            return self.depth > 0 or poll.attr != "call"
+        self.run.region.fuel.refill()
+        return False
+
+    def give_up_all_but(self, needed: set[ValueNode]) -> None:
+        """Hand the other values to the world, in the order in which CPython would release them."""
+        ranks = {node: rank for rank, node in enumerate(self.checkpoint.args if self.checkpoint else ())}
+        gone = [node for node in self.values if node not in needed]
+        gone.sort(key=lambda node: ranks.get(node, len(ranks) if node.op.fresh else -1))
+        self.world.dropped += map(self.values.pop, gone)
+
+    def release(self) -> bool:
+        """Let what has been given up die. False at the first that needs user code, which stays with all that follow."""
+        dropped = self.world.dropped
+        dropped.reverse()
+        while dropped and dies_quietly(id(dropped[-1])):
+            del dropped[-1]
+        dropped.reverse()
+        return not dropped
 
 
 class _Evaluator:
     def __init__(self, program: Program, exits: Exits) -> None:
         self.root, self.exits = program.units[0], exits
-        sources: list[Any] = [node for unit in program.units for node in unit.nodes() if node.op.exits]
-        sources += [block.end for unit in program.units for block in unit.blocks if isinstance(block.end, Leave)]
-        self.numbers = {source: add_exit(exits, source) for source in sources}
+        self.live = {node: live for unit in program.units for node, live in live_values(unit).items()}
+        self.numbers: dict[Any, int] = {}
+        positions = [slot.position for slot in program.slots if slot.form != "empty"]
+        self.taken = [at for at, param in zip(positions, self.root.params, strict=True) if param in self.root.taken]
+        origins = [assumption.origin for assumption in program.assumptions]
+        self.watched = frozenset(id(origin.namespace()) for origin in origins if isinstance(origin, Entry))
 
     def enter(self, context: list[Any], depth: int, parameters: list[Any]) -> Any:
-        return self._walk(
-            self.root, Activation(context[0], depth, dict(zip(self.root.params, parameters, strict=True)))
-        )
+        run = context[0]
+        call = Activation(run, World(run.frame, self.watched), depth, dict(zip(self.root.params, parameters)))
+        parameters.clear()
+        holds_signals = signals.hold()
+        try:
+            return self._walk(self.root, call)
+        finally:
+            if holds_signals:
+                signals.release()
+                if not layout.RUNTIME_SIGNALS_PENDING or INTS[(RUNTIME + layout.RUNTIME_SIGNALS_PENDING) >> 2]:
+                    BYTES[run.breaker] |= layout.SIGNAL_BITS  # CPython may have forgotten one that came meanwhile
 
-    def _leave(self, call: Activation, source: Any) -> Run:
+    def _leave(self, graph: Graph, call: Activation, source: Any) -> Run:
+        """Add the unit's record. The landing releases whatever follows the values that it expects."""
+        is_release = getattr(source, "op", None) is ops.CHECKPOINT
+        checkpoint = source if is_release else source.checkpoint
+        if source not in self.numbers:
+            self.numbers[source] = add_exit(self.exits, _release_at(source) if is_release else source)
         culprit = culprit_of(source)
         witness = NULL if culprit is None else call.get(culprit, needs_box(culprit))
-        call.run.records.append(
-            (self.numbers[source], witness, *map(call.get, self.exits.delivered(source.checkpoint)))
-        )
+        delivered = [*map(call.get, self.exits.delivered(checkpoint))]
+        call.give_up_all_but(set())
+        is_last = graph is self.root and checkpoint is not self.exits.entry
+        call.run.records.append((self.numbers[source], witness, *delivered, *(call.world.dropped if is_last else ())))
         return call.run
 
-    def _passes(self, call: Activation, node: Any) -> bool:
+    def _reaches(self, call: Activation, checkpoint: ValueNode) -> bool:
+        if call.checkpoint is self.exits.entry:
+            for position in self.taken:
+                slots.empty_slot(call.run.frame, position)
+        call.give_up_all_but(self.live[checkpoint])
+        call.checkpoint = checkpoint
+        return call.release()
+
+    def _calls(self, call: Activation, node: Any) -> bool:
+        callee, depth = node.attr.graph, call.depth - max(_FRAMES_PER_CALL, len(node.checkpoint.attr.frames))
+        inner = Activation(call.run, call.world, depth, call.passed(node.args, callee.params))
+        call.give_up_all_but(self.live[node])
+        call.release()  # the callee now has all of those
+        call.values[node] = self._walk(callee, inner)
+        return call.values[node] is not call.run or call.values.pop(node) is None
+
+    def _passes(self, call: Activation, node: ValueNode) -> bool:
+        if node.op is ops.CHECKPOINT:
+            return self._reaches(call, node)
         if node.op is ops.CALL_UNIT:
-            callee, depth = node.attr.graph, call.depth - max(_FRAMES_PER_CALL, len(node.checkpoint.attr.frames))
-            call.values[node] = self._walk(callee, Activation(call.run, depth, call.passed(node.args, callee.params)))
-            return call.values[node] is not call.run
+            return self._calls(call, node)
         try:
-            return node.op is ops.CHECKPOINT or call.passes(node)
+            return call.passes(node)
         except Exception as error:
             if not node.op.exits:
                 raise
-            call.run.error = error.with_traceback(None)
+            call.run.error = None if type(error) is Declined else error.with_traceback(None)
             return False
+
+    def _return(self, call: Activation, end: Return) -> Any:
+        for position, node in end.left.items():
+            if node.kind.holds_object and call.get(node) is not NULL:
+                slots.fill_slot(call.run.frame, position, call.get(node))
+        result = call.get(end.value, needs_box(end.value))
+        call.values.clear()
+        return result
 
     def _walk(self, graph: Graph, call: Activation) -> Any:
         block = graph.blocks[0]
         while True:
             for node in block.nodes:
                 if not self._passes(call, node):
-                    return self._leave(call, node)
+                    return self._leave(graph, call, node)
             match block.end:
                 case Jump(block, args):
                     call.values.update(call.passed(args, block.params))
                 case Branch(condition, yes, no):
                     block = yes if call.get(condition) else no
-                case Return(value):
-                    return call.get(value, needs_box(value))
+                case Return() as returning:
+                    return self._return(call, returning)
                 case Leave() as end:
-                    return self._leave(call, end)
+                    return self._leave(graph, call, end)
+
+
+def _release_at(checkpoint: ValueNode) -> ValueNode:
+    """Stands for the release that would have run a finaliser."""
+    source = ValueNode(ops.CHECKPOINT)
+    source.checkpoint, source.place = checkpoint, checkpoint.place
+    return source
 
 
 def evaluator(program: Program, exits: Exits, fuel: Fuel) -> Body:
-    return Body(
-        _Evaluator(program, exits).enter,
-        [],
-        [],
-        str,
-        _NODE_BYTES * sum(len(block.nodes) for unit in program.units for block in unit.blocks),
-    )
+    size = _NODE_BYTES * sum(len(block.nodes) for unit in program.units for block in unit.blocks)
+    return Body(_Evaluator(program, exits).enter, [], [], str, size)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pijit.codegen.exits import Exits
+from pijit.codegen.frame_shapes import has_shape
 from pijit.codegen.region import Region
 from pijit.codegen.support import is_inert
 from pijit.cpython import frames, layout, memory
@@ -15,7 +16,7 @@ from pijit.cpython.memory import BYTES
 from pijit.cpython.originals import operator
 from pijit.graph import ops
 from pijit.graph.flow import Flow
-from pijit.graph.nodes import Expect, Leave, Program, ValueNode
+from pijit.graph.nodes import Leave, Program, ValueNode
 from pijit.platform.unpatched import perf_counter
 from pijit.runtime import reserve
 from pijit.runtime.gate import ALWAYS_MISS, LEAST_RECURSION_ROOM, unless_traced
@@ -101,7 +102,7 @@ def culprit_of(source: ValueNode | Leave) -> ValueNode | None:
     """The value that an exit hands over as feedback."""
     if isinstance(source, Leave):
         return source.culprit
-    return source.args[0] if source.op is ops.GUARD_KIND else None
+    return source.args[0] if source.op.blames else None
 
 
 def add_exit(exits: Exits, source: ValueNode | Leave) -> int:
@@ -113,15 +114,6 @@ def add_exit(exits: Exits, source: ValueNode | Leave) -> int:
         (n, node.kind.cls) for n, node in enumerate(exits.delivered(source.checkpoint)) if needs_box(node)
     )
     return number
-
-
-def _has_shape(address: int, expect: Expect) -> bool:
-    if address <= 1 or address & 1 or memory.word(address + layout.TYPE) != id(expect.kind.cls):
-        return False
-    if expect.private and memory.INTS[address >> 2] != 1:
-        return False
-    same = all(memory.word(address + offset) == value for offset, value in expect.words)
-    return same and all(_has_shape(memory.word(address + offset), inner) for offset, inner in expect.parts)
 
 
 @hidden
@@ -176,7 +168,7 @@ class PythonRegion(Region):
             return None
         found = []
         for index, form, expect in self._slots:
-            if expect and not _has_shape(memory.word(frame + layout.FRAME_SLOTS + 8 * index), expect):
+            if expect and not has_shape(memory.word(frame + layout.FRAME_SLOTS + 8 * index), expect):
                 return None
             value = frames.read_slot(frame, index)
             actual = "empty" if value is NULL else "tagged" if type(value) is TaggedInt else "object"

@@ -12,8 +12,8 @@ SAME_SIZE = _define("size.same", None, check="a == b", exits=True, adapts=True)
 BROADCAST = _define(
     "size.broadcast", INT, "b if a == 1 else a", check="a == b or a == 1 or b == 1", exits=True, adapts=True
 )
-SLICE_START = _define("slice.start", INT, exits=True)  # size, start, stop, step
-SLICE_LENGTH = _define("slice.length", INT, exits=True)
+SLICE_START = _define("slice.start", INT, "range(a)[b:c:d].start", exits=True)  # size, start, stop, step
+SLICE_LENGTH = _define("slice.length", INT, "len(range(a)[b:c:d])", exits=True)
 OFFSET = _define("buffer.offset", ADDRESS, steady=True)  # address, index, stride
 WINDOW = _define("buffer.window", ADDRESS, steady=True, skips_elements=True)
 
@@ -34,13 +34,13 @@ PRODUCT = _kernel("array.kernel_product", pinned=True, keeps_no_array=True, lowe
 OUTPUT = _define("array.output", ANY, "a[k]", fresh=True, no_container=True, is_output=True)
 RESULT = _define("array.result", ANY, "a[k[0]]", exits=True, pinned=True, is_output=True)  # a scalar; k has its dtype
 # It never exits, but must not be removed.
-PRODUCT_OUTPUT = _define("array.product_output", exits=True, fresh=True, no_container=True, is_output=True)
+PRODUCT_OUTPUT = _define("array.product_output", ANY, "a[0]", exits=True, fresh=True, no_container=True, is_output=True)
 UNREPORTED = _define("array.unreported", INT, "0", pinned=True)  # the flags of the store just before; see `Store`
 CALL = _sharing("array.call", ANY, "k(*args)", reads=Heap.ALL, fresh=True)
 CALL_STORE = _sharing("array.call_store", ANY, "k(*args)", reads=Heap.ALL, writes=Heap.BUFFER, fresh=True)
 _draw = functools.partial(_sharing, reads=Heap.OTHER, writes=Heap.OTHER, lowering="draws")
 DRAW, DRAW_INTEGER = _draw("array.draw", FLOAT), _draw("array.draw_integer", INT)  # k is a `Draw`
-SETTLED = _define("array.settled", None, exits=True, pinned=True)
+SETTLED = _define("array.settled", None, check="True", exits=True, pinned=True)
 
 ALL_OF_KIND = _define("items.all_of_kind", None, exits=True, reads=Heap.LIST)  # the items of a list or tuple
 # A vector of these floats; k is np.array.

@@ -290,3 +290,4 @@ class Program:
     depth: int  # of the deepest inlining
     uses_names: bool  # the frame must look up names in its globals, as a module's does
     walked: set[tuple[Listing, int]]  # the instructions that it stands for
+    is_for_bytecode: bool = False  # the graphs have been rewritten for that back end

@@ -138,11 +138,14 @@ INT_STEP = define("int.step", INT, "a + b")  # of an iterator, which cannot over
 INT_TO_FLOAT = define("int.to_float", FLOAT, "float(a)", exits=True, adapts=True)
 INT_TO_EXACT_FLOAT = define("int.to_exact_float", FLOAT, "a", exits=True, adapts=True)
 RANGE_LENGTH = define("range.length", INT, "len(range(a, b, c))", exits=True)
-WORD_OPS = _family("word", UINT, dict.fromkeys(("add", "sub", "mul", "and", "or", "xor"), ""))  # modulo 2**64
-WORD_OPS |= _family("word", UINT, dict.fromkeys(("lshift", "rshift", "mod", "floordiv"), ""), exits=True, adapts=True)
-MULTIPLY_ADD_MOD = define("word.multiply_add_mod", UINT, exits=True, adapts=True)
+# Modulo 2**64.
+WORD_OPS = _family("word", UINT, {"add": "", "sub": "", "mul": "", "and": "a & b", "or": "a | b", "xor": "a ^ b"})
+WORD_OPS |= _family(
+    "word", UINT, {"lshift": "", "rshift": "a >> b", "mod": "a % b", "floordiv": "a // b"}, exits=True, adapts=True
+)
+MULTIPLY_ADD_MOD = define("word.multiply_add_mod", UINT, "(a * b + c) % d", exits=True, adapts=True)
 CHANGE_SIGN = define("word.change_sign", INT, exits=True, adapts=True)  # the same number as the other of INT and UINT
-UINT_TO_FLOAT = define("word.to_float", FLOAT)
+UINT_TO_FLOAT = define("word.to_float", FLOAT, "float(a)")
 RETYPE = define("retype", ANY, "a", steady=True, takes_numbers=True)  # the same bits as another kind
 
 _RELATIONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
@@ -170,7 +173,9 @@ COMPLEX_OPS |= _family("complex", FLOAT, {"abs": "abs(a)"}, exits=True, adapts=T
 # Values that are sometimes an int and sometimes a float, without a path for each case.
 NUMBER_OF = define("number.of", NUMBER, exits=True, steady=True, adapts=True)
 NUMBER_TO_FLOAT = define("number.to_float", FLOAT, "a * 1.0", exits=True, steady=True, adapts=True)
-NUMBER_OPS = _family("number", NUMBER, dict.fromkeys(("add", "sub", "mul"), ""), exits=True, adapts=True, steady=True)
+NUMBER_OPS = _family(
+    "number", NUMBER, {"add": "a + b", "sub": "a - b", "mul": "a * b"}, exits=True, adapts=True, steady=True
+)
 
 # NumPy scalars exit wherever NumPy might warn.
 SCALAR_FIT = define("scalar.fit", ANY, "a", check="k[0] <= a <= k[1]", exits=True, takes_numbers=True)
@@ -187,16 +192,16 @@ LIST_GET = define("list.get", ANY, "a[b]", exits=True, reads=Heap.LIST, never_nu
 TUPLE_GET = define("tuple.get", ANY, "a[b]", exits=True, steady=True, never_null=True)
 STR_GET = define("str.get", STR, "a[b]", exits=True, steady=True)
 STR_ORD = define("str.ord", INT, "ord(a)", exits=True, steady=True)
-STR_CHR = define("str.chr", CHAR, exits=True)
+STR_CHR = define("str.chr", CHAR, "chr(a)", exits=True)
 STR_EQUAL = define("str.equal", BOOL, "a == b", steady=True)
-STR_CONTAINS = define("str.contains", BOOL, steady=True)
+STR_CONTAINS = define("str.contains", BOOL, "b in a", steady=True)
 STR_TEST = define("str.test", BOOL, "k(a)", steady=True)  # k is str.isdigit or its like
 STR_IS_SHORT = define("str.is_short", None, check="len(a) < k", exits=True, steady=True, adapts=True)
 STR_CONCATENATE = _giving("str.concatenate", STR, lowering="text", repeatable=True)
 # `a` is gone after it.
 STR_EXTEND = _giving("str.extend", STR, writes=Heap.OTHER, lowering="text")
-INT_TO_STR = _giving("int.to_str", STR, lowering="text", repeatable=True, adapts=True)
-INT_PARSE = define("int.parse", INT, exits=True, lowering="text", steady=True, adapts=True)
+INT_TO_STR = _giving("int.to_str", STR, "str(a)", lowering="text", repeatable=True, adapts=True)
+INT_PARSE = define("int.parse", INT, "int(a)", exits=True, lowering="text", steady=True, adapts=True)
 LIST_SET = _giving("list.set", ANY, "a[b] = c", writes=Heap.LIST_ITEM, stores_item=True)  # gives the old item
 LIST_SET_NUMBER = define("list.set_number", None, exits=True, writes=Heap.LIST_ITEM, frees="leaves", adapts=True)
 LIST_APPEND = define("list.append", None, "a.append(b)", exits=True, writes=Heap.LIST, stores_item=True)
@@ -219,7 +224,7 @@ LIST_FIND = define("list.find", INT, exits=True, reads=Heap.CONTENTS, adapts=Tru
 BUFFER_DATA = define("buffer.data", ADDRESS, reads=Heap.BUFFER_SHAPE)  # of bytes, a bytearray or an array.array
 ARRAY_DATA = define("array.data", ADDRESS, steady=True, skips_elements=True)
 ARRAY_SIZE = define("array.size", INT, "a.shape[k]", steady=True, skips_elements=True, keeps_no_array=True)
-ARRAY_STRIDE = define("array.stride", INT, steady=True, skips_elements=True)
+ARRAY_STRIDE = define("array.stride", INT, "a.strides[k]", steady=True, skips_elements=True)
 ARRAY_WRITEABLE = define("array.writeable", BOOL, "(a.flags.num & 0x80000400) == 0x400", steady=True)  # and silently so
 BUFFER_INDEX = define("buffer.index", ADDRESS, exits=True, steady=True)  # address, index, size, stride
 BUFFER_LOAD = define("buffer.load", ANY, reads=Heap.BUFFER)
@@ -310,7 +315,7 @@ ORDERED_END = _ordered("ordered.end", reads=Heap.TABLE | Heap.OTHER, never_null=
 ORDERED_MOVE = _ordered("ordered.move", None, writes=Heap.OTHER)
 
 _deque = functools.partial(define, exits=True, lowering="deques")
-DEQUE_HAS_ROOM = _deque("deque.has_room", None, adapts=True)
+DEQUE_HAS_ROOM = _deque("deque.has_room", None, check="not a", adapts=True)
 DEQUE_PUSH = _deque("deque.push", None, writes=Heap.OTHER)
 DEQUE_SHIFT = _deque("deque.shift", writes=Heap.OTHER, fresh=True, no_container=True)
 DEQUE_POP = _deque("deque.pop", writes=Heap.OTHER, fresh=True, never_null=True, no_container=True)

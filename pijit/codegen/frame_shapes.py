@@ -1,0 +1,43 @@
+"""Tests in Python whether an iterator in a frame looks as a region expects, so that it can be taken apart."""
+
+from pijit.cpython import frames, layout, memory
+from pijit.cpython.listing import original_of
+from pijit.cpython.memory import word
+from pijit.graph.nodes import Expect, Paused
+
+
+def _is_paused(address: int, paused: Paused) -> bool:
+    generator, frame = memory.object_at(address), address + layout.GENERATOR_FRAME
+    state = layout.GENERATOR_SUSPENDED if paused.line else layout.GENERATOR_CREATED
+    if memory.BYTES[address + layout.GENERATOR_STATE] != state or frames.is_shared(frame):
+        return False
+    code, expected = generator.gi_code, paused.listing.code
+    if original_of(code) is not expected or frames.function_of(frame).__globals__ is not paused.scope():
+        return False
+    if generator.__name__ is not expected.co_name or generator.__qualname__ is not expected.co_qualname:
+        return False
+    if paused.line and [*code.co_positions()][frames.unit_of(frame)][0] != paused.line:
+        return False
+    memory.WORDS[(address + layout.GC_FLAGS) >> 3] |= layout.GC_FINALISED  # closing it would run none of its code
+    return True
+
+
+def _has_its_indexes(address: int, expect: Expect, paused: Paused) -> bool:
+    """On the generator's stack a sequence may stand with a tagged index, in the place of an iterator."""
+    first = layout.GENERATOR_FRAME + layout.FRAME_SLOTS + 8 * len(paused.listing.names)
+    indexed = [offset for offset, _ in expect.parts if offset >= first and offset + 8 not in dict(expect.words)]
+    return layout.ITERATOR_SLOTS == 1 or all(word(address + offset + 8) & 3 == 3 for offset in indexed)
+
+
+def has_shape(address: int, expect: Expect) -> bool:
+    if address <= 1 or address & 1 or word(address + layout.TYPE) != id(expect.kind.cls):
+        return False
+    if expect.private and memory.INTS[address >> 2] != expect.private:
+        return False
+    if expect.paused and not (_is_paused(address, expect.paused) and _has_its_indexes(address, expect, expect.paused)):
+        return False
+    return (
+        all(word(address + offset) == word(address + twin) for offset, twin in expect.twins)
+        and all(word(address + offset) == value for offset, value in expect.words)
+        and all(has_shape(word(address + offset) & ~1, inner) for offset, inner in expect.parts)
+    )

@@ -1,0 +1,37 @@
+"""What a meaning may ask of the run in which it is used."""
+
+from dataclasses import dataclass, field
+
+from pijit.cpython import layout, memory
+
+
+class Declined(Exception):
+    """The operation is left to CPython."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Declined
+
+
+def require_no_watcher(table: object) -> None:
+    """CPython would call a dict's watcher in the midst of the region."""
+    require(
+        not (memory.inherits(type(table), dict) and memory.field(table, layout.DICT_TAG) & layout.DICT_WATCHER_BITS)
+    )
+
+
+@dataclass(slots=True)
+class World:
+    frame: int  # the address of the region's real frame
+    watched: frozenset[int]  # the identities of the namespaces about which the region has assumed things
+    dropped: list[object] = field(default_factory=list)
+
+    def drop(self, *values: object) -> None:
+        """Keep what an operation is about to let go of, so that it dies at the next checkpoint and in this order."""
+        self.dropped += values
+
+    def require_unwatched(self, table: object) -> None:
+        """Before a write to a dict, or to None. One to a namespace would get past the assumptions."""
+        require(id(table) not in self.watched)
+        require_no_watcher(table)

@@ -1,13 +1,12 @@
 """From a live frame to a region: capture, optimise, generate."""
 
-import array
-import functools
 from typing import Any, NamedTuple
 
 from pijit import diagnostics
 from pijit.capture.entry import capture
 from pijit.codegen.native import availability
 from pijit.codegen.region import Region
+from pijit.cpython.originals import array, functools
 from pijit.graph.nodes import Graph, Program, Site
 from pijit.graph.printer import format_graph
 from pijit.options import Options

@@ -134,7 +134,7 @@ def python(*arguments, cwd=None, **variables):
 def output_of(*sources, **variables):
     """What a program prints in a new interpreter. It must succeed, and say nothing on standard error."""
     done = python("-c", "\n".join(map(textwrap.dedent, sources)), **variables)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout.strip()
 
 

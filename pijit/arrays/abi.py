@@ -3,9 +3,9 @@
 import ctypes
 from typing import Any
 
-import numpy as np
 from numpy._core import multiarray, umath
 
+from pijit.arrays.originals import np
 from pijit.cpython import memory
 from pijit.cpython.originals import functools
 

@@ -6,9 +6,8 @@ Blocks are runs of the first axis. A reduction over other axes is done block by 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import abi
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, DType, Plan, Reduce, Store, Term
 from pijit.cpython.originals import functools
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays.abi import ERROR_STATE
+from pijit.arrays.originals import np
 from pijit.cpython.host import hidden
 from pijit.cpython.originals import functools
 

@@ -1,7 +1,6 @@
 """Says which ufuncs give the same bits on every path through their loop."""
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Basic, DType, Function
 
 _EXACT = (np.add, np.subtract)

@@ -5,9 +5,9 @@ A function such as `exp` rounds some of the samples wrongly, in its own way, so 
 
 import zlib
 
-import numpy as np
 from numpy._core import multiarray
 
+from pijit.arrays.originals import np
 from pijit.cpython.originals import functools
 
 _CPU_FEATURES = vars(multiarray)["_multiarray_umath"].__cpu_features__

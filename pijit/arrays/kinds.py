@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 from numpy._core import multiarray
 
 from pijit.arrays import classes
+from pijit.arrays.originals import is_numpys, np
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind, Rep
 
@@ -29,7 +29,7 @@ def _of_array(array: np.ndarray[Any, Any]) -> Kind | None:
 
 def _of_function(function: Any) -> Kind | None:
     """NumPy's own functions never die, so they are held strongly."""
-    if vars(np).get(function.__name__) is not function:
+    if not is_numpys(function):
         return None
     return kinds.refined(type(function), "identity", id(function), (lambda: function,), function.__name__)
 

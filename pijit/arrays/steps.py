@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pijit.arrays.errors import strictly
+from pijit.arrays.originals import np
 
 DType = np.dtype[Any]
 _empty = np.empty

@@ -9,6 +9,7 @@ from pijit.codegen.exits import Exits
 from pijit.cpython.originals import array
 from pijit.graph.nodes import Program
 from pijit.guard.assumptions import Assumption
+from pijit.runtime import own_builtins
 
 
 class Region:
@@ -31,6 +32,7 @@ class Region:
         self.counters = counters  # each counts the runs that reach the end
         self.account: Any = None  # the strategy's
         self._kept: list[Any] = []
+        own_builtins.pin()  # its back end may just have been imported
 
     @property
     def work(self) -> int:

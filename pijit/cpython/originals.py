@@ -46,7 +46,7 @@ class Originals:
 
     def is_replaced(self, name: str) -> bool:
         """Whether the real module now has something else under the name."""
-        return not self._is_own(_module(self.__name__).__dict__.get(name), name)
+        return not self._is_own(_module(self.__name__).__dict__.get(name), _ALIASES.get(name, name))
 
     def _is_own(self, value: Any, name: str) -> bool:
         """Whether the value was defined by this module under this name. It goes by what no wrapper can copy."""
@@ -55,7 +55,7 @@ class Originals:
             return value.__self__ is sys.modules.get(self._home) and value.__name__ == name
         if cls is FunctionType:
             return value.__globals__.get("__name__") == self.__name__ and value.__code__.co_qualname == name
-        if cls is not _type or value.__name__ != name:
+        if _type not in cls.__mro__ or value.__name__ != name:
             return False
         return value.__module__ in (self.__name__, self._home) and (
             value.__flags__ & _IMMUTABLE != 0 or name not in _module(self._home).__dict__
@@ -95,6 +95,7 @@ class Originals:
 
 _type: Any = ().__class__.__class__  # this module uses no builtin that a program is likely to have replaced
 _CALLED_BY_NAME = {"functools": ("lru_cache", "update_wrapper", "partial")}
+_ALIASES = {"bisect": "bisect_right"}
 _MADE_ONLY_ONCE = ("builtins", "_io")  # importing one of these again would reset it
 
 

@@ -7,9 +7,8 @@ may be done in any order, and an intermediate array exists only if something oth
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import blocked
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Routine, Term
 from pijit.cpython.frames import NULL
 from pijit.cpython.originals import collections

@@ -1,12 +1,12 @@
 """What `pijit.explain` returns."""
 
-import collections
 import dataclasses
 import json
 import os
 from pathlib import Path
 from typing import IO, Any
 
+from pijit.cpython.originals import collections
 from pijit.report import check_destination, gain, model, printable, text
 
 

@@ -1,12 +1,12 @@
 """Times one call both ways, for a user who asks."""
 
-import functools
 import timeit
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from pijit.cpython.listing import original_of
+from pijit.cpython.originals import functools
 from pijit.platform import unpatched
 from pijit.report.stats import PROCESS
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import collections
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from pijit.cpython.originals import collections
 from pijit.reasons import Fallback, Reason
 
 _MOST_EVENTS = 200

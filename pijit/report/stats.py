@@ -1,7 +1,8 @@
 """Counts of what has happened, for one function or the process."""
 
-import array
 from typing import NamedTuple
+
+from pijit.cpython.originals import array
 
 
 class Stats(NamedTuple):

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays.kinds import ELEMENTS
+from pijit.arrays.originals import np
 from pijit.arrays.steps import DType
 from pijit.capture.numpy.shapes import Sizes
 from pijit.capture.objects import numbers, sequences

@@ -5,9 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import generators
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Routine
 from pijit.capture.numpy import arguments, elementwise, shapes
 from pijit.capture.numpy.shapes import Family, Sizes

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeGuard
 
-import numpy as np
-
 from pijit.arrays import abi, errors
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, DType, Function, Input, Map, Store
 from pijit.capture import standins
 from pijit.capture.numpy import shapes, small

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Vector
 from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
 from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes, small

@@ -1,7 +1,6 @@
 """What instructions do with arrays and scalars. Importing this module registers that, and the rules for functions."""
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.arrays.views import AT, Index
 from pijit.capture.numpy import draws, elementwise, functions, indexing, routines, scalars, shapes  # noqa: F401
 from pijit.capture.objects import adopting, ndarrays

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, DType, Input, Reduce
 from pijit.capture.numpy import elementwise, routines, scalars, shapes, small
 from pijit.capture.numpy.elementwise import FLOAT64

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import abi
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Product, Routine
 from pijit.capture.numpy import shapes
 from pijit.capture.numpy.shapes import Array

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.capture.objects import numbers
 from pijit.capture.objects.conversions import convert, fitted, is_scalar, plain
 from pijit.capture.walker.interpreter import Interpreter

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from enum import IntFlag
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pijit.arrays import abi
 from pijit.arrays.kinds import ELEMENTS, array_kind
+from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK, MOST_AXES, Axis, DType, Setting
 from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
 from pijit.capture.objects import ndarrays, numbers, sequences, virtuals

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Vector
 from pijit.capture.numpy import scalars, shapes
 from pijit.capture.numpy.shapes import Array

@@ -2,7 +2,8 @@
 
 import _abc  # type: ignore[import-not-found]
 import abc
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 from pijit.capture.objects import classes, numbers
 from pijit.capture.walker.interpreter import Interpreter
@@ -11,7 +12,6 @@ from pijit.cpython import memory
 from pijit.graph import kinds, ops
 from pijit.reasons import Reason
 
-_CHECK = abc.ABCMeta.__instancecheck__
 _CACHES = type(memory.lookup(abc.ABC, "_abc_impl"))
 
 
@@ -25,9 +25,14 @@ def cached_answer(cls: type, target: Any) -> bool | None:
     return False if token == _abc.get_cache_token() and any(held() is cls for held in refused) else None
 
 
+def _is_usual(check: object) -> bool:
+    is_abcs = type(check) is FunctionType and check.__globals__ is vars(abc)
+    return is_abcs and cast(FunctionType, check).__code__.co_qualname == "ABCMeta.__instancecheck__"
+
+
 def answer(cx: Interpreter, members: list[type], target: type) -> bool | None:
     """For instances whose `__class__` is their class. None if CPython has to be asked."""
-    if type(target) is not abc.ABCMeta or classes.find(cx, abc.ABCMeta, "__instancecheck__").value is not _CHECK:
+    if type(target) is not abc.ABCMeta or not _is_usual(classes.find(cx, abc.ABCMeta, "__instancecheck__").value):
         return None
     answers = {cached_answer(cls, target) for cls in members}
     if None in answers and cx.options.compile_by_trace:

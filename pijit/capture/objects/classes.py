@@ -20,7 +20,7 @@ from pijit.cpython.originals import collections
 from pijit.graph.kinds import Kind
 from pijit.guard.assumptions import Attr, Bases, Equal, Inherited, InheritedAfter, Type
 
-_TUPLE_GETTER = type(vars(collections.namedtuple("_", "a"))["a"])
+_TUPLE_GETTER = collections._tuplegetter  # type: ignore[attr-defined]
 _BUILTIN = (
     MethodDescriptorType,
     WrapperDescriptorType,

@@ -21,7 +21,7 @@ LONG_MIN, LONG_MAX = -(1 << 63), (1 << 63) - 1
 
 def register(namespace: dict[str, Any], left_to_cpython: tuple[Any, ...] = ()) -> None:
     """Make models of a module's functions. A call of one that is left to CPython ends the region."""
-    for name, value in vars(builtins).items():  # users may replace them
+    for name, value in vars(builtins).items():  # the compiler is imported only while these are the real ones
         namespace.setdefault(name, value)
     for value in list(namespace.values()):
         if type(value) is FunctionType and value.__globals__ is namespace and value is not register:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import blocked
 from pijit.arrays.errors import strictly
 from pijit.arrays.exactness import is_exact
 from pijit.arrays.generators import Draw
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Plan, Product, Routine, Store
 from pijit.codegen.meanings.world import require
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 from numpy._core import multiarray
+from numpy.linalg import _umath_linalg
 
 from pijit.arrays import abi
+from pijit.arrays.originals import np
 from pijit.arrays.views import Index
 from pijit.capture.numpy import arguments, elementwise, routines, shapes
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
@@ -17,7 +18,7 @@ from pijit.cpython.originals import functools
 from pijit.graph.nodes import Value
 
 _C = vars(multiarray)
-_LAPACK = vars(vars(np.linalg)["_umath_linalg"])
+_LAPACK = vars(_umath_linalg)
 
 for _function, _routine in ((np.matmul, np.matmul), (np.dot, abi.implementation(np.dot)), (np.ndarray.dot,) * 2):
     builtins.model(_function)(functools.partial(lambda f, cx, a, b, /: routines.matrix_product(cx, f, a, b), _routine))

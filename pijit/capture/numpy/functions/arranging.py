@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import abi
+from pijit.arrays.originals import np
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
 from pijit.capture.numpy import arguments, indexing, routines, shapes
 from pijit.capture.numpy.functions import constructors

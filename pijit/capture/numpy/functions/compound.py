@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.arrays.views import WHOLE, Index
 from pijit.capture.numpy import arguments, elementwise, reductions, routines, scalars, shapes, small
 from pijit.capture.numpy.elementwise import FLOAT64

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import abi
+from pijit.arrays.originals import np
 from pijit.arrays.steps import DType
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
 from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes, small
@@ -20,7 +19,6 @@ from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
 
 _constructor = functools.partial(model, Family.CONSTRUCTORS)
-_LINSPACE_IS_A_VIEW = np.linspace(0, 1, 2).base is not None
 
 
 def _filled(cx: Interpreter, value: Value, dtype: DType, sizes: shapes.Sizes) -> Value:
@@ -111,7 +109,11 @@ def _linspace(
     points = elementwise.apply(cx, np.add, elementwise.apply(cx, np.multiply, positions, step), low)
     if is_closed:
         points = elementwise.where(cx, elementwise.apply(cx, np.equal, positions, gaps), high, points)
-    return shapes.view(cx, shapes.describe(cx, points), Index((WHOLE,))) if _LINSPACE_IS_A_VIEW else points
+    return (
+        shapes.view(cx, shapes.describe(cx, points), Index((WHOLE,)))
+        if np.linspace(0, 1, 2).base is not None
+        else points
+    )
 
 
 @_constructor(np.eye)

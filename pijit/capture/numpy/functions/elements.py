@@ -1,8 +1,7 @@
 """Models of the ufuncs, and of other functions and methods that work element by element."""
 
-import numpy as np
-
 from pijit.arrays import abi
+from pijit.arrays.originals import np, ufuncs
 from pijit.arrays.steps import Axis, Basic, Input
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
 from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes
@@ -36,8 +35,8 @@ def _ufunc(ufunc: np.ufunc) -> builtins.Model:
     return run
 
 
-for _function in vars(np).values():
-    if type(_function) is np.ufunc and _function.nout == 1 and _function.signature is None:
+for _function in ufuncs():
+    if _function.nout == 1 and _function.signature is None:
         builtins.model(_function)(_ufunc(_function))
 
 

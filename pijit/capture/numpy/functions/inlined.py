@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import abi
+from pijit.arrays.originals import np
 from pijit.capture.numpy.functions.registry import model
 from pijit.capture.numpy.shapes import Family
 from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import abi
+from pijit.arrays.originals import np
 from pijit.capture.numpy import arguments, elementwise, routines, shapes
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
 from pijit.capture.numpy.shapes import Array, Family

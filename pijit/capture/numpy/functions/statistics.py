@@ -1,8 +1,8 @@
 """Models of the reductions."""
 
-import numpy as np
 from numpy._core import multiarray
 
+from pijit.arrays.originals import np
 from pijit.capture.numpy import arguments, elementwise, reductions, routines, shapes
 from pijit.capture.numpy.functions import constructors
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model

@@ -10,8 +10,7 @@ tell. NumPy's float32 functions are far from that, and are followed operation fo
 
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.codegen.native.kernels.lanes import Lanes
 from pijit.codegen.native.primitives import memory_of, words
 from pijit.cpython.originals import math

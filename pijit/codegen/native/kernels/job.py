@@ -6,10 +6,9 @@ copies for the jobs that wait for the rest of their chain. Axes are numbered fro
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from pijit.arrays import abi
 from pijit.arrays.errors import FLAGS
+from pijit.arrays.originals import np
 from pijit.arrays.steps import MOST_AXES, Basic, DType, Plan, Reduce, Store, Term
 from pijit.cpython.originals import struct
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.codegen.native.function import Function, Value, as_value
 
 WIDTH = 8

@@ -6,9 +6,8 @@ result there. A stage has a vector loop, for the strides that were expected, and
 
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import abi, fingerprints
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, DType, Plan, Reduce, Store, Term
 from pijit.codegen.native import language, primitives
 from pijit.codegen.native.function import Module, Value, as_value

@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.arrays.steps import DType
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels.vectors import Vectors

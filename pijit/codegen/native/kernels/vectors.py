@@ -7,9 +7,8 @@ those that NumPy would have raised. A complex vector is one of twice as many flo
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import fingerprints
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Basic, DType, Term, integer_range
 from pijit.codegen.native.function import Function, Value, as_value
 

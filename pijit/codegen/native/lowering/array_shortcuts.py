@@ -6,8 +6,7 @@ contiguous, and may be read and written up to the next multiple of eight element
 
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels import exact_math, job
 from pijit.codegen.native.kernels.lanes import WIDTH, Lanes

@@ -2,10 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pijit.arrays import abi
 from pijit.arrays.classes import storage_of
+from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK, Axis, DType, Plan, Reduce, Routine, Store
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels import job

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from pijit.arrays import abi, generators
+from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK
 from pijit.codegen.native import operands
 from pijit.codegen.native.language import primitive

@@ -1,9 +1,8 @@
 """Products of vectors and matrices, by the loop of `np.matmul`, which calls the routines that NumPy always does."""
 
-import numpy as np
-
 from pijit.arrays import abi
 from pijit.arrays.classes import storage_of
+from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK, Product
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import shared

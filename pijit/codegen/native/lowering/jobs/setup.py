@@ -2,9 +2,8 @@
 
 import os
 
-import numpy as np
-
 from pijit.arrays import abi
+from pijit.arrays.originals import np
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering.array_shelf import fits, take_array

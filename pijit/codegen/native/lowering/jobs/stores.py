@@ -1,7 +1,6 @@
 """What a job needs if it stores: a test for overlap, and a temporary with which to finish or undo the store."""
 
-import numpy as np
-
+from pijit.arrays.originals import np
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering.jobs.memory import (

@@ -1,0 +1,59 @@
+"""Gives pijit NumPy's own functions and classes, whatever the program has put under their public names.
+
+Import it as `from pijit.arrays.originals import np`. `cpython/originals.py` does the same for the standard library.
+"""
+
+import re
+import sys
+from types import BuiltinFunctionType, FunctionType
+from typing import TYPE_CHECKING, Any
+
+from numpy._core import multiarray
+
+__all__ = ["is_numpys", "np", "ufuncs"]
+
+_C_MODULE = vars(vars(multiarray)["_multiarray_umath"])
+_UFUNC, _DISPATCHER = type(_C_MODULE["add"]), _C_MODULE["_ArrayFunctionDispatcher"]
+
+
+def is_numpys(value: Any) -> bool:
+    """Whether NumPy has defined this function or class. It goes by what no wrapper can copy."""
+    cls = type(value)
+    if cls is _UFUNC:
+        return _C_MODULE.get(value.__name__) is value
+    if cls is _DISPATCHER:
+        return is_numpys(value._implementation)
+    if cls is BuiltinFunctionType:
+        return _C_MODULE.get(value.__name__) is value
+    home = value.__globals__.get("__name__") if cls is FunctionType else issubclass(cls, type) and value.__module__
+    return type(home) is str and home.partition(".")[0] == "numpy"
+
+
+def ufuncs() -> list[Any]:
+    return [value for value in vars(sys.modules["numpy._core"]).values() if type(value) is _UFUNC and is_numpys(value)]
+
+
+class _Originals:
+    """Stands for one of NumPy's public modules, by looking in the private ones from which that takes its names."""
+
+    def __init__(self, public: str, *private: str) -> None:
+        self._public, self._private = public, private  # the latter are patterns, in the order of the search
+
+    def __getattr__(self, name: str) -> Any:
+        modules = {each: module for each, module in sys.modules.copy().items() if each.startswith("numpy")}
+        homes = [vars(modules[each]) for pattern in self._private for each in modules if re.fullmatch(pattern, each)]
+        found = [home[name] for home in homes if name in home.get("__all__", ()) and name in home]
+        public = vars(modules[self._public])
+        if name in public and (not is_numpys(public[name]) or public[name].__name__ == name):
+            found.append(public[name])
+        for value in found:
+            if is_numpys(value) or not callable(value):
+                return self.__dict__.setdefault(name, value)
+        raise AttributeError(f"the real numpy.{name} cannot be found")
+
+
+if TYPE_CHECKING:
+    import numpy as np
+else:
+    np = _Originals("numpy", "numpy._core", r"numpy.lib._\w+", r"numpy._core.\w+")
+    np.linalg = _Originals("numpy.linalg", "numpy.linalg._linalg")

@@ -124,10 +124,10 @@ def _register() -> bool:
         names = [name for name in (*_REAL, *_WHOLE, *_SIZED_BY_ARGUMENTS) if name in vars(cls)]
         _methods[id(cls)] = {name: vars(cls)[name] for name in names}
         for name, function in _methods[id(cls)].items():
-            builtins.model(function)(functools.partial(_call, name, function, cls))
+            builtins.rule(function)(functools.partial(_call, name, function, cls))
             bound = vars(module.mtrand).get(name)
             if getattr(bound, "__func__", None) is function:
-                builtins.model(bound)(functools.partial(_call, name, bound, None))
+                builtins.rule(bound)(functools.partial(_call, name, bound, None))
     return True
 
 

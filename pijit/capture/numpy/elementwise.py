@@ -262,7 +262,7 @@ def _is_lone_arithmetic(cx: Interpreter, result: Value, dtype: DType) -> bool:
     return step.function in errors.CAUSES and dtype.kind == "f" and bool(step.rank) and not (narrows or is_fused)
 
 
-@builtins.model(errors.report)
+@builtins.rule(errors.report)
 def _report(cx: Interpreter, ufunc: Value, array: Value, flags: Value) -> Value:
     cx.guard(numbers.truth(cx, cx.node(flags)), False)
     return cx.none

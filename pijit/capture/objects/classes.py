@@ -60,7 +60,7 @@ def _is_misplaced(cls: type, name: str, value: Any) -> bool:
     """As in `__setattr__ = dict.__setitem__`, where neither the name nor the owner says what happens."""
     if (home := _home(value)) is None:
         return False
-    is_alias = type(value) is MethodDescriptorType and not name.startswith("__")  # its model goes by the object
+    is_alias = type(value) is MethodDescriptorType and not name.startswith("__")  # its rule goes by the object
     return not memory.inherits(cls, home[0]) or not (is_alias or home[1] in (None, name))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pijit.capture.objects import numbers, virtuals
 from pijit.capture.standins import ordering
-from pijit.capture.stdlib.builtins import invoke, model
+from pijit.capture.stdlib.builtins import invoke, rule
 from pijit.capture.walker import constants
 from pijit.capture.walker.hints import kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
@@ -74,7 +74,7 @@ def with_own_order(examples: list[Any]) -> list[Any]:
     return [e for e, cls in zip(examples, classes, strict=True) if cls and type(lookup(cls, "__lt__")) is FunctionType]
 
 
-@model(ordering.item_at)
+@rule(ordering.item_at)
 def _item_at(cx: Interpreter, items: Value, index: Value, /) -> Outcome:
     node = cx.node(items)
     item = cx.emit(ops.TUPLE_GET, node, cx.node(index))

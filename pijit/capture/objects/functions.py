@@ -56,7 +56,7 @@ def definition(cx: Interpreter, function: Value) -> tuple[Listing, Scope, bool]:
         return listing_of(shape.detail[0]), shape.detail[1], False
     assert isinstance(function, ValueNode)
     scope, listing = function.kind.detail
-    if function.is_const and function.attr in standins.MODELS:
+    if function.is_const and function.attr in standins.STAND_INS:
         return listing, scope, True
     if cx.frame.hidden and function.is_const and _is_ours(function.attr):
         raise Opaque(reason=Reason.RAISES)

@@ -36,7 +36,7 @@ def resolve(cx: Interpreter, callee: Value, args: tuple[Value, ...], keywords: t
         if shape.form == "builtin method":
             return builtins.call(cx, shape.detail, [shape.fields[0], *args], keywords)
     elif value.kind.test == "function":
-        if value.is_const and builtins.has_model(value.attr):
+        if value.is_const and builtins.has_rule(value.attr):
             return builtins.call(cx, value.attr, list(args), keywords)
         return Invoke(value, args, keywords)
     elif value.kind.test == "method":
@@ -46,8 +46,8 @@ def resolve(cx: Interpreter, callee: Value, args: tuple[Value, ...], keywords: t
         return builtins.call(
             cx, value.kind.detail, [functions.get_part(cx, value, functions.BUILTIN_SELF), *args], keywords
         )
-    elif value.kind in builtins.INSTANCE_MODELS:
-        outcome: Any = builtins.INSTANCE_MODELS[value.kind](cx, value, args, keywords)
+    elif value.kind in builtins.INSTANCE_RULES:
+        outcome: Any = builtins.INSTANCE_RULES[value.kind](cx, value, args, keywords)
         return resolve(cx, *outcome[:3]) if isinstance(outcome, Invoke) else outcome
     elif value.is_const and memory.inherits(type(value.attr), type) and memory.inherits(value.attr, BaseException):
         return exceptions.construct(cx, value.attr, args, keywords)

@@ -1,6 +1,6 @@
-"""The errors of modelled operations. Once one has been seen to fail under a handler, its failure gets a path too.
+"""The errors of operations that have a rule. Once one has been seen to fail under a handler, its failure gets a path too.
 
-Each function runs before the operation's own model, and gives the exception on the path where there is one.
+Each function runs before the operation's own rule, and gives the exception on the path where there is one.
 """
 
 from collections.abc import Callable

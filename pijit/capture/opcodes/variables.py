@@ -199,7 +199,7 @@ def read_entry(cx: Interpreter, origin: Entry) -> ValueNode:
 
 def _global(cx: Interpreter, name: str) -> ValueNode:
     scope = cx.frame.scope
-    if cx.frame.hidden:  # our own models, whose globals never change
+    if cx.frame.hidden:  # a stand-in, whose globals never change
         return cx.const(scope()[name])
     if type(scope()) is not dict:
         raise Opaque("a global of a dict subclass")

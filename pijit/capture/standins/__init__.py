@@ -15,19 +15,19 @@ from pijit.cpython.semantics import DEFAULTDICT_KEEPS_FIRST
 
 repeat = itertools.repeat
 
-MODELS: set[FunctionType] = set()
+STAND_INS: set[FunctionType] = set()
 LONG_MIN, LONG_MAX = -(1 << 63), (1 << 63) - 1
 
 
 def register(namespace: dict[str, Any], left_to_cpython: tuple[Any, ...] = ()) -> None:
-    """Make models of a module's functions. A call of one that is left to CPython ends the region."""
+    """Make stand-ins of a module's functions. A call of one that is left to CPython ends the region."""
     for name, value in vars(builtins).items():  # the compiler is imported only while these are the real ones
         namespace.setdefault(name, value)
     for value in list(namespace.values()):
         if type(value) is FunctionType and value.__globals__ is namespace and value is not register:
             hidden(value)
             if value not in left_to_cpython:
-                MODELS.add(value)
+                STAND_INS.add(value)
 
 
 # What follows a special method's return.

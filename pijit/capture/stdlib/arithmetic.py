@@ -5,7 +5,7 @@ from typing import Any
 from pijit.capture.objects import conversions, numbers, virtuals
 from pijit.capture.opcodes import operators
 from pijit.capture.standins import consumers
-from pijit.capture.stdlib.builtins import Model, invoke, model
+from pijit.capture.stdlib.builtins import Rule, invoke, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython.memory import MISSING
@@ -22,7 +22,7 @@ def _number(cx: Interpreter, value: Value) -> ValueNode | None:
     return node if node is not None and node.kind in (BOOL, INT, FLOAT) else None
 
 
-def _rounding(function: Any) -> Model:
+def _rounding(function: Any) -> Rule:
     def run(cx: Interpreter, value: Value | None = None, /) -> Outcome | None:
         if value is None:
             return cx.const(0) if function is int else None
@@ -45,12 +45,12 @@ def _rounding(function: Any) -> Model:
 
 _function: Any
 for _function in (int, round, math.floor, math.ceil, math.trunc):
-    model(_function)(_rounding(_function))
+    rule(_function)(_rounding(_function))
 
-model(operator.index)(lambda cx, value, /: cx.narrow(value) if virtuals.class_of(cx, cx.narrow(value)) is int else None)
+rule(operator.index)(lambda cx, value, /: cx.narrow(value) if virtuals.class_of(cx, cx.narrow(value)) is int else None)
 
 
-@model(float)
+@rule(float)
 def _float(cx: Interpreter, value: Value | None = None, /) -> Outcome | None:
     if value is None:
         return cx.const(0.0)
@@ -63,14 +63,14 @@ def _float(cx: Interpreter, value: Value | None = None, /) -> Outcome | None:
     return number and numbers.as_float(cx, number)
 
 
-@model(complex)
+@rule(complex)
 def _complex(cx: Interpreter, real: Value, imag: Value, /) -> Outcome | None:
     if not all(numbers.kind_of(cx, cx.narrow(part)) in (BOOL, INT, FLOAT) for part in (real, imag)):
         return None
     return cx.emit(ops.COMPLEX_OPS["make"], numbers.as_float(cx, real), numbers.as_float(cx, imag))
 
 
-@model(divmod)
+@rule(divmod)
 def _divmod(cx: Interpreter, left: Value, right: Value, /) -> Outcome | None:
     a, b = cx.narrow(left), cx.narrow(right)
     if not all(numbers.kind_of(cx, value) in (INT, FLOAT) for value in (a, b)):
@@ -78,8 +78,8 @@ def _divmod(cx: Interpreter, left: Value, right: Value, /) -> Outcome | None:
     return cx.virtual("tuple", None, numbers.binary(cx, "//", a, b), numbers.binary(cx, "%", a, b))
 
 
-model(pow)(lambda cx, a, b, /: operators.binary_operator(cx, "**", a, b))
-model(int.bit_length)(
+rule(pow)(lambda cx, a, b, /: operators.binary_operator(cx, "**", a, b))
+rule(int.bit_length)(
     lambda cx, value, /: cx.emit(ops.INT_OPS["bit_length"], cx.node(value)) if cx.node(value).kind is INT else None
 )
 
@@ -91,7 +91,7 @@ LIBM = {
 LIBM |= {math.atan2: 2, math.pow: 2, math.copysign: 2, math.fmod: 2}
 
 
-def _math(function: Any, op: ops.Op, count: int) -> Model:
+def _math(function: Any, op: ops.Op, count: int) -> Rule:
     def run(cx: Interpreter, *args: Value) -> Outcome | None:
         nodes = [_number(cx, arg) for arg in args]
         if len(nodes) != count or None in nodes or cx.failed(op):
@@ -102,12 +102,12 @@ def _math(function: Any, op: ops.Op, count: int) -> Model:
 
 
 for _function, _count in LIBM.items():
-    model(_function)(_math(_function, ops.FLOAT_MATH, _count))
+    rule(_function)(_math(_function, ops.FLOAT_MATH, _count))
 for _function in (math.isnan, math.isinf, math.isfinite):
-    model(_function)(_math(_function, ops.FLOAT_TEST, 1))
+    rule(_function)(_math(_function, ops.FLOAT_TEST, 1))
 
 
-def _extreme(function: Any, symbol: str) -> Model:
+def _extreme(function: Any, symbol: str) -> Rule:
     def run(cx: Interpreter, *args: Value, key: Value | None = None, default: Value | None = None) -> Outcome | None:
         if not args or (default is not None and len(args) > 1):
             return None
@@ -131,5 +131,5 @@ def _extreme(function: Any, symbol: str) -> Model:
     return run
 
 
-model(min)(_extreme(min, "<"))
-model(max)(_extreme(max, ">"))
+rule(min)(_extreme(min, "<"))
+rule(max)(_extreme(max, ">"))

@@ -1,4 +1,4 @@
-"""Calls of C functions. Their models are keyed on the real objects rather than on their names."""
+"""Calls of C functions. Their rules are keyed on the real objects rather than on their names."""
 
 import inspect
 from collections.abc import Callable
@@ -17,32 +17,32 @@ from pijit.graph.nodes import Value, ValueNode
 from pijit.graph.printer import describe
 from pijit.reasons import Reason
 
-Model = Callable[..., Outcome | None]  # None: try the library's table
-_MODELS: dict[int, tuple[Model, inspect.Signature]] = {}
-LATE: list[Callable[[], bool]] = []  # each registers the models of a module, if the user has imported it by now
-INSTANCE_MODELS: dict[kinds.Kind, Model] = {}
+Rule = Callable[..., Outcome | None]  # None: try the library's table
+_RULES: dict[int, tuple[Rule, inspect.Signature]] = {}
+LATE: list[Callable[[], bool]] = []  # each registers the rules of a module, if the user has imported it by now
+INSTANCE_RULES: dict[kinds.Kind, Rule] = {}
 
 
-def model(*targets: Any) -> Callable[[Model], Model]:
-    def register(function: Model) -> Model:
+def rule(*targets: Any) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
         entry = function, inspect.signature(function)
-        _MODELS.update({id(library.canonical(target, keep=True)): entry for target in targets})
+        _RULES.update({id(library.canonical(target, keep=True)): entry for target in targets})
         return function
 
     return register
 
 
-def model_of_instances(cls: type) -> Callable[[Model], Model]:
+def rule_for_instances(cls: type) -> Callable[[Rule], Rule]:
     """For calls of the instances of a C class. It gets the instance, the arguments and the keywords' names."""
-    return lambda function: INSTANCE_MODELS.setdefault(kinds.exact(cls), function)
+    return lambda function: INSTANCE_RULES.setdefault(kinds.exact(cls), function)
 
 
 def _register_late() -> None:
     LATE[:] = [register for register in LATE if not register()]
 
 
-def has_model(function: Any) -> bool:
-    return id(function) in _MODELS
+def has_rule(function: Any) -> bool:
+    return id(function) in _RULES
 
 
 def is_opaque(callee: Any) -> bool:
@@ -55,11 +55,11 @@ def is_opaque(callee: Any) -> bool:
     elif memory.inherits(type(callee), type):
         if classes.is_mutable(callee) or memory.inherits(callee, BaseException):
             return False
-    elif kind.test in ("function", "method") or kind in INSTANCE_MODELS or classes.is_mutable(type(callee)):
+    elif kind.test in ("function", "method") or kind in INSTANCE_RULES or classes.is_mutable(type(callee)):
         return False
     _register_late()
     callee = library.canonical(callee)
-    return id(callee) not in _MODELS and id(callee) not in library.ROWS
+    return id(callee) not in _RULES and id(callee) not in library.ROWS
 
 
 def call_unbound(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str, ...]) -> Outcome:
@@ -79,8 +79,8 @@ def call(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str,
     cx.state.block.work += MIN_MAX_WORK if function in (min, max) else 3
     if not keywords and (raising := cx.raising((id(function), len(args)), *args)) is not None:
         return raising
-    if id(function) in _MODELS:
-        run, signature = _MODELS[id(function)]
+    if id(function) in _RULES:
+        run, signature = _RULES[id(function)]
         try:
             signature.bind(cx, *positional, **named)
         except TypeError:

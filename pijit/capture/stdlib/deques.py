@@ -2,7 +2,7 @@
 
 from pijit.capture.objects import numbers, sequences
 from pijit.capture.standins import filling
-from pijit.capture.stdlib.builtins import Model, invoke, model
+from pijit.capture.stdlib.builtins import Rule, invoke, rule
 from pijit.capture.stdlib.sets import class_of, is_walked
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
@@ -26,7 +26,7 @@ def _is_unbounded(cx: Interpreter, queue: ValueNode) -> ValueNode:
     return numbers.compare(cx, "<", _limit(cx, queue), cx.const(0))
 
 
-@model(deque)
+@rule(deque)
 def _deque(cx: Interpreter, iterable: Value | None = None, maxlen: Value | None = None) -> Outcome | None:
     limit, source = cx.node(maxlen or cx.none), iterable or cx.const(())
     if limit is not cx.none and limit.kind is not kinds.INT:
@@ -41,7 +41,7 @@ def _deque(cx: Interpreter, iterable: Value | None = None, maxlen: Value | None 
     return invoke(cx, filling.deque_with, queue, source)
 
 
-def _pushing(is_right: bool) -> Model:
+def _pushing(is_right: bool) -> Rule:
     def run(cx: Interpreter, target: Value, value: Value, /) -> Outcome:
         queue, item = cx.node(target), cx.real(value)
         cx.hints.add_item(queue, item)
@@ -63,7 +63,7 @@ def _pushing(is_right: bool) -> Model:
     return run
 
 
-def _popping(is_right: bool) -> Model:
+def _popping(is_right: bool) -> Rule:
     def run(cx: Interpreter, target: Value, /) -> Outcome | None:
         if not cx.native:
             return None
@@ -75,7 +75,7 @@ def _popping(is_right: bool) -> Model:
     return run
 
 
-def _extending(is_right: bool) -> Model:
+def _extending(is_right: bool) -> Rule:
     def run(cx: Interpreter, target: Value, iterable: Value, /) -> Outcome | None:
         queue, cls = cx.node(target), class_of(cx, iterable)
         if cls in _COPIED and cx.choose(_is_unbounded(cx, queue)):
@@ -92,10 +92,10 @@ def _extending(is_right: bool) -> Model:
 
 for _is_right, _suffix in ((True, ""), (False, "left")):
     for _name, _make in (("append", _pushing), ("pop", _popping), ("extend", _extending)):
-        model(getattr(deque, _name + _suffix))(_make(_is_right))
+        rule(getattr(deque, _name + _suffix))(_make(_is_right))
 
 
-@model(deque.clear)
+@rule(deque.clear)
 def _clear(cx: Interpreter, target: Value, /) -> Outcome:
     if (queue := cx.node(target)).kind is not _DEQUE:
         raise Opaque(f"clearing a {queue.kind}")
@@ -103,7 +103,7 @@ def _clear(cx: Interpreter, target: Value, /) -> Outcome:
     return cx.none
 
 
-@model(deque.copy)
+@rule(deque.copy)
 def _copy(cx: Interpreter, source: Value, /) -> Outcome | None:
     if (queue := cx.node(source)).kind is not _DEQUE:
         return None

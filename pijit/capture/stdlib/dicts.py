@@ -6,7 +6,7 @@ from pijit.capture.objects import classes, numbers, sequences, tables, whole_tab
 from pijit.capture.opcodes import exceptions
 from pijit.capture.standins import filling
 from pijit.capture.stdlib import library
-from pijit.capture.stdlib.builtins import Model, constant, invoke, model
+from pijit.capture.stdlib.builtins import Rule, constant, invoke, rule
 from pijit.capture.stdlib.sets import class_of, has_plain_keys, is_walked
 from pijit.capture.walker.hints import ITEMS, KEYS, Made
 from pijit.capture.walker.interpreter import Interpreter, failure
@@ -21,14 +21,14 @@ defaultdict = collections.defaultdict
 
 _WITHOUT_KEYS = (None, list, tuple, zip, enumerate, map, filter, set, *iterators.DICT_VIEWS)  # the method, that is
 
-model(dict.get)(lambda cx, table, key, default=None, /: tables.get(cx, table, key, default))
-model(dict.pop)(lambda cx, table, key, default=None, /: tables.pop(cx, table, key, default))
-model(dict.setdefault)(lambda cx, table, key, default=None, /: tables.set_default(cx, table, key, default))
-model(dict.__getitem__)(lambda cx, table, key, /: tables.get_item(cx, cx.narrow(table), key))
-model(dict.__setitem__)(lambda cx, table, key, value, /: tables.set_item(cx, table, key, value))
-model(dict.__delitem__)(lambda cx, table, key, /: tables.pop(cx, table, key) and cx.none)
-model(dict.__contains__)(lambda cx, table, key, /: tables.find(cx, table, key)[1])
-model(dict.__init__)(lambda cx, table, /: cx.none)
+rule(dict.get)(lambda cx, table, key, default=None, /: tables.get(cx, table, key, default))
+rule(dict.pop)(lambda cx, table, key, default=None, /: tables.pop(cx, table, key, default))
+rule(dict.setdefault)(lambda cx, table, key, default=None, /: tables.set_default(cx, table, key, default))
+rule(dict.__getitem__)(lambda cx, table, key, /: tables.get_item(cx, cx.narrow(table), key))
+rule(dict.__setitem__)(lambda cx, table, key, value, /: tables.set_item(cx, table, key, value))
+rule(dict.__delitem__)(lambda cx, table, key, /: tables.pop(cx, table, key) and cx.none)
+rule(dict.__contains__)(lambda cx, table, key, /: tables.find(cx, table, key)[1])
+rule(dict.__init__)(lambda cx, table, /: cx.none)
 
 
 def _has_pairs(cx: Interpreter, source: Value) -> bool:
@@ -39,7 +39,7 @@ def _keywords(cx: Interpreter, entries: dict[str, Value]) -> Value:
     return cx.virtual("dict", tuple(entries), *entries.values())
 
 
-@model(dict)
+@rule(dict)
 def _dict(cx: Interpreter, source: Value | None = None, /, **entries: Value) -> Outcome | None:
     if source is None:
         return _keywords(cx, entries)
@@ -49,12 +49,12 @@ def _dict(cx: Interpreter, source: Value | None = None, /, **entries: Value) -> 
     return invoke(cx, filling.dict_of, source) if not entries and _has_pairs(cx, source) else None
 
 
-@model(dict.copy)
+@rule(dict.copy)
 def _copy(cx: Interpreter, table: Value, /) -> Outcome | None:
     return whole_tables.copy(cx, dict.copy, table) if whole_tables.reads_as_dict(cx, table) else None
 
 
-@model(dict.update)
+@rule(dict.update)
 def _update(cx: Interpreter, table: Value, source: Value | None = None, /, **entries: Value) -> Outcome | None:
     if source is None:
         source = _keywords(cx, entries)
@@ -65,7 +65,7 @@ def _update(cx: Interpreter, table: Value, source: Value | None = None, /, **ent
     return invoke(cx, filling.update_dict, table, source) if _has_pairs(cx, source) else None
 
 
-@model(dict.fromkeys)
+@rule(dict.fromkeys)
 def _from_keys(cx: Interpreter, keys: Value, value: Value | None = None, /) -> Outcome | None:
     cls = class_of(cx, keys)
     if cls in (list, tuple, str, range, dict, *whole_tables.SETS) and has_plain_keys(cx, source := cx.node(keys)):
@@ -77,7 +77,7 @@ def _from_keys(cx: Interpreter, keys: Value, value: Value | None = None, /) -> O
     return invoke(cx, filling.from_keys, keys, value or cx.none) if not has_hashes and is_walked(cx, keys) else None
 
 
-@model(dict.popitem)
+@rule(dict.popitem)
 def _pop_last(cx: Interpreter, table: Value, /) -> Outcome:
     node = cx.node(table)
     pair = cx.emit(ops.DICT_POP_LAST, node, effect=EffectKind.DICT_POP)
@@ -85,13 +85,13 @@ def _pop_last(cx: Interpreter, table: Value, /) -> Outcome:
     return pair
 
 
-@model(dict.clear)
+@rule(dict.clear)
 def _clear(cx: Interpreter, table: Value, /) -> Outcome:
     cx.emit(ops.TABLE_CLEAR, cx.node(table), attr=dict)
     return cx.none
 
 
-def _viewing(method: Any, cls: type) -> Model:
+def _viewing(method: Any, cls: type) -> Rule:
     def run(cx: Interpreter, table: Value, /) -> Outcome:
         node = cx.node(table)
         keys, values = cx.hints.keys(node), cx.hints.items(node)
@@ -102,10 +102,10 @@ def _viewing(method: Any, cls: type) -> Model:
 
 
 for _method, _view in zip((dict.keys, dict.values, dict.items), iterators.DICT_VIEWS, strict=True):
-    model(_method)(_viewing(_method, _view))
+    rule(_method)(_viewing(_method, _view))
 
 
-@model(defaultdict)
+@rule(defaultdict)
 def _defaultdict(cx: Interpreter, factory: Value, /) -> Outcome:
     stored = cx.real(factory)
     node = cx.emit(ops.CALL_CONSTANT, stored, attr=defaultdict, kind=kinds.exact(defaultdict))
@@ -113,7 +113,7 @@ def _defaultdict(cx: Interpreter, factory: Value, /) -> Outcome:
     return node
 
 
-@model(filling.count_elements)
+@rule(filling.count_elements)
 def _count_elements(cx: Interpreter, table: Value, iterable: Value, /) -> Outcome | None:
     """What `Counter.update` comes down to."""
     cls = class_of(cx, table)
@@ -133,14 +133,14 @@ def _count_elements(cx: Interpreter, table: Value, iterable: Value, /) -> Outcom
     return tables.set_item(cx, table, shape.fields[0], numbers.binary(cx, "+", count, cx.const(1)))
 
 
-model(OrderedDict)(
+rule(OrderedDict)(
     lambda cx, /: sequences.made(cx, cx.emit(ops.CALL_READ, attr=OrderedDict, kind=kinds.exact(OrderedDict)), [])
 )
-model(OrderedDict.__setitem__)(lambda cx, table, key, value, /: tables.set_ordered(cx, table, key, value))
-model(OrderedDict.__delitem__)(lambda cx, table, key, /: tables.pop_ordered(cx, table, key) and cx.none)
+rule(OrderedDict.__setitem__)(lambda cx, table, key, value, /: tables.set_ordered(cx, table, key, value))
+rule(OrderedDict.__delitem__)(lambda cx, table, key, /: tables.pop_ordered(cx, table, key) and cx.none)
 
 
-@model(OrderedDict.pop)
+@rule(OrderedDict.pop)
 def _pop_ordered(cx: Interpreter, table: Value, key: Value, default: Value | None = None) -> Outcome:
     if default is not None and not cx.choose(tables.find_plainly(cx, cx.node(table), key)[1]):
         return default
@@ -158,13 +158,13 @@ def _is_last(cx: Interpreter, last: Value | None) -> bool:
     return last is None or constant(cx, last, bool)
 
 
-@model(OrderedDict.move_to_end)
+@rule(OrderedDict.move_to_end)
 def _move_to_end(cx: Interpreter, table: Value, /, key: Value, last: Value | None = None) -> Outcome:
     cx.emit(ops.ORDERED_MOVE, cx.node(table), cx.real(key), attr=_is_last(cx, last))
     return cx.none
 
 
-@model(OrderedDict.popitem)
+@rule(OrderedDict.popitem)
 def _pop_end(cx: Interpreter, table: Value, /, last: Value | None = None) -> Outcome:
     node = cx.node(table)
     key = cx.emit(ops.ORDERED_END, node, attr=_is_last(cx, last))

@@ -7,7 +7,7 @@ from pijit.capture import standins
 from pijit.capture.objects import classes, functions, sequences, virtuals
 from pijit.capture.opcodes import exceptions
 from pijit.capture.stdlib import library
-from pijit.capture.stdlib.builtins import Model, model
+from pijit.capture.stdlib.builtins import Rule, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython import layout
@@ -19,7 +19,7 @@ _ARGS = Part("args", layout.EXCEPTION_ARGS, operator.attrgetter("args"))
 _REFUSAL = kinds.exact(ValueError)
 
 
-def _initialiser(base: type) -> Model:
+def _initialiser(base: type) -> Rule:
     def run(cx: Interpreter, exception: Value, /, *args: Value) -> Outcome | None:
         if cx.shape(exception, "exception") is None:
             return None
@@ -32,7 +32,7 @@ def _initialiser(base: type) -> Model:
 _cls: Any
 for _cls in vars(builtins).values():
     if type(_cls) is type and "__init__" in vars(_cls) and exceptions.is_plain(_cls):
-        model(vars(_cls)["__init__"])(_initialiser(_cls))
+        rule(vars(_cls)["__init__"])(_initialiser(_cls))
 
 
 def message_of(cx: Interpreter, exception: Value) -> Value | None:
@@ -48,9 +48,9 @@ def message_of(cx: Interpreter, exception: Value) -> Value | None:
     return library.call(cx, str, [items[0] if len(items) == 1 else args]) if items else cx.const("")
 
 
-model(standins.attempt)(lambda cx, function, /, *args: library.attempt(cx, cx.node(function), list(args)))
-model(standins.is_refusal)(lambda cx, answer, /: cx.emit(ops.TEST_KIND, answer, attr=_REFUSAL))
-model(standins.renewed)(
+rule(standins.attempt)(lambda cx, function, /, *args: library.attempt(cx, cx.node(function), list(args)))
+rule(standins.is_refusal)(lambda cx, answer, /: cx.emit(ops.TEST_KIND, answer, attr=_REFUSAL))
+rule(standins.renewed)(
     lambda cx, error, /: exceptions.make(
         cx, ValueError, functions.get_part(cx, cx.assured(error, _REFUSAL), _ARGS, kinds.TUPLE)
     )

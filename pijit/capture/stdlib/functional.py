@@ -8,7 +8,7 @@ from pijit.capture.objects.functions import get_part
 from pijit.capture.opcodes import containers, iteration
 from pijit.capture.opcodes.unpacking import unpacked
 from pijit.capture.standins import functional
-from pijit.capture.stdlib.builtins import Model, invoke, model, model_of_instances
+from pijit.capture.stdlib.builtins import Rule, invoke, rule, rule_for_instances
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import layout, memory
@@ -22,20 +22,20 @@ from pijit.guard.assumptions import is_atom
 from pijit.reasons import Reason
 
 
-def _standing_for(formula: FunctionType) -> Model:
+def _standing_for(formula: FunctionType) -> Rule:
     return lambda cx, *args: invoke(cx, formula, *args) if len(args) == formula.__code__.co_argcount else None
 
 
 for _name, _formula in functional.OPERATORS.items():
-    model(getattr(operator, _name))(_standing_for(_formula))
+    rule(getattr(operator, _name))(_standing_for(_formula))
 
 
-@model(functools.reduce)
+@rule(functools.reduce)
 def _reduce(cx: Interpreter, function: Value, items: Value, initial: Value | None = None, /) -> Outcome:
     return invoke(cx, functional.reduced, function, iteration.inner_iterator(cx, items), initial or cx.const(MISSING))
 
 
-@model(math.prod)
+@rule(math.prod)
 def _prod(cx: Interpreter, items: Value, /, *, start: Value | None = None) -> Outcome:
     return invoke(cx, functional.product_of, items, start or cx.const(1))
 
@@ -61,7 +61,7 @@ def _require(cx: Interpreter, number: Value, expected: int) -> None:
 _COUNT, _KEYS = Part.word("count", layout.GETTER_COUNT), _object("keys", layout.GETTER_KEYS)
 
 
-def _making(cls: Any) -> Model:
+def _making(cls: Any) -> Rule:
     def run(cx: Interpreter, first: Value, /, *others: Value) -> Outcome | None:
         keys = [cx.node(key) for key in (first, *others)]
         if not all(key.is_const and type(key.attr) in (str, int) and key.kind.test != "scalar" for key in keys):
@@ -76,10 +76,10 @@ def _making(cls: Any) -> Model:
 
 
 for _cls in (operator.itemgetter, operator.attrgetter):
-    model(_cls)(_making(_cls))
+    rule(_cls)(_making(_cls))
 
 
-@model_of_instances(operator.itemgetter)
+@rule_for_instances(operator.itemgetter)
 def _get_items(cx: Interpreter, getter: ValueNode, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
     count = _COUNT.read(_example(cx, getter))
     if len(args) != 1 or keywords or count > sequences.LONGEST_VIRTUAL:
@@ -91,7 +91,7 @@ def _get_items(cx: Interpreter, getter: ValueNode, args: tuple[Value, ...], keyw
     return invoke(cx, functional.items_at, args[0], *unpacked(cx, cx.assured(keys, kinds.TUPLE), count))
 
 
-@model_of_instances(operator.attrgetter)
+@rule_for_instances(operator.attrgetter)
 def _get_attributes(cx: Interpreter, getter: ValueNode, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
     names = _KEYS.read(_example(cx, getter))  # a dotted one is a tuple
     if len(args) != 1 or keywords or len(names) > sequences.LONGEST_VIRTUAL or {*map(type, names)} != {str}:
@@ -112,7 +112,7 @@ def _ignores_their_order(function: Value) -> bool:
     return kind.test == "function" and not kind.detail[1].code.co_flags & VARKEYWORDS
 
 
-@model_of_instances(functools.partial)
+@rule_for_instances(functools.partial)
 def _call_partial(cx: Interpreter, partial: ValueNode, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
     example = _example(cx, partial)
     names = tuple(example.keywords)
@@ -145,13 +145,13 @@ _TABLE, _WRAPPED = _object("cache", layout.MEMO_TABLE), _object("function", layo
 _UNLIMITED = -1
 
 
-@model(functional.count_miss)
+@rule(functional.count_miss)
 def _count_miss(cx: Interpreter, memo: Value, /) -> Outcome:
     cx.emit(ops.PART_INCREMENT, cx.real(memo), attr=_MISSES)
     return cx.none
 
 
-@model_of_instances(functools._lru_cache_wrapper)
+@rule_for_instances(functools._lru_cache_wrapper)
 def _call_memo(cx: Interpreter, memo: ValueNode, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
     example = _example(cx, memo)
     if keywords or _TYPED.read(example) or _MOST.read(example) != _UNLIMITED:
@@ -168,7 +168,7 @@ def _call_memo(cx: Interpreter, memo: ValueNode, args: tuple[Value, ...], keywor
     return invoke(cx, functional.recalled, memo, key, *args)
 
 
-@model(functional.look_up)
+@rule(functional.look_up)
 def _look_up(cx: Interpreter, wrapper: Value, key: Value, /, *args: Value) -> Outcome:
     memo = cx.node(wrapper)
     table = get_part(cx, memo, _TABLE, kinds.DICT)

@@ -6,7 +6,7 @@ from typing import Any
 from pijit.capture.objects import numbers, virtuals
 from pijit.capture.opcodes import containers, iteration
 from pijit.capture.standins import consumers
-from pijit.capture.stdlib.builtins import Model, constant, invoke, model
+from pijit.capture.stdlib.builtins import Rule, constant, invoke, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Outcome
 from pijit.cpython import memory, semantics
@@ -14,12 +14,12 @@ from pijit.cpython.listing import Listing
 from pijit.graph.nodes import Value
 
 
-@model(slice)
+@rule(slice)
 def _slice(cx: Interpreter, first: Value, stop: Value | None = None, step: Value | None = None, /) -> Outcome:
     return cx.virtual("slice", None, *((cx.none, first) if stop is None else (first, stop)), step or cx.none)
 
 
-@model(range)
+@rule(range)
 def _range(cx: Interpreter, first: Value, stop: Value | None = None, step: Value | None = None, /) -> Outcome:
     given = (cx.const(0), first) if stop is None else (first, stop)
     bounds = [numbers.as_int(cx, bound) for bound in (*given, step or cx.const(1))]
@@ -27,23 +27,23 @@ def _range(cx: Interpreter, first: Value, stop: Value | None = None, step: Value
     return cx.virtual("range", None, *bounds)
 
 
-@model(enumerate)
+@rule(enumerate)
 def _enumerate(cx: Interpreter, iterable: Value, start: Value | None = None) -> Outcome:
     count = numbers.as_int(cx, start or cx.const(0))
     cx.guard(numbers.compare(cx, "<", count, cx.const(1 << 62)))
     return cx.virtual("enumerate", None, iteration.inner_iterator(cx, iterable), count)
 
 
-@model(zip)
+@rule(zip)
 def _zip(cx: Interpreter, first: Value, /, *others: Value, strict: Value | None = None) -> Outcome:
     detail = "strict" if strict is not None and constant(cx, strict, bool) else None
     return cx.virtual("zip", detail, *(iteration.inner_iterator(cx, iterable) for iterable in (first, *others)))
 
 
-model(iter)(lambda cx, iterable, /: iteration.iterator_of(cx, iterable))
-model(reversed)(lambda cx, iterable, /: iteration.reversed_of(cx, iterable))
-model(any)(lambda cx, iterable, /: invoke(cx, consumers.any_of, iterable))
-model(all)(lambda cx, iterable, /: invoke(cx, consumers.all_of, iterable))
+rule(iter)(lambda cx, iterable, /: iteration.iterator_of(cx, iterable))
+rule(reversed)(lambda cx, iterable, /: iteration.reversed_of(cx, iterable))
+rule(any)(lambda cx, iterable, /: invoke(cx, consumers.any_of, iterable))
+rule(all)(lambda cx, iterable, /: invoke(cx, consumers.all_of, iterable))
 
 
 def is_lazy(cx: Interpreter, value: Value) -> bool:
@@ -52,7 +52,7 @@ def is_lazy(cx: Interpreter, value: Value) -> bool:
     return shape is not None and shape.form in iteration.ITERATORS
 
 
-@model(consumers.as_iterable)
+@rule(consumers.as_iterable)
 def _as_iterable(cx: Interpreter, value: Value, /) -> Outcome:
     iterator = cx.narrow(value)
     is_builtin = iteration.is_iterator(cx, iterator) or virtuals.class_of(cx, iterator) is GeneratorType
@@ -71,7 +71,7 @@ def _returns_a_value(listing: Listing) -> bool:
     )
 
 
-@model(next)
+@rule(next)
 def _next(cx: Interpreter, value: Value, default: Value | None = None, /) -> Outcome | None:
     iterator = cx.narrow(value)
     if not iteration.is_iterator(cx, iterator):
@@ -80,7 +80,7 @@ def _next(cx: Interpreter, value: Value, default: Value | None = None, /) -> Out
     if default is not None:
         return invoke(cx, consumers.next_of, iterator, default)
     pending = [iterator]
-    while pending:  # the model raises a StopIteration of its own, so none may come from within
+    while pending:  # the stand-in raises a StopIteration of its own, so none may come from within
         if (shape := cx.shape(pending.pop())) is None or shape.form not in iteration.ITERATORS:
             continue
         if shape.form == "wrapper" or (shape.form in iteration.GENERATORS and _returns_a_value(shape.detail[0])):
@@ -89,7 +89,7 @@ def _next(cx: Interpreter, value: Value, default: Value | None = None, /) -> Out
     return invoke(cx, consumers.next_or_stop, iterator)
 
 
-@model(sum)
+@rule(sum)
 def _sum(cx: Interpreter, iterable: Value, /, start: Value | None = None) -> Outcome | None:
     total = start or cx.const(0)
     cls = virtuals.class_of(cx, cx.narrow(total))
@@ -100,24 +100,24 @@ def _sum(cx: Interpreter, iterable: Value, /, start: Value | None = None) -> Out
     )
 
 
-@model(list)
+@rule(list)
 def _list(cx: Interpreter, iterable: Value | None = None, /) -> Outcome | None:
     if iterable is None:
         return cx.virtual("list", None)
     return invoke(cx, consumers.list_of, iterable) if is_lazy(cx, iterable) else None
 
 
-def _collecting(function: Any) -> Model:
+def _collecting(function: Any) -> Rule:
     def run(cx: Interpreter, iterable: Value, /) -> Outcome | None:
         return invoke(cx, consumers.collect_for, cx.const(function), iterable) if is_lazy(cx, iterable) else None
 
     return run
 
 
-model(tuple)(_collecting(tuple))
+rule(tuple)(_collecting(tuple))
 
 
-@model(str.join)
+@rule(str.join)
 def _join(cx: Interpreter, separator: Value, iterable: Value, /) -> Outcome | None:
     if not is_lazy(cx, iterable):
         return None

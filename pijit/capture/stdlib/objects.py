@@ -7,52 +7,52 @@ from pijit.capture import standins
 from pijit.capture.objects import abstract, attributes, classes, sequences, virtuals
 from pijit.capture.opcodes import containers, iteration, operators, variables
 from pijit.capture.standins import consumers
-from pijit.capture.stdlib.builtins import constant, model
+from pijit.capture.stdlib.builtins import constant, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import memory
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 
-model(len)(lambda cx, value, /: containers.length(cx, value))
-model(abs)(lambda cx, value, /: operators.unary_operator(cx, "abs", value))
-model(bool)(lambda cx, value=None, /: cx.const(False) if value is None else operators.truth(cx, value))
-model(setattr)(
+rule(len)(lambda cx, value, /: containers.length(cx, value))
+rule(abs)(lambda cx, value, /: operators.unary_operator(cx, "abs", value))
+rule(bool)(lambda cx, value=None, /: cx.const(False) if value is None else operators.truth(cx, value))
+rule(setattr)(
     lambda cx, owner, name, value, /: _quietly(attributes.set_attribute(cx, owner, constant(cx, name, str), value))
 )
-model(delattr)(lambda cx, owner, name, /: _quietly(attributes.delete_attribute(cx, owner, constant(cx, name, str))))
-model(hasattr)(lambda cx, owner, name, /: cx.const(bool(attributes.find_attribute(cx, owner, constant(cx, name, str)))))
+rule(delattr)(lambda cx, owner, name, /: _quietly(attributes.delete_attribute(cx, owner, constant(cx, name, str))))
+rule(hasattr)(lambda cx, owner, name, /: cx.const(bool(attributes.find_attribute(cx, owner, constant(cx, name, str)))))
 
 
 def _quietly(outcome: Outcome) -> Outcome:
     return outcome._replace(finish=standins.after_setter) if isinstance(outcome, Invoke) else outcome
 
 
-@model(getattr)
+@rule(getattr)
 def _getattr(cx: Interpreter, owner: Value, name: Value, default: Value | None = None, /) -> Outcome:
     if default is None:
         return attributes.get_attribute(cx, owner, constant(cx, name, str))
     return attributes.find_attribute(cx, owner, constant(cx, name, str)) or default
 
 
-@model(callable)
+@rule(callable)
 def _callable(cx: Interpreter, value: Value, /) -> Outcome | None:
     cls = virtuals.class_of(cx, cx.narrow(value))
     return None if cls is None else cx.const(classes.find(cx, cls, "__call__").form != "missing")
 
 
-@model(hash)
+@rule(hash)
 def _hash(cx: Interpreter, value: Value, /) -> Outcome | None:
     return cx.emit(ops.PLAIN_HASH, cx.real(value)) if cx.native else None
 
 
-@model(type)
+@rule(type)
 def _type(cx: Interpreter, value: Value, /) -> Outcome | None:
     cls = virtuals.class_of(cx, cx.narrow(value))
     return None if cls is None else cx.const(cls)
 
 
-@model(issubclass)
+@rule(issubclass)
 def _issubclass(cx: Interpreter, value: Value, wanted: Value, /) -> Outcome | None:
     node, targets = cx.node(value), sequences.classes_in(cx, wanted)
     if targets is None or not (node.is_const and memory.inherits(type(node.attr), type)):
@@ -62,7 +62,7 @@ def _issubclass(cx: Interpreter, value: Value, wanted: Value, /) -> Outcome | No
     return cx.const(any(classes.is_subclass(cx, node.attr, target) for target in targets))
 
 
-@model(isinstance)
+@rule(isinstance)
 def is_instance(cx: Interpreter, value: Value, wanted: Value, /) -> ValueNode | None:
     targets = sequences.classes_in(cx, wanted)
     if targets is None:
@@ -102,7 +102,7 @@ def _tells_its_class(cx: Interpreter, cls: type) -> bool:
     )
 
 
-@model(super)
+@rule(super)
 def _super(cx: Interpreter, start: Value | None = None, instance: Value | None = None, /) -> Outcome | None:
     listing = cx.frame.listing
     if start is None and "__class__" in listing.code.co_freevars and listing.code.co_argcount:
@@ -116,12 +116,12 @@ def _super(cx: Interpreter, start: Value | None = None, instance: Value | None =
     return cx.virtual("super", None, after, instance) if valid else None
 
 
-@model(object.__init__)
+@rule(object.__init__)
 def _object_init(cx: Interpreter, instance: Value, /) -> Outcome:
     return cx.none
 
 
-@model(object.__setattr__)
+@rule(object.__setattr__)
 def _object_setattr(cx: Interpreter, owner: Value, name: Value, value: Value, /) -> Outcome | None:
     if classes.builtin_base(virtuals.class_of(cx, cx.narrow(owner))) is not object:
         return None
@@ -131,7 +131,7 @@ def _object_setattr(cx: Interpreter, owner: Value, name: Value, value: Value, /)
     return outcome
 
 
-@model(tuple.__new__)
+@rule(tuple.__new__)
 def _tuple_new(cx: Interpreter, cls: Value, items: Value, /) -> Outcome | None:
     node, fields = cx.node(cls), cx.shape(items, "tuple")
     if (
@@ -146,7 +146,7 @@ def _tuple_new(cx: Interpreter, cls: Value, items: Value, /) -> Outcome | None:
     return cx.virtual("named tuple", (kinds.exact(node.attr),), *fields.fields)
 
 
-@model(standins.is_iterator)
+@rule(standins.is_iterator)
 def _is_iterator(cx: Interpreter, value: Value, /) -> Outcome:
     subject = cx.narrow(value)
     cls = virtuals.class_of(cx, subject)
@@ -155,4 +155,4 @@ def _is_iterator(cx: Interpreter, value: Value, /) -> Outcome:
     )
 
 
-model(consumers._is_int)(lambda cx, cls, /: cx.const(memory.inherits(cx.node(cls).attr, int)))
+rule(consumers._is_int)(lambda cx, cls, /: cx.const(memory.inherits(cx.node(cls).attr, int)))

@@ -6,7 +6,7 @@ from pijit.capture.objects import classes, comparing, numbers, sequences, whole_
 from pijit.capture.opcodes import iteration
 from pijit.capture.standins import ordering
 from pijit.capture.stdlib import library
-from pijit.capture.stdlib.builtins import Model, invoke, model
+from pijit.capture.stdlib.builtins import Rule, invoke, rule
 from pijit.capture.stdlib.sets import class_of
 from pijit.capture.walker.hints import items_of, kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
@@ -46,10 +46,10 @@ def _arrange(cx: Interpreter, items: Value, keys: Value, reverse: Value, /) -> O
     return cx.none
 
 
-model(ordering.arrange)(_arrange)
+rule(ordering.arrange)(_arrange)
 
 
-@model(sorted)
+@rule(sorted)
 def _sorted(cx: Interpreter, iterable: Value, /, *, key: Value | None = None, reverse: Value | None = None) -> Outcome:
     descending, key = _direction(cx, reverse), _given(cx, key)
     if key is None and not cx.native:
@@ -68,7 +68,7 @@ def _sorted(cx: Interpreter, iterable: Value, /, *, key: Value | None = None, re
     return invoke(cx, ordering.sorted_by, iterable, key or cx.none, descending)
 
 
-@model(list.sort)
+@rule(list.sort)
 def _sort(cx: Interpreter, items: Value, /, *, key: Value | None = None, reverse: Value | None = None) -> Outcome:
     node, descending, key = cx.node(items), _direction(cx, reverse), _given(cx, key)
     if key is None:
@@ -81,20 +81,20 @@ def _sort(cx: Interpreter, items: Value, /, *, key: Value | None = None, reverse
     return invoke(cx, ordering.sort_by, node, key, descending)
 
 
-@model(ordering.vacate)
+@rule(ordering.vacate)
 def _vacate(cx: Interpreter, items: Value, /) -> Outcome:
     node = cx.node(items)
     return sequences.made(cx, cx.emit(ops.LIST_VACATE, node), cx.hints.items(node))
 
 
-@model(ordering.refill)
+@rule(ordering.refill)
 def _refill(cx: Interpreter, items: Value, taken: Value, /) -> Outcome:
     cx.emit(ops.LIST_REFILL, cx.node(items), cx.node(taken))
     return cx.const(True)
 
 
 def _compares_in_python(cx: Interpreter, op: Op, items: ValueNode, *values: Value) -> bool:
-    """Whether the operation is better left to its model, in which `__lt__` is inlined."""
+    """Whether the operation is better left to its stand-in, in which `__lt__` is inlined."""
     examples = cx.hints.items(items) + [example for value in values for example in cx.hints.of(cx.real(value))]
     inner = [item for example in examples if kind_of_example(example) is kinds.TUPLE for item in items_of(example)]
     return cx.native and (bool(comparing.with_own_order(examples + inner)) or cx.failed(op))
@@ -115,16 +115,16 @@ def _checked(cx: Interpreter, condition: ValueNode) -> Outcome:
     return cx.none
 
 
-model(ordering.check_filled)(lambda cx, heap, /: _checked(cx, _is_filled(cx, cx.node(heap))))
-model(ordering.check_size)(
+rule(ordering.check_filled)(lambda cx, heap, /: _checked(cx, _is_filled(cx, cx.node(heap))))
+rule(ordering.check_size)(
     lambda cx, heap, size, /: _checked(cx, numbers.compare(cx, "==", sequences.length(cx, heap, list), cx.node(size)))
 )
 
 
-model(object)(lambda cx, /: cx.emit(ops.CALL_READ, attr=object, kind=kinds.exact(object)))  # `nlargest` makes one
+rule(object)(lambda cx, /: cx.emit(ops.CALL_READ, attr=object, kind=kinds.exact(object)))  # `nlargest` makes one
 
 
-@model(heapq.heappush)
+@rule(heapq.heappush)
 def _heappush(cx: Interpreter, heap: Value, value: Value, /) -> Outcome:
     node, item = _exact_list(cx, heap), cx.real(value)
     cx.hints.add_item(node, item)
@@ -134,7 +134,7 @@ def _heappush(cx: Interpreter, heap: Value, value: Value, /) -> Outcome:
     return cx.none
 
 
-@model(heapq.heappop)
+@rule(heapq.heappop)
 def _heappop(cx: Interpreter, heap: Value, /) -> Outcome:
     node = _exact_list(cx, heap)
     cx.guard(_is_filled(cx, node))
@@ -143,7 +143,7 @@ def _heappop(cx: Interpreter, heap: Value, /) -> Outcome:
     return _taken(cx, ops.HEAP_POP, node)
 
 
-def _replacing(is_max: bool) -> Model:
+def _replacing(is_max: bool) -> Rule:
     def run(cx: Interpreter, heap: Value, value: Value, /) -> Outcome | None:
         node = _exact_list(cx, heap)
         if _compares_in_python(cx, ops.HEAP_REPLACE, node, value):
@@ -154,7 +154,7 @@ def _replacing(is_max: bool) -> Model:
     return run
 
 
-@model(heapq.heappushpop)
+@rule(heapq.heappushpop)
 def _heappushpop(cx: Interpreter, heap: Value, value: Value, /) -> Outcome:
     node, item = _exact_list(cx, heap), cx.real(value)
     if _compares_in_python(cx, ops.HEAP_REPLACE, node, item) or cx.failed(ops.PLAIN_COMPARE):
@@ -165,7 +165,7 @@ def _heappushpop(cx: Interpreter, heap: Value, value: Value, /) -> Outcome:
     return _taken(cx, ops.HEAP_REPLACE, node, item, attr=False) if cx.choose(is_better) else item
 
 
-def _heapifying(is_max: bool) -> Model:
+def _heapifying(is_max: bool) -> Rule:
     def run(cx: Interpreter, heap: Value, /) -> Outcome | None:
         node = _exact_list(cx, heap)
         if not _compares_in_python(cx, ops.HEAP_MAKE, node):
@@ -180,11 +180,11 @@ def _heapifying(is_max: bool) -> Model:
 
 
 for _is_max, _pattern in ((False, "{}"), (True, semantics.MAX_HEAP_NAME)):
-    model(getattr(heapq, _pattern.format("heapify")))(_heapifying(_is_max))
-    model(getattr(heapq, _pattern.format("heapreplace")))(_replacing(_is_max))
+    rule(getattr(heapq, _pattern.format("heapify")))(_heapifying(_is_max))
+    rule(getattr(heapq, _pattern.format("heapreplace")))(_replacing(_is_max))
 
 
-@model(ordering.share_own_less)
+@rule(ordering.share_own_less)
 def _share_own_less(cx: Interpreter, a: Value, b: Value, /) -> Outcome:
     cls = class_of(cx, a)
     return cx.const(cls is not None and cls is class_of(cx, b) and classes.find(cx, cls, "__lt__").form == "function")
@@ -202,7 +202,7 @@ def _bounds(cx: Interpreter, items: ValueNode, lo: Value | None, hi: Value | Non
     return [low, high]
 
 
-def _bisecting(is_right: bool, inserts: bool) -> Model:
+def _bisecting(is_right: bool, inserts: bool) -> Rule:
     def run(
         cx: Interpreter,
         a: Value,
@@ -230,5 +230,5 @@ def _bisecting(is_right: bool, inserts: bool) -> Model:
 
 
 for _is_right, _side in ((False, "left"), (True, "right")):
-    model(getattr(bisect, f"bisect_{_side}"))(_bisecting(_is_right, inserts=False))
-    model(getattr(bisect, f"insort_{_side}"))(_bisecting(_is_right, inserts=True))
+    rule(getattr(bisect, f"bisect_{_side}"))(_bisecting(_is_right, inserts=False))
+    rule(getattr(bisect, f"insort_{_side}"))(_bisecting(_is_right, inserts=True))

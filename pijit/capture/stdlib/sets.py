@@ -7,7 +7,7 @@ from pijit.capture.objects.whole_tables import SETS
 from pijit.capture.opcodes import containers, iteration
 from pijit.capture.standins import filling
 from pijit.capture.stdlib import library
-from pijit.capture.stdlib.builtins import Model, invoke, model
+from pijit.capture.stdlib.builtins import Rule, invoke, rule
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython import iterators, memory
@@ -22,7 +22,7 @@ def class_of(cx: Interpreter, value: Value) -> Any:
 
 
 def is_walked(cx: Interpreter, value: Value) -> bool:
-    """Whether a loop over it stays in the region. If it did not, a model's loop would be slower than the C code."""
+    """Whether a loop over it stays in the region. If it did not, a stand-in's loop would be slower than the C code."""
     subject = cx.narrow(value)
     if not cx.native:
         return False
@@ -54,7 +54,7 @@ def _made_by_c(cx: Interpreter, function: Any, cls: type, *source: ValueNode) ->
     return sequences.made(cx, result, [key for node in source for key in cx.hints.keys(node) or cx.hints.items(node)])
 
 
-def _constructor(cls: type) -> Model:
+def _constructor(cls: type) -> Rule:
     def run(cx: Interpreter, iterable: Value | None = None, /) -> Outcome:
         if iterable is None:
             return _made_by_c(cx, cls, cls)
@@ -71,7 +71,7 @@ def _constructor(cls: type) -> Model:
     return run
 
 
-def _combining(symbol: str, function: Any) -> Model:
+def _combining(symbol: str, function: Any) -> Rule:
     def run(cx: Interpreter, members: Value, other: Value, /) -> Outcome | None:
         cls = class_of(cx, members)
         if cls in SETS and class_of(cx, other) in SETS:
@@ -89,7 +89,7 @@ def _combining(symbol: str, function: Any) -> Model:
     return run
 
 
-def _including(symbol: str) -> Model:
+def _including(symbol: str) -> Rule:
     return lambda cx, members, other, /: (
         comparing.compare(cx, symbol, cx.node(members), cx.node(other))
         if class_of(cx, members) in SETS and class_of(cx, other) in SETS
@@ -105,15 +105,15 @@ def _copy(cx: Interpreter, members: Value, /) -> Outcome | None:
 _METHODS = {"union": "|", "intersection": "&", "difference": "-", "symmetric_difference": "^", "update": "|="}
 _METHODS |= {"intersection_update": "&=", "difference_update": "-=", "symmetric_difference_update": "^="}
 for _cls in SETS:
-    model(_cls)(_constructor(_cls))
-    model(_cls.copy)(_copy)
-    model(_cls.issubset)(_including("<="))
-    model(_cls.issuperset)(_including(">="))
+    rule(_cls)(_constructor(_cls))
+    rule(_cls.copy)(_copy)
+    rule(_cls.issubset)(_including("<="))
+    rule(_cls.issuperset)(_including(">="))
     for _name in _METHODS.keys() & vars(_cls).keys():
-        model(vars(_cls)[_name])(_combining(_METHODS[_name], vars(_cls)[_name]))
+        rule(vars(_cls)[_name])(_combining(_METHODS[_name], vars(_cls)[_name]))
 
 
-@model(set.isdisjoint, frozenset.isdisjoint)
+@rule(set.isdisjoint, frozenset.isdisjoint)
 def _is_disjoint(cx: Interpreter, members: Value, other: Value, /) -> Outcome | None:
     if class_of(cx, other) in SETS:
         return cx.emit(ops.SET_DISJOINT, cx.node(members), cx.node(other))
@@ -123,12 +123,12 @@ def _is_disjoint(cx: Interpreter, members: Value, other: Value, /) -> Outcome | 
     return invoke(cx, filling.has_none_of, members, other) if is_usual else None
 
 
-@model(set.pop)
+@rule(set.pop)
 def _pop(cx: Interpreter, members: Value, /) -> Outcome | None:
     return library.with_items(cx, ops.CALL_WRITE, set.pop, cx.node(members)) if cx.native else None
 
 
-@model(set.clear)
+@rule(set.clear)
 def _clear(cx: Interpreter, members: Value, /) -> Outcome | None:
     if class_of(cx, members) is not set:
         return None
@@ -136,11 +136,11 @@ def _clear(cx: Interpreter, members: Value, /) -> Outcome | None:
     return cx.none
 
 
-model(set.add)(lambda cx, members, value, /: tables.add(cx, members, value))
-model(set.discard)(lambda cx, members, value, /: tables.discard(cx, members, value))
-model(set.remove)(lambda cx, members, value, /: tables.discard(cx, members, value, must_exist=True))
-model(filling.is_plain_key)(lambda cx, value, /: cx.emit(ops.PLAIN_IS_KEY, cx.real(value)))
-model(filling.frozen)(lambda cx, items, /: _made_by_c(cx, frozenset, frozenset, cx.node(items)))
+rule(set.add)(lambda cx, members, value, /: tables.add(cx, members, value))
+rule(set.discard)(lambda cx, members, value, /: tables.discard(cx, members, value))
+rule(set.remove)(lambda cx, members, value, /: tables.discard(cx, members, value, must_exist=True))
+rule(filling.is_plain_key)(lambda cx, value, /: cx.emit(ops.PLAIN_IS_KEY, cx.real(value)))
+rule(filling.frozen)(lambda cx, items, /: _made_by_c(cx, frozenset, frozenset, cx.node(items)))
 
 
 @instruction

@@ -1,7 +1,7 @@
 """Reading from a buffered file, for as long as its buffer has the bytes: then no lock is taken and nothing blocks."""
 
 from pijit.capture.objects import numbers
-from pijit.capture.stdlib.builtins import model
+from pijit.capture.stdlib.builtins import rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython import layout
@@ -16,7 +16,7 @@ _PARTS = (
 )
 
 
-@model(io.BufferedReader.read)
+@rule(io.BufferedReader.read)
 def _read(cx: Interpreter, file: Value, size: Value, /) -> Outcome | None:
     if not cx.native or cx.node(size).kind is not kinds.INT:
         return None

@@ -9,7 +9,7 @@ from typing import Any
 from pijit.capture.objects import numbers, sequences, virtuals
 from pijit.capture.opcodes import iteration
 from pijit.capture.stdlib import library
-from pijit.capture.stdlib.builtins import Model, constant, model
+from pijit.capture.stdlib.builtins import Rule, constant, rule
 from pijit.capture.walker.hints import ITEMS, Made, keys_of
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
@@ -20,28 +20,28 @@ from pijit.graph.nodes import Value
 _MOST_CHAINED_LOOPS = 32  # each part gets a loop of its own, so nested chains multiply
 
 
-def _applying(cls: type) -> Model:
+def _applying(cls: type) -> Rule:
     return lambda cx, function, items, /: cx.virtual("wrapper", cls, function, iteration.inner_iterator(cx, items))
 
 
 _cls: Any
 for _cls in (filter, itertools.filterfalse, itertools.starmap):
-    model(_cls)(_applying(_cls))
+    rule(_cls)(_applying(_cls))
 
 
-@model(map)
+@rule(map)
 def _map(cx: Interpreter, function: Value, first: Value, /, *others: Value) -> Outcome:
     return cx.virtual("wrapper", map, function, *(iteration.inner_iterator(cx, items) for items in (first, *others)))
 
 
-@model(itertools.compress)
+@rule(itertools.compress)
 def _compress(cx: Interpreter, data: Value, selectors: Value) -> Outcome:
     return cx.virtual(
         "wrapper", itertools.compress, *(iteration.inner_iterator(cx, each) for each in (data, selectors))
     )
 
 
-@model(itertools.chain)
+@rule(itertools.chain)
 def _chain(cx: Interpreter, *parts: Value) -> Outcome | None:
     """It makes all its iterators at once, which nobody can tell for these sources. A last, empty part holds them."""
     others = (shape for shape in cx.state.shapes.values() if shape.detail is itertools.chain)
@@ -60,7 +60,7 @@ def _chain(cx: Interpreter, *parts: Value) -> Outcome | None:
     return cx.virtual("wrapper", itertools.chain, *inners, holder)
 
 
-@model(itertools.islice)
+@rule(itertools.islice)
 def _islice(cx: Interpreter, items: Value, first: Value, stop: Value | None = None, /) -> Outcome | None:
     start, stop = (cx.const(0), first) if stop is None else (first, stop)
     skipped = cx.const(0) if cx.narrow(start) is cx.none else numbers.as_int(cx, start)
@@ -78,7 +78,7 @@ def _islice(cx: Interpreter, items: Value, first: Value, stop: Value | None = No
     return cx.virtual("islice", None, inner, numbers.binary(cx, "-", end, skipped))
 
 
-@model(itertools.pairwise)
+@rule(itertools.pairwise)
 def _pairwise(cx: Interpreter, items: Value, /) -> Outcome:
     return cx.virtual("pairwise", None, iteration.inner_iterator(cx, items), cx.null)
 
@@ -97,14 +97,14 @@ def _arrangements(cx: Interpreter, cls: type, pools: tuple[Value, ...], *rest: V
     return _real(cx, cls, [*nodes, *rest], [Made(kinds.TUPLE, parts)])  # type: ignore[arg-type]
 
 
-@model(itertools.product)
+@rule(itertools.product)
 def _product(cx: Interpreter, *pools: Value, repeat: Value | None = None) -> Outcome | None:
     times = 1 if repeat is None else constant(cx, repeat, int)
     fits = 0 < len(pools) * times <= sequences.LONGEST_VIRTUAL
     return _arrangements(cx, itertools.product, pools * times) if fits else None
 
 
-def _choosing(cls: type) -> Model:
+def _choosing(cls: type) -> Rule:
     def run(cx: Interpreter, pool: Value, size: Value | None = None, /) -> Outcome:
         return _arrangements(cx, cls, (pool,), *([] if size is None else [numbers.as_int(cx, size)]))
 
@@ -112,16 +112,16 @@ def _choosing(cls: type) -> Model:
 
 
 for _cls in (itertools.permutations, itertools.combinations, itertools.combinations_with_replacement):
-    model(_cls)(_choosing(_cls))
+    rule(_cls)(_choosing(_cls))
 
 
-@model(itertools.repeat)
+@rule(itertools.repeat)
 def _repeat(cx: Interpreter, value: Value, times: Value | None = None, /) -> Outcome:
     count = [] if times is None else [numbers.as_int(cx, times)]
     return _real(cx, itertools.repeat, [value, *count], cx.hints.of(cx.real(value)))
 
 
-@model(itertools.count)
+@rule(itertools.count)
 def _count(cx: Interpreter, start: Value | None = None, step: Value | None = None) -> Outcome | None:
     args = [cx.node(start or cx.const(0)), cx.node(step or cx.const(1))]
     if not all(node.kind in (kinds.INT, kinds.FLOAT) for node in args):

@@ -82,7 +82,7 @@ Outcome = Value | Invoke
 
 
 class Opaque(Exception):
-    """The instruction has no model. CPython runs it, in a real frame."""
+    """The instruction has no rule. CPython runs it, in a real frame."""
 
     def __init__(self, subject: str = "", reason: Reason = Reason.OPERATION) -> None:
         self.fallback = Fallback(reason, subject)

@@ -21,14 +21,14 @@ _C = vars(multiarray)
 _LAPACK = vars(_umath_linalg)
 
 for _function, _routine in ((np.matmul, np.matmul), (np.dot, abi.implementation(np.dot)), (np.ndarray.dot,) * 2):
-    builtins.model(_function)(functools.partial(lambda f, cx, a, b, /: routines.matrix_product(cx, f, a, b), _routine))
+    builtins.rule(_function)(functools.partial(lambda f, cx, a, b, /: routines.matrix_product(cx, f, a, b), _routine))
 
 
 def _samples(cx: Interpreter, *arrays: Value) -> list[Any]:
     return [routines.sample(shapes.describe(cx, array)) for array in arrays]
 
 
-def _of_two(function: Any) -> builtins.Model:
+def _of_two(function: Any) -> builtins.Rule:
     def run(cx: Interpreter, a: Value, b: Value, /) -> Value:
         return routines.call(cx, function, [a, b], routines.tried(function, *_samples(cx, a, b)), may_warn=True)
 
@@ -45,7 +45,7 @@ def _einsum(cx: Interpreter, subscripts: Value, /, *operands: Value) -> Value:
     return routines.call(cx, _C["c_einsum"], [subscripts, *operands], like, may_warn=True)
 
 
-def _correlating(function: Any) -> builtins.Model:
+def _correlating(function: Any) -> builtins.Rule:
     def run(cx: Interpreter, a: Value, v: Value, mode: Value, /) -> MaybeValue:
         if arguments.text(cx, mode) not in ("valid", "same", "full"):
             return None

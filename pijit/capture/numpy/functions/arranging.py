@@ -16,7 +16,7 @@ from pijit.capture.walker.state import Opaque
 from pijit.graph.nodes import Value
 
 
-def _along_axis(method: Any, may_warn: bool) -> builtins.Model:
+def _along_axis(method: Any, may_warn: bool) -> builtins.Rule:
     def run(cx: Interpreter, a: Value, axis: MaybeValue = None) -> Value:
         a = constructors.as_array(cx, a)
         array = shapes.describe(cx, a)
@@ -42,7 +42,7 @@ def _reshape(cx: Interpreter, a: Value, first: Value, /, *others: Value) -> Valu
 by_name("reshape", method=False)(lambda cx, a, shape, /: _reshape(cx, a, shape))
 
 
-def _flattening(method: Any) -> builtins.Model:
+def _flattening(method: Any) -> builtins.Rule:
     return lambda cx, a, /: routines.call(cx, method, [a], routines.sample(shapes.describe(cx, a)).ravel())
 
 

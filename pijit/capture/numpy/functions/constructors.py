@@ -27,7 +27,7 @@ def _filled(cx: Interpreter, value: Value, dtype: DType, sizes: shapes.Sizes) ->
     return elementwise.fill(cx, value, dtype, sizes)
 
 
-def _allocating(function: Any) -> builtins.Model:
+def _allocating(function: Any) -> builtins.Rule:
     """NumPy's own `zeros` does not touch the memory."""
 
     def run(cx: Interpreter, shape: Value, dtype: MaybeValue = None) -> Value:
@@ -173,7 +173,7 @@ def _asarray(cx: Interpreter, a: Value, /, dtype: MaybeValue = None) -> MaybeVal
     return a if own is not None and (arguments.dtype(cx, dtype) or own) == own else _array(cx, a, dtype)
 
 
-def _scalar_type(kind: kinds.Kind) -> builtins.Model:
+def _scalar_type(kind: kinds.Kind) -> builtins.Rule:
     def run(cx: Interpreter, value: Value, /) -> ValueNode | None:
         if _own_dtype(cx, value) is None:
             return None

@@ -25,7 +25,7 @@ def _with_out(cx: Interpreter, result: Value, out: MaybeValue) -> Outcome:
     return elementwise.store_result(cx, shapes.describe(cx, out).value, result)
 
 
-def _ufunc(ufunc: np.ufunc) -> builtins.Model:
+def _ufunc(ufunc: np.ufunc) -> builtins.Rule:
     def run(cx: Interpreter, *args: Value, out: MaybeValue = None) -> Outcome | None:
         takes_positional_out = out is None and ufunc not in (np.maximum, np.minimum)  # there it is deprecated
         if not ufunc.nin <= len(args) <= ufunc.nin + takes_positional_out:
@@ -37,7 +37,7 @@ def _ufunc(ufunc: np.ufunc) -> builtins.Model:
 
 for _function in ufuncs():
     if _function.nout == 1 and _function.signature is None:
-        builtins.model(_function)(_ufunc(_function))
+        builtins.rule(_function)(_ufunc(_function))
 
 
 @by_name("where")
@@ -109,7 +109,7 @@ def _item(cx: Interpreter, scalar: Value, /) -> MaybeValue:
     return conversions.plain(cx, cx.node(scalar)) if conversions.is_scalar(cx.narrow(scalar)) else None
 
 
-builtins.model(*{memory.lookup(cls, "item") for cls in kinds.SCALARS})(_item)
+builtins.rule(*{memory.lookup(cls, "item") for cls in kinds.SCALARS})(_item)
 
 
 @model(Family.FUNCTIONS, np.ufunc.outer)

@@ -57,7 +57,7 @@ def model(family: Family, *targets: Any) -> Callable[[Any], Any]:
     def register(run: Any) -> Any:
         for target in targets:
 
-            @builtins.model(target)
+            @builtins.rule(target)
             @functools.wraps(run)
             def if_allowed(cx: Interpreter, *args: Value, _target: object = target, **named: Value) -> Any:
                 shapes.allow(cx, family)

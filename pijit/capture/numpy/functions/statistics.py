@@ -20,7 +20,7 @@ def _array(cx: Interpreter, value: Value) -> Array:
     return shapes.describe(cx, constructors.as_array(cx, value))
 
 
-def _reduction(ufunc: np.ufunc) -> builtins.Model:
+def _reduction(ufunc: np.ufunc) -> builtins.Rule:
     def run(
         cx: Interpreter, a: Value, axis: MaybeValue = None, *, dtype: MaybeValue = None, keepdims: MaybeValue = None
     ) -> MaybeValue:

@@ -35,7 +35,7 @@ NDARRAY, FALSE, TRUE, FIRST_SCALAR = range(4)  # indexes
 
 
 class _Addresses(ctypes.c_int64 * (FIRST_SCALAR + len(SCALAR_ELEMENTS))):  # type: ignore[misc]
-    name = "numpy"  # for the linker
+    name = "numpy_classes"  # for the linker
 
 
 ADDRESSES = _Addresses()

@@ -4,9 +4,12 @@ PYTEST_DONT_REWRITE
 """
 
 from pijit.api import compile, configure, explain, install_import_hook, reset, stats
+from pijit.frontends import moved as _moved
 from pijit.options import Cell
 
 __all__ = ["Cell", "compile", "configure", "explain", "install_import_hook", "reset", "stats"]
+
+_moved.install()
 
 
 def load_ipython_extension(shell: object) -> None:

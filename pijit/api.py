@@ -1,18 +1,21 @@
 """The public functions."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from pijit import options as settings
+from pijit.cache.stats import PROCESS, Stats
 from pijit.cpython import probe
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
 from pijit.options import Options
-from pijit.report.stats import PROCESS, Stats
 
 if TYPE_CHECKING:
-    from pijit.hook import Hook
+    from pijit.cache.armed import ArmedCode
+    from pijit.frontends.cells import Watch
+    from pijit.frontends.hook import Hook
     from pijit.report.explain import Explanation
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -22,7 +25,7 @@ _MOST_WRAPPERS = 20
 _TAKES = "a Python function, method or class"
 
 _filtering_hook: "Hook | None" = None
-_cell_watch: Any = None
+_cell_watch: "Watch | None" = None
 
 
 @overload
@@ -57,10 +60,10 @@ def _compile(fn: Any, options: Options, inplace: bool) -> Any:
         raise TypeError(f"pijit.compile takes {_TAKES}, not {fn!r}")
     result = fn if inplace else _copy(fn)
     if not options.disable and fn not in options.pijit_forbidden and probe.can_compile():
-        from pijit import driver
-        from pijit.other_compilers import NumbaNotice
+        from pijit.engine import arming
+        from pijit.frontends.other_compilers import NumbaNotice
 
-        driver.arm(fn.__code__, options, explicit=True).adopt(result, model=fn)
+        arming.arm(fn.__code__, options, explicit=True).adopt(result, model=fn)
         vars(result)["__numba__"] = NumbaNotice(result)
     return result
 
@@ -102,7 +105,7 @@ def install_import_hook(names: Modules, *, exclude: Modules = (), **options: Any
 
     A name may be a pattern, such as `"app.*_model"`. The result has `uninstall()`, and is a context manager for it.
     """
-    from pijit.hook import Hook
+    from pijit.frontends.hook import Hook
 
     return Hook(_module_names(names), settings.resolve(options), exclude=_module_names(exclude)).install()
 
@@ -118,7 +121,7 @@ def configure(**options: Any) -> None:
 
 def _filter_later_modules(options: Options) -> None:
     global _filtering_hook
-    from pijit.hook import Hook
+    from pijit.frontends.hook import Hook
 
     if _filtering_hook is not None:
         _filtering_hook.stop_arming()
@@ -128,18 +131,21 @@ def _filter_later_modules(options: Options) -> None:
 def _watch_cells(options: Options) -> None:
     global _cell_watch
     if probe.can_compile() and (_cell_watch is None or _cell_watch.options.key != options.key):
-        from pijit import cells
+        from pijit.frontends import cells
 
         if _cell_watch is not None:
             _cell_watch.stop()
         _cell_watch = cells.Watch(options)
 
 
-def note_new_cell() -> None:
-    """`auto_jit_cell` may have been set by the environment or the project, which nothing else would act on."""
+def _note_new_cell() -> None:
+    """Act on `auto_jit_cell` if it was set by the environment or the project, since nothing else would."""
     options = settings.resolve({})
     if options.auto_jit_cell and _cell_watch is None:
         _watch_cells(options)
+
+
+settings.CELL_LISTENERS.append(_note_new_cell)
 
 
 def _layers(fn: Any) -> list[Any]:
@@ -150,26 +156,27 @@ def _layers(fn: Any) -> list[Any]:
     return found
 
 
-def _routines(fn: Any, caller: str) -> list[Any]:
+def _armed_code(fn: Any, caller: str) -> "list[ArmedCode]":
+    """Return the armed code of a function or class, or all of it for None."""
     members = vars(fn).values() if isinstance(fn, type) else [fn]
     functions = [function for member in members for layer in _layers(member) for function in _functions_in(layer)]
     if fn is not None and not isinstance(fn, type) and not functions:
         raise TypeError(f"pijit.{caller} takes {_TAKES}, not {fn!r}")
     if not probe.can_compile():
         return []
-    from pijit import cache
+    from pijit.cache import registry
 
     if fn is None:
-        return cache.all_routines()
-    return [routine for routine in dict.fromkeys(map(cache.routine_of, functions)) if routine is not None]
+        return registry.all_armed()
+    return [armed for armed in dict.fromkeys(map(registry.armed_of, functions)) if armed is not None]
 
 
 def stats(fn: Callable[..., Any] | None = None) -> Stats:
     """A snapshot of the counts for one function or class, or for the process."""
-    routines = _routines(fn, "stats")
+    chosen = _armed_code(fn, "stats")
     if fn is None:
-        return PROCESS.snapshot(sum(len(routine.regions) for routine in routines))
-    parts = [routine.counters.snapshot(len(routine.regions)) for routine in routines]
+        return PROCESS.snapshot(sum(len(armed.regions) for armed in chosen))
+    parts = [armed.counters.snapshot(len(armed.regions)) for armed in chosen]
     return Stats(*map(sum, zip(Stats(), *parts, strict=True)))
 
 
@@ -177,14 +184,14 @@ def explain(fn: Callable[..., Any] | None = None) -> "Explanation":
     """What was compiled, guarded and left plain, by source line. `str()` of the result is the report."""
     from pijit.report.explain import Explanation
 
-    routines, everything = _routines(fn, "explain"), _routines(None, "explain")
-    return Explanation("the process" if fn is None else fn.__qualname__, routines, everything, fn)
+    chosen, everything = _armed_code(fn, "explain"), _armed_code(None, "explain")
+    return Explanation("the process" if fn is None else fn.__qualname__, chosen, everything, fn)
 
 
 def reset(fn: Callable[..., Any] | None = None) -> None:
-    """Drop the entries of one function or class, or all, and release their code. What was armed stays armed."""
-    routines = _routines(fn, "reset")
-    if routines:
-        from pijit import driver
+    """Drop the entries and the feedback of one function or class, or all. What was armed stays armed."""
+    chosen = _armed_code(fn, "reset")
+    if chosen or (fn is None and "pijit.engine.arming" in sys.modules):
+        from pijit.engine import arming
 
-        driver.reset(routines)
+        arming.reset(None if fn is None else chosen)

@@ -56,6 +56,9 @@ def _base_classes(values: Any) -> tuple[type, ...]:
     return tuple(map(is_mutable_class, [values] if isinstance(values, type) else values))
 
 
+CELL_LISTENERS: list[Callable[[], None]] = []  # called whenever a subclass of `Cell` is defined
+
+
 class Cell:
     """A layer of a model: calling it calls its `construct`, which `auto_jit_cell=True` has compiled."""
 
@@ -63,10 +66,9 @@ class Cell:
     construct: Callable[..., Any]
 
     def __init_subclass__(cls, **keywords: Any) -> None:
-        from pijit.api import note_new_cell
-
         super().__init_subclass__(**keywords)
-        note_new_cell()
+        for listener in CELL_LISTENERS:
+            listener()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.construct(*args, **kwargs)

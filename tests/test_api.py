@@ -270,9 +270,9 @@ def test_cloudpickle_by_value(mode):
 def test_a_cloudpickled_function_arms_again_with_its_options(mode):
     run = compiled(mode, CALLS, max_inline_depth=1).run
     report = (
-        "print(run(10), run(10), pijit.stats(run).compilations > 0, cache.routine_of(run).options.max_inline_depth)"
+        "print(run(10), run(10), pijit.stats(run).compilations > 0, registry.armed_of(run).options.max_inline_depth)"
     )
-    load_it = f"import pickle, pijit; from pijit import cache; run = pickle.loads({cloudpickle.dumps(run)!r})"
+    load_it = f"import pickle, pijit; from pijit.cache import registry; run = pickle.loads({cloudpickle.dumps(run)!r})"
     assert output_of(load_it, report) == "100 100 True 1"
 
 

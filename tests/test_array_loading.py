@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import pijit
-from pijit import numpy_support
 from pijit.arrays import classes
+from pijit.engine import numpy_support
 from tests.harness import output_of
 from tests.modes import MODES, each_mode
 

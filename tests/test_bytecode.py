@@ -12,7 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import pijit
-from pijit import cache
+from pijit.cache import registry
 from pijit.codegen import bytecode, python_region
 from pijit.cpython.emit import Assembler
 from tests.harness import assert_ran, assert_same, compiled, isolated, load, outcome
@@ -32,7 +32,7 @@ class Pair:
         for _ in range(3):
             self.check(usual)
         assert_ran(self.fast.run, "O0")
-        self.code = "".join(region.disassembly() for region in cache.routine_of(self.fast.run).regions)
+        self.code = "".join(region.disassembly() for region in registry.armed_of(self.fast.run).regions)
 
     def check(self, arguments):
         want, got = (outcome(module.run, *arguments(module)) for module in (self.plain, self.fast))

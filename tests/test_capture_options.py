@@ -7,10 +7,10 @@ from unittest import mock
 import pytest
 
 import pijit
-from pijit import compiler
 from pijit.cpython.listing import listing_of
+from pijit.engine import compiler
+from pijit.feedback.store import feedback_of
 from pijit.graph.flow import Flow
-from pijit.graph.nodes import Site
 from pijit.options import OPTIONS
 from tests.harness import assert_ran, compiled, load
 from tests.modes import each_mode, needs_llvmlite
@@ -169,7 +169,7 @@ def pruned(programs, **options):
     listing = listing_of(module.run.__code__)
     for pc, step in enumerate(listing.instructions):
         if step.name == "branch":
-            site = listing.sites[pc] = Site()
+            site = feedback_of(listing).site(pc)
             site.count, site.taken = 100, 100 * (step.arg == "false")
     programs.clear()
     assert module.run(20) == load(RARE).run(20)

@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 
 import pijit
-from pijit import compiler
 from pijit.codegen import evaluator
+from pijit.engine import compiler
 from pijit.graph.printer import format_graph
 from same import difference
 from tests.modes import MODES, each_mode

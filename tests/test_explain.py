@@ -13,7 +13,7 @@ from html.parser import HTMLParser
 import pytest
 
 import pijit
-from pijit import cache
+from pijit.cache import registry
 from pijit.reasons import Reason
 from pijit.report import gain
 from pijit.strategy import verdicts
@@ -144,8 +144,8 @@ def test_pijits_own_timings_are_shown_whether_it_wins_or_loses():
     winner, loser = compiled("O0", SQUARES).run, compiled("default", "def run(x): return x").run
     assert (winner(3), [loser(i) for i in range(5000)][-1]) == (5, 4999)
     for function, ratio in ((winner, 2.5), (loser, 0.8)):
-        routine = cache.routine_of(function)
-        routine.journal.gains[routine.listing.start] = ratio
+        armed = registry.armed_of(function)
+        armed.journal.gains[armed.listing.start] = ratio
     assert "bytecode runs from the start; measured at 2.5x the plain speed" in str(pijit.explain(winner))
     assert "declined: compiled code ran at 0.80x the plain speed" in str(pijit.explain(loser))
 

@@ -17,7 +17,7 @@ from unittest import mock
 import pytest
 
 import pijit
-from pijit import compiler
+from pijit.engine import compiler
 from pijit.runtime import landing, reserve
 from tests.harness import SQUARES, assert_ran, assert_same, compiled, fork, isolated, load, outcome, output_of, runs
 from tests.modes import MODES, each_mode, needs_llvmlite
@@ -36,10 +36,10 @@ def run(n, x, log):
 
 STAGES = {
     "pijit.cpython.host.build_host": "O0",
-    "pijit.strategy.start": "O0",
-    "pijit.strategy.next_step": "O0",
-    "pijit.compiler.capture": "O0",
-    "pijit.compiler.optimise": "O0",
+    "pijit.engine.gates.add_gate": "O0",
+    "pijit.engine.gates.traits_of": "O0",
+    "pijit.engine.compiler.capture": "O0",
+    "pijit.engine.compiler.optimise": "O0",
     "pijit.strategy.payoff.pays": "O0",
     "pijit.codegen.bytecode.generate": "O0",
     "pijit.codegen.native.region.generate": "O1",
@@ -47,10 +47,10 @@ STAGES = {
     "pijit.codegen.native.engine.Library": "O1",
     "pijit.codegen.native.table.Table.fill": "O1",
     "pijit.codegen.native.region.NativeRegion.improve": "O1",
-    "pijit.compiler.Summary": "O0",
-    "pijit.entries.add": "O0",
-    "pijit.control.exits._on_miss": "O0",
-    "pijit.control.exits._learn": "O1",
+    "pijit.engine.compiler.Summary": "O0",
+    "pijit.cache.entries.add": "O0",
+    "pijit.engine.exits._on_miss": "O0",
+    "pijit.engine.exits._learn": "O1",
 }
 
 
@@ -82,7 +82,7 @@ def test_a_fault_in_any_stage_leaves_the_function_running(stage, caplog):
 
 @isolated
 def test_a_fault_in_observing_ends_only_the_observation():
-    mock.patch("pijit.runtime.observer.Observer._record", side_effect=Injected("fault")).start()
+    mock.patch("pijit.feedback.observer.Observer._record", side_effect=Injected("fault")).start()
     mock.patch("pijit.strategy.payoff.is_safe_guess", return_value=False).start()
     module = compiled("O0", LOGGED, force=False, compile_with_try=True)
     assert repr(calls_of(module)) == repr(calls_of(load(LOGGED)))

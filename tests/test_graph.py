@@ -6,8 +6,8 @@ from unittest import mock
 import pytest
 
 import pijit
-from pijit import compiler
 from pijit.codegen.meanings import meaning_of
+from pijit.engine import compiler
 from pijit.graph import array_ops, kinds, ops
 from pijit.graph.checker import BrokenGraph, check_graph
 from pijit.graph.flow import Flow

@@ -16,16 +16,16 @@ unittest.mock.patch.object(_thread, "start_new_thread", side_effect=AssertionErr
 """,
 }
 
-LOADED = "import pijit, pijit.driver"
+LOADED = "import pijit, pijit.engine.driver"
 
 SHUTS_A_GATE = """
 import signal, time
-from pijit import cache
+from pijit.cache import registry
 from pijit.runtime import alarm
 
 fast = pijit.compile(run, force=True, compile_with_try=False)
 assert fast(1000) == run(1000) and pijit.stats(fast).compiled_runs
-gate = next(iter(cache.routine_of(fast).gates.values()))
+gate = next(iter(registry.armed_of(fast).gates.values()))
 alarm.shut_for(gate, 0.01)
 assert gate.is_shut
 time.sleep(0.001)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 import pijit
-from pijit import cache
+from pijit.cache import registry
 from pijit.cpython.memory import MISSING
 from pijit.graph import kinds
 from pijit.graph.printer import describe
@@ -360,8 +360,8 @@ def test_guards_give_one_verdict_in_any_order_and_a_pass_means_agreement(mode):
     @given(st.lists(st.sampled_from([*CHANGES, *HARMLESS_CHANGES * 8]), max_size=2), st.randoms(use_true_random=True))
     def check(changes, rng):
         twins = Twins(mode)
-        routine = cache.routine_of(twins.fast.run)
-        region = routine.gates[routine.listing.start].regions[0]
+        armed = registry.armed_of(twins.fast.run)
+        region = armed.gates[armed.listing.start].regions[0]
         rng.shuffle(region.assumptions)
         region.refresh()
         assert not region.broken_assumptions()

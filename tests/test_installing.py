@@ -45,7 +45,8 @@ def test_installing(tmp_path, publish):
         shutil.copy(ROOT / name, clone)
     url = publish(clone)
     example = re.search(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1]
-    test = "import sums, pijit.driver\ndef test(): assert sums.run(4) == 14 and '@pytest_ar' not in vars(pijit.driver)"
+    test = "import sums, pijit.engine.driver as late\n"
+    test += "def test(): assert sums.run(4) == 14 and '@pytest_ar' not in vars(late)"
     write_files(home, {"example.py": example, "sums.py": SQUARES, "test_sums.py": test})
     call(sys.executable, "-m", "venv", "--without-pip", tools.parent, cwd=home)
     pip = sys.executable, "-m", "pip", "--python", tools / "python", "install", "--no-compile"

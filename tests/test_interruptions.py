@@ -229,7 +229,7 @@ def test_a_signal_while_compiling_shows_none_of_our_frames(mode):
 
 @isolated
 def test_a_signal_while_observing_waits_for_a_point_at_which_cpython_looks():
-    from pijit.runtime.observer import Observer
+    from pijit.feedback.observer import Observer
 
     signal.signal(signal.SIGALRM, ring)
     source = ENDLESS["loop"].replace(

@@ -104,7 +104,7 @@ def test_the_limit_on_arguments(monkeypatch):
 
 
 def test_one_failure_settles_all_the_loops_of_a_function(monkeypatch):
-    from pijit import compiler
+    from pijit.engine import compiler
 
     captures, capture = [], compiler.capture
     monkeypatch.setattr(compiler, "capture", lambda *args: captures.append(args) or capture(*args))
@@ -131,9 +131,9 @@ SHAPES = {
 
 def calls_made_to_compile(source, mode):
     """A measure of the compiler's time that does not depend on the machine."""
-    from pijit import control
+    from pijit.engine import compiling
 
-    count, compile_ = itertools.count(), control._compile
+    count, compile_ = itertools.count(), compiling._compile
 
     def counted(*args):
         sys.setprofile(lambda *event: next(count))
@@ -143,7 +143,7 @@ def calls_made_to_compile(source, mode):
             sys.setprofile(None)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(control, "_compile", counted)
+        patch.setattr(compiling, "_compile", counted)
         assert_ran(agrees(source, mode), mode)
     return next(count)
 

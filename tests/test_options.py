@@ -13,10 +13,10 @@ from unittest import mock
 import pytest
 
 import pijit
-from pijit import compiler, options, passes
+from pijit import options, passes
+from pijit.engine import compiler, trial
 from pijit.graph.checker import BrokenGraph
 from pijit.reasons import Reason
-from pijit.strategy import review
 from tests.harness import SQUARES, assert_ran, compiled, isolated, load, output_of, python, write_files
 from tests.modes import MODES, each_mode, needs_llvmlite
 from tests.test_api import CALLS, mentions, report
@@ -362,7 +362,7 @@ def test_option_relax_guard_count(count, result):
 def timed(plain_over_compiled, **given):
     """A function whose gain is in doubt, after its trial by a clock that is ours."""
     laps = itertools.cycle([[1.0], [plain_over_compiled]])
-    with mock.patch.object(review, "_laps", side_effect=lambda *args: next(laps)) as samples:
+    with mock.patch.object(trial, "_laps", side_effect=lambda *args: next(laps)) as samples:
         module = load(STRAIGHT)
         run = pijit.compile(module.run, compile_with_try=False, **given)
         assert [run(x) for x in range(100)] == [module.run(x) for x in range(100)]

@@ -323,7 +323,8 @@ def test_mypy_sees_the_signature(tmp_path):
     """
     write_files(tmp_path, {"user.py": source})
     # As for an installed package, since mypy finds it on the path; what it imports need not be read.
-    write_files(tmp_path, {"mypy.ini": "[mypy]\n[mypy-pijit.hook,pijit.driver,pijit.cache]\nfollow_imports = skip"})
+    unread = "pijit.frontends.*,pijit.engine.*,pijit.cache.armed,pijit.cache.registry,pijit.report.*"
+    write_files(tmp_path, {"mypy.ini": f"[mypy]\n[mypy-{unread}]\nfollow_imports = skip"})
     lines = python("-m", "mypy", "--strict", "user.py", cwd=tmp_path).stdout.replace("builtins.", "").splitlines()
     assert [line.split('"')[1] for line in lines[:4]] == [*["def (x: int) -> str"] * 2, "user.Point", "int"]
     assert 'has incompatible type "str"' in lines[4]

@@ -25,7 +25,7 @@ FILES = {
     "test_light.py": """
         import sys
         def test_light():
-            assert not {"numpy", "llvmlite", "pijit.hook", "pijit.project"} & set(sys.modules)
+            assert not {"numpy", "llvmlite", "pijit.frontends.hook", "pijit.frontends.project"} & set(sys.modules)
     """,
 }
 

@@ -12,11 +12,15 @@ import numpy as np
 import pytest
 
 import pijit
-from pijit import cache, options
+from pijit import options
+from pijit.cache import registry
 from pijit.cpython.listing import original_of
-from pijit.hook import Hook
+from pijit.engine import events, trial
+from pijit.engine.machine import MACHINE
+from pijit.frontends.hook import Hook
 from pijit.runtime import alarm
-from pijit.strategy import budget, review
+from pijit.strategy import budget
+from pijit.strategy.facts import Budget, Record
 from tests.harness import SQUARES, compiled, isolated, load, output_of
 from tests.modes import each_mode, needs_llvmlite
 
@@ -41,7 +45,7 @@ def hooked(source, **given):
 
 
 def gates(function):
-    return list(cache.routine_of(function).gates.values())
+    return list(registry.armed_of(function).gates.values())
 
 
 def threads():
@@ -53,8 +57,12 @@ def until(condition):
         time.sleep(0)  # rests go by CPU time
 
 
+def without_budget():
+    return mock.patch.multiple(budget, affords=lambda *_: True, affords_kernels=lambda *_: True)
+
+
 def too_early(seconds):
-    return mock.patch.object(budget, "time_until_compiler", return_value=seconds)
+    return mock.patch.object(budget, "too_early_by", return_value=seconds)
 
 
 @isolated
@@ -78,7 +86,7 @@ def test_a_cold_gate_stays_shut_until_its_function_is_seen_running():
         idle(50_000), busy(50_000)
     idle_gate, busy_gate = (next(gate for gate in gates(run) if gate.is_shut) for run in (idle, busy))
     for gate in idle_gate, busy_gate:
-        alarm.shut_for(gate, 0.01, until_seen=True)
+        alarm.shut_for(gate, 0.01, until_seen=gate.armed.listing.code)
     with mock.patch.object(alarm, "shut_for"), too_early(1000):
         until(lambda: busy(1_000_000) and not busy_gate.is_shut)
     assert idle_gate.is_shut
@@ -112,11 +120,13 @@ def test_the_thread_takes_no_signal():
 def test_a_short_program_loads_no_compiler():
     program = f"""
 import sys, pijit
-from pijit import hook, options
-from pijit.strategy import budget
-budget.elapsed = lambda: 0.5
+from pijit import options
+from pijit.engine.machine import MACHINE
+from pijit.frontends import hook
+clock = MACHINE.read_clock
+MACHINE.read_clock = lambda: min(clock(), 0.4)
 exec(hook.Hook([], options.resolve({{}})).arm_code(compile({SQUARES!r}, "<short>", "exec")))
-print(run(1_000_000) > 0, sorted({{"numpy", "llvmlite", "pijit.control"}} & set(sys.modules)))
+print(run(1_000_000) > 0, sorted({{"numpy", "llvmlite", "pijit.capture", "pijit.graph"}} & set(sys.modules)))
 """
     assert output_of(program) == "True []"
 
@@ -131,19 +141,16 @@ def test_a_loop_that_is_entered_once_is_compiled_while_it_runs():
 
 
 @pytest.mark.parametrize(
-    ("seconds", "spent", "least_share"), [(1, 0, 0.1), (1, 1, 0.5), (20, 0, 0.02), (20, 5, 0.5), (1000, 5, 0.03)]
+    ("seconds", "debt", "least_share"), [(1, 0, 0.11), (1, 1, 0.61), (20, 0, 0.006), (20, 2, 0.51), (1000, 5, 0.05)]
 )
-@isolated
-def test_the_debt_allowed_goes_by_share_and_time(seconds, spent, least_share):
-    with mock.patch.multiple(
-        budget, elapsed=lambda: seconds, _debt=spent, _saved=0, _opened_at=0, _counted={}, _LOADING_SECONDS={}
-    ):
-        assert budget.affords(least_share)
-        assert not budget.affords(least_share / 2)
-        budget._saved = seconds / 10
-        assert budget.affords(least_share / 2)
-        budget._debt = 0
-        assert budget.affords(0.1)
+def test_the_debt_allowed_goes_by_share_and_time(seconds, debt, least_share):
+    def affords(share, **changes):
+        return budget.affords(Record(share=share), Budget(debt=debt, is_loaded=True)._replace(**changes), seconds)
+
+    assert affords(least_share)
+    assert not affords(least_share / 2)
+    assert affords(least_share / 2, saved=seconds / 10)
+    assert affords(0.11, debt=0)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +159,7 @@ def test_the_debt_allowed_goes_by_share_and_time(seconds, spent, least_share):
 @isolated
 def test_hot_code_with_nothing_to_gain_gets_its_code_back(source):
     run = hooked(source)["run"]
-    with mock.patch.object(budget, "affords", return_value=True):
+    with without_budget():
         while run.__code__ is not original_of(run.__code__):
             run(1)
     assert pijit.stats(run).compilations == 0
@@ -165,7 +172,7 @@ def test_hot_code_with_nothing_to_gain_gets_its_code_back(source):
 def test_few_calls_on_large_arrays_are_hot(name, by_hook):
     plain, array = getattr(load(ARRAYS), name), np.linspace(0, 1, 2_000_000)
     run = hooked(ARRAYS)[name] if by_hook else pijit.compile(plain, compile_with_try=False)
-    with mock.patch.object(budget, "affords", return_value=True):
+    with without_budget():
         for _ in range(40 if by_hook else 3):
             result = run(array)
             if pijit.stats(run).native_regions:
@@ -179,7 +186,7 @@ def test_few_calls_on_large_arrays_are_hot(name, by_hook):
 def test_the_code_of_a_dropped_function_is_released(mode):
     run = compiled(mode, SQUARES).run
     assert run(10) == 285
-    (region,) = cache.routine_of(run).regions
+    (region,) = registry.armed_of(run).regions
     held = weakref.ref(region._library if mode == "O1" else region)
     del run, region
     for _ in range(200):  # the hosts of the latest exits are kept
@@ -217,7 +224,7 @@ def test_exits_inside_a_landing_do_not_nest():
 def test_a_loop_of_stores_into_arrays_is_timed_as_a_whole(plain_seconds):
     plain = load("def run(a, b):\n    for _ in range(3):\n        a += b * b").run
     run, a = pijit.compile(plain, compile_with_try=False), np.zeros(10_000)
-    with mock.patch.object(review, "_laps", side_effect=[[1.0], [plain_seconds]] * 3):
+    with mock.patch.object(trial, "_laps", side_effect=[[1.0], [plain_seconds]] * 3):
         for _ in range(10):
             run(a, np.ones(10_000))
     assert (a == 30).all()
@@ -233,7 +240,7 @@ def test_blind_capture_does_not_take_in_a_whole_library():
     for _ in range(3):
         assert run("a", "abc") == "bc"
     assert pijit.stats(run).native_runs
-    assert all(len(region.summary.walked) < 1000 for region in cache.routine_of(run).regions)
+    assert all(len(region.summary.walked) < 1000 for region in registry.armed_of(run).regions)
 
 
 @isolated
@@ -248,7 +255,7 @@ def test_bytecode_with_small_arrays_that_exits_at_every_pass_is_given_up():
             return found
     """
     run, arguments = compiled("O0", source, force=False).run, (np.ones((400, 16)), [{"scale": 0.5}] * 4)
-    with mock.patch("pijit.strategy.verdicts._SHORTEST_KERNELS", 10):  # however slow the machine is
+    with mock.patch("pijit.strategy.verdicts.SHORTEST_KERNELS", 10):  # however slow the machine is
         for _ in range(12):
             assert run(*arguments) == load(source).run(*arguments)
     assert pijit.stats(run).compilations
@@ -257,11 +264,8 @@ def test_bytecode_with_small_arrays_that_exits_at_every_pass_is_given_up():
 
 @isolated
 def test_a_hot_loop_finds_the_gates_of_its_callers():
-    namespace, found = hooked(SQUARES + "\ndef outer(n): return run(n) + 1"), set()
-
-    def note(gate, callers):
-        found.update(caller.routine.listing.code.co_name for caller in callers)
-
-    with mock.patch.multiple("pijit.strategy.heat", _back=note, own_share=lambda history: 1.0), too_early(0):
+    namespace, recording = hooked(SQUARES + "\ndef outer(n): return run(n) + 1"), MACHINE.record()
+    (doorstep,) = gates(namespace["outer"])
+    with mock.patch("pijit.strategy.heat.own_share", return_value=1.0), too_early(0):
         namespace["outer"](3_000_000)
-    assert "outer" in found
+    assert doorstep.number in {gate for _, gate, event in recording.happenings if isinstance(event, events.Backed)}

@@ -9,28 +9,10 @@ import pytest
 
 import pijit
 from pijit.graph import ops
+from tests.harness import python
 from tests.modes import needs_llvmlite
 
 ROOT = Path(pijit.__file__).parent
-
-# What each package may import, besides itself and `platform`. The modules at the top may import anything.
-BELOW = {
-    "platform": set(),
-    "cpython": set(),
-    "arrays": {"cpython", "graph"},
-    "graph": {"cpython"},
-    "guard": {"cpython", "graph"},
-    "passes": {"arrays", "cpython", "graph"},
-    "report": {"codegen", "cpython", "guard", "reasons"},
-    "cli": {"codegen", "compiler", "cpython", "options", "project", "report", "selection"},
-    "integrations": {"cache", "cli", "cpython", "hook", "options", "project", "report"},
-    "capture": {"arrays", "cpython", "graph", "guard", "limits", "options", "reasons"},
-    "codegen": {"arrays", "cpython", "graph", "guard", "limits", "passes", "reasons", "runtime"},
-    "strategy": {"cache", "codegen", "cpython", "diagnostics", "graph", "guard", "reasons", "report", "runtime"},
-    "control": {"cache", "capture", "codegen", "compiler", "cpython", "diagnostics", "driver", "entries", "graph"}
-    | {"faults", "guard", "limits", "numpy_support", "passes", "reasons", "report", "runtime", "strategy"},
-    "runtime": {"cpython", "graph", "reasons"},
-}
 
 STRUCTURAL = {"const", "param", "checkpoint", "unit.call", "array.map", "array.reduce", "array.store"}
 BYTECODE_ONLY = {"buffer.view", "buffer.indexes", "item.get", "item.set", "inert.guard", "str.is_short"}
@@ -45,19 +27,31 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_every_package_has_a_rule():
-    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(BELOW)
+def test_packages_import_only_the_layers_below_them():
+    """`pyproject.toml` lists the layers, and every package must be in one. Late imports and those for types count."""
+    pytest.importorskip("importlinter")
+    done = python("-c", "from importlinter.cli import lint_imports; exit(lint_imports(no_cache=True))", cwd=ROOT.parent)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_rules_allow_no_cycle():
-    assert set(graphlib.TopologicalSorter(BELOW).static_order()) >= set(BELOW)
+def test_no_modules_import_each_other():
+    graph = pytest.importorskip("grimp").build_graph("pijit", cache_dir=None)
+    imported = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert "pijit.engine.compiling" in imported["pijit.engine.driver"]  # which is a late import
+    graphlib.TopologicalSorter(imported).prepare()  # its error names a cycle
 
 
-@pytest.mark.parametrize("package", BELOW)
-def test_imports_run_one_way(package):
-    allowed = {package, "platform", *BELOW[package]}
-    found = [(path.name, name) for path in (ROOT / package).rglob("*.py") for name in imports(path)]
-    assert [pair for pair in found if pair[1].startswith("pijit.") and pair[1].split(".")[1] not in allowed] == []
+def test_only_the_public_interface_is_at_the_top():
+    assert {path.stem for path in ROOT.glob("*.py")} == {"__init__", "__main__", "api", "limits", "options", "reasons"}
+
+
+def test_decisions_need_nothing_but_their_arguments():
+    machine = [ROOT / "engine" / f"{name}.py" for name in ("life", "events", "states")]
+    pure = [*(ROOT / "strategy").glob("*.py"), *machine]
+    allowed = ("collections.abc.", "enum.", "typing.", "pijit.strategy.", "pijit.reasons.")
+    allowed += ("pijit.engine.events", "pijit.engine.states.")
+    assert [(path.name, name) for path in pure for name in imports(path) if not name.startswith(allowed)] == []
+    assert [path.name for path in pure if re.search(r"^ +global ", path.read_text(), re.M)] == []
 
 
 def test_only_the_version_layer_reads_the_version():

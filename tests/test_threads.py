@@ -14,7 +14,8 @@ from unittest import mock
 import numpy as np
 
 import pijit
-from pijit import compiler, entries
+from pijit.cache import entries
+from pijit.engine import compiler
 from tests.harness import SQUARES, assert_ran, compiled, fork, isolated, load, output_of, python, runs
 from tests.modes import MODES, each_mode, needs_llvmlite
 

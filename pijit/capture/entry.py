@@ -15,6 +15,7 @@ from pijit.capture.walker.walk import Walker
 from pijit.cpython import frames, layout, memory
 from pijit.cpython.frames import KEEP, NULL, TaggedInt
 from pijit.cpython.listing import Listing, original_of
+from pijit.feedback.store import feedback_of
 from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow
 from pijit.graph.kinds import ANY, INT, Kind
@@ -116,7 +117,7 @@ def _capture_unit(session: Session, unit: Unit) -> None:
         for kind, examples in zip(unit.kinds, unit.examples, strict=True)
     ]
     unit.graph.taken = {node for index, node in enumerate(slots) if index in listing.rebound and node is not cx.null}  # type: ignore[misc]
-    cx.state = State(block, [Frame(listing, unit.scope, listing.start, slots, listing.sites)])
+    cx.state = State(block, [Frame(listing, unit.scope, listing.start, slots, feedback_of(listing).sites)])
     functions.run_prologue(cx, listing, slots)
     cx.checkpoint()
     cx.emit(ops.POLL, attr="call")
@@ -131,7 +132,7 @@ def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame
         failures = failures | {DEAD_VARIABLES}  # a wrong guess would cost more than a right one gains
     slots: list[Value] = []
     laps = frozenset(listing.enclosing_loops(pc)) - {pc}
-    cx.state = State(block, [Frame(listing, scope, pc, slots, listing.sites, laps=laps)])
+    cx.state = State(block, [Frame(listing, scope, pc, slots, feedback_of(listing).sites, laps=laps)])
     iterators = adopting.iterator_slots(listing, pc)
     expectations = {n: adopting.expect(cx, memory.word(frame + layout.FRAME_SLOTS + 8 * n)) for n in iterators}
     values = frames.read_slots(frame, variables + listing.instructions[pc].depth)

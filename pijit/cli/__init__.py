@@ -5,9 +5,11 @@ import os
 import sys
 import warnings
 
-from pijit import options, project
+from pijit import options
 from pijit.cli import program
-from pijit.cli.request import Mistake, Request, parse, say
+from pijit.cli.parsing import parse
+from pijit.cli.request import Mistake, Request, say
+from pijit.frontends import project
 
 _NO_LLVM = "for native speed, add the extra [native]: `pip install llvmlite` (`--jit-level O0` silences this)"
 

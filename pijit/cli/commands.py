@@ -9,7 +9,7 @@ from pijit import options
 from pijit.cli.request import Mistake
 from pijit.codegen.native.disk import DiskCache
 from pijit.cpython import probe, release
-from pijit.project import Project
+from pijit.frontends.project import Project
 
 _PACKAGES = ("pijit", "bytecode", "numpy", "llvmlite", "numba")
 
@@ -31,7 +31,7 @@ def _runs_as(resolved: options.Options) -> str:
     if resolved.disable or not probe.can_compile():
         return "plain Python"
     from pijit.codegen.native import availability
-    from pijit.compiler import is_native
+    from pijit.engine.compiler import is_native
 
     return "native code" if is_native(resolved) and availability.is_ready() else "bytecode"
 

@@ -12,8 +12,8 @@ from typing import Any
 from pijit.cli.request import Mistake, Request
 from pijit.cpython import probe
 from pijit.cpython.release import MAIN_HAS_ANNOTATIONS
+from pijit.frontends.selection import Selection
 from pijit.options import Options
-from pijit.selection import Selection
 
 _FOLDER = os.path.dirname((lambda: None).__code__.co_filename) + os.sep  # without the source, `__file__` differs
 _kept: list[Any] = []  # the launcher's own module, and the program's code, of which a report tells after it has run

@@ -4,10 +4,10 @@ import atexit
 import os
 import sys
 
-import pijit
+from pijit import api
+from pijit.cache.journal import Stages
 from pijit.cli.request import SUMMARY, Mistake, say
 from pijit.report import check_destination
-from pijit.report.journal import Stages
 
 
 def report_at_exit(destination: str, title: str) -> None:
@@ -24,7 +24,7 @@ def _report(destination: str, title: str, process: int, search_path: list[str]) 
     if os.getpid() != process:
         return
     sys.path[:] = search_path  # the program's files must not pass for the libraries that are imported now
-    explanation = pijit.explain()
+    explanation = api.explain()
     explanation.name = title
     if destination == SUMMARY:
         explanation.show(brief=True, file=sys.__stderr__)

@@ -19,9 +19,9 @@ from pijit.graph.flow import Flow
 from pijit.graph.nodes import Leave, Program, ValueNode
 from pijit.platform.unpatched import perf_counter
 from pijit.runtime import reserve
-from pijit.runtime.gate import ALWAYS_MISS, LEAST_RECURSION_ROOM, unless_traced
 from pijit.runtime.interruptions import without_own_frames
 from pijit.runtime.recipes import DEEPEST_CALLS, OTHER_ENTRY, STALE, UNPAID
+from pijit.runtime.trigger import ALWAYS_MISS, LEAST_RECURSION_ROOM, unless_traced
 
 INSTRUCTIONS_BETWEEN_POLLS = 250_000
 SECONDS_BETWEEN_LOOKS = 0.005
@@ -142,7 +142,7 @@ class PythonRegion(Region):
         self._next: Any = None
         self._entries = self._reviewed_work = 0
         repeats = len(program.units) > 1 or Flow(program.units[0]).has_cycle()
-        self._must_pay = repeats and not gate.routine.options.force
+        self._must_pay = repeats and not gate.armed.options.force
         self.run = map(operator.call, unless_traced(ALWAYS_MISS, self._enter)).__next__
 
     @property

@@ -10,14 +10,14 @@ from pijit.cpython.originals import array
 from pijit.graph.nodes import Program
 from pijit.guard.assumptions import Assumption
 from pijit.runtime import own_builtins
+from pijit.runtime.account import Account
+from pijit.runtime.tickets import OnExit
 
 
 class Region:
     """Compiled code behind a gate. `run()` answers MISS, the function's result, or `land` with a ticket at the gate.
 
-    A ticket is the region, a record for each unit that exited (innermost first), the objects whose release is due, the
-    exception that an operation raised, and whether signals are being held back. A record is the exit's number, what
-    failed its guard, and the values.
+    `runtime/tickets.py` describes the ticket.
     """
 
     is_native = False
@@ -25,12 +25,12 @@ class Region:
     size = 0  # of its code, in bytes
     summary: Any  # for reports
     run: Callable[[], Any]
-    on_exit: Callable[..., Any]  # makes a plan of a ticket
+    on_exit: OnExit
 
     def __init__(self, program: Program, exits: Exits, gate: Any, counters: tuple[array.array[int], ...]) -> None:
         self.exits, self.assumptions, self.scope, self.gate = exits.all, program.assumptions, program.scope, gate
         self.counters = counters  # each counts the runs that reach the end
-        self.account: Any = None  # the strategy's
+        self.account = Account()
         self._kept: list[Any] = []
         own_builtins.pin()  # its back end may just have been imported
 

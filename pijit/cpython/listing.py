@@ -6,7 +6,7 @@ from types import CodeType
 from typing import Any
 
 from pijit.cpython import decode
-from pijit.cpython.copies import original_of as original_of
+from pijit.cpython.copies import original_of
 from pijit.cpython.decode import Handler, Instruction
 from pijit.cpython.originals import functools
 
@@ -32,8 +32,7 @@ class Listing:
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
-        self.sites: dict[int, Any] = {}  # type feedback, by instruction
-        self.exits = 0  # that have left it in the midst of a call from compiled code
+        self.attachment: object = None  # for `feedback/store.py`, whose notes live as long as this does
 
     def __reduce__(self) -> tuple[Any, ...]:
         return listing_of, (self.code,)

@@ -56,7 +56,7 @@ def _frames_are_as_expected() -> bool:
 
 
 def objects_are_as_expected() -> bool:
-    from pijit.cpython import memory
+    from pijit.cpython import memory, signals
 
     class Sample:
         def __init__(self) -> None:
@@ -71,7 +71,7 @@ def objects_are_as_expected() -> bool:
         and memory.field_names(Sample) == ["first", "second"]
         and memory.word(memory.inline_values(instance) + 8) == id(Sample)
         and memory.young_generation() != 0
-        and memory.word(memory.RUNTIME + layout.RUNTIME_MAIN_THREAD) in (unpatched.get_ident(), *sys._current_frames())
+        and signals.main_thread() in (unpatched.get_ident(), *sys._current_frames())
     )
 
 

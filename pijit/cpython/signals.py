@@ -5,6 +5,7 @@ wait while it is told that it has none. Each function here does its part without
 """
 
 import ctypes
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -33,6 +34,11 @@ _this_thread = _by_negation(unpatched.get_ident)
 _holder = [0]  # noted beforehand, since releasing must not need memory
 
 
+def main_thread() -> int:
+    """Return the main thread's identity, as CPython has it while handlers are not waiting."""
+    return WORDS[_MAIN_THREAD] or _holder[0]
+
+
 @hidden
 def hold() -> bool:
     """Make handlers wait. False if there is nothing to release: they are waiting, or are another thread's concern."""
@@ -48,18 +54,43 @@ def release() -> None:
     WORDS[_MAIN_THREAD] = _holder[0]
 
 
+_handled: list[BaseException | None] = []  # by the program, while `undisturbed` makes handlers wait
+
+
 @hidden
 def undisturbed(action: Callable[..., T], *args: Any) -> T:
-    """For code that an exception would leave broken for good, such as the import of NumPy."""
-    if WORDS[_MAIN_THREAD] == -_this_thread:
-        import threading  # noqa: F401  (it asks CPython for the main thread, once)
-    holds = hold()
-    try:
+    """Make handlers wait until the action ends or calls `give_turn`, so that they neither see nor break it."""
+    if WORDS[_MAIN_THREAD] != -_this_thread:
         return action(*args)
+    import threading  # noqa: F401  (it asks CPython for the main thread, once)
+
+    failure = None
+    try:
+        hold()
+        _handled[:] = [sys.exception()]
+        result = action(*args)
+    except BaseException as error:
+        failure = error  # raised below, so that no handler finds it in `sys.exception()`
+    try:
+        del _handled[:]
+        release()
+        run_waiting_handlers()
+        if failure is not None:
+            raise failure
     finally:
-        if holds:
+        del failure
+    return result
+
+
+@hidden
+def give_turn() -> None:
+    """Run the handlers that `undisturbed` keeps waiting, unless an exception of the action's own is being handled."""
+    if _handled and _holder[0] == -_this_thread and sys.exception() is _handled[0]:
+        try:
             release()
             run_waiting_handlers()
+        finally:
+            hold()
 
 
 def run_waiting_handlers() -> None:

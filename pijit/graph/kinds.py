@@ -37,7 +37,6 @@ class Kind:
         self.holds_object = not self.unboxed
         self.tag = 0
         self.is_superseded = False  # by the finer kinds that NumPy's classes get once it is imported
-        self.strays = 0  # feedback: 1 if instances have had their dict made, 2 if they have left the shared layout
 
     @property
     def cls(self) -> Any:

@@ -14,7 +14,7 @@ from pijit import options
 from pijit.cli.flags import Parser
 from pijit.cli.request import Mistake
 from pijit.cpython import probe
-from pijit.hook import Hook
+from pijit.frontends.hook import Hook
 from pijit.report.explain import Explanation
 
 
@@ -37,9 +37,9 @@ def _parse(line: str, for_cell: bool) -> tuple[Any, Callable[[CodeType], CodeTyp
 def _explain_cell(file: str) -> Explanation:
     if not probe.can_compile():
         return Explanation("this cell", [])
-    from pijit import cache
+    from pijit.cache import registry
 
-    return Explanation("this cell", [each for each in cache.all_routines() if each.listing.code.co_filename == file])
+    return Explanation("this cell", [each for each in registry.all_armed() if each.listing.code.co_filename == file])
 
 
 def _compile_cell(shell: Any, cell: str) -> tuple[CodeType, CodeType]:

@@ -37,9 +37,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 class Session:
     def __init__(self, config: pytest.Config, names: list[str]) -> None:
-        from pijit import project
+        from pijit.cache.journal import Stages
+        from pijit.frontends import project
         from pijit.report import check_destination
-        from pijit.report.journal import Stages
 
         self._names, self._report = names, config.option.pijit_report
         self._counts: collections.Counter[str] = collections.Counter()  # pytest-xdist's workers add theirs

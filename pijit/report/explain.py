@@ -1,33 +1,40 @@
 """What `pijit.explain` returns."""
 
+from __future__ import annotations
+
 import dataclasses
 import json
 import os
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from pijit.cpython.originals import collections
 from pijit.report import check_destination, gain, model, printable, text
+
+if TYPE_CHECKING:  # a report must work where nothing can be armed
+    from pijit.cache.armed import ArmedCode
 
 
 class Explanation:
     """What was compiled, guarded and left plain, by source line, at the moment of asking. `str()` is the report."""
 
-    def __init__(self, name: str, routines: list[Any], everything: list[Any] | None = None, fn: Any = None) -> None:
+    def __init__(
+        self, name: str, chosen: list[ArmedCode], everything: list[ArmedCode] | None = None, fn: Any = None
+    ) -> None:
         self.name = name
-        self._routines, self._everything, self._fn = routines, everything or [], fn
+        self._chosen, self._everything, self._fn = chosen, everything or [], fn
         self._gain: gain.Gain | None = None
         self._survey()
 
     def _survey(self) -> None:
-        routines = self._routines
-        self._verdict = model.why_nothing_is_compiled(routines)
-        self._seconds = sum(routine.counters.totals.get("compile_seconds", 0.0) for routine in routines)
+        chosen = self._chosen
+        self._verdict = model.why_nothing_is_compiled(chosen)
+        self._seconds = sum(armed.counters.totals.get("compile_seconds", 0.0) for armed in chosen)
         if self._fn is None:  # of many, only those that have something to tell
-            routines = [routine for routine in routines if routine.regions or routine.notes]
-        self._functions = model.survey(routines, self._everything)
+            chosen = [armed for armed in chosen if armed.regions or armed.notes]
+        self._functions = model.survey(chosen, self._everything)
 
-    def measure(self, /, *args: Any, **kwargs: Any) -> "Explanation":
+    def measure(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Call the function with these arguments many times, compiled and plainly, and add the gain to the report."""
         self._gain = gain.measure(self._fn, args, kwargs)
         self._survey()

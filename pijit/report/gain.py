@@ -5,10 +5,10 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from pijit.cache.stats import PROCESS
 from pijit.cpython.listing import original_of
 from pijit.cpython.originals import functools
 from pijit.platform import unpatched
-from pijit.report.stats import PROCESS
 
 _ROUNDS = 2
 _MOST_ROUNDS = 10  # those in which something was compiled do not count

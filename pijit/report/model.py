@@ -1,14 +1,21 @@
 """Gathers what was compiled, guarded and left plain, by function and source line."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
+from pijit.cache.journal import exits_taken
 from pijit.cpython.release import source_line
 from pijit.reasons import Fallback, Reason
 from pijit.report import printable
-from pijit.report.journal import exits_taken
+
+if TYPE_CHECKING:  # a report must work where nothing can be armed
+    from pijit.cache.armed import ArmedCode
+    from pijit.codegen.region import Region
+    from pijit.cpython.listing import Listing
 
 _GIVEN_UP = (Reason.NO_GAIN, Reason.TOO_LARGE, Reason.UNSTEADY, Reason.FAULT)
 _MODES = ("", "plain", "bytecode", "native")  # a line has the best of its instructions' modes, unless it breaks
@@ -63,16 +70,16 @@ class Function:
         return any(line.mode in ("native", "bytecode") or line.entries for line in self.lines)
 
 
-def _lines_of(listing: Any, pcs: Iterable[int]) -> set[int]:
+def _lines_of(listing: Listing, pcs: Iterable[int]) -> set[int]:
     return {listing.positions[raw.start][0] for pc in pcs for raw in listing.instructions[pc].raw} - {None, 0}
 
 
-def _span(listing: Any) -> range:
+def _span(listing: Listing) -> range:
     last = max((end or 0 for _, end, *_ in listing.positions), default=0)
     return range(listing.code.co_firstlineno, max(last, listing.code.co_firstlineno) + 1)
 
 
-def _guards_of(region: Any) -> tuple[list[str], list[str]]:
+def _guards_of(region: Region) -> tuple[list[str], list[str]]:
     from pijit.guard import assumptions
 
     guards = dict.fromkeys(region.summary.type_guards)
@@ -87,7 +94,7 @@ def _guards_of(region: Any) -> tuple[list[str], list[str]]:
     return list(map(printable, guards)), list(map(printable, bindings))
 
 
-def _stages_of(region: Any) -> Callable[[], dict[str, str]]:
+def _stages_of(region: Region) -> Callable[[], dict[str, str]]:
     stages, disassembly = region.summary.stages, getattr(region, "disassembly", str)
 
     def texts() -> dict[str, str]:
@@ -103,34 +110,34 @@ def _stages_of(region: Any) -> Callable[[], dict[str, str]]:
 
 class _Survey:
     def __init__(self) -> None:
-        self.listings: dict[Any, None] = {}
+        self.listings: dict[Listing, None] = {}
         self.lines: dict[tuple[str, int], Line] = {}
         self.broken: set[tuple[str, int]] = set()
 
-    def line(self, listing: Any, number: int) -> Line:
+    def line(self, listing: Listing, number: int) -> Line:
         file = listing.code.co_filename
         if (file, number) not in self.lines:
             self.lines[file, number] = Line(number, printable(source_line(listing.code, number).rstrip().expandtabs(4)))
         return self.lines[file, number]
 
-    def line_at(self, listing: Any, pc: int) -> Line:
+    def line_at(self, listing: Listing, pc: int) -> Line:
         self.listings[listing] = None
         return self.line(listing, listing.line(max(pc, listing.start)))
 
-    def mark(self, listing: Any, pcs: Iterable[int], mode: str) -> None:
+    def mark(self, listing: Listing, pcs: Iterable[int], mode: str) -> None:
         self.listings[listing] = None
         for number in _lines_of(listing, [pc for pc in pcs if pc >= listing.start]):
             line = self.line(listing, number)
             line.mode = max(line.mode, mode, key=_MODES.index)
 
-    def note(self, listing: Any, pc: int, kind: str, cause: Fallback, count: int = 0) -> None:
+    def note(self, listing: Listing, pc: int, kind: str, cause: Fallback, count: int = 0) -> None:
         notes, text = self.line_at(listing, pc).notes, printable(str(cause))
         if same := [note for note in notes if (note.kind, note.text) == (kind, text)]:
             same[0].count += count
         else:
             notes.append(Note(kind, cause.reason.name, text, cause.remedy, count))
 
-    def add_coverage(self, region: Any, only: set[Any] | None = None) -> None:
+    def add_coverage(self, region: Region, only: set[Listing] | None = None) -> None:
         for listing, pc in region.summary.walked:
             if only is None or listing in only:
                 self.mark(listing, [pc], "native" if region.is_native else "bytecode")
@@ -143,23 +150,23 @@ class _Survey:
             if only is None or event.listing in only:
                 self.note(event.listing, event.pc, "exit", event.cause, event.exits)
 
-    def add_routine(self, routine: Any) -> None:
-        listing = routine.listing
-        for pc, gate in list(routine.gates.items()):
+    def add_armed(self, armed: ArmedCode) -> None:
+        listing = armed.listing
+        for pc, gate in list(armed.gates.items()):
             start = "this loop" if pc in listing.loops else "the start" if pc == listing.start else "here"
             for region in gate.regions:
-                mode, gain = "native" if region.is_native else "bytecode", routine.journal.gains.get(pc)
+                mode, gain = "native" if region.is_native else "bytecode", armed.journal.gains.get(pc)
                 entry = Entry(mode, start, *_guards_of(region), gain, max(region.work, 0), _stages_of(region))
                 self.line_at(listing, pc).entries.append(entry)
                 self.add_coverage(region)
-        for event in list(routine.journal.events):
+        for event in list(armed.journal.events):
             self.note(event.listing, event.pc, "exit" if event.exits else "recompile", event.cause, event.exits or 1)
-        for where, pc, cause in list(routine.notes):
-            if cause.reason is Reason.NO_GAIN and (gain := routine.journal.gains.get(pc)):
+        for where, pc, cause in list(armed.notes):
+            if cause.reason is Reason.NO_GAIN and (gain := armed.journal.gains.get(pc)):
                 cause = Fallback(Reason.MEASURED, f"{gain:.2f}")
             self.note(where, pc, "declined" if cause.reason in (*_GIVEN_UP, Reason.MEASURED) else "break", cause)
 
-    def function(self, listing: Any) -> Function:
+    def function(self, listing: Listing) -> Function:
         code, span = listing.code, _span(listing)
         lines = [self.line(listing, number) for number in span]
         if code.co_name == "<module>":
@@ -169,8 +176,8 @@ class _Survey:
             lines = [line for line in lines if line.number in near & own]
         return Function(printable(code.co_qualname), printable(code.co_filename), span.start, lines)
 
-    def functions(self, first: set[Any]) -> list[Function]:
-        def order(listing: Any) -> tuple[Any, ...]:
+    def functions(self, first: set[Listing]) -> list[Function]:
+        def order(listing: Listing) -> tuple[bool, str, int]:
             return listing not in first, listing.code.co_filename, listing.code.co_firstlineno
 
         for listing in list(self.listings):
@@ -186,26 +193,26 @@ class _Survey:
         return [function for function in found if function.lines]
 
 
-def survey(routines: list[Any], everything: list[Any]) -> list[Function]:
-    """The routines, what they call, and what has become of them inside the regions of `everything` else."""
+def survey(chosen: list[ArmedCode], everything: list[ArmedCode]) -> list[Function]:
+    """Describe the chosen code, what it calls, and what has become of it inside the regions of `everything` else."""
     found = _Survey()
-    own = {routine.listing for routine in routines}
-    found.listings = dict.fromkeys(routine.listing for routine in routines)
-    pending = list(routines)
-    for routine in pending:
-        found.add_routine(routine)
-        pending += [inner for inner in list(routine.related.values()) if inner is not None and inner not in pending]
-    for routine in everything:
-        if routine not in pending and any(routine.options.key == mine.options.key for mine in routines):
-            for region in routine.regions:
+    own = {armed.listing for armed in chosen}
+    found.listings = dict.fromkeys(armed.listing for armed in chosen)
+    pending = list(chosen)
+    for armed in pending:
+        found.add_armed(armed)
+        pending += [inner for inner in list(armed.related.values()) if inner is not None and inner not in pending]
+    for armed in everything:
+        if armed not in pending and any(armed.options.key == mine.options.key for mine in chosen):
+            for region in armed.regions:
                 found.add_coverage(region, only=own)
     return found.functions(first=own)
 
 
-def why_nothing_is_compiled(routines: list[Any]) -> str:
-    if not routines:
+def why_nothing_is_compiled(chosen: list[ArmedCode]) -> str:
+    if not chosen:
         return "was not given to pijit, or pijit is disabled"
-    if any(routine.notes for routine in routines):
+    if any(armed.notes for armed in chosen):
         return "runs as plain Python"
     if sys.gettrace() or sys.getprofile():
         return "runs as plain Python while a debugger, profiler or coverage tool is active"

@@ -8,13 +8,14 @@ import atexit
 import os
 import sys
 import weakref
+from types import CodeType
 from typing import NamedTuple
 
 from pijit.cpython import collector
 from pijit.cpython.listing import original_of
 from pijit.cpython.originals import itertools, math, operator
 from pijit.platform import threads, unpatched
-from pijit.runtime.gate import Gate
+from pijit.runtime.trigger import Trigger
 
 chain = itertools.chain
 starmap = itertools.starmap
@@ -28,8 +29,8 @@ _LOOKS, _LONGEST_GAP = 30, 0.5  # the gap between looks at what is running is th
 
 class _Sleeper(NamedTuple):
     deadline: float
-    gate: weakref.ref[Gate]
-    until_seen: bool
+    gate: weakref.ref[Trigger]
+    awaited: int  # the address of the code that must first be seen running, or 0
 
 
 _sleepers: dict[int, _Sleeper] = {}
@@ -39,19 +40,19 @@ _next_look = 0.0
 _may_sleep = True
 
 
-def shut_for(gate: Gate, seconds: float, until_seen: bool = False) -> None:
+def shut_for(gate: Trigger, seconds: float, until_seen: CodeType | None = None) -> None:
     """Seconds of CPU time, since what counting costs is to be small beside the work done in between."""
     with _changing:
         if not _may_sleep or not (_running.locked() or _start()):
             return
         deadline = math.ceil((unpatched.process_time() + seconds) / _TICK) * _TICK
-        _sleepers[id(gate)] = _Sleeper(deadline, weakref.ref(gate), until_seen)
+        _sleepers[id(gate)] = _Sleeper(deadline, weakref.ref(gate), 0 if until_seen is None else id(until_seen))
         gate.set_shut(True)
         if deadline < _next_look:
             _ring()
 
 
-def wake(gate: Gate) -> None:
+def wake(gate: Trigger) -> None:
     with _changing:
         if _sleepers.pop(id(gate), None):
             gate.set_shut(False)
@@ -81,13 +82,13 @@ def _running_code() -> set[int]:
 def _wake_those_due(now: float) -> float:
     """When to look again."""
     running, soon, next_look = _running_code(), now + min(_LONGEST_GAP, max(_TICK, now / _LOOKS)), math.inf
-    for key, (deadline, held, until_seen) in list(_sleepers.items()):
+    for key, (deadline, held, awaited) in list(_sleepers.items()):
         gate = held()
         if gate is None:
             del _sleepers[key]
         elif deadline > now:
             next_look = min(next_look, deadline)
-        elif until_seen and id(gate.routine.listing.code) not in running:
+        elif awaited and awaited not in running:
             next_look = min(next_look, soon)
         else:
             wake(gate)

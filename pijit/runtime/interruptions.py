@@ -5,6 +5,7 @@ not been there.
 import _signal  # type: ignore[import-not-found]
 import opcode
 import os
+import sys
 from typing import Any
 
 from pijit.cpython import signals
@@ -19,11 +20,6 @@ _RAISE = opcode.opmap["RAISE_VARARGS"]
 @hidden
 def _handlers() -> list[Any]:
     return list(map(unpatched.getsignal, range(1, _signal.NSIG)))
-
-
-def any_handler_is_traceless() -> bool:
-    """What a C function raises looks like a fault of the code that it interrupts, unless it is KeyboardInterrupt."""
-    return any(type(handler) is type(len) and handler is not _signal.default_int_handler for handler in _handlers())
 
 
 @hidden
@@ -72,3 +68,18 @@ def without_own_frames(error: Any) -> Any:
         is_through_ours |= trace.tb_frame.f_code.co_filename.startswith(OWN_FILES)
         trace = trace.tb_next
     return error.with_traceback(_in_handler(error.__traceback__)) if is_through_ours else error
+
+
+@hidden
+def without_own_context(error: BaseException) -> BaseException:
+    """Drop our exceptions from its `__context__`, and keep a handler's own. Call this outside any `except` of ours."""
+    last, handled = error, sys.exception()
+    is_from_handler = _in_handler(error.__traceback__) is not None
+    while is_from_handler and (context := last.__context__) is not None and context is not handled:
+        trace = context.__traceback__
+        if trace is None or trace.tb_frame.f_code.co_filename.startswith(OWN_FILES):
+            break
+        last = context
+    if handled is not error:
+        last.__context__ = handled
+    return error

@@ -1,4 +1,4 @@
-"""Turns the records of an exit into a plan. This is the one place where compiled state becomes CPython's again.
+"""Turns the records of an exit into a `Resumption`: the one place where compiled state becomes CPython's again.
 
 It calls no Python code of the standard library, not even `_replace`: that may be armed, and exit in its turn.
 """
@@ -15,17 +15,17 @@ from pijit.graph.nodes import Link, Then
 from pijit.runtime.raising import FORMS, Raising
 from pijit.runtime.rebuild import Rebuilder
 from pijit.runtime.recipes import Exit
-from pijit.runtime.resuming import Plan, Target, become
+from pijit.runtime.resuming import Resumption, Target, become
 
 HostOf = Callable[[Listing, bool], tuple[CodeType, Offsets]]
 
 
-def _blank(resume: Any, plan: Any) -> Any:
-    return resume(plan)
+def _blank(resume: Any, resumption: Any) -> Any:
+    return resume(resumption)
 
 
-def _blank_generator(resume: Any, plan: Any) -> Any:
-    resume(plan)
+def _blank_generator(resume: Any, resumption: Any) -> Any:
+    resume(resumption)
     yield
 
 
@@ -42,38 +42,41 @@ def _blank_for(target: Target, generator: bool) -> Any:
     return FunctionType(_blank_code(generator, 8 + (size | 15)), target.namespace)
 
 
-def _new_generator(target: Target, names: tuple[str, str], plan: Plan) -> Any:
-    generator = _blank_for(target, True)(become, plan)
+def _new_generator(target: Target, names: tuple[str, str], resumption: Resumption) -> Any:
+    generator = _blank_for(target, True)(become, resumption)
     frames.adopt_generator(generator, target.code)
     generator.__name__, generator.__qualname__ = names
     return generator
 
 
-def prepare(records: list[tuple[Any, ...]], exits: list[Exit], host_of: HostOf) -> Plan:
+def prepare(records: list[tuple[Any, ...]], exits: list[Exit], host_of: HostOf) -> Resumption:
     """Rebuild the state that the records describe, outermost frame first."""
-    plan, raising = Plan([]), Raising(host_of)
+    resumption, raising = Resumption([]), Raising(host_of)
     link = None
 
     def with_frames(form: str, detail: Any, fields: list[Any]) -> Any:
-        return raising.build(form, detail, fields) if form in FORMS else _generator(plan, host_of, form, detail, fields)
+        return (
+            raising.build(form, detail, fields)
+            if form in FORMS
+            else _generator(resumption, host_of, form, detail, fields)
+        )
 
     for number, _, *delivered in reversed(records):
         recipe = exits[number].recipe
         assert recipe is not None
         for position, cls in exits[number].boxes:
             delivered[position] = cls(delivered[position])
-        plan.released += delivered[recipe.delivered :]
+        resumption.released += delivered[recipe.delivered :]
         values = Rebuilder(recipe, delivered[: recipe.delivered], with_frames).values
         for depth, frame in enumerate(recipe.frames):
             link = _linked(frame.link, values) or link
-            frame.listing.exits += link is not None
             slots = [values[position] for position in frame.slots]
             stand = raising.enter(depth, slots, link is not None and link.then is Then.ITERATE)
             host = host_of(frame.listing, frame.hidden)
             target = Target(frame.listing, *host, frame.scope(), frame.pc, slots, link, stand)
-            plan.targets.append(Target(*target[:-2], _blank_for(target, False), frame.hidden) if link else target)
+            resumption.targets.append(Target(*target[:-2], _blank_for(target, False), frame.hidden) if link else target)
         link = _linked(recipe.link, values)
-    return plan
+    return resumption
 
 
 def _linked(link: Link | None, values: list[Any]) -> Link | None:
@@ -81,14 +84,14 @@ def _linked(link: Link | None, values: list[Any]) -> Link | None:
     return link and Link(link.then, link.finish, tuple(values[position] for position in positions))
 
 
-def _generator(plan: Plan, host_of: HostOf, form: str, detail: Any, fields: list[Any]) -> Any:
+def _generator(resumption: Resumption, host_of: HostOf, form: str, detail: Any, fields: list[Any]) -> Any:
     listing, scope, *position = detail
     slots, names = fields[:-2], (fields[-2], fields[-1])
     code, offsets = host_of(listing, False)
     if form == "new generator":
         return _unstarted(listing, scope(), names, slots)
     target = Target(listing, code, offsets, scope(), position[0] - 1 if position else 0, [*slots, None], None)
-    generator = _new_generator(target, names, plan if form == "running generator" else Plan([target]))
+    generator = _new_generator(target, names, resumption if form == "running generator" else Resumption([target]))
     if form == "suspended generator":
         next(generator)  # it takes up its state, and yields again
     elif form == "finished generator":

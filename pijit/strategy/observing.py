@@ -1,104 +1,62 @@
-"""Decides how long hot code is observed before it is compiled."""
+"""Decides how long hot code is observed before it is compiled, and whether it is worth compiling at all."""
 
-from typing import Any
+from pijit.strategy import costs, heat
+from pijit.strategy.constants import (
+    ENTRY_COST,
+    EXIT_COST,
+    FIRST_PATIENCE,
+    LITTLE_NEWS,
+    MANY_FUNCTIONS,
+    MOST_OBSERVATIONS,
+    PATIENCE,
+    WINDOW,
+)
+from pijit.strategy.facts import Record, Sighting, Standing
 
-from pijit.runtime.gate import Gate
-from pijit.strategy import budget, heat
-from pijit.strategy.budget import NATIVE_ENTRY_COST
-from pijit.strategy.history import History, Step, count_down
 
-_MOST_OBSERVATIONS = 6
-_MANY_FUNCTIONS, _QUIET_OBSERVATIONS, _MOST_SPREAD_OBSERVATIONS = 8, 7, 20
-_BETWEEN_OBSERVATIONS = 0.04  # seconds, for a region of so many functions
-_OBSERVATIONS_BEFORE_CONFIRMING = 3
-_LITTLE_NEWS = 3
+def patience(record: Record) -> int:
+    """Return the instructions without news after which the next observation ends."""
+    is_first_call = not record.observations and not record.traits.is_loop
+    return FIRST_PATIENCE if is_first_call and record.traits.standing is Standing.HOOKED else PATIENCE
 
 
-def looks_hopeless(gate: Gate, observer: Any) -> bool:
+def is_full_of_breaks(sighting: Sighting) -> bool:
+    """Whether going round the calls that are left to CPython would cost more than all the rest takes."""
+    return sighting.opaque_calls > 2 and sighting.opaque_calls * EXIT_COST > costs.work_seen(sighting)
+
+
+def looks_hopeless(record: Record, sighting: Sighting) -> bool:
     """Whether what ran was too short to gain, or too full of calls that are left to CPython."""
-    is_tiny = not gate.routine.listing.loops and 0 < observer.events < NATIVE_ENTRY_COST
-    return (is_tiny and not observer.works_on_arrays) or observer.is_full_of_opaque_calls
+    is_tiny = not record.traits.has_loops and 0 < costs.work_seen(sighting) < ENTRY_COST
+    return not record.traits.is_eager and (is_tiny or is_full_of_breaks(sighting))
 
 
-def learn_from_glance(gate: Gate) -> None:
-    """Put what was seen in the place of the guess at a pass's work."""
-    history, observer = gate.history, gate.history.observer
-    if history.suspects_arrays and not observer.works_on_arrays:
-        history.suspects_arrays, history.work_per_pass = False, 0.0
-        heat.measure_again(history)
-    elif observer.events and not observer.works_on_arrays:
-        seen = observer.events / max(1, observer.passes)
-        history.work_per_pass = seen if observer.passes or observer.saw_return else max(seen, history.work_per_pass)
-
-
-def _take_in(history: History, observer: Any) -> None:
-    history.functions = max(history.functions, observer.functions)
-    history.last_news = history.observations if observer.news else history.last_news
-    if observer.saw_return or observer.passes > 1 or history.seen_passes:  # else it only knows the least
-        history.seen_work += observer.events
-        history.seen_passes += max(1, observer.passes)
-
-
-def _confirm(gate: Gate, frame: int) -> bool:
-    """Shares that were guessed from the bytecode and added up are often far too large. Now a pass's work is known.
-
-    If it is not, or not yet, confirmed, the gate is counting down.
-    """
-    history = gate.history
-    if history.is_confirmed or gate.routine.is_invited or history.eager or not history.seen_passes:
-        return True
-    if history.is_confirmed is None:
-        history.is_confirmed, history.work_per_pass = False, max(1, history.seen_work / history.seen_passes)
-        heat.measure_again(history)
-        heat.hold_others()
-    if heat.measure(gate, frame):
-        history.share = heat.own_share(history)
-        history.is_confirmed = budget.affords(history.share)
-        if not history.is_confirmed:
-            heat.stop_holding()
-            heat.rest(gate)
-    return history.is_confirmed
-
-
-def after_observing(gate: Gate, frame: int) -> Step:
-    """Observations are spread out, to see more of a program's phases."""
-    history, loops, count = gate.history, gate.routine.listing.loops, gate.history.observations
-    if history.observer.works_on_arrays:
-        return Step.COMPILE
-    if history.taken_in < count:
-        history.taken_in = count
-        _take_in(history, history.observer)
-    is_large = history.functions >= _MANY_FUNCTIONS and not gate.routine.is_invited
-    if is_large:
-        is_enough = count >= min(history.last_news + _QUIET_OBSERVATIONS, _MOST_SPREAD_OBSERVATIONS)
+def after_sighting(record: Record, sighting: Sighting) -> Record:
+    """Add an observation to the record, and work out how many are needed."""
+    count, functions = record.observations + 1, max(record.seen.functions, sighting.functions)
+    passes = sighting.passes or bool(record.seen.passes)  # once it is known, a pass that was cut short counts as one
+    earlier = record.seen if record.seen.passes or not passes else Sighting()
+    seen = Sighting(*map(sum, zip(earlier, sighting._replace(passes=passes))))._replace(functions=functions)
+    if costs.is_bulk(sighting):  # its passes are few and slow, and one shows the types of its arrays
+        wanted = count
+    elif functions >= MANY_FUNCTIONS and record.traits.standing is Standing.HOOKED:
+        wanted = count + MANY_FUNCTIONS if sighting.news or count == 1 else record.wanted_observations
     else:
-        is_enough = count >= _MOST_OBSERVATIONS or history.observer.news <= _LITTLE_NEWS * count
-    if (is_enough or (is_large and count >= _OBSERVATIONS_BEFORE_CONFIRMING)) and not _confirm(gate, frame):
-        return Step.WAIT
-    if is_enough:
-        return Step.COMPILE
-    if is_large:
-        return _observe_again_later(gate)
-    if gate.pc in loops:
-        pause = min(history.counted, 50) * history.observations**2
-    else:
-        pause = 0 if loops or history.promoted else 5 * history.observations
-    history.has_rested = bool(pause) and not history.has_rested
-    if history.has_rested:
-        count_down(gate, pause)
-        return Step.WAIT
-    heat.hold_others()
-    return Step.OBSERVE
+        wanted = count + (sighting.news > LITTLE_NEWS * count)
+    return record._replace(seen=seen, observations=count, wanted_observations=min(wanted, MOST_OBSERVATIONS))
 
 
-def _observe_again_later(gate: Gate) -> Step:
-    """A path that is missed now would have all of it compiled again, which takes far longer than looking."""
-    history, now = gate.history, budget.plain_clock()
-    heat.hold_others()
-    if not history.has_rested:
-        history.has_rested, history.since, history.passes = True, now, 0
-    if now - (history.since or 0.0) < _BETWEEN_OBSERVATIONS:
-        count_down(gate, 2 * history.passes + 1)
-        return Step.WAIT
-    history.has_rested = False
-    return Step.OBSERVE
+def has_seen_enough(record: Record) -> bool:
+    return record.observations >= record.wanted_observations
+
+
+def must_confirm(record: Record) -> bool:
+    """Whether the gate's share is measured again between observations. One guessed from bytecode is often too large."""
+    return record.traits.standing is Standing.HOOKED and bool(record.interval)
+
+
+def passes_between(record: Record) -> int:
+    """Return the passes from one observation to the next. They are spread out, to see more of a program's phases."""
+    if must_confirm(record):
+        return heat.passes_in(record, WINDOW)
+    return int(PATIENCE / 2 * record.observations**2 / costs.work_per_pass(record))

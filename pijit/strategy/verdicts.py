@@ -1,83 +1,97 @@
 """Judges a region by its exits: whether to compile it again, optimise it, or give it up."""
 
-from typing import Any
-
-from pijit.runtime.gate import Gate
-from pijit.strategy import budget
-from pijit.strategy.budget import EXIT_COST, INSTRUCTION_SECONDS
-
-MOST_COMPILATIONS = 14  # at one gate
-MOST_FORCED_COMPILATIONS = 6
-LONG_COMPILATION = 0.6  # seconds
-_MOST_REPEATS = 2
-_PAUSE_AFTER = 300
-_SHORTEST_KERNELS = 1e-3  # seconds between exits, below which the kernels of bytecode cannot repay them
-
-
-def most_compilations(gate: Gate) -> int:
-    return MOST_FORCED_COMPILATIONS if gate.routine.options.force else MOST_COMPILATIONS
+from pijit.strategy import costs
+from pijit.strategy.constants import (
+    EXIT_COST,
+    FIRST_REVIEW,
+    FORCED_EXITS,
+    LONG_COMPILATION,
+    MOST_COMPILATIONS,
+    MOST_FORCED_COMPILATIONS,
+    MOST_REPEATS,
+    NOTABLE_LOSS,
+    SHORTEST_KERNELS,
+)
+from pijit.strategy.facts import Record, Standing, Tally, Usage
 
 
-def may_do_better(gate: Gate, region: Any) -> bool:
-    history = gate.history
-    has_hope = history.compilations < most_compilations(gate) and history.repeats < _MOST_REPEATS
-    return bool(region.account.surprises) and has_hope
+def _is_forced(record: Record) -> bool:
+    return record.traits.standing is Standing.FORCED
 
 
-def exits_matter(gate: Gate, region: Any) -> bool:
+def most_compilations(record: Record) -> int:
+    return MOST_FORCED_COMPILATIONS if _is_forced(record) else MOST_COMPILATIONS
+
+
+def may_do_better(record: Record, tally: Tally) -> bool:
+    """Whether compiling again would give something else."""
+    return bool(tally.surprises) and record.compilations < most_compilations(record) and record.repeats < MOST_REPEATS
+
+
+def _loses_notably(tally: Tally) -> bool:
+    return tally.total.frames * EXIT_COST > NOTABLE_LOSS * tally.total.work
+
+
+def exits_matter(record: Record, tally: Tally) -> bool:
     """Whether to compile again for the sake of the exits so far, sooner or later."""
-    account = region.account
-    is_cheap = account.seconds < LONG_COMPILATION or gate.routine.options.force
-    return may_do_better(gate, region) and (is_cheap or _loses_noticeably(region))
+    is_cheap = tally.seconds < LONG_COMPILATION or _is_forced(record)
+    return may_do_better(record, tally) and (is_cheap or _loses_notably(tally))
 
 
-def _loses_noticeably(region: Any) -> bool:
-    return 200 * region.account.frames * EXIT_COST > region.work
+def _has_lasted(tally: Tally) -> bool:
+    return tally.age > tally.seconds / 2
 
 
-def wants_recompiling(gate: Gate, region: Any) -> bool:
-    account = region.account
-    if not exits_matter(gate, region):
+def wants_recompiling(record: Record, tally: Tally) -> bool:
+    """Whether to do that now. It waits for the surprises to end, so that one compilation takes in all of them."""
+    if not exits_matter(record, tally):
         return False
-    if gate.routine.options.force or account.has_arrays:
+    if _is_forced(record) or tally.has_arrays:
         return True
-    if account.exits < 2 or (gate.pc in gate.routine.listing.loops and not _loses_noticeably(region)):
+    if tally.total.exits < 2 or (record.traits.is_loop and not _loses_notably(tally)):
         return False
-    age, quiet = (budget.plain_clock() - moment for moment in (account.born, account.surprised_at))
-    if age > account.seconds / 2:
-        return True
-    is_learning = account.seconds > LONG_COMPILATION and quiet < account.seconds / 8  # one compilation takes in all
-    return not is_learning and account.frames * EXIT_COST * INSTRUCTION_SECONDS > account.seconds / 100
+    return _has_lasted(tally) or tally.quiet > tally.seconds / 8
 
 
-def deserves_optimising(gate: Gate, region: Any) -> bool:
-    """Of a draft that has run for a while. Optimising takes about as long again as compiling it did."""
-    routine, account = gate.routine, region.account
-    has_lasted = budget.plain_clock() - account.born > account.seconds / 2
-    has_earned = routine.is_invited or region.work * INSTRUCTION_SECONDS > account.seconds
-    return routine.options.force or (has_lasted and has_earned)
+def wants_another_entry(record: Record, tally: Tally) -> bool:
+    """Whether to compile for a frame that fits no entry. A stray call of a small function is not worth that."""
+    return _is_forced(record) or record.traits.has_loops or tally.has_arrays or tally.total.exits > 2
 
 
-def needs_a_pause(gate: Gate, region: Any) -> bool:
-    """Forced code is kept whatever it costs, but code that keeps exiting runs plainly for a while."""
-    if not gate.routine.options.force:
+def deserves_optimising(record: Record, tally: Tally) -> bool:
+    """Whether to optimise a draft that has run for a while, which takes about as long again as compiling it did."""
+    saved = costs.seconds_saved(Usage(tally.total.work), tally.is_native)
+    has_earned = record.traits.standing is not Standing.HOOKED or saved > 2 * tally.seconds
+    return _is_forced(record) or (_has_lasted(tally) and has_earned)
+
+
+def needs_a_pause(record: Record, tally: Tally) -> bool:
+    """Whether forced code, which is kept whatever it costs, exits so often that it is to run plainly for a while."""
+    if not _is_forced(record):
         return False
-    account = region.account
-    if gate.pc in gate.routine.listing.loops:
-        return account.exits > _PAUSE_AFTER
-    return account.exits > 10 * _PAUSE_AFTER and region.work < account.frames * EXIT_COST
+    if record.traits.is_loop:
+        return tally.total.exits > FORCED_EXITS
+    return tally.total.exits > 10 * FORCED_EXITS and costs.seconds_saved(tally.total, is_native=True) < 0
 
 
-def loses(gate: Gate, region: Any) -> bool:
-    """Whether the exits since the last review have cost more than the region has saved."""
-    account = region.account
-    exits, work, credit, restored = account.reviewed
-    if gate.routine.options.force or account.exits < max(64, 2 * exits):
+def is_review_due(exits: int, exits_at_last_review: int) -> bool:
+    return exits >= max(FIRST_REVIEW, 2 * exits_at_last_review)
+
+
+def loses(record: Record, tally: Tally) -> bool:
+    """Whether the exits since the last review have cost more than the region has saved, with no hope of better."""
+    if _is_forced(record) or tally.recent is None:
         return False
-    account.reviewed = account.exits, region.work, account.credit, account.frames
-    planned = sum(exit.count for exit in region.exits if exit.planned)
-    if account.has_arrays and not region.is_native and 2 * planned > account.exits:  # its kernels count no work
-        return budget.plain_clock() - account.born < account.exits * _SHORTEST_KERNELS
-    saved = (region.work - work) * (0.9 if region.is_native else 0.25)
-    saved += (account.credit - credit) / INSTRUCTION_SECONDS / 20
-    return saved < (account.frames - restored) * EXIT_COST and not may_do_better(gate, region)
+    if tally.has_arrays and not tally.is_native and 2 * tally.breaks > tally.total.exits:
+        return tally.age < tally.total.exits * SHORTEST_KERNELS
+    return costs.seconds_saved(tally.recent, tally.is_native) < 0 and not may_do_better(record, tally)
+
+
+def wins_trial(gain: float | None, margin: float) -> bool:
+    """Whether a region that was timed at `gain` times the plain speed is kept. One that could not be timed is."""
+    return gain is None or gain >= 1 + margin
+
+
+def was_dear(seconds: float) -> bool:
+    """Whether a region took so long to compile that, once it is given up, its callers are not tried in its place."""
+    return seconds > LONG_COMPILATION

@@ -9,6 +9,7 @@ from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import functools
+from pijit.feedback.store import HAS_OWN_LAYOUT, straying_of
 from pijit.graph import ops
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import EffectKind, Field, Part, Value, ValueNode, Virtual
@@ -42,11 +43,11 @@ def _inline_values(cx: Interpreter, owner: ValueNode, cls: type) -> ValueNode | 
     if (
         not cx.native
         or not memory.shared_keys(cls)
-        or any(member.strays > 1 for member in owner.kind.members)
+        or straying_of(owner.kind) == HAS_OWN_LAYOUT
         or classes.builtin_base(cls) is not object
     ):
         return None
-    return cx.emit(ops.VALUES_OF, owner, attr=any(member.strays for member in owner.kind.members))
+    return cx.emit(ops.VALUES_OF, owner, attr=bool(straying_of(owner.kind)))
 
 
 def _dict_entry(cx: Interpreter, owner: ValueNode, cls: type, name: str) -> ValueNode | None:

@@ -12,6 +12,7 @@ from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpecte
 from pijit.cpython import layout, memory
 from pijit.cpython.attribute_errors import after_getter
 from pijit.cpython.listing import GENERATOR, OPTIMIZED, SUSPENDS, Listing
+from pijit.feedback.store import feedback_of
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Link, Return, Then, Value, Virtual
 from pijit.graph.scope import Scope
@@ -122,7 +123,7 @@ def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
     cx.state.block.work += _CALL_WORK * (1 + 2 * (call.finish not in (None, after_getter)))
     link = Link(then, call.finish, tuple(extra.base for extra in call.extras))
     if hidden or inlining.should_inline(cx, listing, scope, slots):
-        sites = cx.site.inner.setdefault(id(listing.code), {}) if hidden else listing.sites
+        sites = cx.site.inner.setdefault(id(listing.code), {}) if hidden else feedback_of(listing).sites
         functions.run_prologue(cx, listing, slots)
         cx.state.frames.append(Frame(listing, scope, listing.start, slots, sites, link, hidden))
         cx.pop(operands, caller=True)

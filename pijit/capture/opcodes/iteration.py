@@ -12,6 +12,7 @@ from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome
 from pijit.cpython import iterators, layout
 from pijit.cpython.originals import itertools
+from pijit.feedback.store import feedback_of
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Link, Shape, Then, Value, ValueNode, Virtual
 from pijit.reasons import Reason
@@ -293,7 +294,7 @@ def _resume(cx: Interpreter, generator: Virtual, count: Callable[[], tuple[Value
     extras = (generator, *count())
     cx.reshape(generator, "running generator", (listing, scope), *fields[-2:])
     cx.state.frames.append(
-        Frame(listing, scope, pc, slots, listing.sites, Link(Then.ITERATE, None, extras), False, laps)
+        Frame(listing, scope, pc, slots, feedback_of(listing).sites, Link(Then.ITERATE, None, extras), False, laps)
     )
     cx.session.depth = max(cx.session.depth, len(cx.state.frames))
     cx.next = pc

@@ -8,6 +8,7 @@ from pijit.capture.objects import classes
 from pijit.capture.walker.hints import kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.listing import Listing, original_of
+from pijit.feedback.store import feedback_of
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, Kind
 from pijit.graph.nodes import Graph, Link, Value, ValueNode
@@ -60,11 +61,13 @@ def is_better_alone(cx: Interpreter, function: Value, listing: Listing) -> bool:
     """Forced code is compiled whether or not it pays. It need not take in, for every caller anew, a large callee that
     has gates of its own and does not run to its end in a region anyway.
     """
-    if not (cx.options.force and isinstance(function, ValueNode) and function.is_const and listing.exits):
+    if not (cx.options.force and isinstance(function, ValueNode) and function.is_const):
+        return False
+    if not (exits := feedback_of(listing).exits):
         return False
     in_loop = any(frame.listing.enclosing_loops(frame.pc) for frame in cx.state.frames)
     is_armed = function.attr.__code__ is not listing.code
-    return is_armed and len(listing.instructions) > TINY and (not in_loop or listing.exits > _MANY_EXITS)
+    return is_armed and len(listing.instructions) > TINY and (not in_loop or exits > _MANY_EXITS)
 
 
 def strays(cx: Interpreter, listing: Listing, scope: Scope) -> bool:

@@ -13,6 +13,7 @@ from pijit.capture.walker.interpreter import Enter, Interpreter
 from pijit.capture.walker.merging import Header, Unbuildable, Widening
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Fork, Opaque, State, Unexpected
+from pijit.cpython import signals
 from pijit.cpython.originals import itertools
 from pijit.graph import ops
 from pijit.graph.nodes import Graph, Jump, Leave
@@ -93,6 +94,7 @@ class Walker(Interpreter):
             forked, rest = False, None
 
     def _check_limits(self) -> None:
+        signals.give_turn()
         Limit.GRAPH.check(self.size)
         Limit.PROGRAM.check(self.session.size + self.size)
         Limit.STATE.check(self.recorded)

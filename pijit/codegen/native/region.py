@@ -62,7 +62,7 @@ class NativeRegion(Region):
         self._next: Region | None = None
         lines = self._source[0].count("\n")
         Limit.MACHINE_CODE.check(lines)
-        forced = gate.routine.options.force
+        forced = gate.armed.options.force
         repeats = len(program.units) > 1 or Flow(program.units[0]).has_cycle()
         has_kernels = any(node.op.is_kernel for unit in program.units for node in unit.nodes())
         is_large = lines > (_MOST_OPTIMISED_LINES if has_kernels else _DRAFT_LINES)  # a kernel's draft loses to NumPy
@@ -70,7 +70,7 @@ class NativeRegion(Region):
 
     def _load(self, draft: bool, may_improve: bool = False) -> None:
         text, imports = self._source
-        options = self.gate.routine.options
+        options = self.gate.armed.options
         hasty = options.force and may_improve
         cache, effort = DiskCache(options.cache_dir), engine.Effort.DRAFT if draft else engine.effort_for(text)
         engine.compile_shared([*_CORE], cache, hasty, engine.Effort.LIGHT)

@@ -37,8 +37,8 @@ from pijit.cpython.frames import MISS, NULL
 from pijit.graph.kinds import INT_MAX
 from pijit.graph.nodes import Expect, Paused, Slot
 from pijit.runtime import reserve
-from pijit.runtime.gate import LEAST_RECURSION_ROOM, TICKET_OFFSET
 from pijit.runtime.recipes import DEEPEST_CALLS, OTHER_ENTRY, PROVED, STALE
+from pijit.runtime.trigger import LEAST_RECURSION_ROOM, TICKET_OFFSET
 
 EXITED = 4000  # a unit's answer, in the place of a tag
 BORROWED, OWNED, FIRST_TAG = range(3)  # how an exit's descriptor names each value

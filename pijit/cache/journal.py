@@ -1,0 +1,99 @@
+"""What the compiler notes down for `explain`, since graphs are dropped and regions are replaced."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from pijit.cpython.originals import collections
+from pijit.reasons import Fallback, Reason
+
+_MOST_EVENTS = 200
+_CAUSES = {  # by the operation that exits
+    "checkpoint": Reason.FINALISER,
+    "instance.values": Reason.LAYOUT,
+    **dict.fromkeys(("list.get", "tuple.get", "str.get", "buffer.index"), Reason.INDEX),
+    **dict.fromkeys(("int.add", "int.sub", "int.mul"), Reason.OVERFLOW),
+}
+
+
+class Stages:
+    """The graph and the generated code of one region, as compressed text."""
+
+    keep_all = False  # set by whoever is going to write a page; otherwise the hook does not spend the time
+
+    def __init__(self) -> None:
+        self._texts: dict[str, list[bytes]] = {}
+
+    def add(self, stage: str, text: str) -> None:
+        self._texts.setdefault(stage, []).append(zlib.compress(text.encode(errors="backslashreplace"), 1))
+
+    def texts(self) -> dict[str, str]:
+        return {stage: b"\n\n".join(map(zlib.decompress, parts)).decode() for stage, parts in self._texts.items()}
+
+
+class Summary:
+    """What a region stands for."""
+
+    def __init__(self, program: Any, listing: Any, stages: Stages) -> None:
+        self.stages = stages
+        self.walked: set[tuple[Any, int]] = program.walked  # listing and position of each instruction
+        root = program.units[0]
+        positions = (slot.position for slot in program.slots if slot.form != "empty")
+        names = {param: listing.names[at] for param, at in zip(root.params, positions) if at < len(listing.names)}
+        self.type_guards = [
+            f"{names[node.args[0]]} is {node.attr}"
+            for node in root.nodes()
+            if node.op.name == "kind.guard" and node.args[0] in names
+        ]
+
+
+class Event(NamedTuple):
+    listing: Any
+    pc: int
+    cause: Fallback
+    exits: int = 0  # 0: it stands for a recompilation
+
+
+def cause_of(exit: Any) -> Fallback:
+    if exit.fallback:
+        return exit.fallback
+    if exit.op.name in _CAUSES:
+        return Fallback(_CAUSES[exit.op.name])
+    if exit.op.name == "kind.guard":
+        seen = " or ".join(dict.fromkeys(map(str, exit.place.site.operands.get(exit.place.operand, ()))))
+        return Fallback(Reason.OTHER_TYPE, f" ({seen})" * bool(seen))
+    return Fallback(Reason.GUARD, f"a check in {exit.op.name}")
+
+
+def exits_taken(region: Any) -> list[Event]:
+    """The exits that were not planned. A poll is no failure."""
+    return [
+        Event(exit.place.listing, exit.place.pc, cause_of(exit), exit.count)
+        for exit in region.exits
+        if exit.count and exit.place and not exit.planned and getattr(exit.op, "name", "") != "poll"
+    ]
+
+
+class Journal:
+    """What has happened to the regions of one piece of armed code."""
+
+    def __init__(self, listing: Any) -> None:
+        self._listing = listing
+        self.events: collections.deque[Event] = collections.deque(maxlen=_MOST_EVENTS)
+        self.gains: dict[int, float] = {}  # plain time over compiled time, by the gate's position
+
+    def recompiling(self, pc: int, region: Any = None) -> None:
+        """The gate is to compile again: in the place of `region`, or else because no entry fits the frame."""
+        if region is None:
+            self.events.append(Event(self._listing, pc, Fallback(Reason.OTHER_ENTRY)))
+        elif broken := region.broken_assumptions():
+            self.events.append(Event(self._listing, pc, Fallback(Reason.CHANGED, str(broken[0].origin))))
+        else:
+            unexplained = Event(self._listing, pc, Fallback(Reason.OTHER_ENTRY))
+            self.events.append(max(exits_taken(region), key=lambda e: e.exits, default=unexplained)._replace(exits=0))
+
+    def dropping(self, regions: Iterable[Any]) -> None:
+        """Keep the exits of regions that are given up, since they tell why."""
+        self.events.extend(event for region in regions for event in exits_taken(region))

@@ -1,0 +1,46 @@
+"""What surrounds any work of the compiler: room, its time, and its limits."""
+
+from collections.abc import Callable
+
+from pijit.cache.armed import ArmedCode, Gate
+from pijit.cpython import collector
+from pijit.engine import compiler, gates
+from pijit.engine.faults import GraphBreakError
+from pijit.limits import TooLarge
+from pijit.platform import unpatched
+from pijit.reasons import Fallback
+from pijit.runtime import room
+
+
+def has_room(armed: ArmedCode) -> bool:
+    return room.to_compile(compiler.is_native(armed.options))
+
+
+def must_be_whole(gate: Gate) -> bool:
+    return gate.armed.options.compile_without_capture and bool(gate.armed.functions)
+
+
+def attempt(gate: Gate, work: Callable[[], object]) -> None:
+    """Do the work, or give the gate up if it passes a limit. `faults.py` deals with other errors."""
+    armed, started = gate.armed, unpatched.perf_counter()
+    try:
+        collector.paused(work)
+        return
+    except TooLarge as error:
+        if not must_be_whole(gate):
+            _give_up_all(gate, error.fallback)
+            return
+        cause = str(error.fallback)
+    except GraphBreakError as error:
+        cause = str(error)
+    finally:
+        armed.counters.add("compile_seconds", unpatched.perf_counter() - started)
+    raise GraphBreakError(f"{armed.listing.code.co_qualname} is not one graph: {cause}")
+
+
+def _give_up_all(gate: Gate, fallback: Fallback) -> None:
+    """The function's other gates would each take as long to find the same, unless they have compiled already."""
+    for other in list(gate.armed.gates.values()):
+        if other is not gate and not other.regions:
+            gates.close(other)
+    gates.give_up(gate, fallback)

@@ -1,0 +1,109 @@
+"""From a live frame to a region: capture, optimise, generate."""
+
+from typing import Any, NamedTuple
+
+from pijit.cache.armed import Gate
+from pijit.cache.journal import Stages, Summary
+from pijit.cache.stats import PROCESS
+from pijit.capture.entry import capture
+from pijit.codegen.native import availability
+from pijit.codegen.region import Region
+from pijit.cpython import signals
+from pijit.cpython.originals import array, functools
+from pijit.engine import diagnostics
+from pijit.feedback.store import feedback_of
+from pijit.graph.nodes import Graph, Program
+from pijit.graph.printer import format_graph
+from pijit.options import Options
+from pijit.passes import optimise
+
+_UNCOUNTED = array.array("q", [0])
+
+
+class Captured(NamedTuple):
+    program: Program
+    is_native: bool
+    stages: Stages
+    frame: int
+
+
+def is_evaluated(options: Options) -> bool:
+    return bool(options.interpret_captured_code)
+
+
+def is_native(options: Options) -> bool:
+    return options.jit_level != "O0" and not is_evaluated(options) and availability.seems_possible()
+
+
+def _keeps_stages(gate: Gate) -> bool:
+    return gate.armed.is_explicit or Stages.keep_all or gate.armed.options.print_after_all
+
+
+def _add_stage(gate: Gate, stages: Stages, stage: str, text: str) -> None:
+    stages.add(stage, text)
+    if gate.armed.options.print_after_all:
+        diagnostics.show(f"after {stage}:\n{text}")
+
+
+def build_graph(gate: Gate, frame: int) -> Captured:
+    options = gate.armed.options
+    captured = _capture(gate, frame, is_native(options) or is_evaluated(options))
+    if captured.is_native and len(captured.program.walked) < options.static_graph_bytecode_min:
+        captured = _capture(gate, frame, native=False)
+    diagnostics.show_capture(gate, captured.program)
+    return captured
+
+
+def _capture(gate: Gate, frame: int, native: bool) -> Captured:
+    options, stages, site = gate.armed.options, Stages(), feedback_of(gate.armed.listing).entry_site(gate.pc)
+
+    def add_graph(stage: str, graph: Graph) -> None:
+        _add_stage(gate, stages, stage, format_graph(graph))
+
+    with diagnostics.timing(gate, "capture"):
+        program = capture(gate.armed.listing, gate.pc, frame, site, options, native)
+    with diagnostics.timing(gate, "passes"):
+        for unit in program.units:
+            signals.give_turn()
+            optimise(unit, options.test_graph_ir, add_graph if _keeps_stages(gate) else None)
+    program.is_for_bytecode = not native
+    return Captured(program, native and not is_evaluated(options), stages, frame)
+
+
+def bytecode_saving(program: Program) -> float:
+    from pijit.codegen import bytecode
+
+    return bytecode.saving(program) if program.is_for_bytecode else 1.0  # the evaluator is not there to gain
+
+
+def generate(gate: Gate, captured: Captured) -> Region:
+    signals.give_turn()
+    armed = gate.armed
+    if captured.is_native and not availability.is_ready():
+        captured = _capture(gate, captured.frame, native=False)
+    name = "native_runs" if captured.is_native else "other_runs"
+    counters = (getattr(armed.counters, name), getattr(PROCESS, name)) if armed.options.force else (_UNCOUNTED,) * 2
+    with diagnostics.timing(gate, "code generation"):
+        region = (_native_region if captured.is_native else _python_region)(gate, captured, counters)
+    region.summary = Summary(captured.program, armed.listing, captured.stages)
+    diagnostics.show_region(gate, region)
+    return region
+
+
+# Each back end takes long to import, and most processes need only one.
+
+
+def _native_region(gate: Gate, captured: Captured, counters: Any) -> Region:
+    from pijit.codegen.native.region import NativeRegion
+
+    add_text = functools.partial(_add_stage, gate, captured.stages, "LLVM IR") if _keeps_stages(gate) else None
+    return NativeRegion(captured.program, gate, gate.armed.land, counters, add_text)
+
+
+def _python_region(gate: Gate, captured: Captured, counters: Any) -> Region:
+    from pijit.codegen import bytecode
+    from pijit.codegen.evaluator import evaluator
+    from pijit.codegen.python_region import PythonRegion
+
+    make_body = evaluator if is_evaluated(gate.armed.options) else bytecode.generate
+    return PythonRegion(captured.program, gate, gate.armed.land, counters, make_body)

@@ -1,0 +1,242 @@
+"""Learns from the exits of a region, tells the state machine of them, and prepares the way back to real frames."""
+
+import os
+import sys
+from types import CodeType
+from typing import cast
+
+from pijit.cache import entries
+from pijit.cache.armed import ArmedCode, Gate
+from pijit.cache.journal import cause_of
+from pijit.capture.entry import DEAD_VARIABLES
+from pijit.codegen.region import Region
+from pijit.cpython.frames import MISS, NULL
+from pijit.cpython.host import Offsets, build_host, hide
+from pijit.cpython.listing import Listing
+from pijit.cpython.originals import functools
+from pijit.engine import diagnostics, events, gates, ledger, running, staying
+from pijit.engine.attempt import attempt, has_room
+from pijit.engine.following import armed_callee, make_observer, resume_after
+from pijit.engine.machine import MACHINE
+from pijit.engine.states import Action, State
+from pijit.feedback.observer import Observer
+from pijit.feedback.store import VARIABLES, feedback_of, note_layout, note_operand
+from pijit.graph import kinds, ops
+from pijit.graph.nodes import HOISTED
+from pijit.guard.assumptions import Assumption, Entry, Equal, Id, is_atom, is_dead
+from pijit.platform import unpatched
+from pijit.runtime import landing, turn
+from pijit.runtime.interruptions import is_interruption
+from pijit.runtime.recipes import PROVED, STALE, UNPAID, Exit, FrameRecipe
+from pijit.runtime.resuming import Resumption
+from pijit.runtime.tickets import CULPRIT, EXIT_NUMBER, INNERMOST, OUTERMOST, REGION, ExitRecord, Ticket
+from pijit.strategy.constants import LONGEST_OBSERVATION, PATIENCE
+
+Host = tuple[CodeType, Offsets]
+
+_OBSERVED_EXITS = 3  # of each kind; what follows them is watched, so that one recompilation learns all of it
+_CALLS_LIKE_AN_EXIT = 100  # a poll this deep counts against the region, as when recursion outgrows its stack
+_landing: set[int] = set()  # the threads that are in the midst of an exit
+os.register_at_fork(after_in_child=_landing.clear)
+_model_hosts: dict[Listing, Host] = {}
+
+
+def _on_miss(gate: Gate, region: Region, number: int) -> bool:
+    """The region did not start. True if the gate is to be asked again at once."""
+    armed, feedback = gate.armed, feedback_of(gate.armed.listing)
+    armed.counters.add("guard_misses")
+    region.account.exits += 1
+    region.account.frames += 1
+    if number == STALE:
+        return _on_stale(gate, region)
+    feedback.note_miss(gate.pc, VARIABLES)
+    if armed.options.print_guard:
+        guards = ", ".join(region.summary.type_guards)
+        diagnostics.show_at(gate, f"a guard failed: {guards or 'the frame is as before'}")
+    order = MACHINE.fire(gate, events.Missed(ledger.tally(region)))
+    if order.action is not Action.NOTHING and len(gate.regions) > 1:
+        feedback.entry_site(gate.pc).failures.add(DEAD_VARIABLES)
+    running.obey(gate, order, region)
+    return gate.state is State.DUE
+
+
+def _on_stale(gate: Gate, region: Region) -> bool:
+    options, feedback = gate.armed.options, feedback_of(gate.armed.listing)
+    order = MACHINE.fire(gate, events.WentStale(ledger.tally(region, may_review=True)))
+    may_mend = order.action is Action.MEND
+    if may_mend and region.is_native and region.refresh():
+        return True
+    broken = region.broken_assumptions()
+    for assumption in broken:
+        feedback.note_miss(gate.pc, str(assumption.origin))
+    if options.print_guard:
+        diagnostics.show_at(gate, f"a guard failed: {', '.join(map(str, broken)) or 'something has died'}")
+    if options.log_guard_perf:
+        diagnostics.show_guard_costs(gate, region, None)
+    if may_mend and broken and entries.swap_for_dormant(gate, region):
+        running.rearrange(gate)
+        return True
+    feedback.entry_site(gate.pc).failures.update(
+        str(assumption.origin) for assumption in broken if gate.record.compilations > 1 or _is_data(assumption)
+    )
+    running.obey(gate, MACHINE.fire(gate, events.Broke(ledger.tally(region))) if may_mend else order, region)
+    if may_mend and broken and gate.state is State.DUE:
+        entries.make_dormant(gate, region)
+    return False
+
+
+def _on_proof(gate: Gate, region: Region) -> bool:
+    """A draft has run for a while. The gate is then asked again at once."""
+    order = MACHINE.fire(gate, events.Proved(ledger.tally(region)))
+    if order.action not in (Action.OPTIMISE, Action.KEEP_DRAFT):
+        running.obey(gate, order, region)
+        return True
+    try:
+        MACHINE.stop_clock()
+        attempt(gate, lambda: region.improve(now=order.action is Action.OPTIMISE and has_room(gate.armed)))
+    finally:
+        MACHINE.start_clock(gate.armed.standing)
+    running.rearrange(gate)
+    return True
+
+
+def _is_data(assumption: Assumption) -> bool:
+    test = assumption.test
+    is_value = isinstance(test, Equal) or (isinstance(test, Id) and is_atom(test.held()) and not is_dead(test.held))
+    return is_value and isinstance(assumption.origin, Entry)
+
+
+def _learn(exit: Exit, culprit: object) -> bool:
+    """Record why a guard failed. True if that is news."""
+    if exit.place is None or exit.op in (ops.POLL, ops.CHECKPOINT):
+        return False
+    if exit.op is ops.VALUES_OF:
+        return note_layout(culprit) or exit.count == 1
+    site = exit.place.site
+    size = len(site.failures)
+    if exit.op is not None:
+        site.failures.add(HOISTED if exit.hoisted else exit.op.name)
+    news = culprit is not NULL and note_operand(site, exit.place.operand, kinds.kind_of(culprit))
+    return news or exit.op is None or (len(site.failures) > size and exit.adapts)
+
+
+def _frames_of(region: Region, records: list[ExitRecord]) -> list[FrameRecipe]:
+    """Return the frames that these records stand for, outermost first."""
+    recipes = [region.exits[record[EXIT_NUMBER]].recipe for record in records[::-1]]
+    return [frame for recipe in recipes if recipe is not None for frame in recipe.frames]
+
+
+def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord]) -> Observer | None:
+    """The region has left its work to CPython. Return the observer that is to watch what follows, if any."""
+    account, is_forced = region.account, gate.armed.options.force
+    exit, frames = region.exits[records[INNERMOST][EXIT_NUMBER]], _frames_of(region, records)
+    exit.count += 1
+    for frame in frames[1:]:
+        feedback_of(frame.listing).exits += 1
+    if exit.op is ops.POLL and len(records) <= 2:
+        return None
+    if exit.op is not ops.POLL or len(records) >= _CALLS_LIKE_AN_EXIT:
+        account.exits += max(1, len(records) // _CALLS_LIKE_AN_EXIT)
+        account.frames += len(frames) or 1
+    observer = None
+    if exit.planned:
+        _on_break(gate, region, exit)
+    elif exit.op is not ops.POLL:
+        observer = _on_failed_guard(gate, region, exit, records[INNERMOST][CULPRIT])
+    if len(records) > 2:
+        _resume_recursion(gate.armed, _frames_of(region, records[1:]))
+    if account.surprises or is_forced or ledger.is_review_due(region):  # else there is nothing to decide
+        running.obey(gate, MACHINE.fire(gate, events.Exited(ledger.tally(region, may_review=True))), region)
+    return observer
+
+
+def _on_break(gate: Gate, region: Region, exit: Exit) -> None:
+    for counter in region.counters:
+        counter[0] += 1
+    if exit.count == 1 and exit.recipe is not None and not exit.recipe.frames[-1].hidden:
+        inner = armed_callee(gate.armed, exit.recipe.frames[-1].listing)
+        if resume_after(inner, exit.recipe.frames[-1].pc, gate, region.account.near_arrays):
+            inner.install()
+
+
+def _on_failed_guard(gate: Gate, region: Region, exit: Exit, culprit: object) -> Observer | None:
+    armed, account, options = gate.armed, region.account, gate.armed.options
+    armed.counters.add("exits" if exit.recipe else "guard_misses")
+    if options.print_guard and exit.count == 1 and exit.place is not None:
+        diagnostics.show(f"{diagnostics.where(exit.place.listing, exit.place.pc)}: a guard failed: {cause_of(exit)}")
+    if _learn(exit, culprit) or (exit.count == 1 and exit.op is ops.GUARD_KIND):
+        account.surprises, account.surprised_at = account.surprises + 1, MACHINE.now()
+    if account.surprises and exit.count <= _OBSERVED_EXITS and not options.force and options.compile_by_trace:
+        return make_observer(armed, PATIENCE, LONGEST_OBSERVATION // _OBSERVED_EXITS)
+    return None
+
+
+def _resume_recursion(armed: ArmedCode, outer: list[FrameRecipe]) -> None:
+    """Give gates to the frames of a recursion: they have most of their work ahead, and may call unarmed code."""
+    waiting = [frame for frame in outer if not frame.hidden]
+    for listing, pc in {(frame.listing, frame.pc) for frame in waiting}:
+        if sum(frame.listing is listing for frame in waiting) > 3:
+            inner = armed_callee(armed, listing)
+            if any(step.is_call for step in listing.instructions[pc + 1 :]) or listing.enclosing_loops(pc):
+                at = listing.next_gate(pc + 1)
+                if at is not None and gates.add_gate(inner, at, is_eager=True):
+                    inner.install()
+
+
+def _host_of(armed: ArmedCode, watched: Host | None, listing: Listing, hidden: bool) -> Host:
+    if watched and listing is armed.listing and not hidden:
+        return watched
+    if not hidden:
+        return armed_callee(armed, listing).host_for_exit()
+    if listing not in _model_hosts:
+        code, offsets = build_host(listing, {}, MISS, None)
+        _model_hosts[listing] = hide(code), offsets
+    return _model_hosts[listing]
+
+
+def on_exit(ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
+    """Return how the frames go on. With `may_learn` false nothing else happens, so it can be called again."""
+    thread, region = unpatched.get_ident(), cast(Region, ticket[REGION])
+    if thread in _landing:  # the landing itself has called armed code, which must not exit again and again
+        gates.obey(region.gate, MACHINE.fire(region.gate, events.Nested()))
+        return _resumption(region, ticket, frame, may_learn=False)
+    try:
+        _landing.add(thread)
+        return _resumption(region, ticket, frame, may_learn)
+    finally:
+        _landing.discard(thread)
+
+
+def _react(gate: Gate, region: Region, records: list[ExitRecord]) -> tuple[bool, Observer | None]:
+    """Return whether the gate is to be asked again at once, and who is to watch what follows."""
+    number = records[INNERMOST][EXIT_NUMBER]
+    if region not in gate.regions:
+        return False, None
+    if number == UNPAID:
+        running.obey(gate, MACHINE.fire(gate, events.Unpaid()))
+        return False, None
+    if number < 0:
+        return _on_proof(gate, region) if number == PROVED else _on_miss(gate, region, number), None
+    return False, _on_real_exit(gate, region, records)
+
+
+def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
+    _, records, doomed, error, held_signals = ticket
+    gate, number = region.gate, records[INNERMOST][EXIT_NUMBER]
+    again, observer = (turn.if_free(_react, gate, region, records) if may_learn else None) or (False, None)
+    watched = staying.watched_host(frame)
+    if number < 0 or region.exits[records[OUTERMOST][EXIT_NUMBER]].recipe is None:
+        resumption = staying.stay(gate, watched, again)
+    else:
+        resumption = landing.prepare(records, region.exits, functools.partial(_host_of, gate.armed, watched))
+        resumption.old_count = staying.slot_count(gate)
+        if len(resumption.targets) > 1 and region.exits[number].planned:
+            resumption.account = region.account
+    resumption.released[:0], resumption.held_signals = doomed or (), held_signals
+    from_handler = error is not None and ((region.is_native and error.__traceback__) or is_interruption(error))
+    if from_handler or (error is not None and region.exits[number].op is ops.ITERATOR_NEXT):
+        resumption.error = error  # any other operation is simply done again, and raises in CPython
+    if observer is not None:
+        count = sum(not state.hidden for state in _frames_of(region, records))
+        resumption.settled = lambda: observer.start(sys._getframe(1), count or 1)
+    return resumption

@@ -1,0 +1,58 @@
+"""Follows execution where a region does not go: with gates in its callees and after its breaks, and with observers."""
+
+from types import MethodType
+
+from pijit.cache import registry
+from pijit.cache.armed import ArmedCode, Gate
+from pijit.capture.stdlib.builtins import is_opaque
+from pijit.cpython.listing import Listing
+from pijit.cpython.originals import functools
+from pijit.engine import faults, gates
+from pijit.engine.machine import MACHINE
+from pijit.feedback.observer import Observer
+
+_MOST_EAGER_GATES = 12  # each that is tried and retired costs a capture and a new host
+_MOST_RESUMING_GATES = 64  # each costs a new host, which takes as long as the function is
+_ARRAY_STEPS = ("binary", "compare", "unary", "set_item", "set_slice")
+
+
+def armed_callee(armed: ArmedCode, listing: Listing) -> ArmedCode:
+    """Return the armed code of a function that `armed` calls, with gates at its loops."""
+    found = armed if listing is armed.listing else armed.related.get(listing)
+    if found is None:
+        found = armed.related[listing] = registry.armed_for(listing.code, armed.options, armed.callbacks)
+        found.counters.parent = found.counters.parent if found.is_open or found.gates else armed.counters
+        found.is_invited |= armed.is_invited
+    if not found.is_open:
+        gates.open_gates(found, at_start=False)
+    return found
+
+
+def make_observer(armed: ArmedCode, patience: int, most: int, gate: Gate | None = None) -> Observer:
+    """Return an observer that works for this code. With a `gate`, it counts the passes there."""
+    absorb = MethodType(faults.absorb_while_observing, armed)  # after a call of C, a waiting signal would be raised
+    header = (armed.listing, gate.pc) if gate is not None and gate.pc in armed.listing.loops else None
+    spend = functools.partial(MACHINE.spend, armed.standing)
+    may_give_up = gate is not None and not gate.is_eager
+    return Observer(patience, most, armed.keep_alive, is_opaque, spend, absorb, header, may_give_up)
+
+
+def resume_after(armed: ArmedCode, pc: int, before: Gate, near_arrays: bool) -> bool:
+    """Let compiled code take over again after the instruction, if work follows that no loop's gate would reach.
+
+    That is a call, or an operator where there are arrays. Only arrays can repay an exit at each pass of a loop.
+    """
+    listing = armed.listing
+    at = listing.next_gate(pc + 1) if listing.instructions[pc].falls_through else None
+    if at is None or len(armed.gates) + len(armed.retired) > len(listing.loops) + _MOST_RESUMING_GATES:
+        return False
+    around = listing.enclosing_loops(at)
+    ends = [header for header in listing.loops if header >= at] + [listing.loops[header] for header in around]
+    ahead = listing.instructions[at : min(ends, default=len(listing.instructions))]
+    if near_arrays and any(step.is_call or step.name in _ARRAY_STEPS for step in ahead):
+        is_eager = before.is_eager or armed.is_explicit
+    elif not around and (armed.options.force or any(step.is_call for step in ahead)):
+        is_eager = before.is_eager
+    else:
+        return False
+    return gates.add_gate(armed, at, is_eager and len(armed.retired) < _MOST_EAGER_GATES)

@@ -1,0 +1,153 @@
+"""Makes gates, and carries out the orders that need no compiler."""
+
+import sys
+
+from pijit.cache.armed import DOORSTEP, ArmedCode, Gate, living
+from pijit.cpython import frames, host
+from pijit.cpython.listing import OPTIMIZED
+from pijit.engine import events, ledger
+from pijit.engine.callers import callers_of
+from pijit.engine.machine import MACHINE
+from pijit.engine.states import Action, Order, State
+from pijit.feedback import sizes
+from pijit.reasons import Fallback
+from pijit.runtime import alarm
+from pijit.strategy import verdicts
+from pijit.strategy.facts import Standing, Traits
+
+LATER = 500  # passes, after which a gate that could not be answered asks again
+
+
+def add_gate(armed: ArmedCode, pc: int, is_eager: bool = False) -> bool:
+    """Give the code a new gate, unless it has or had one there. The caller installs."""
+    if pc in armed.gates or pc in armed.retired:
+        return False
+    gate = Gate(armed, pc, State.IDLE, is_eager)
+    # Most code runs only once. But a loop needs gates of its own from the first call on, since there may be no second.
+    at_once = is_eager or armed.options.force or (pc == DOORSTEP and host.has_loops(armed.listing.code))
+    gate.count_down(0 if at_once else 1, armed.land)
+    armed.add_gate(gate)
+    return True
+
+
+def open_gates(armed: ArmedCode, at_start: bool, share: float = 0.0) -> None:
+    """Give the code its gates: at its loops, and at its start if it is a function that the user has armed.
+
+    `share` is what its doorstep has found, if it has one.
+    """
+    listing, doorstep = armed.listing, armed.gates.get(DOORSTEP)
+    if (at_start or doorstep) and listing.code.co_flags & OPTIMIZED and listing.next_gate(listing.start) is not None:
+        is_new = add_gate(armed, listing.start, is_eager=armed.is_explicit)
+        if is_new and doorstep and share:
+            back(armed.gates[listing.start], doorstep, share)
+    if doorstep:
+        armed.remove_gate(doorstep)
+        forward(doorstep)
+    if not armed.is_open:
+        armed.is_open = True
+        for pc in listing.loop_gates:
+            add_gate(armed, pc)
+    armed.install()
+
+
+def forward(gate: Gate) -> Gate:
+    """Make a gate in outdated code move the functions that pass it to the current code."""
+    gate.armed.forwarders[gate] = None
+    obey(gate, MACHINE.fire(gate, events.Outdated()))
+    gate.set_shut(False)
+    return gate
+
+
+def close(gate: Gate) -> None:
+    """Retire the gate, whatever its state. The caller installs."""
+    obey(gate, MACHINE.fire(gate, events.Closed()))
+
+
+def close_all(armed: ArmedCode) -> None:
+    """Retire every gate of the code, but so that it can be armed again."""
+    for gate in [*armed.gates.values(), *living(armed.forwarders)]:
+        close(gate)
+    armed.retired.clear()
+    armed.is_open = armed.has_lost = False
+
+
+def give_up(gate: Gate, fallback: Fallback) -> None:
+    """Retire the gate, and put the reason on record."""
+    MACHINE.fire(gate, events.Closed())
+    _retire(gate, fallback)
+
+
+def _retire(gate: Gate, fallback: Fallback) -> None:
+    armed = gate.armed
+    armed.note(armed.listing, gate.pc, fallback)
+    armed.journal.dropping(gate.regions)
+    ledger.collect()
+    armed.has_lost |= any(verdicts.was_dear(region.account.seconds) for region in gate.regions)
+    armed.remove_gate(gate)
+    armed.install()
+
+
+def back(caller: Gate, gate: Gate, share: float) -> None:
+    obey(caller, MACHINE.fire(caller, events.Backed(gate.number, share, caller.armed.standing)))
+
+
+def back_callers(gate: Gate, share: float) -> events.CallersBacked:
+    """Offer the gate's share to its callers, up to the first that is compiled: what runs below that is its concern."""
+    backed = 0
+    for caller in callers_of(gate):
+        if caller.record.compilations:
+            break
+        back(caller, gate, share)
+        backed += 1
+    return events.CallersBacked(backed)
+
+
+def obey(gate: Gate, order: Order) -> None:
+    """Carry out an order that needs neither a frame nor the compiler."""
+    if order.action is Action.COUNT:
+        gate.count_down(order.passes, gate.armed.land)
+        if gate.is_shut:
+            alarm.wake(gate)
+    elif order.action in (Action.SHUT, Action.SHUT_UNTIL_SEEN):
+        alarm.shut_for(gate, order.seconds, gate.armed.listing.code if order.action is Action.SHUT_UNTIL_SEEN else None)
+        gate.count_down(0 if gate.is_shut else LATER, gate.armed.land)
+    elif order.action in (Action.RETIRE, Action.DECLINE):
+        if order.reason is None:
+            gate.armed.remove_gate(gate)
+        else:
+            _retire(gate, Fallback(order.reason))
+    else:
+        assert order.action is Action.NOTHING, order
+
+
+def is_near_arrays(gate: Gate, frame: int) -> bool:
+    if "numpy" not in sys.modules:
+        return False
+    variables = frames.read_slots(frame, len(gate.armed.listing.names))
+    return sizes.may_work_on_large_arrays(frames.function_of(frame), variables)
+
+
+def traits_of(gate: Gate, frame: int) -> Traits:
+    """Describe the gate for the strategy. Nothing is decoded for a doorstep."""
+    armed, listing, is_doorstep = gate.armed, gate.armed.listing, gate.pc == DOORSTEP
+    has_loops = host.has_loops(listing.code) if is_doorstep else bool(listing.loops)
+    opens_at_once = is_doorstep and has_loops
+    if is_doorstep:
+        instructions, calls = host.rough_size(listing.code)
+    else:
+        steps = listing.instructions[gate.pc : listing.loops.get(gate.pc, len(listing.instructions)) + 1]
+        instructions, calls = len(steps), sum([step.is_call for step in steps])
+    return Traits(
+        standing=armed.standing,
+        is_eager=gate.is_eager,
+        may_observe=armed.options.compile_by_trace,
+        is_doorstep=is_doorstep,
+        is_start=not is_doorstep and gate.pc == listing.start,
+        is_loop=not is_doorstep and gate.pc in listing.loops,
+        has_loops=has_loops,
+        has_entries=armed.is_explicit and bool(armed.regions),
+        near_arrays=not opens_at_once and armed.standing is not Standing.FORCED and is_near_arrays(gate, frame),
+        instructions=instructions,
+        calls=calls,
+        depth=len({caller.armed for caller in callers_of(gate)}) if opens_at_once else 0,
+    )

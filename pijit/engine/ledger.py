@@ -1,0 +1,74 @@
+"""Sums up how each region has fared: in tallies for the strategy, and in savings for the budget."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING
+
+from pijit.engine import events
+from pijit.engine.machine import MACHINE
+from pijit.strategy import costs, verdicts
+from pijit.strategy.facts import Standing, Tally, Usage
+
+if TYPE_CHECKING:
+    from pijit.codegen.region import Region
+
+_on_account: weakref.WeakSet[Region] = weakref.WeakSet()
+
+
+def _usage(region: Region) -> Usage:
+    account = region.account
+    return Usage(region.work, account.exits, account.frames, account.resumed_seconds)
+
+
+def is_review_due(region: Region) -> bool:
+    return verdicts.is_review_due(region.account.exits, region.account.reviewed.exits)
+
+
+def tally(region: Region, may_review: bool = False) -> Tally:
+    """Return how the region has fared. If it may be reviewed and that is due, a new period starts."""
+    account, now, total = region.account, MACHINE.now(), _usage(region)
+    recent, breaks = None, 0
+    if may_review and is_review_due(region):
+        last, account.reviewed = account.reviewed, total
+        recent = Usage(
+            total.work - last.work,
+            total.exits - last.exits,
+            total.frames - last.frames,
+            total.resumed_seconds - last.resumed_seconds,
+        )
+        breaks = sum([exit.count for exit in region.exits if exit.planned])
+    return Tally(
+        is_native=region.is_native,
+        has_arrays=account.has_arrays,
+        is_only=len(region.gate.regions) == 1,
+        size=region.size,
+        seconds=account.seconds,
+        age=now - account.born,
+        quiet=now - account.surprised_at,
+        surprises=account.surprises,
+        total=total,
+        recent=recent,
+        breaks=breaks,
+    )
+
+
+def enter(region: Region) -> None:
+    """Have the budget credited with what the region saves, if the budget has paid for it."""
+    if region.gate.armed.standing is Standing.HOOKED:
+        _on_account.add(region)
+
+
+def collect() -> None:
+    """Tell the budget what has been saved since it was last told."""
+    news = 0.0
+    for region in list(_on_account) if _on_account else ():
+        saved = costs.seconds_credited(_usage(region), region.is_native)
+        news, region.account.credited = news + saved - region.account.credited, saved
+    if news:
+        MACHINE.charge(events.Saved(news))
+
+
+def open_account() -> None:
+    collect()
+    MACHINE.charge(events.AccountOpened())

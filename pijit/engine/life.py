@@ -1,0 +1,344 @@
+"""The state machine of a gate: `TRANSITIONS` says what each event does in each state. All of this is pure."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pijit.engine import events
+from pijit.engine.states import NEED_COMPILER, NOTHING, Action, Order, State
+from pijit.reasons import Reason
+from pijit.strategy import budget as budgets
+from pijit.strategy import heat, observing, payoff, verdicts
+from pijit.strategy.constants import FIRST_PASSES, FIRST_PAUSE, SHORTEST_REST
+from pijit.strategy.facts import Budget, Count, Record, Standing, Tally
+
+_MOST_FORWARDED = 1000  # functions; after that, something keeps making them of the old code
+
+
+class Moment(NamedTuple):
+    """All that a transition may look at, besides its event."""
+
+    state: State
+    record: Record
+    budget: Budget
+    now: float  # seconds that the program has run, without pijit's own work
+
+
+class Step(NamedTuple):
+    """What a transition gives."""
+
+    state: State
+    record: Record
+    order: Order
+
+
+def _stay(at: Moment) -> Step:
+    return Step(at.state, at.record, NOTHING)
+
+
+def _count(state: State, record: Record, now: float, passes: int) -> Step:
+    """Start a count. The pass that has asked goes through the gate again, and is the first."""
+    return Step(state, record._replace(span=Count(now, max(1, passes))), Order(Action.COUNT, passes))
+
+
+def _rest(at: Moment, record: Record, seconds: float = 0.0, state: State = State.IDLE) -> Step:
+    """Stop counting for a while. Only the hook shuts gates, since it takes a thread to open them again."""
+    record = record._replace(backing={})
+    if record.traits.standing is not Standing.HOOKED:
+        return Step(state, record, Order(Action.COUNT, 1 if record.traits.near_arrays else FIRST_PASSES))
+    if seconds := budgets.too_early_by(at.budget, at.now) or seconds:
+        return Step(state, record, Order(Action.SHUT, seconds=seconds))
+    is_cold = heat.is_cold(record) and state is State.IDLE
+    action = Action.SHUT_UNTIL_SEEN if is_cold and record.cold_spells else Action.SHUT
+    order = Order(action, seconds=heat.rest(record, at.now))
+    return Step(state, record._replace(cold_spells=record.cold_spells + is_cold), order)
+
+
+def _retire(record: Record, reason: Reason | None) -> Step:
+    return Step(State.RETIRED, record, Order(Action.RETIRE, reason=reason))
+
+
+def _work_on(record: Record) -> Step:
+    """Take the next step towards compiling a gate that is hot and affordable."""
+    if observing.has_seen_enough(record) or not record.traits.may_observe:
+        return Step(State.DUE, record, Order(Action.CAPTURE))
+    return Step(State.OBSERVING, record, Order(Action.OBSERVE, observing.patience(record)))
+
+
+# While its code runs plainly.
+
+
+def _reached(at: Moment, event: events.Reached) -> Step:
+    traits = event.traits
+    record, is_forced = at.record._replace(traits=traits), traits.standing is Standing.FORCED
+    if traits.is_doorstep and (is_forced or traits.has_loops):  # a loop may be entered only once
+        if is_forced or budgets.affords_gates(traits.depth, at.budget, at.now):
+            return Step(State.IDLE, record, Order(Action.OPEN, share=sum(record.backing.values())))
+        return _rest(at, record)
+    if is_forced:
+        return Step(State.DUE, record, Order(Action.CAPTURE))
+    if record.compilations >= verdicts.most_compilations(record):
+        return _retire(record, Reason.UNSTEADY)
+    if traits.is_eager and not (record.compilations or record.interval) and budgets.affords(record, at.budget, at.now):
+        return Step(State.GUESSING if traits.may_observe else State.DUE, record, Order(Action.CAPTURE))
+    return _count(State.COUNTING, record, at.now, heat.first_passes(record))
+
+
+def _counted(at: Moment, event: events.Passed) -> Step:
+    is_outdated = at.record.span.since <= at.budget.claimed_until <= at.now  # its backers may be compiled by now
+    record = heat.measured(at.record._replace(backing={}) if is_outdated else at.record, at.now)
+    is_early = bool(budgets.too_early_by(at.budget, at.now))
+    if more := heat.more_passes(record, is_early):
+        span = record.span._replace(passes=record.span.passes + more)
+        return Step(State.COUNTING, record._replace(span=span), Order(Action.COUNT, more))
+    if heat.is_cold(record) or (is_early and record.traits.standing is Standing.HOOKED):
+        return _rest(at, record)
+    # A gate that cannot be afforded offers only its own share, or the shares of its callees would be added up twice.
+    share = record.share if budgets.affords(record, at.budget, at.now) else heat.own_share(record)
+    return Step(State.DEFERRING, record._replace(span=Count(at.now)), Order(Action.BACK_CALLERS, share=share))
+
+
+def _backed(at: Moment, event: events.Backed) -> Step:
+    """Time that is spread over many small functions adds up in their callers, which are woken once it is enough."""
+    record = at.record._replace(backing={**at.record.backing, event.by: event.share})
+    traits, share = record.traits._replace(standing=event.standing), min(1.0, sum(record.backing.values()))
+    is_enough = budgets.affords(record._replace(traits=traits, share=share), at.budget, at.now)
+    if is_enough and (at.state is State.IDLE or not at.record.backing):  # a backed count is short, so it starts anew
+        return Step(State.IDLE, record, Order(Action.COUNT))
+    return Step(at.state, record, NOTHING)
+
+
+def _callers_backed(at: Moment, event: events.CallersBacked) -> Step:
+    record = at.record
+    if not budgets.affords(record, at.budget, at.now):
+        return _rest(at, record)
+    if record.traits.is_doorstep:
+        return Step(State.IDLE, record, Order(Action.OPEN, share=record.share))
+    if not event.callers or (record.observations and at.now > at.budget.claimed_until):  # it has had its wait
+        return _work_on(record)
+    span = Count(at.now, until=at.now + heat.wait_for_callers(record, event.callers))
+    return _deferred(at._replace(record=record._replace(span=span)), events.Passed())
+
+
+def _deferred(at: Moment, event: events.Passed) -> Step:
+    record = at.record
+    if record.span.since <= at.budget.claimed_until or record.traits.is_doorstep:  # a caller may take it in
+        return _rest(at, record, SHORTEST_REST)
+    if at.now < record.span.until:  # its rate may fall, so it looks again half-way
+        return Step(at.state, record, Order(Action.COUNT, heat.passes_in(record, (record.span.until - at.now) / 2)))
+    return _work_on(record)
+
+
+def _observed(at: Moment, event: events.Observed) -> Step:
+    if observing.looks_hopeless(at.record, event.sighting):
+        return _retire(at.record, Reason.NO_GAIN)
+    record = observing.after_sighting(at.record, event.sighting)
+    passes = observing.passes_between(record)
+    if observing.must_confirm(record) or (passes and not observing.has_seen_enough(record)):
+        return _count(State.CONFIRMING, record, at.now, passes)
+    return _work_on(record)
+
+
+def _confirmed(at: Moment, event: events.Passed) -> Step:
+    if not observing.must_confirm(at.record):
+        return _work_on(at.record)
+    record = heat.measured(at.record, at.now)
+    is_judged = observing.has_seen_enough(record) or record.observations > 2  # the first rates are upset by tracing
+    return _rest(at, record) if is_judged and not budgets.affords(record, at.budget, at.now) else _work_on(record)
+
+
+def _retry(at: Moment, event: events.Passed) -> Step:
+    """The last order was interrupted, or had to be put off."""
+    return Step(at.state, at.record, Order(Action.CAPTURE)) if at.state is State.GUESSING else _work_on(at.record)
+
+
+# While it is compiled.
+
+
+def _due(at: Moment, event: events.Passed) -> Step:
+    if at.record.traits.is_eager or at.record.traits.standing is not Standing.HOOKED:
+        return Step(State.DUE, at.record, Order(Action.CAPTURE))
+    if budgets.affords(at.record, at.budget, at.now):
+        return Step(State.DUE, at.record, Order(Action.CAPTURE))
+    return _rest(at, at.record, state=State.DUE)
+
+
+def _guessed(at: Moment, event: events.Captured) -> Step:
+    return _work_on(at.record) if payoff.needs_feedback(at.record, event.outline) else _captured(at, event)
+
+
+def _captured(at: Moment, event: events.Captured) -> Step:
+    record = at.record._replace(price=payoff.price(event.outline))
+    if not payoff.pays(record, event.outline):
+        return Step(State.RETIRED, record, Order(Action.DECLINE, reason=Reason.NO_GAIN))
+    if not budgets.affords_kernels(record, at.budget, at.now):
+        return _rest(at, record, state=State.DUE if record.compilations else State.IDLE)
+    order = Order(Action.GENERATE, is_in_doubt=payoff.is_in_doubt(record, event.outline))
+    return Step(State.DUE, record._replace(compilations=record.compilations + 1), order)
+
+
+def _compiled(at: Moment, event: events.Compiled) -> Step:
+    record = at.record._replace(repeats=at.record.repeats + (event.size == at.record.replaced_size))
+    return _arranged(at._replace(record=record), events.Arranged(True, event.needs_trial))
+
+
+# While it has entries.
+
+
+def _arranged(at: Moment, event: events.Arranged) -> Step:
+    if not event.has_entries:  # the last was evicted, so it has to prove hot again
+        return Step(State.IDLE, at.record, Order(Action.COUNT))
+    if event.needs_trial:
+        return Step(State.ON_TRIAL, at.record, Order(Action.TRY))
+    return Step(State.RUNNING, at.record, Order(Action.RUN))
+
+
+def _resumed(at: Moment, event: events.Passed) -> Step:
+    return Step(at.state, at.record, Order(Action.ARRANGE))
+
+
+def _pause(at: Moment, event: events.Nested | None = None) -> Step:
+    """Run plainly for a while, and a little longer each time."""
+    pauses = at.record.pauses
+    return Step(State.PAUSED, at.record._replace(pauses=pauses + 1), Order(Action.COUNT, FIRST_PAUSE + pauses))
+
+
+def _recompile(at: Moment, tally: Tally, drops_region: bool) -> Step:
+    """Compile at the next pass: another entry, or one in the place of the region."""
+    is_forced = at.record.traits.standing is Standing.FORCED
+    is_for_exits = drops_region and tally.surprises and not is_forced
+    record = at.record._replace(replaced_size=tally.size if is_for_exits else -1)
+    if record.compilations < verdicts.most_compilations(record):
+        return Step(State.DUE, record, Order(Action.RECOMPILE, drops_region=drops_region))
+    if not is_forced or (drops_region and tally.is_only):
+        return Step(State.RETIRED, record, Order(Action.RETIRE, reason=Reason.UNSTEADY, drops_region=drops_region))
+    state, record, order = _pause(at)  # forced code is kept, but a miss at every pass would take for ever
+    return Step(state, record, Order(Action.RECOMPILE, order.passes, drops_region=drops_region))
+
+
+def _timed(at: Moment, event: events.Timed) -> Step:
+    if verdicts.wins_trial(event.gain, event.margin):
+        return Step(at.state, at.record, Order(Action.ARRANGE))
+    if verdicts.may_do_better(at.record, event.tally):
+        return _recompile(at, event.tally, drops_region=True)
+    return _retire(at.record, Reason.NO_GAIN)
+
+
+def _exited(at: Moment, event: events.Exited) -> Step:
+    if verdicts.wants_recompiling(at.record, event.tally):
+        return _recompile(at, event.tally, drops_region=True)
+    if verdicts.loses(at.record, event.tally):
+        return _retire(at.record, Reason.NO_GAIN)
+    if at.state is not State.DUE and verdicts.needs_a_pause(at.record, event.tally):
+        return _pause(at)
+    return _stay(at)
+
+
+def _missed(at: Moment, event: events.Missed) -> Step:
+    if verdicts.wants_another_entry(at.record, event.tally):
+        return _recompile(at, event.tally, drops_region=False)
+    return _stay(at)
+
+
+def _went_stale(at: Moment, event: events.WentStale) -> Step:
+    if verdicts.loses(at.record, event.tally):  # the world changes too often for it
+        return _recompile(at, event.tally, drops_region=True)
+    return Step(at.state, at.record, Order(Action.MEND))
+
+
+def _broke(at: Moment, event: events.Broke) -> Step:
+    return _recompile(at, event.tally, drops_region=True)
+
+
+def _proved(at: Moment, event: events.Proved) -> Step:
+    if verdicts.exits_matter(at.record, event.tally):
+        return _recompile(at, event.tally, drops_region=True)
+    action = Action.OPTIMISE if verdicts.deserves_optimising(at.record, event.tally) else Action.KEEP_DRAFT
+    return Step(at.state, at.record, Order(action))
+
+
+def _unpaid(at: Moment, event: events.Unpaid) -> Step:
+    return _retire(at.record, Reason.NO_GAIN)
+
+
+# At any time.
+
+
+def _closed(at: Moment, event: events.Closed) -> Step:
+    return _retire(at.record, None)
+
+
+def _outdated(at: Moment, event: events.Outdated) -> Step:
+    return _count(State.FORWARDING, Record(), at.now, 0)
+
+
+def _forwarded(at: Moment, event: events.Passed) -> Step:
+    span = at.record.span._replace(passes=at.record.span.passes + 1)
+    if span.passes > _MOST_FORWARDED:
+        return _closed(at, events.Closed())
+    return Step(at.state, at.record._replace(span=span), Order(Action.FORWARD))
+
+
+_WITH_ENTRIES = State.ON_TRIAL, State.RUNNING, State.PAUSED
+_MAY_EXIT = *_WITH_ENTRIES, State.DUE  # a region may be running in another thread, or further down the stack
+
+_TABLE: list[tuple[tuple[State, ...], type, Callable[[Moment, Any], Step]]] = [
+    ((State.IDLE,), events.Reached, _reached),
+    ((State.IDLE, State.COUNTING), events.Backed, _backed),
+    ((State.COUNTING,), events.Passed, _counted),
+    ((State.DEFERRING,), events.CallersBacked, _callers_backed),
+    ((State.DEFERRING,), events.Passed, _deferred),
+    ((State.OBSERVING,), events.Observed, _observed),
+    ((State.CONFIRMING,), events.Passed, _confirmed),
+    ((State.OBSERVING, State.GUESSING), events.Passed, _retry),
+    ((State.GUESSING,), events.Captured, _guessed),
+    ((State.DUE,), events.Passed, _due),
+    ((State.DUE,), events.Captured, _captured),
+    ((State.DUE,), events.Compiled, _compiled),
+    ((State.ON_TRIAL,), events.Timed, _timed),
+    (_WITH_ENTRIES, events.Passed, _resumed),
+    (_WITH_ENTRIES, events.Arranged, _arranged),
+    (_WITH_ENTRIES, events.Nested, _pause),
+    (_MAY_EXIT, events.Exited, _exited),
+    (_MAY_EXIT, events.Missed, _missed),
+    (_MAY_EXIT, events.WentStale, _went_stale),
+    (_MAY_EXIT, events.Broke, _broke),
+    (_MAY_EXIT, events.Proved, _proved),
+    (_MAY_EXIT, events.Unpaid, _unpaid),
+    ((State.RETIRED,), events.Passed, _closed),
+    ((State.FORWARDING,), events.Passed, _forwarded),
+    (tuple(State), events.Closed, _closed),
+    (tuple(State), events.Outdated, _outdated),
+]
+# An event that has no row for a gate's state changes nothing.
+TRANSITIONS = {(state, event): transition for states, event, transition in _TABLE for state in states}
+
+_CLAIMING = State.OBSERVING, State.CONFIRMING
+
+
+def advance(at: Moment, event: events.GateEvent) -> tuple[Step, Budget]:
+    """Return what the event makes of a gate, and of the budget.
+
+    A gate that is being observed is about to be compiled and may take in others, so it makes those wait.
+    """
+    transition = TRANSITIONS.get((at.state, type(event)))
+    if transition is None:
+        return _stay(at), at.budget
+    step, budget = transition(at, event), at.budget
+    if step.order.action in NEED_COMPILER and not budget.is_loaded:
+        budget = budget._replace(is_loaded=True)
+    if step.state in _CLAIMING and not step.record.traits.is_eager:
+        budget = budget._replace(claimed_until=at.now + SHORTEST_REST)
+    elif step.order.action is Action.GENERATE:
+        budget = budget._replace(claimed_until=at.now)
+    elif at.state in _CLAIMING:
+        budget = budget._replace(claimed_until=min(at.now, budget.claimed_until))
+    return step, budget
+
+
+def charge(budget: Budget, now: float, event: events.BudgetEvent) -> Budget:
+    """Return what the event makes of the budget."""
+    if isinstance(event, events.Spent):
+        return budgets.after_spending(budget, event.seconds, event.standing)
+    if isinstance(event, events.Saved):
+        return budgets.after_saving(budget, event.seconds)
+    return budgets.opened(budget, now)

@@ -1,0 +1,56 @@
+"""Sums a captured program up in the plain facts by which the strategy judges it."""
+
+from pijit.cache.armed import Gate
+from pijit.cpython.listing import SUSPENDS
+from pijit.engine import compiler
+from pijit.graph.flow import Flow
+from pijit.graph.nodes import Block, Leave, Program
+from pijit.reasons import Reason
+from pijit.strategy.facts import Outline
+
+_CERTAIN = Reason.CALL, Reason.INSTRUCTION, Reason.SUSPENDS, Reason.RAISES  # breaks that no feedback would remove
+_RARE = 3  # runs of a break, which may be those of a first pass alone
+
+
+def _leaves(blocks: list[Block]) -> list[Leave]:
+    return [block.end for block in blocks if isinstance(block.end, Leave)]
+
+
+def _work_before_break(block: Block) -> float:
+    return block.work if isinstance(block.end, Leave) and block.end.planned else float("inf")
+
+
+def _enters_loops(program: Program) -> bool:
+    snapshots = [end.checkpoint.attr for end in _leaves(program.units[0].blocks) if end.checkpoint]
+    return any(frame.listing.loops and not frame.hidden for snapshot in snapshots for frame in snapshot.frames[1:])
+
+
+def outline_of(gate: Gate, captured: compiler.Captured) -> Outline:
+    program, options, listing = captured.program, gate.armed.options, gate.armed.listing
+    root, flow = program.units[0], Flow(program.units[0])
+    blocks = [block for unit in program.units for block in unit.blocks]
+    nodes = [node for block in blocks for node in block.nodes]
+    kernels = [node for node in nodes if node.op.is_kernel]
+    # A break at an instruction that was also walked is only one of that instruction's cases.
+    opaque = {end.place.site for end in _leaves(blocks) if end.planned and end.place[:2] not in program.walked}
+    needs_estimate = not (captured.is_native or options.force or kernels)
+    return Outline(
+        is_native=captured.is_native,
+        operations=len(nodes),
+        kernels=len(kernels),
+        stores_arrays=any(node.op.writes for node in kernels),
+        has_loop=flow.has_cycle(),
+        has_units=len(program.units) > 1,
+        enters_loops=_enters_loops(program),
+        is_complete=all(end.planned for end in _leaves(blocks)),
+        is_settled=all(end.planned and end.reason.reason in _CERTAIN for end in _leaves(root.blocks)),
+        has_break=any(end.planned and end.reason.reason is not Reason.RAISES for end in _leaves(root.blocks)),
+        work_before_break=max(map(_work_before_break, root.blocks)),
+        straight_work=flow.straight_work(),
+        assumptions=len(program.assumptions),
+        observed_operations=sum(site.count for site in {node.place.site for node in nodes if node.place}),
+        observed_breaks=sum(site.count for site in opaque if site.count > _RARE),
+        bytecode_saving=compiler.bytecode_saving(program) if needs_estimate else 0.0,
+        may_be_timed=options.perf_statistics and not listing.code.co_flags & SUSPENDS,
+        in_loop=bool(listing.enclosing_loops(gate.pc)),
+    )

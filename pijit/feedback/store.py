@@ -1,0 +1,95 @@
+"""Keeps all feedback, and forgets it on request."""
+
+from weakref import WeakKeyDictionary, WeakSet  # programs patch those names in their module
+
+from pijit.cpython import memory
+from pijit.cpython.listing import Listing
+from pijit.graph import kinds
+from pijit.graph.kinds import Kind
+from pijit.graph.nodes import Site
+
+_MOST_KINDS = 9  # one more than capture will tell apart
+HAS_DICT, HAS_OWN_LAYOUT = 1, 2  # how far instances have strayed: their dict was made, or they left the shared layout
+VARIABLES = ""  # in the place of an origin, for a frame that fitted no entry
+
+
+class Feedback:
+    """What running one piece of code has shown. Each table goes by the position of an instruction, or of a gate."""
+
+    def __init__(self) -> None:
+        self.sites: dict[int, Site] = {}
+        self.exits = 0  # that have left it in the midst of a call from compiled code
+        self._entry_sites: dict[int, Site] = {}
+        self._misses: dict[int, dict[str, int]] = {}
+
+    def site(self, pc: int) -> Site:
+        return self.sites.get(pc) or self.sites.setdefault(pc, Site())
+
+    def entry_site(self, pc: int) -> Site:
+        """Return the site of a gate, whose failures name what its regions must not assume."""
+        return self._entry_sites.setdefault(pc, Site())
+
+    def misses(self, pc: int, origin: str) -> int:
+        """Return how often a gate's regions could not start because that origin had changed."""
+        return self._misses.get(pc, {}).get(origin, 0)
+
+    def note_miss(self, pc: int, origin: str) -> None:
+        self._misses.setdefault(pc, {})[origin] = self.misses(pc, origin) + 1
+
+
+_listings: WeakSet[Listing] = WeakSet()  # those that have feedback
+_strays: WeakKeyDictionary[Kind, int] = WeakKeyDictionary()
+
+
+def feedback_of(listing: Listing) -> Feedback:
+    """Return the listing's feedback. The listing carries it, since a table here would keep code that it names alive."""
+    found = listing.attachment
+    if not isinstance(found, Feedback):
+        found = listing.attachment = Feedback()
+        _listings.add(listing)
+    return found
+
+
+def note_operand(site: Site, operand: int, kind: Kind) -> bool:
+    """Record the kind of an operand. True if that is news."""
+    seen = site.operands.setdefault(operand, {})
+    if kind in seen:
+        seen[kind] += 1
+        return False
+    if len(seen) < _MOST_KINDS:
+        seen[kind] = 1
+    return kind in seen
+
+
+def straying_of(kind: Kind) -> int:
+    """Return how far instances of the kind have strayed from their class's usual layout; 0 if none has."""
+    return max([_strays.get(member, 0) for member in kind.members])
+
+
+def note_layout(instance: object) -> bool:
+    """Record it if the instance has left its class's usual layout. True if that is news."""
+    if memory.own_dict(instance) is None:
+        return False
+    kind, straying = kinds.exact(type(instance)), HAS_DICT if memory.inline_values(instance) else HAS_OWN_LAYOUT
+    is_news = straying > _strays.get(kind, 0)
+    if is_news:
+        _strays[kind] = straying
+    return is_news
+
+
+def forget(listing: Listing) -> None:
+    """Forget what is known of the code, and of the layouts of the instances that it has met."""
+    known, listing.attachment = listing.attachment, None
+    _listings.discard(listing)
+    pending = list(known.sites.values()) if isinstance(known, Feedback) else []
+    for site in pending:
+        pending += [inner for sites in site.inner.values() for inner in sites.values()]
+        for kind in [kind for seen in site.operands.values() for kind in seen]:
+            _strays.pop(kind, None)
+
+
+def forget_all() -> None:
+    for listing in list(_listings):
+        listing.attachment = None
+    _listings.clear()
+    _strays.clear()

@@ -1,0 +1,56 @@
+"""The modules that count as a program's own, hooked in its process and in the workers that it starts."""
+
+import gc
+import os
+import sys
+from types import FunctionType
+from typing import Any
+
+from pijit.frontends.hook import Hook
+from pijit.options import Options
+
+_WORKERS_MAIN = "__mp_main__"  # the name under which `multiprocessing` runs the program's file again
+_INSTALLED = frozenset(("site-packages", "dist-packages"))
+
+
+class Selection:
+    def __init__(self, folder: str, include: list[str], exclude: list[str], options: Options) -> None:
+        self._folder, self._include, self._exclude, self._options = folder, include, exclude, options
+        self._inside = os.path.join(os.path.realpath(folder), "")
+        self._library = os.path.join(os.path.realpath(os.path.dirname(os.__file__)), "")
+        self.has_main = "__main__" not in exclude
+
+    def _is_own(self, spec: Any) -> bool:
+        """Whether the module lies in the program's folder, and is not something that is installed there."""
+        origin = os.path.realpath(spec.origin) if getattr(spec, "has_location", False) else ""
+        is_installed = origin.startswith(self._library) or not _INSTALLED.isdisjoint(origin.split(os.sep))
+        return origin.startswith(self._inside) and not is_installed
+
+    def install(self, imported: tuple[str, ...] = ()) -> Hook:
+        return Hook([*self._include, *imported], self._options, self._is_own, self._exclude).install()
+
+    def pass_on_to_workers(self) -> None:
+        """A process's settings are pickled for each child. They are made on import, which most programs never need."""
+        if "multiprocessing.process" in sys.modules:
+            self.find_spec("multiprocessing.reduction")
+        else:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if name == "multiprocessing.reduction":  # the package imports this after `process`
+            sys.modules["multiprocessing.process"].current_process()._config["pijit"] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (self._folder, self._include, self._exclude, self._options)
+
+
+def _arrive(*settings: Any) -> Selection:
+    """In a worker that was started afresh, and has already run the program's file."""
+    selection = Selection(*settings)
+    modules = list(sys.modules.items())
+    own = [name for name, module in modules if selection._is_own(getattr(module, "__dict__", {}).get("__spec__"))]
+    hook = selection.install(tuple(name for name in own if name not in ("__main__", _WORKERS_MAIN)))
+    if selection.has_main and hook in sys.meta_path:
+        namespaces = (each.__globals__ for each in gc.get_objects() if type(each) is FunctionType)
+        hook.arm_namespaces([namespace for namespace in namespaces if namespace.get("__name__") == _WORKERS_MAIN])
+    return selection

@@ -1,0 +1,17 @@
+"""The running counts of one region, from which the engine makes the tallies that the strategy judges."""
+
+from pijit.strategy.facts import Usage
+
+
+class Account:
+    def __init__(self) -> None:
+        self.seconds = 0.0  # that compiling it took
+        self.born = self.surprised_at = 0.0
+        self.has_arrays = False  # it has kernels
+        self.near_arrays = False  # that, or its frame may work on large arrays
+        self.is_in_doubt = False  # it is yet to be timed against plain code
+        self.exits = self.frames = 0  # and the frames that they restored
+        self.resumed_seconds = 0.0  # spent in resumed callees, which only run compiled because of it
+        self.surprises = 0  # exits since which compiling again would give something else
+        self.reviewed = Usage()  # at the last review
+        self.credited = 0.0  # seconds of its savings that the budget has been told of

@@ -1,0 +1,49 @@
+"""Every number by which the strategy decides. Costs and work are in instructions, and times are in seconds."""
+
+# The cost model.
+INSTRUCTION_SECONDS = 10e-9  # what CPython takes for an average instruction
+COUNTING_COST = 4  # a gate that counts makes one call of C at each pass
+ENTRY_COST = 22  # a native region checks the thread and reads the frame before it starts
+EXIT_COST = 2500  # Python code has to rebuild each frame that an exit leaves
+CALLEE_WORK = 25  # stands for a callee that has not been observed; a hot one speaks for itself
+ARRAY_CALL_WORK = 150  # what NumPy takes for an operation, however small its arrays are
+ELEMENTS_PER_INSTRUCTION = 20  # that NumPy's loops get through
+NATIVE_SAVING, BYTECODE_SAVING = 0.9, 0.25  # the part of its work that a region saves
+LOADING_SECONDS = 0.5  # importing the compiler and LLVM
+COMPILING_SECONDS = 0.2  # observing and compiling a small region
+KERNEL_SECONDS = 0.07  # LLVM optimises each array kernel, which takes far longer than capturing it
+
+# The budget of the hook.
+HORIZON = 2  # code is expected to run for this many times as long as it has; estimated shares err low
+ADVANCE, UPKEEP = 2.0, 0.1  # without a gain, the debt stops at its share of these seconds and of this part of the time
+PROOF_OF_GAIN, TRUST = 0.04, 5  # a program that has saved this part of its time may risk so many times as much
+EARLY_GATE_SECONDS = 0.04  # for giving gates to loops, in a program that may yet end before anything is compiled
+PLEDGED_COMPILATIONS = 3  # that the budget does not hold up, since the first is seldom the final one
+
+# Finding hot code.
+NAMED_WORK = 10_000  # done plainly before a gate is judged, where the user has said that the function is hot
+LEAST_WORK = 200_000  # the same, anywhere else: a hundredth of what compiling costs
+FIRST_PASSES = 50  # enough to tell cold code, which is then shut
+BACKED_PASSES = 8  # enough to tell that a caller of hot code runs often
+WINDOW = 0.02  # over which a rate is measured, and for which hot code waits for each of its callers
+NOTABLE_SHARE = 0.01  # of the program's time; code with less is cold
+SLOW_PASS = 50e-6  # near large arrays, the time of a slower pass is taken to go into them
+SHORTEST_REST, LONGEST_REST = 0.1, 15.0  # between windows, so that counting takes a small part of the time
+
+# Observing.
+PATIENCE, FIRST_PATIENCE = 2000, 15_000  # instructions without news; what cannot be compiled may come late in a call
+LONGEST_OBSERVATION = 80_000  # instructions, which take about as long to trace as a small region takes to compile
+LITTLE_NEWS = 3  # for each observation so far; with no more than that, a small region is known well enough
+MANY_FUNCTIONS = 8  # a region of so many is dear to compile again, so it needs as many observations without news
+MOST_OBSERVATIONS = 20  # for code that never stops bringing news
+LARGEST_GUESS = 700  # operations; a larger graph that is captured without feedback is mostly paths that never run
+
+# Keeping compiled code.
+LEAST_SAVING = 0.1  # of the time, as estimated for bytecode; less would be lost in entering it
+NOTABLE_LOSS = 0.005  # of a region's work; exits that cost less are not worth a long compilation
+LONG_COMPILATION = 0.6  # a region that took longer is not compiled again lightly, by itself or as part of a caller
+FIRST_REVIEW = 64  # exits, after which a region is judged by them, and again each time that they have doubled
+SHORTEST_KERNELS = 1e-3  # between exits; bytecode counts no work for kernels, and shorter ones cannot repay an exit
+MOST_COMPILATIONS, MOST_FORCED_COMPILATIONS = 14, 6  # at one gate; code that needs more will never settle
+MOST_REPEATS = 2  # compilations for the sake of exits that gave the same code again
+FORCED_EXITS, FIRST_PAUSE = 300, 50  # forced code is kept, but after so many exits it runs plainly for so many passes

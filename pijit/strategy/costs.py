@@ -1,0 +1,49 @@
+"""The cost model: what plain code takes, what compiled code saves, and what compiling costs."""
+
+from pijit.strategy.constants import (
+    ARRAY_CALL_WORK,
+    BYTECODE_SAVING,
+    CALLEE_WORK,
+    COMPILING_SECONDS,
+    ELEMENTS_PER_INSTRUCTION,
+    EXIT_COST,
+    INSTRUCTION_SECONDS,
+    LOADING_SECONDS,
+    NATIVE_SAVING,
+)
+from pijit.strategy.facts import Budget, Record, Sighting, Usage
+
+
+def work_seen(sighting: Sighting) -> float:
+    """Return the work that an observation saw, that of NumPy included."""
+    arrays = sighting.array_calls * ARRAY_CALL_WORK + sighting.array_elements / ELEMENTS_PER_INSTRUCTION
+    return sighting.instructions + arrays
+
+
+def is_bulk(sighting: Sighting) -> bool:
+    """Whether more time went into the elements of arrays than into all else."""
+    return 2 * sighting.array_elements / ELEMENTS_PER_INSTRUCTION > work_seen(sighting)
+
+
+def work_per_pass(record: Record) -> float:
+    """Return the work that follows one pass of a gate: as observed, or else as guessed from the bytecode."""
+    if record.seen.passes:
+        return max(1.0, work_seen(record.seen) / record.seen.passes)
+    guess = record.traits.instructions + record.traits.calls * CALLEE_WORK
+    return max(guess, work_seen(record.seen) / max(1, record.observations))
+
+
+def seconds_saved(usage: Usage, is_native: bool) -> float:
+    """Return what a region has saved, less what its exits have cost. Its resumed callees gain at least a little."""
+    work = usage.work + usage.resumed_seconds / INSTRUCTION_SECONDS * (1 - NATIVE_SAVING)
+    return (work * (NATIVE_SAVING if is_native else BYTECODE_SAVING) - usage.frames * EXIT_COST) * INSTRUCTION_SECONDS
+
+
+def seconds_to_compile(record: Record, budget: Budget) -> float:
+    """Return what compiling a gate is expected to take."""
+    return (0.0 if budget.is_loaded else LOADING_SECONDS) + COMPILING_SECONDS + record.price
+
+
+def seconds_credited(usage: Usage, is_native: bool) -> float:
+    """Return what the budget may count on of that. Work that goes into tables and text saves half as much."""
+    return seconds_saved(Usage(usage.work // 2, frames=usage.frames // 2), is_native)

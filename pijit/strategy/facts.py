@@ -1,0 +1,129 @@
+"""The values from which the strategy decides. They are plain data, and hold nothing of the program."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import NamedTuple
+
+
+class Standing(Enum):
+    """Who has asked for a piece of code to be compiled."""
+
+    FORCED = "forced"  # the option `force`
+    NAMED = "named"  # it was given to `pijit.compile`
+    INVITED = "invited"  # such code calls it
+    HOOKED = "hooked"  # nobody: it has to earn that
+
+
+class Traits(NamedTuple):
+    """What can be told of a gate without running its code."""
+
+    standing: Standing = Standing.HOOKED
+    is_eager: bool = False  # it need not prove hot
+    may_observe: bool = True
+    is_doorstep: bool = False
+    is_start: bool = False
+    is_loop: bool = False
+    has_loops: bool = False  # its function has
+    has_entries: bool = False  # some gate of its function has
+    near_arrays: bool = False  # its frame may work on large ones
+    instructions: int = 1  # in its loop, or in the rest of its function
+    calls: int = 0  # among them
+    depth: int = 0  # the armed functions that have called its own; known only for a doorstep with loops
+
+
+class Sighting(NamedTuple):
+    """What an observation saw, or the sum of several."""
+
+    instructions: int = 0
+    array_calls: int = 0
+    array_elements: int = 0
+    opaque_calls: int = 0  # of C code that no region can call
+    passes: int = 0  # 0 if it did not see a whole one
+    functions: int = 0
+    news: int = 0
+
+
+class Outline(NamedTuple):
+    """What a captured program is like."""
+
+    is_native: bool
+    operations: int
+    kernels: int
+    stores_arrays: bool  # a kernel works in place
+    has_loop: bool
+    has_units: bool  # it calls functions that are compiled apart, as recursion needs
+    enters_loops: bool  # it ends inside a callee with loops, which will then go on in code that has gates
+    is_complete: bool  # no path ends for want of feedback
+    is_settled: bool  # every path returns or ends at something opaque, so feedback would add nothing
+    has_break: bool  # a path leaves an operation to CPython, other than raising
+    work_before_break: float  # the most in any block; infinite if some block does not end in a break
+    straight_work: int
+    assumptions: int
+    observed_operations: int  # how often its operations were seen to run
+    observed_breaks: int  # the same, of those that it leaves to CPython
+    bytecode_saving: float  # an estimate, as a part of the time; 0 unless it decides
+    may_be_timed: bool  # the options allow it, and each call ends in a return
+    in_loop: bool  # its gate stands in one
+
+
+class Usage(NamedTuple):
+    """What a region has done over some stretch of its life."""
+
+    work: int = 0
+    exits: int = 0
+    frames: int = 0  # that the exits have restored
+    resumed_seconds: float = 0.0  # spent in resumed callees, which only run compiled because of it
+
+
+class Tally(NamedTuple):
+    """How a region has fared."""
+
+    is_native: bool
+    has_arrays: bool
+    is_only: bool  # its gate has no other entry
+    size: int  # of its code
+    seconds: float  # that compiling it took
+    age: float
+    quiet: float  # seconds since its last surprise
+    surprises: int  # exits since which compiling again would give something else
+    total: Usage
+    recent: Usage | None = None  # since the last review, if another is due
+    breaks: int = 0  # exits that were planned; known only then
+
+
+class Count(NamedTuple):
+    """A stretch of a gate's passes."""
+
+    since: float = 0.0
+    passes: int = 0  # up to the end of the current countdown
+    until: float = 0.0  # the time at which it stops waiting for callers
+
+
+class Record(NamedTuple):
+    """What the events of one gate add up to."""
+
+    traits: Traits = Traits()
+    span: Count = Count()
+    interval: float = 0.0  # seconds from one pass to the next, as last measured
+    share: float = 1.0  # of the program's time
+    backing: Mapping[int, float] = {}  # the shares of hot gates that it would take in, by their numbers
+    cold_spells: int = 0
+    seen: Sighting = Sighting()
+    observations: int = 0
+    wanted_observations: int = 1
+    price: float = 0.0  # the seconds that its kernels would take to compile, once a capture has shown them
+    compilations: int = 0
+    replaced_size: int = -1  # of the region that exits have had compiled again
+    repeats: int = 0  # how often that gave the same code
+    pauses: int = 0
+
+
+class Budget(NamedTuple):
+    """What the events of the whole process add up to."""
+
+    opened_at: float = 0.0
+    debt: float = 0.0  # seconds that the hook has spent since then, less those that it has saved
+    saved: float = 0.0
+    invited_seconds: float = 0.0  # spent on what compiled functions call
+    is_loaded: bool = False  # the compiler has been asked for
+    claimed_until: float = -1.0  # up to then, code that was being observed or compiled may have taken in other code

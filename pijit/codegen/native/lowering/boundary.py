@@ -96,21 +96,27 @@ def _insist(make: Any, *args: Any) -> int:
     return made
 
 
+def _give_up_context() -> None:
+    """Let the collector and other regions run again. No allocation may follow: 3.11 collects in the midst of one."""
+    store("i32", context.get(context.YOUNG) + layout.YOUNG_THRESHOLD, context.get(context.THRESHOLD), "")
+    context.put(context.ACTIVE, 0)
+
+
 @shared
 def finish(table: int, result: int) -> int:
     """The gate's answer: the function's result, or `land` with a ticket left at the gate."""
-    store("i32", context.get(context.YOUNG) + layout.YOUNG_THRESHOLD, context.get(context.THRESHOLD), "")
     if context.get(context.SHELVED):
         clear_shelves()
-    context.put(context.ACTIVE, 0)
     set_word(table + WORK, word(table + WORK, "") + context.get(context.WORK), "")
     if result or context.get(context.EXIT) >= 0:
         context.put(context.RUNS, context.get(context.RUNS) + 1)
     if result:
         for counter in (RUNS, ALL_RUNS):
             set_word(word(table + counter, ""), word(word(table + counter, ""), "") + 1, "")
+        _give_up_context()
         return result
     if context.get(context.EXIT) == OTHER_ENTRY and word(table + NEXT, ""):
+        _give_up_context()
         return call_at("i64", word(table + NEXT, ""), 0, 0, 0)
     if context.get(context.EXIT) < 0:
         pack(0)
@@ -118,6 +124,7 @@ def finish(table: int, result: int) -> int:
     if not ticket or not context.get(context.TICKET):
         context.put(context.TICKET, 0)
         context.put(context.ERROR, 0)
+        _give_up_context()
         return c.PyErr_NoMemory()
     set_word(ticket + layout.TUPLE_ITEMS, incref(word(table + REGION, "")), "item")
     for index, offset in enumerate((context.TICKET, context.DOOMED, context.ERROR)):
@@ -135,6 +142,7 @@ def finish(table: int, result: int) -> int:
     slot = word(table + GATE, "") + TICKET_OFFSET
     decref_harmless(word(slot, ""))
     set_word(slot, ticket, "")
+    _give_up_context()
     return incref(word(table + LAND, ""))
 
 

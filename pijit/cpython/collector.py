@@ -15,7 +15,7 @@ _CREDIT = 1 << 29  # allocations
 
 @functools.cache
 def _count_index() -> int:
-    """0 if it cannot be found."""
+    """Find where in `INTS` the collector counts new objects, or give 0."""
     young = memory.young_generation()
     if young:
         os.register_at_fork(after_in_child=_resume_in_child)
@@ -23,13 +23,13 @@ def _count_index() -> int:
 
 
 def _resume_in_child() -> None:
-    """The thread that paused it may not have come along."""
+    """End a pause after a fork, since the thread that began it may not have come along."""
     if INTS[_count_index()] < 0:
         INTS[_count_index()] += _CREDIT
 
 
 def paused(action: Callable[..., T], *args: Any) -> T:
-    """For work that makes many objects, and hardly any garbage."""
+    """Run the action with the collector held off. That suits work that makes many objects, and hardly any garbage."""
     count = _count_index()
     if not count or INTS[count] < 0:
         return action(*args)

@@ -6,7 +6,7 @@ from types import CodeType
 from typing import Any
 
 from pijit.cpython import decode
-from pijit.cpython.copies import original_of
+from pijit.cpython.copies import original_of as original_of
 from pijit.cpython.decode import Handler, Instruction
 from pijit.cpython.originals import functools
 

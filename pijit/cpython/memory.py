@@ -27,9 +27,10 @@ MISSING: Any = object()
 
 
 def _offset_read_by(getter: str) -> int:
-    """Of the member that a C function gives, found by handing it a structure whose every word is its own offset."""
+    """Find the offset of the member that a C getter reads, by handing it a structure of words that hold their own."""
     offsets = array.array("q", range(0, 1 << 15, 8))
-    return ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)((getter, ctypes.pythonapi))(offsets.buffer_info()[0])
+    read: Callable[[int], int] = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)((getter, ctypes.pythonapi))
+    return read(offsets.buffer_info()[0])
 
 
 INTERPRETER_EVAL_HOOK = _offset_read_by("_PyInterpreterState_GetEvalFrameFunc")  # it moves between patch releases
@@ -59,15 +60,18 @@ def inherits(cls: type, base: type) -> bool:
 
 def bases_of(cls: type) -> tuple[type, ...]:
     """The method resolution order, without asking a metaclass."""
-    return vars(type)["__mro__"].__get__(cls)
+    bases: tuple[type, ...] = vars(type)["__mro__"].__get__(cls)
+    return bases
 
 
 def name_of(cls: type) -> str:
-    return vars(type)["__name__"].__get__(cls)
+    name: str = vars(type)["__name__"].__get__(cls)
+    return name
 
 
 def namespace_of(cls: type) -> dict[str, Any]:
-    return gc.get_referents(vars(type)["__dict__"].__get__(cls))[0]
+    namespace: dict[str, Any] = gc.get_referents(vars(type)["__dict__"].__get__(cls))[0]
+    return namespace
 
 
 def type_version(cls: type) -> int:
@@ -144,7 +148,7 @@ def stack_pointer() -> int:
 
 
 def _interpreter_record() -> int:
-    """Whenever C calls Python, as it has just done, the interpreter links in a record that lies on the C stack."""
+    """Find the record that the interpreter puts on the C stack whenever C calls Python, as it must have just done."""
     thread = thread_state()
     if layout.THREAD_C_FRAME:
         return word(thread + layout.THREAD_C_FRAME)

@@ -26,7 +26,7 @@ run_handlers: Callable[[], int] = ctypes.PYFUNCTYPE(ctypes.c_int)(("Py_MakePendi
 
 
 def _by_negation(function: Callable[[], Any]) -> Any:
-    """`-result` calls the function. Unlike a call, an operator gives handlers no turn."""
+    """Make an object whose negation calls the function. Unlike a call, an operator gives handlers no turn."""
     return type("Negated", (), {"__neg__": staticmethod(function)})()
 
 
@@ -50,7 +50,7 @@ def hold() -> bool:
 
 @hidden
 def release() -> None:
-    """Those that have waited are then due: CPython may have forgotten them, so `run_handlers` must follow."""
+    """Let handlers run again. CPython may have forgotten those that have waited, so `run_handlers` must follow."""
     WORDS[_MAIN_THREAD] = _holder[0]
 
 
@@ -94,12 +94,12 @@ def give_turn() -> None:
 
 
 def run_waiting_handlers() -> None:
-    """Not hidden: in a traceback, this frame stands for a handler that has none."""
+    """Run the handlers that are due. In a traceback, this visible frame stands for a handler that has none."""
     run_handlers()
 
 
 class _Postponed:
-    """A pending call fails if its C function returns -1, as `PyObject_IsTrue` does when `__bool__` raises."""
+    """Raises its error when a pending call asks `PyObject_IsTrue` about it."""
 
     error: Any = None
 
@@ -121,4 +121,5 @@ def raise_soon(error: BaseException) -> bool:
     if WORDS[_MAIN_THREAD] != -_this_thread or _postponed.error is not None:
         return False
     _postponed.error = error
-    return -_schedule == 0
+    status: int = -_schedule
+    return status == 0

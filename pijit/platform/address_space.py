@@ -6,6 +6,9 @@ import os
 
 from pijit.platform import unpatched
 
+MINOR_FAULTS = 64  # the offset of their count in `struct rusage`
+POPULATE_WRITE = 23  # the advice to `madvise` that maps pages in advance
+
 _ATTRIBUTE_WORDS = 16  # more than any `pthread_attr_t` has
 
 

@@ -1,4 +1,4 @@
-"""Whether the compiler has room. Short of it, LLVM ends the process and does not raise."""
+"""Says whether the compiler has room. Short of it, LLVM ends the process and does not raise."""
 
 from pijit.cpython import memory
 from pijit.platform import address_space, machine

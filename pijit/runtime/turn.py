@@ -54,7 +54,7 @@ def take(patience: float) -> None:
 
 
 def when_free(action: Callable[..., T], *args: Any) -> T:
-    """A signal handler or a finaliser may ask for this in the midst of its own thread's turn."""
+    """Wait for the turn and run the action. A signal handler or a finaliser may ask during its own thread's turn."""
     global _holder
     thread, was_ours = get_ident(), is_ours()
     try:
@@ -66,7 +66,7 @@ def when_free(action: Callable[..., T], *args: Any) -> T:
 
 
 def _before_fork() -> None:
-    """A child could never finish what another thread was compiling, nor use LLVM's lock."""
+    """Take the turn, since a child could never finish what another thread was compiling, nor use LLVM's lock."""
     if not is_ours():
         _took_for_fork.add(get_ident())
         take(PATIENCE)

@@ -20,7 +20,7 @@ class DiskCache:
         self.folder = None if folder is None else Path(os.path.expanduser(folder))
 
     def _is_private(self) -> bool:
-        """What is read here is run, so nobody else may be able to write it."""
+        """Say whether only this user can write to the folder, which matters since what is read there is run."""
         assert self.folder is not None
         status = self.folder.stat()
         return status.st_uid == os.geteuid() and not status.st_mode & 0o022

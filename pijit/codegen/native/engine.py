@@ -46,20 +46,22 @@ def _machine(level: int = 2) -> Any:
 
 @functools.lru_cache(maxsize=1)
 def _jit(generation: int) -> Any:
-    """A JIT keeps 10 KB for each library that it ever had, so each takes only so many, and goes with the last."""
+    """Make the JIT for some libraries. One keeps 10 KB for each that it ever had, so none is used for long."""
     return llvm.create_lljit_compiler(_machine(), use_jit_link=True)
 
 
 def object_code(text: str, effort: Effort) -> bytes:
-    return _translate(text, effort, llvm.TargetMachine.emit_object)
+    code: bytes = _translate(text, effort, llvm.TargetMachine.emit_object)
+    return code
 
 
 def assembly(text: str) -> str:
-    return _translate(text, effort_for(text), llvm.TargetMachine.emit_assembly)
+    listing: str = _translate(text, effort_for(text), llvm.TargetMachine.emit_assembly)
+    return listing
 
 
 def _translate(text: str, effort: Effort, emit: Callable[[Any, Any], Any]) -> Any:
-    """LLVM frees constants and metadata only with their context, so each module has its own."""
+    """Compile IR in a context of its own, since LLVM frees constants and metadata only with their context."""
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         machine = _machine(0 if effort is Effort.DRAFT else 2)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -87,7 +89,7 @@ def _optimise(module: Any, machine: Any, effort: Effort) -> None:
 
 @functools.cache
 def _toolchain() -> str:
-    """All but the IR that decides what the object code is; this file's text stands for the passes."""
+    """Describe all that decides the object code, besides the IR. This file's text stands for the passes."""
     host = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), _machine().triple
     return repr((llvmlite.__version__, host, source_of(__name__)))
 
@@ -108,7 +110,7 @@ class Library:
 
 
 def _release(addresses: Any, jit: Any) -> None:
-    """The JIT is held until now. The collector might otherwise finalise it before its library."""
+    """Unload a library. Its JIT is held until now, or the collector might finalise that first."""
     addresses.close()
 
 
@@ -136,7 +138,7 @@ def load(
     hasty: bool = False,
     reuses: bool = True,
 ) -> Library:
-    """If `hasty`, the shared functions that it calls are drafts too."""
+    """Compile and link the IR. If `hasty`, the shared functions that it calls are drafts too."""
     compile_shared([target for target in imports.values() if callable(target)], cache, hasty)
     code, is_reused = _object_code_for(text, effort, cache, reuses)
     builder = llvm.JITLibraryBuilder().add_object_img(code.data).add_current_process()
@@ -150,7 +152,7 @@ def load(
 
 
 def compile_shared(functions: list[Any], cache: DiskCache, hasty: bool, effort: Effort | None = None) -> None:
-    """Those of the functions, and of all that they call, that the process does not have yet."""
+    """Compile the functions and all that they call, unless the process has them already."""
     module, names = Module(), []
     while functions:
         function = functions.pop()

@@ -50,13 +50,13 @@ def shared(function: F) -> F:
 
 
 def seldom(function: F) -> F:
-    """Shared, and so rarely called that optimising it would take longer than it saves."""
+    """Mark a shared function that is so rarely called that optimising it would take longer than it saves."""
     function.is_seldom = True  # type: ignore[attr-defined]
     return shared(function)
 
 
 def primitive(emit: Callable[..., Any]) -> Any:
-    """A function of the language that is defined by the IR it emits; it gets the `Function` first."""
+    """Define a function of the language by the IR it emits; it gets the `Function` first."""
     emit.is_primitive = True  # type: ignore[attr-defined]
     return emit
 

@@ -40,13 +40,13 @@ from pijit.codegen.native.primitives import (
     words,
 )
 from pijit.cpython import memory as process_memory
+from pijit.platform import address_space
 
 _COST_OF_A_THREAD = 2_500_000  # in tenths of a nanosecond; each gets at least so much work
 _MOST_THREADS, _UNITS_FOR_EACH = 64, 8
 UNIT = 16_384  # elements; those of a few arrays fit the second-level cache
 _HANDLES = words("threads", [0] * _MOST_THREADS)
 process_memory.incref(_HANDLES)
-_MINOR_FAULTS, _POPULATE_WRITE = 64, 23  # Linux's: a field of `struct rusage`, and an advice for `madvise`
 
 
 @primitive
@@ -71,7 +71,7 @@ def _populate(start: int, stop: int) -> None:
         width, first = role(index) & job.ITEM_SIZE, get(operand(index) + job.ADDRESS)
         low, high = first + start * each * width & -mmap.PAGESIZE, first + stop * each * width
         if role(index) & job.NEW and high - low > 4 * mmap.PAGESIZE:
-            c.madvise(low, high - low, _POPULATE_WRITE)
+            c.madvise(low, high - low, address_space.POPULATE_WRITE)
         index += 1
 
 
@@ -95,7 +95,7 @@ def state_in(memory: int) -> int:
 
 def _faults(state: int) -> int:
     c.getrusage(resource.RUSAGE_THREAD, state + PARTS)
-    return word(state + PARTS + _MINOR_FAULTS, "")
+    return word(state + PARTS + address_space.MINOR_FAULTS, "")
 
 
 @seldom

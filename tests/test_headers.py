@@ -349,9 +349,6 @@ WORDS = {
     "ENUMERATE_INDEX": [(enumerate(SOURCE, 77), 77)],
     "ENUMERATE_SOURCE": [(enumerate(SOURCE), id(SOURCE))],
     "ENUMERATE_BIG_INDEX": [(enumerate(SOURCE), 0), (enumerate(SOURCE, LARGE), id(LARGE))],
-    "MAP_FUNCTION": [(map(abs, SOURCE), id(abs))],
-    "FILTER_FUNCTION": [(cls(abs, SOURCE), id(abs)) for cls in (filter, itertools.filterfalse)],
-    "FILTER_SOURCE": [(cls(abs, SOURCE), id(SOURCE)) for cls in (filter, itertools.filterfalse)],
     "COUNT_OBJECT": [(itertools.count(), 0), (itertools.count(LARGE), id(LARGE))],
     "COUNT_STEP": [(itertools.count(0, LARGE), id(LARGE))],
     "VIEW_SOURCE": [(iter(MEMBERS), id(MEMBERS)), *((of, id(TABLE)) for of in (TABLE.items(), iter(TABLE.items())))],
@@ -376,13 +373,11 @@ OBJECTS = {
     ],
     "MEMO_TABLE": [(MEMO, {-1: 1, -2: 2})],
     "ZIP_SOURCES": [(zip(SOURCE, SOURCE), (SOURCE, SOURCE))],
-    "MAP_SOURCES": [(map(abs, SOURCE), (SOURCE,))],
     "DICT_ITERATOR_RESULT": [(iter(TABLE.items()), (None, None))],
 }
 # Likewise, with an `int` of C.
 FLAGS = {
     "ZIP_STRICT": [(zip(SOURCE, strict=True), 1), (zip(SOURCE), 0)],
-    "MAP_STRICT": [(map(abs, SOURCE, strict=True), 1), (map(abs, SOURCE), 0)] if layout.MAP_STRICT else [],
 }
 
 

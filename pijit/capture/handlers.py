@@ -9,6 +9,7 @@ from pijit.capture.stdlib import (  # noqa: F401
     errors,
     functional,
     iterables,
+    lazy,
     methods,
     objects,
     ordering,

@@ -1,15 +1,15 @@
 """Values, blocks, effects and snapshots."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from pijit.cpython import memory
 from pijit.cpython.listing import Listing
-from pijit.cpython.originals import operator
 from pijit.cpython.protocol import Then
 from pijit.graph import ops
+from pijit.graph.form import Detail, Form
 from pijit.graph.kinds import ANY, Kind
 from pijit.graph.ops import Op
 from pijit.graph.scope import Scope
@@ -125,23 +125,17 @@ class Virtual:
 Value = ValueNode | Virtual
 
 
-class Shape(NamedTuple):
+class Shape(NamedTuple, Generic[Detail]):
     """The contents of a virtual object. Two of them merge if `form` and `detail` agree."""
 
-    form: str
-    detail: Any
+    form: Form[Detail]
+    detail: Detail
     fields: tuple[Value, ...]
 
-
-# The detail of a "wide" integer, which is kept as its formula.
-WIDE_OPERATORS = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "<<": operator.lshift,
-    "^": operator.xor,
-    "|": operator.or_,
-}
+    @property
+    def sources(self) -> Sequence[Value]:
+        """The iterators from which it takes its items."""
+        return self.form.sources_among(self.fields)
 
 
 class Link(NamedTuple):
@@ -166,7 +160,7 @@ class Snapshot:
     """All that CPython needs to go on. The checkpoint's operands are the nodes that it mentions."""
 
     frames: tuple[FrameState, ...]
-    shapes: dict[Virtual, Shape]
+    shapes: dict[Virtual, Shape[Any]]
     aliases: dict[Any, ValueNode]  # the virtual objects that were built
     leaves: frozenset[ValueNode]  # those operands that may be numbers or strings
     waiting: bool = False  # the last frame is inside a call of another unit

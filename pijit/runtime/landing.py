@@ -11,8 +11,11 @@ from pijit.cpython import frames
 from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import VARARGS, VARKEYWORDS, Listing
 from pijit.cpython.originals import functools
+from pijit.graph import forms
+from pijit.graph.form import Form
+from pijit.graph.forms import Continuation
 from pijit.graph.nodes import Link, Then
-from pijit.runtime.raising import FORMS, Raising
+from pijit.runtime.raising import Raising
 from pijit.runtime.rebuild import Rebuilder
 from pijit.runtime.recipes import Exit
 from pijit.runtime.resuming import Resumption, Target, become
@@ -54,12 +57,10 @@ def prepare(records: list[tuple[Any, ...]], exits: list[Exit], host_of: HostOf) 
     resumption, raising = Resumption([]), Raising(host_of)
     link = None
 
-    def with_frames(form: str, detail: Any, fields: list[Any]) -> Any:
-        return (
-            raising.build(form, detail, fields)
-            if form in FORMS
-            else _generator(resumption, host_of, form, detail, fields)
-        )
+    def with_frames(form: Form[Any], detail: Any, fields: list[Any]) -> object:
+        if form.is_generator:
+            return _generator(resumption, host_of, form, detail, fields)
+        return raising.build(form, detail, fields)
 
     for number, _, *delivered in reversed(records):
         recipe = exits[number].recipe
@@ -84,17 +85,20 @@ def _linked(link: Link | None, values: list[Any]) -> Link | None:
     return link and Link(link.then, link.finish, tuple(values[position] for position in positions))
 
 
-def _generator(resumption: Resumption, host_of: HostOf, form: str, detail: Any, fields: list[Any]) -> Any:
-    listing, scope, *position = detail
-    slots, names = fields[:-2], (fields[-2], fields[-1])
+def _generator(
+    resumption: Resumption, host_of: HostOf, form: Form[Continuation], detail: Continuation, fields: list[Any]
+) -> object:
+    listing, scope, pc, _ = detail
+    *slots, name, qualified_name = fields
+    names = name, qualified_name
     code, offsets = host_of(listing, False)
-    if form == "new generator":
+    if form is forms.NEW_GENERATOR:
         return _unstarted(listing, scope(), names, slots)
-    target = Target(listing, code, offsets, scope(), position[0] - 1 if position else 0, [*slots, None], None)
-    generator = _new_generator(target, names, resumption if form == "running generator" else Resumption([target]))
-    if form == "suspended generator":
+    target = Target(listing, code, offsets, scope(), max(pc - 1, 0), [*slots, None], None)
+    generator = _new_generator(target, names, resumption if form is forms.RUNNING_GENERATOR else Resumption([target]))
+    if form is forms.SUSPENDED_GENERATOR:
         next(generator)  # it takes up its state, and yields again
-    elif form == "finished generator":
+    elif form is forms.FINISHED_GENERATOR:
         generator.close()
     return generator
 

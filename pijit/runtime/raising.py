@@ -1,4 +1,4 @@
-"""Builds what belongs to the virtual exceptions of a snapshot; `capture/opcodes/exceptions.py` describes the forms."""
+"""Builds what belongs to the virtual exceptions of a snapshot; `graph/forms.py` describes the forms."""
 
 import sys
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from typing import Any
 
 from pijit.cpython import frames, layout
 from pijit.cpython.listing import Listing
-
-FORMS = ("traceback", "live frame", "dead frame", "position", "handling", "handled", "outer exception")
+from pijit.graph import forms
+from pijit.graph.form import Form
 
 
 class _Handling:
@@ -37,18 +37,18 @@ class Raising:
         self._current = frames.handled_exception()  # unlike that, this is kept for each generator
         self._mentions: dict[int, list[tuple[Any, int]]] = {}  # by depth: the holders, and where
 
-    def build(self, form: str, detail: Any, fields: list[Any]) -> Any:
-        if form == "outer exception":
+    def build(self, form: Form[Any], detail: Any, fields: list[Any]) -> object:
+        if form is forms.OUTER_EXCEPTION:
             return self._innermost
-        if form == "handling":
+        if form is forms.HANDLING:
             return _Handling(*fields)
-        if form == "live frame":
+        if form is forms.LIVE_FRAME:
             return self._mentions.setdefault(detail, [])
-        if form == "dead frame":
+        if form is forms.DEAD_FRAME:
             return self._dead_frame(*detail, *fields)
-        if form == "position":
+        if form is forms.POSITION:
             return frames.stack_position(self._waiting_unit(*detail))
-        return self._traceback(*detail, *fields) if form == "traceback" else None
+        return None if form is forms.HANDLED else self._traceback(*detail, *fields)
 
     def _waiting_unit(self, listing: Listing, pc: int) -> int:
         return self._host_of(listing, False)[1].pad(pc) + 1

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pijit.cpython.listing import Listing
+from pijit.graph.form import Form
 from pijit.graph.nodes import Link, Place
 from pijit.graph.ops import Op
 from pijit.graph.scope import Scope
@@ -35,7 +36,7 @@ class FrameRecipe(NamedTuple):
 class Recipe(NamedTuple):
     delivered: int  # how many values; any beyond are only to be released
     constants: list[Callable[[], Any]]
-    shapes: list[tuple[str, Any, tuple[int, ...]]]
+    shapes: list[tuple[Form[Any], Any, tuple[int, ...]]]
     frames: list[FrameRecipe]
     link: Link | None  # to the frames of the unit that this one was calling
 

@@ -11,7 +11,7 @@ from pijit.capture.objects import numbers, sequences
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 
 
@@ -67,7 +67,7 @@ def axes(cx: Interpreter, value: Value | None, rank: int) -> Sequence[int]:
     """Those of a reduction; a range if they are neighbours."""
     if value is None or is_absent(cx, value):
         found = list(range(rank))
-    elif cx.shape(value, "list") or getattr(cx.narrow(value), "kind", None) is kinds.LIST:
+    elif cx.shape(value, forms.LIST) or getattr(cx.narrow(value), "kind", None) is kinds.LIST:
         found = []
     else:
         found = sorted(axis(cx, item, rank) for item in items(cx, value))

@@ -14,7 +14,7 @@ from pijit.capture.objects import conversions, numbers, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import functools, math
-from pijit.graph import array_ops, kinds, ops
+from pijit.graph import array_ops, forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 
 # The parameters before `size`, with their defaults; None where there is none.
@@ -111,7 +111,7 @@ def _call(name: str, function: Any, cls: type | None, cx: Interpreter, /, *args:
         return None
     if sizes is None and (variate := _direct(cx, name, generator, reals)):
         return variate
-    shape = [] if sizes is None else [sizes[0] if len(sizes) == 1 else cx.virtual("tuple", None, *sizes)]
+    shape = [] if sizes is None else [sizes[0] if len(sizes) == 1 else cx.virtual(forms.TUPLE, None, *sizes)]
     return _reals(cx, function, [*owner, *reals, *shape], sizes)
 
 
@@ -134,4 +134,4 @@ def _register() -> bool:
 def method(cx: Interpreter, owner: Value, name: str) -> Value | None:
     """None unless the owner is a generator, and the name one of those methods."""
     function = _methods.get(id(virtuals.class_of(cx, owner)), {}).get(name)
-    return None if function is None else cx.virtual("method", None, cx.const(function), owner)
+    return None if function is None else cx.virtual(forms.METHOD, None, cx.const(function), owner)

@@ -5,13 +5,13 @@ from typing import Any
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Vector
 from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
-from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes, small
+from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes
 from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import operator
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import INT
 from pijit.graph.nodes import EffectKind, Value, ValueNode
 
@@ -68,7 +68,7 @@ def _subscript(cx: Interpreter, array: Array, at: list[ValueNode]) -> tuple[Valu
 
 def _small_fields(cx: Interpreter, array: Array, at: list[ValueNode]) -> list[Value] | None:
     """The elements of a virtual vector, if the index is a constant that names one."""
-    shape = cx.shape(array.value, small.FORM)
+    shape = cx.shape(array.value, forms.SMALL_ARRAY)
     fits = shape is not None and at[0].is_const and -len(shape.fields) <= at[0].attr < len(shape.fields)
     return list(shape.fields) if shape and fits else None
 
@@ -89,7 +89,7 @@ def _set_element(cx: Interpreter, array: Array, at: list[ValueNode], value: Valu
     stored = conversions.convert(cx, cx.node(value), array.dtype)
     if (fields := _small_fields(cx, array, at)) is not None:
         fields[at[0].attr] = stored
-        cx.reshape(array.value, small.FORM, Vector(len(fields)), *fields)  # type: ignore[arg-type]
+        cx.reshape(array.value, forms.SMALL_ARRAY, Vector(len(fields)), *fields)
         return
     cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
     if cx.native:
@@ -160,7 +160,7 @@ def put(cx: Interpreter, owner: Value, key: Value, value: Value) -> None:
         return
     whole = all(entry == WHOLE for entry in index.pattern)
     target = owner if whole else shapes.view(cx, array, index, *at)
-    if cx.shape(target, "view") is not None and cx.shape(target) == cx.shape(value):  # as after `a[i:] += b`
+    if cx.shape(target, forms.VIEW) is not None and cx.shape(target) == cx.shape(value):  # as after `a[i:] += b`
         cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
     else:
         elementwise.store(cx, shapes.describe(cx, target), value)
@@ -176,7 +176,7 @@ def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
         return None
     array = shapes.describe(cx, owner)
     if name == "shape":
-        return cx.virtual("tuple", None, *array.sizes)
+        return cx.virtual(forms.TUPLE, None, *array.sizes)
     if name == "size":
         return shapes.product(cx, array.sizes)
     if name == "T":

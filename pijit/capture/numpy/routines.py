@@ -12,7 +12,7 @@ from pijit.capture.objects import ndarrays, numbers, sequences, virtuals
 from pijit.capture.walker.hints import kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.graph import array_ops, kinds, ops
+from pijit.graph import array_ops, forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 
 
@@ -85,7 +85,7 @@ def _may_multiply_directly(cx: Interpreter, function: Any, a: Array, b: Array) -
     if function is np.matmul:
         return True
     matrices = [array for array in (a, b) if array.rank == 2]
-    if cx.failed(array_ops.SAME_SIZE) or cx.failed(ops.GUARD) or any(cx.shape(m.value, "view") for m in matrices):
+    if cx.failed(array_ops.SAME_SIZE) or cx.failed(ops.GUARD) or any(cx.shape(m.value, forms.VIEW) for m in matrices):
         return False
     sizes = [size for matrix in matrices for size in matrix.sizes]
     if any((shapes.example_of(cx, size) or 2) < 2 for size in sizes):

@@ -14,7 +14,7 @@ from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import operator
-from pijit.graph import array_ops, kinds, ops
+from pijit.graph import array_ops, forms, kinds, ops
 from pijit.graph.array_ops import SAME_SIZE
 from pijit.graph.nodes import EffectKind, Shape, Value, ValueNode
 
@@ -189,7 +189,7 @@ def _describe(cx: Interpreter, value: Value) -> Array:
         element, rank = value.kind.detail
         return Array(value, element.detail, _sizes_of(cx, value, rank))
     form, detail, fields = cx.state.shapes[value]
-    if form == "small array":
+    if form is forms.SMALL_ARRAY:
         return Array(value, np.dtype(np.float64), (cx.const(detail.length),))
     parent = describe(cx, fields[0])
     if not detail.suits(parent.rank):  # a join has mixed it with views of other things
@@ -222,7 +222,7 @@ def real(cx: Interpreter, array: Array) -> ValueNode:
 
 def layout(cx: Interpreter, array: Array) -> Layout:
     """This checks the indexes of a view."""
-    shape = cx.shape(array.value, "view")
+    shape = cx.shape(array.value, forms.VIEW)
     if shape is None:
         node = real(cx, array)
         strides = tuple(cx.emit(ops.ARRAY_STRIDE, node, attr=axis) for axis in range(array.rank))
@@ -251,7 +251,7 @@ def layout(cx: Interpreter, array: Array) -> Layout:
 
 def operand(cx: Interpreter, array: Array, shifts: Sizes = ()) -> ValueNode:
     """The array as a kernel reads it: a view need not be built."""
-    if not shifts and cx.shape(array.value, "view") is None:
+    if not shifts and cx.shape(array.value, forms.VIEW) is None:
         return real(cx, array)
     root, address, strides = layout(cx, array)
     return cx.emit(array_ops.WINDOW, root, address, *array.sizes, *strides, *shifts)
@@ -262,21 +262,22 @@ def root_of(cx: Interpreter, array: Array) -> ValueNode:
 
 
 def _depth(cx: Interpreter, value: Value) -> int:
-    shape = cx.shape(value, "view")
+    shape = cx.shape(value, forms.VIEW)
     return 0 if shape is None else 1 + _depth(cx, shape.fields[0])
 
 
 def view(cx: Interpreter, parent: Array, recipe: Index | Transpose, *at: ValueNode) -> Value:
     """Bytecode has no cheaper way to check the indexes than to build it."""
     is_deep = _depth(cx, parent.value) >= _DEEPEST_VIEW
-    made = cx.virtual("view", recipe, cx.real(parent.value) if is_deep else parent.value, *at)
+    made = cx.virtual(forms.VIEW, recipe, cx.real(parent.value) if is_deep else parent.value, *at)
     if not cx.native:
         return describe(cx, cx.real(made)).value
     layout(cx, describe(cx, made))
     return made
 
 
-def _build_view(cx: Any, shape: Shape, fields: list[ValueNode]) -> ValueNode:
+@virtuals.builder(forms.VIEW)
+def _build_view(cx: Any, shape: Shape[Index | Transpose], fields: list[ValueNode]) -> ValueNode:
     parent, recipe = cx.view_of(fields[0]), shape.detail
     pattern = recipe.pattern if isinstance(recipe, Index) else ()
     function: Any
@@ -299,7 +300,4 @@ def _key(cx: Any, at: Any) -> ValueNode:
         return at or cx.none
     if all(bound is None or bound.is_const for bound in at):
         return cx.const(slice(*(bound and bound.attr for bound in at)))
-    return cx.real(cx.virtual("slice", None, *(bound or cx.none for bound in at)))
-
-
-virtuals.CLASSES["view"], virtuals.BUILDERS["view"] = np.ndarray, _build_view
+    return cx.real(cx.virtual(forms.SLICE, None, *(bound or cx.none for bound in at)))

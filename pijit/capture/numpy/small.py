@@ -10,11 +10,10 @@ from pijit.capture.numpy.shapes import Array
 from pijit.capture.objects import conversions, numbers, virtuals
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import math
-from pijit.graph import array_ops, ops
+from pijit.graph import array_ops, forms, ops
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import EffectKind, Shape, Value, ValueNode
 
-FORM = "small array"
 _LONGEST = 7  # from 8 on, NumPy does not add up in order
 _LONGEST_GUESSED = 4  # a real array that has been seen so short is taken to stay so
 _DTYPE = np.dtype(np.float64)
@@ -28,7 +27,7 @@ def suits(dtype: Any, sizes: shapes.Sizes) -> bool:
 
 def make(cx: Interpreter, elements: Sequence[ValueNode]) -> Value:
     cx.state.block.work += 100
-    return cx.virtual(FORM, Vector(len(elements)), *elements)
+    return cx.virtual(forms.SMALL_ARRAY, Vector(len(elements)), *elements)
 
 
 def _length(cx: Interpreter, arrays: Sequence[Array]) -> int | None:
@@ -37,7 +36,9 @@ def _length(cx: Interpreter, arrays: Sequence[Array]) -> int | None:
         return None
     lengths = {shapes.example_of(cx, array.sizes[0]) for array in arrays} - {None}
     length = lengths.pop() if len(lengths) == 1 else None
-    longest = _LONGEST if any(cx.shape(array.value, FORM) for array in arrays) else _LONGEST_GUESSED * cx.native
+    longest = (
+        _LONGEST if any(cx.shape(array.value, forms.SMALL_ARRAY) for array in arrays) else _LONGEST_GUESSED * cx.native
+    )
     if length is None or not 2 <= length <= longest or cx.failed(array_ops.SAME_SIZE):
         return None
     return length
@@ -56,7 +57,7 @@ def _addresses(cx: Interpreter, array: Array, length: int) -> list[ValueNode]:
 def _elements(cx: Interpreter, given: Array | ValueNode, length: int) -> list[ValueNode]:
     if isinstance(given, ValueNode):
         return [conversions.convert(cx, given, _DTYPE)] * length
-    if (shape := cx.shape(given.value, FORM)) is not None:
+    if (shape := cx.shape(given.value, forms.SMALL_ARRAY)) is not None:
         return [cx.node(field) for field in shape.fields]
     if not cx.native:
         shapes.require_same(cx, given.sizes[0], cx.const(length))
@@ -126,15 +127,19 @@ def cross(cx: Interpreter, left: Array, right: Array) -> Value | None:
 
 def store(cx: Interpreter, target: Array, source: Array | ValueNode) -> bool:
     """Store element by element, if both are short. The last exit comes before the first write."""
-    if isinstance(source, Array) and cx.shape(source.value, FORM) is None and cx.shape(target.value, FORM) is None:
+    if (
+        isinstance(source, Array)
+        and cx.shape(source.value, forms.SMALL_ARRAY) is None
+        and cx.shape(target.value, forms.SMALL_ARRAY) is None
+    ):
         return False  # they may overlap
     length = _length(cx, [target, *[source] * isinstance(source, Array)])  # type: ignore[list-item]
-    is_virtual = cx.shape(target.value, FORM) is not None
+    is_virtual = cx.shape(target.value, forms.SMALL_ARRAY) is not None
     if length is None or not _is_real(source) or not (is_virtual or cx.native):
         return False
     elements = _elements(cx, source, length)
     if is_virtual:
-        cx.reshape(target.value, FORM, Vector(length), *elements)  # type: ignore[arg-type]
+        cx.reshape(target.value, forms.SMALL_ARRAY, Vector(length), *elements)
         return True
     cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, target)))
     for address, element in zip(_addresses(cx, target, length), elements, strict=True):
@@ -142,9 +147,7 @@ def store(cx: Interpreter, target: Array, source: Array | ValueNode) -> bool:
     return True
 
 
-def _build(cx: Any, shape: Shape, fields: list[ValueNode]) -> ValueNode:
+@virtuals.builder(forms.SMALL_ARRAY)
+def _build(cx: Any, shape: Shape[Vector], fields: list[ValueNode]) -> ValueNode:
     node = cx.emit(array_ops.PACK, *map(cx.view_of, fields), attr=np.array, kind=shapes.kind_for(_DTYPE, 1))
     return shapes.hint_shape(cx, node, [len(fields)])
-
-
-virtuals.CLASSES[FORM], virtuals.BUILDERS[FORM] = np.ndarray, _build

@@ -11,16 +11,16 @@ from pijit.cpython import frames, layout, memory
 from pijit.cpython.iterators import BUFFER_ITERATORS, ITERATORS, RANGE_ITERATOR, SEQUENCE_ITERATORS
 from pijit.cpython.listing import Listing, listing_of
 from pijit.cpython.memory import word
-from pijit.cpython.originals import itertools
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
+from pijit.graph.forms import Continuation
 from pijit.graph.kinds import ANY, INT, UNBOUND, Kind
+from pijit.graph.lazy import LAZY, Holds, Lazy
 from pijit.graph.nodes import Expect, Part, Paused, Value, ValueNode
 from pijit.graph.scope import Scope
 from pijit.guard.assumptions import Alive, Attr
 
 MAYBE = kinds.join((ANY, UNBOUND))
 INDEXED = SEQUENCE_ITERATORS | BUFFER_ITERATORS  # NumPy's part adds that of its arrays
-_FILTERS = (filter, itertools.filterfalse)
 
 
 def iterator_slots(listing: Listing, pc: int) -> set[int]:
@@ -65,13 +65,15 @@ def expect(cx: Interpreter, address: int, references: int = 1) -> Expect | None:
     elif cls is zip:
         flags = [layout.ZIP_STRICT]
         parts[layout.ZIP_SOURCES] = _inner_tuple(cx, word(address + layout.ZIP_SOURCES))
-    elif cls is map and cx.native:
-        zeros = [layout.MAP_STRICT] * bool(layout.MAP_STRICT)
-        parts[layout.MAP_FUNCTION] = _as_it_is(word(address + layout.MAP_FUNCTION))
-        parts[layout.MAP_SOURCES] = _inner_tuple(cx, word(address + layout.MAP_SOURCES))
-    elif any(cls is known for known in _FILTERS) and cx.native:
-        parts[layout.FILTER_FUNCTION] = _as_it_is(word(address + layout.FILTER_FUNCTION))
-        parts[layout.FILTER_SOURCE] = _inner(cx, word(address + layout.FILTER_SOURCE))
+    elif id(cls) in LAZY and cx.native:
+        zeros = LAZY[id(cls)].zeros
+        for _, holds, offset, _ in LAZY[id(cls)].members:
+            if holds in (Holds.SOURCE, Holds.SOURCES):
+                parts[offset] = (_inner if holds is Holds.SOURCE else _inner_tuple)(cx, word(address + offset))
+            elif holds is Holds.OBJECT and word(address + offset):
+                parts[offset] = _as_it_is(word(address + offset))
+            else:
+                flags.append(offset)
     elif cls is GeneratorType and cx.native:
         return _generator(cx, address, references)
     elif cls is not RANGE_ITERATOR:
@@ -143,33 +145,46 @@ def _object(cx: Interpreter, node: ValueNode, example: Any, offset: int, kind: K
 
 
 def indexed(cx: Interpreter, source: Value, cls: type, index: ValueNode) -> Value:
-    return cx.virtual("sequence iterator", cls if cls in (list, tuple, str) else None, source, index)
+    return cx.virtual(forms.SEQUENCE_ITERATOR, cls if cls in (list, tuple, str) else None, source, index)
 
 
 def take_apart(cx: Interpreter, node: ValueNode, example: Any, expected: Expect) -> Value:
     found: dict[int, Value] = {}
     for offset, inner in expected.parts:
-        loaded, value = _object(cx, node, example, offset, inner.kind)
+        if inner.kind is kinds.NONE:
+            found[offset] = cx.none
+            continue
+        is_number = inner.kind.cls in (int, float, complex, bool)  # it is narrowed like any other that is loaded
+        loaded, value = _object(cx, node, example, offset, ANY if is_number else inner.kind)
         found[offset] = take_apart(cx, loaded, value, inner) if inner.private else loaded
     cls, parts = expected.kind.cls, [*found.values()]
     if cls is GeneratorType:
         return _take_generator_apart(cx, node, example, expected, found)
     if cls is tuple:
-        return cx.virtual("tuple", None, *parts)
-    if cls in (zip, map):
-        inners = cx.state.shapes[parts.pop()].fields  # type: ignore[index]
-        if cls is map:
-            return cx.virtual("wrapper", map, *parts, *inners)
-        return cx.virtual("zip", "strict" if dict(expected.words)[layout.ZIP_STRICT] else None, *inners)
-    if cls in _FILTERS:
-        return cx.virtual("wrapper", cls, *parts)
+        return cx.virtual(forms.TUPLE, None, *parts)
+    if cls is zip:
+        return cx.virtual(forms.ZIP, bool(dict(expected.words)[layout.ZIP_STRICT]), *cx.shape_of(parts[0]).fields)
+    if id(cls) in LAZY:
+        return _take_lazy_apart(cx, LAZY[id(cls)], dict(expected.words), found)
     if cls is enumerate:
         count = _number(cx, node, layout.ENUMERATE_INDEX)
         cx.guard(cx.emit(ops.COMPARE[INT]["<"], count, cx.const(1 << 62)))
-        return cx.virtual("enumerate", None, parts[0], count)
+        return cx.virtual(forms.ENUMERATE, None, parts[0], count)
     if cls is RANGE_ITERATOR:
         return _take_range_apart(cx, node, example)
     return indexed(cx, parts[0], INDEXED[cls], _number(cx, node, layout.ITERATOR_INDEX))
+
+
+def _take_lazy_apart(cx: Interpreter, form: Lazy, words: dict[int, int], found: dict[int, Value]) -> Value:
+    fields: list[Value] = []
+    for _, holds, offset, default in form.members:
+        if holds is Holds.SOURCES:
+            fields += cx.shape_of(found[offset]).fields
+        elif holds is Holds.FLAG:
+            fields.append(cx.const(bool(words[offset])))
+        else:
+            fields.append(found.get(offset) or cx.const(default))
+    return cx.virtual(form, None, *fields)
 
 
 def _take_range_apart(cx: Interpreter, node: ValueNode, example: Any) -> Value:
@@ -182,7 +197,7 @@ def _take_range_apart(cx: Interpreter, node: ValueNode, example: Any) -> Value:
     stop = cx.emit(add, start, cx.emit(mul, _number(cx, node, layout.RANGE_ITERATOR_LENGTH), step))
     if layout.RANGE_ITERATOR_INDEX:
         start = cx.emit(add, start, cx.emit(mul, _number(cx, node, layout.RANGE_ITERATOR_INDEX), step))
-    return cx.virtual("range iterator", None, start, stop, step)
+    return cx.virtual(forms.RANGE_ITERATOR, None, start, stop, step)
 
 
 def _take_generator_apart(
@@ -203,6 +218,5 @@ def _take_generator_apart(
         slots += [iterator, *[cx.null] * (layout.ITERATOR_SLOTS - 1)]
     cx.assume(id(scope()), Alive(scope), Attr(True))
     names = cx.const(listing.code.co_name), cx.const(listing.code.co_qualname)
-    return cx.virtual(
-        "suspended generator" if line else "new generator", (listing, scope, pc, frozenset()), *slots, *names
-    )
+    form = forms.SUSPENDED_GENERATOR if line else forms.NEW_GENERATOR
+    return cx.virtual(form, Continuation(listing, scope, pc), *slots, *names)

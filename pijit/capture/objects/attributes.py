@@ -12,7 +12,7 @@ from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import layout, memory
 from pijit.cpython.attribute_errors import after_getter
 from pijit.cpython.memory import MISSING
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import COMPLEX, FLOAT, INT, Kind
 from pijit.graph.nodes import Then, Value, ValueNode, Virtual
 from pijit.guard.assumptions import Definer, OwnName, is_atom
@@ -58,7 +58,7 @@ def find_attribute(cx: Interpreter, value: Value, name: str) -> Value | None:
 
 def _look_up(cx: Interpreter, value: Value, name: str, may_be_absent: bool) -> Outcome:
     owner = cx.narrow(value, group=classes.same_answer(cx, name))
-    if (shape := cx.shape(owner, "super")) is not None:
+    if (shape := cx.shape(owner, forms.SUPER)) is not None:
         return _super_attribute(cx, shape.fields[0], shape.fields[1], name)
     if (special := _builtin_attribute(cx, owner, name)) is not None:
         return special
@@ -110,11 +110,11 @@ def _through_descriptor(cx: Interpreter, kind: Kind, name: str, instance: Value,
 
 def _bind(cx: Interpreter, found: Found, kind: Kind, name: str, owner: Value) -> Outcome:
     if found.form == "function":
-        return cx.virtual("method", None, cx.const(found.value), owner)
+        return cx.virtual(forms.METHOD, None, cx.const(found.value), owner)
     if found.form == "builtin" and owner is cx.none:  # binding to None means not binding
         raise Opaque("a method of None")
     if found.form == "builtin":
-        return cx.virtual("builtin method", found.value, owner)
+        return cx.virtual(forms.BUILTIN_METHOD, found.value, owner)
     if found.form == "static":
         return cx.const(found.value)
     if found.form == "plain":
@@ -124,7 +124,7 @@ def _bind(cx: Interpreter, found: Found, kind: Kind, name: str, owner: Value) ->
         raise fields.Absent(name)
     cls = cx.const(virtuals.class_of(cx, cx.narrow(owner)))
     if found.form == "class":
-        return cx.virtual("method", None, cx.const(found.value), cls)
+        return cx.virtual(forms.METHOD, None, cx.const(found.value), cls)
     return _through_descriptor(cx, kind, name, owner, cls)
 
 
@@ -133,7 +133,7 @@ def _builtin_attribute(cx: Interpreter, owner: Value, name: str) -> Outcome | No
         return of_array
     if not isinstance(owner, ValueNode):
         shape = cx.state.shapes[owner]
-        if shape.form in ("range", "slice") and name in ("start", "stop", "step"):
+        if shape.form in (forms.RANGE, forms.SLICE) and name in ("start", "stop", "step"):
             return shape.fields[("start", "stop", "step").index(name)]
         return None
     if name in ("real", "imag") and owner.kind is COMPLEX:
@@ -173,9 +173,9 @@ def _attribute_of_class(cx: Interpreter, owner: ValueNode, name: str) -> Outcome
     ):
         return cx.const(found.value)
     if found.form == "class":
-        return cx.virtual("method", None, cx.const(found.value), owner)
+        return cx.virtual(forms.METHOD, None, cx.const(found.value), owner)
     if type(found.value) is ClassMethodDescriptorType and not classes.is_mutable(cls):
-        return cx.virtual("class method", (cls, name))
+        return cx.virtual(forms.CLASS_METHOD, (cls, name))
     if found.form == "plain":
         classes.find(cx, type(found.value), "__get__")
         return _class_value(cx, kinds.exact(cls), name)
@@ -217,7 +217,7 @@ def set_attribute(cx: Interpreter, target: Value, name: str, value: Value, gener
     in_dict = found.form in ("missing", "plain") and fields.dict_offset(cls) != 0
     if not classes.is_mutable(cls) or not (in_dict or found.form == "slot"):
         raise Opaque(f"setting {kind}.{name}")
-    if (shape := cx.shape(owner)) is not None and shape.form in virtuals.WITH_FIELDS:
+    if (shape := cx.shape(owner)) is not None and shape.form.has_named_fields:
         virtuals.set_field(cx, owner, name, value)
     else:
         fields.store(cx, cx.real(owner), cls, name, cx.real(value), found)
@@ -273,7 +273,7 @@ def load_super(cx: Interpreter, arg: tuple[str, bool]) -> None:
         raise Opaque("a replaced super")
     outcome = _super_attribute(cx, cx.stack[-2], cx.stack[-1], name)
     if isinstance(outcome, Invoke):
-        outcome = _asked_of(cx, outcome, cx.virtual("super", None, *cx.stack[-2:]), name)
+        outcome = _asked_of(cx, outcome, cx.virtual(forms.SUPER, None, *cx.stack[-2:]), name)
     _finish_method(cx, outcome, 3) if is_method else cx.finish(outcome, 3)
 
 
@@ -282,7 +282,7 @@ def special_method(cx: Interpreter, value: Value, name: str) -> Value:
     found = classes.find(cx, virtuals.kind_of(cx, owner).cls, name)
     if found.form != "function":
         raise Opaque(f"a builtin {name}")
-    return cx.virtual("method", None, cx.const(found.value), owner)
+    return cx.virtual(forms.METHOD, None, cx.const(found.value), owner)
 
 
 @instruction

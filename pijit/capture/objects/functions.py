@@ -11,7 +11,7 @@ from pijit.capture.walker.state import Invoke, Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import VARARGS, VARKEYWORDS, Listing, listing_of
 from pijit.cpython.originals import operator
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Part, Value, ValueNode, Virtual
 from pijit.graph.scope import Scope
@@ -53,7 +53,7 @@ def _is_ours(function: Any) -> bool:
 def definition(cx: Interpreter, function: Value) -> tuple[Listing, Scope, bool]:
     shape = cx.shape(function)
     if shape is not None:
-        return listing_of(shape.detail[0]), shape.detail[1], False
+        return listing_of(shape.detail.code), shape.detail.scope, False
     assert isinstance(function, ValueNode)
     scope, listing = function.kind.detail
     if function.is_const and function.attr in standins.STAND_INS:
@@ -132,9 +132,9 @@ def bind(cx: Interpreter, call: Invoke, listing: Listing) -> list[Value]:
             defaults[index - count] if index < count else _keyword_default(cx, call.function, code.co_varnames[index])
         )
     if code.co_flags & VARARGS:
-        slots.append(cx.virtual("tuple", None, *positional[count:]))
+        slots.append(cx.virtual(forms.TUPLE, None, *positional[count:]))
     if code.co_flags & VARKEYWORDS:
-        slots.append(cx.virtual("dict", tuple(extra), *extra.values()))
+        slots.append(cx.virtual(forms.DICT, tuple(extra), *extra.values()))
     free = _free_cells(cx, call.function, len(code.co_freevars))
     return [value.base for value in (*slots, *[cx.null] * (len(listing.names) - len(slots) - len(free)), *free)]
 
@@ -142,7 +142,7 @@ def bind(cx: Interpreter, call: Invoke, listing: Listing) -> list[Value]:
 def run_prologue(cx: Interpreter, listing: Listing, slots: list[Value]) -> None:
     for step in listing.instructions[: listing.start]:
         if step.name == "make_cell":
-            slots[step.arg] = cx.virtual("cell", None, slots[step.arg])
+            slots[step.arg] = cx.virtual(forms.CELL, None, slots[step.arg])
 
 
 _HAS_DEFAULTS, _HAS_CLOSURE = 1, 8
@@ -156,15 +156,19 @@ def make_function(cx: Interpreter, flags: int) -> None:
     *parts, code = cx.stack[-count:]
     defaults = parts[0] if flags & _HAS_DEFAULTS else cx.none
     closure = parts[-1] if flags & _HAS_CLOSURE else cx.none
-    cx.finish(cx.virtual("function", (cx.node(code).attr, cx.frame.scope), defaults, closure), count)
+    cx.finish(
+        cx.virtual(forms.FUNCTION, forms.Definition(cx.node(code).attr, cx.frame.scope), defaults, closure), count
+    )
 
 
 @instruction
 def set_function_attribute(cx: Interpreter, flag: int) -> None:
     value, function = cx.stack[-2:]
-    shape = cx.shape(function, "function")
+    shape = cx.shape(function, forms.FUNCTION)
     if shape is None or flag not in (_HAS_DEFAULTS, _HAS_CLOSURE):
         raise Opaque("defining a function with annotations or keyword defaults")
     defaults, closure = shape.fields
-    cx.reshape(function, "function", shape.detail, *((value, closure) if flag == _HAS_DEFAULTS else (defaults, value)))  # type: ignore[arg-type]
+    cx.reshape(
+        function, forms.FUNCTION, shape.detail, *((value, closure) if flag == _HAS_DEFAULTS else (defaults, value))
+    )
     cx.finish(function, 2)

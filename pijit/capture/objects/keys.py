@@ -13,7 +13,7 @@ from pijit.capture.walker.hints import items_of, kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Unexpected
 from pijit.cpython import memory
-from pijit.graph import ops
+from pijit.graph import forms, ops
 from pijit.graph.kinds import BOOL, INT, TUPLE, Kind
 from pijit.graph.nodes import Value, ValueNode
 
@@ -52,7 +52,7 @@ def _hash_in_python(cx: Interpreter, subject: Value) -> ValueNode | None:
 def _items_to_hash(cx: Interpreter, key: Value) -> list[Value] | None:
     """Those of a tuple, if the examples show that one of them has its hash in Python."""
     view = cx.view(key)
-    if (shape := cx.shape(view, "tuple")) is not None:
+    if (shape := cx.shape(view, forms.TUPLE)) is not None:
         nodes = [field for field in map(cx.view, shape.fields) if isinstance(field, ValueNode)]
         likely = [kind for node in nodes for kind in cx.hints.kinds(node)]
         return list(shape.fields) if len(shape.fields) <= _LONGEST and any(map(_has_own_hash, likely)) else None

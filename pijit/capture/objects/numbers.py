@@ -8,7 +8,7 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import memory, semantics
 from pijit.cpython.originals import operator
-from pijit.graph import ops
+from pijit.graph import forms, ops
 from pijit.graph.kinds import ANY, BIG, BOOL, COMPLEX, FLOAT, INT, INT_MAX, INT_MIN, NUMBER, UINT, UINT_MAX, Kind
 from pijit.graph.nodes import Value, ValueNode, Virtual
 
@@ -35,7 +35,7 @@ def kind_of(cx: Interpreter, value: Value) -> Kind:
     """The kind of a narrowed value, as far as arithmetic cares."""
     if isinstance(value, ValueNode):
         return value.kind
-    return BIG if cx.shape(value, "wide") else ANY
+    return BIG if cx.shape(value, forms.WIDE) else ANY
 
 
 def through_c(cx: Interpreter, function: Any, *args: Value, kind: Kind = ANY) -> ValueNode:
@@ -210,7 +210,7 @@ def _is_formula(cx: Interpreter, value: Value) -> bool:
     """Whether it is a word, or is made of a few words; a part that has since been built is neither."""
     parts = [value]
     for part in parts:
-        shape = cx.shape(part, "wide")
+        shape = cx.shape(part, forms.WIDE)
         parts += shape.fields if shape else ()
         if len(parts) > _LONGEST_FORMULA or not (shape or _is_word(cx.narrow(part))):
             return False
@@ -270,7 +270,7 @@ def _wide_binary(cx: Interpreter, symbol: str, a: Any, b: Any) -> Value | None:
         if not _is_word(b) or cx.failed(ops.WORD_OPS["lshift"]):
             return None
         cx.emit(ops.WORD_OPS["lshift"], _low_bits(cx, a), _low_bits(cx, b))  # for its check of the count
-    return cx.virtual("wide", symbol, a, b) if symbol in _WRAPPING else None
+    return cx.virtual(forms.WIDE, symbol, a, b) if symbol in _WRAPPING else None
 
 
 def _narrowed(cx: Interpreter, values: tuple[Value, ...]) -> list[Any]:
@@ -307,7 +307,7 @@ def unary(cx: Interpreter, symbol: str, value: Value) -> Value:
     if op is not None and not cx.failed(op):
         return cx.emit(op, value)
     if symbol == "~" and value.kind is UINT:
-        return cx.virtual("wide", "^", value, cx.const(-1))
+        return cx.virtual(forms.WIDE, "^", value, cx.const(-1))
     return through_c(cx, function_of(name), value)
 
 

@@ -10,7 +10,7 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.originals import operator
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import INT, INT_MAX, INT_MIN
 from pijit.graph.nodes import EffectKind, Part, Value, ValueNode
 
@@ -85,7 +85,7 @@ def item(cx: Interpreter, value: Value, base: type, index: ValueNode) -> Value:
 
 
 def slice_fields(cx: Interpreter, key: Value) -> tuple[Value, ...] | None:
-    shape = cx.shape(key, "slice")
+    shape = cx.shape(key, forms.SLICE)
     if shape is not None:
         return shape.fields
     if isinstance(key, ValueNode) and key.is_const and type(key.attr) is slice:
@@ -114,11 +114,17 @@ def slice_bounds(cx: Interpreter, fields: tuple[Value, ...]) -> list[ValueNode]:
 def get_slice(cx: Interpreter, value: Value, base: type, fields: tuple[Value, ...]) -> Value:
     bounds, items = slice_bounds(cx, fields), known_items(cx, value)
     if items is not None and all(bound.is_const for bound in bounds) and bounds[2].attr:
-        return cx.virtual(base.__name__, None, *items[slice(*(bound.attr for bound in bounds))])
+        return cx.virtual(
+            forms.LIST if base is list else forms.TUPLE, None, *items[slice(*(bound.attr for bound in bounds))]
+        )
     node = cx.node(value)
     if base is range:
         return cx.emit(
-            ops.CALL_CONSTANT, node, cx.real(cx.virtual("slice", None, *fields)), attr=operator.getitem, kind=node.kind
+            ops.CALL_CONSTANT,
+            node,
+            cx.real(cx.virtual(forms.SLICE, None, *fields)),
+            attr=operator.getitem,
+            kind=node.kind,
         )
     return made(
         cx, cx.emit(ops.SLICE_GET, node, *bounds, attr=kinds.exact(base), kind=kinds.exact(base)), cx.hints.items(node)
@@ -126,11 +132,11 @@ def get_slice(cx: Interpreter, value: Value, base: type, fields: tuple[Value, ..
 
 
 def set_item(cx: Interpreter, target: Value, index: ValueNode, value: Value) -> None:
-    shape = cx.shape(target, "list")
+    shape = cx.shape(target, forms.LIST)
     if shape is not None and index.is_const and -len(shape.fields) <= index.attr < len(shape.fields):
         fields = list(shape.fields)
         old, fields[index.attr] = fields[index.attr], value
-        cx.reshape(target, "list", None, *fields)  # type: ignore[arg-type]
+        cx.reshape(target, forms.LIST, None, *fields)
         cx.release(old)
         return
     node, stored = cx.node(target), cx.real(value)
@@ -159,7 +165,7 @@ def pop(cx: Interpreter, target: Value, index: Value | None = None) -> ValueNode
 def concatenate(cx: Interpreter, left: Value, right: Value, base: type) -> Value:
     first, second = known_items(cx, left), known_items(cx, right)
     if first is not None and second is not None and len(first) + len(second) <= LONGEST_VIRTUAL:
-        return cx.virtual(base.__name__, None, *first, *second)
+        return cx.virtual(forms.LIST if base is list else forms.TUPLE, None, *first, *second)
     a, b = cx.node(left), cx.node(right)
     if base is str:
         return text.concatenate(cx, a, b)

@@ -11,7 +11,7 @@ from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import layout
 from pijit.cpython.frames import NULL
 from pijit.cpython.originals import collections, operator
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import EffectKind, Part, Value, ValueNode
 
 _MOST_PARTS = 6
@@ -27,14 +27,14 @@ def key_of(cx: Interpreter, key: Value) -> ValueNode:
 
 def _probed(cx: Interpreter, key: Value) -> list[ValueNode]:
     """The key; or its items, if it is a tuple that need not be built."""
-    shape = cx.shape(key, "tuple")
+    shape = cx.shape(key, forms.TUPLE)
     fields = shape.fields if shape is not None and 1 < len(shape.fields) <= _MOST_PARTS else (key,)
     return [key_of(cx, field) for field in fields]
 
 
 def _virtual_entries(cx: Interpreter, table: Value, key: Value) -> dict[str, Value] | None:
     """The entries of a virtual dict, whose keys are strings, if `key` is a constant one too."""
-    shape = cx.shape(table, "dict")
+    shape = cx.shape(table, forms.DICT)
     if shape is None or not isinstance(key, ValueNode) or not key.is_const or type(key.attr) is not str:
         return None
     return dict(zip(shape.detail, shape.fields, strict=True))
@@ -122,7 +122,7 @@ def set_item(cx: Interpreter, table: Value, key: Value, value: Value) -> ValueNo
     entries = _virtual_entries(cx, table, key)
     if entries is not None and len(entries) < 16:
         old, entries[key.attr] = entries.get(key.attr, cx.none), value  # type: ignore[union-attr]
-        cx.reshape(table, "dict", tuple(entries), *entries.values())  # type: ignore[arg-type]
+        cx.reshape(table, forms.DICT, tuple(entries), *entries.values())
         cx.release(old)
         return cx.none
     node, hashed = cx.node(table), keys.look_up(cx, table, key, dict)

@@ -1,48 +1,45 @@
-"""Builds a virtual object in the region, at the moment it escapes. `runtime/rebuild.py` does the same at exits."""
+"""Tells what a virtual object is, and builds it in the region at the moment it escapes.
+
+A form's own `make` serves for that. The builders here are for the forms that have an operation of their own, or whose
+result needs hints.
+"""
 
 from collections.abc import Callable
-from types import CellType, FunctionType, MethodDescriptorType, MethodType
+from types import FunctionType, MethodDescriptorType
 from typing import Any
 
 from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.hints import ITEMS, KEYS, Made, thinned
 from pijit.capture.walker.state import Opaque
-from pijit.cpython import memory
-from pijit.cpython.iterators import RANGE_ITERATOR, empty_source
-from pijit.cpython.originals import functools, itertools, operator
-from pijit.graph import kinds, ops
-from pijit.graph.kinds import ANY, BIG, INT, Kind
-from pijit.graph.nodes import WIDE_OPERATORS, Field, Shape, Value, ValueNode, Virtual
+from pijit.cpython import iterators, memory
+from pijit.cpython.originals import functools, operator
+from pijit.graph import forms, kinds, ops
+from pijit.graph.form import Form
+from pijit.graph.forms import Definition, Named
+from pijit.graph.kinds import ANY, INT, Kind
+from pijit.graph.lazy import Lazy
+from pijit.graph.nodes import Field, Shape, Value, ValueNode, Virtual
 
-CLASSES: dict[str, type] = {
-    "tuple": tuple,
-    "list": list,
-    "dict": dict,
-    "slice": slice,
-    "range": range,
-    "cell": CellType,
-    "function": FunctionType,
-    "method": MethodType,
-    "enumerate": enumerate,
-    "zip": zip,
-    "islice": itertools.islice,
-    "pairwise": itertools.pairwise,
-    "super": super,
-    "wide": int,
-}
+Build = Callable[[Any, Shape[Any], list[ValueNode]], ValueNode]  # given the builder, and the fields as nodes
+_BUILDERS: dict[Form[Any], Build] = {}
 
-_STRICT_ZIP = functools.partial(zip, strict=True)
-WITH_FIELDS = ("instance", "exception")  # their detail is a kind, and the names of the fields
+
+def builder(*built: Form[Any]) -> Callable[[Build], Build]:
+    """Register how a region builds these forms, in the place of their `make`."""
+
+    def register(function: Build) -> Build:
+        _BUILDERS.update(dict.fromkeys(built, function))
+        return function
+
+    return register
 
 
 def class_of(cx: Builder, value: Value) -> Any:
-    """The exact class of a narrowed value; None for a virtual iterator or builtin method."""
+    """The exact class of a narrowed value; None for some virtual iterators and methods."""
     shape = cx.shape(value)
     if shape is None:
         return value.kind.cls  # type: ignore[union-attr]
-    if shape.form == "wrapper":
-        return shape.detail
-    return shape.detail[0].cls if shape.form in (*WITH_FIELDS, "named tuple") else CLASSES.get(shape.form)
+    return shape.form.class_for(shape.detail)
 
 
 def kind_of(cx: Builder, value: Value) -> Kind:
@@ -55,19 +52,19 @@ def kind_of(cx: Builder, value: Value) -> Kind:
     return kinds.exact(cls)
 
 
-def fields_of(cx: Builder, value: Any) -> dict[str, Value]:
-    """By name; none unless it is a virtual instance."""
+def fields_of(cx: Builder, value: Value) -> dict[str, Value]:
+    """The fields of a virtual instance or exception, by name. Any other value has none."""
     shape = cx.shape(value)
-    return dict(zip(shape.detail[1], shape.fields, strict=True)) if shape and shape.form in WITH_FIELDS else {}
+    return dict(zip(shape.detail.names, shape.fields, strict=True)) if shape and shape.form.has_named_fields else {}
 
 
-def set_field(cx: Builder, owner: Any, name: str, value: Value | None) -> None:
-    """None deletes it."""
-    form, (kind, _), _ = cx.state.shapes[owner]
+def set_field(cx: Builder, owner: Value, name: str, value: Value | None) -> None:
+    """Set a field of a virtual instance or exception. None deletes it."""
+    form, named, _ = cx.shape_of(owner)
     fields = fields_of(cx, owner)
     old = fields.pop(name) if value is None else fields.get(name, cx.none)
     fields |= {} if value is None else {name: value}
-    cx.reshape(owner, form, (kind, tuple(fields)), *fields.values())
+    cx.reshape(owner, form, Named(named.kind, tuple(fields)), *fields.values())
     cx.release(old)
 
 
@@ -82,56 +79,79 @@ def field_for(cls: type, name: str) -> Field | None:
 
 
 def build(cx: Builder, value: Value, pending: frozenset[Virtual] = frozenset()) -> ValueNode:
+    """The value as a real object. `pending` are the virtual objects that wait for it."""
     if isinstance(value, ValueNode):
         return value
     if value in cx.state.built:
         return cx.state.built[value]
     shape = cx.state.shapes[value]
-    if shape.form == "cell":  # built before its contents, which may be the closure that holds it
-        cell = cx.state.built[value] = _call(cx, CellType, kind=kinds.exact(CellType))
-        if shape.fields[0] is not cx.null:
-            contents = build(cx, shape.fields[0], pending)
-            if kinds.UNBOUND in contents.kind.members:
-                cx.emit(ops.GUARD_BOUND, contents)
-            _call(cx, setattr, cell, cx.const("cell_contents"), contents)
-            cx.hints.set(cell, [Made(cell.kind, {ITEMS: cx.hints.of(contents)})])
-        return cell
-    if shape.form not in BUILDERS or (value in pending and shape.form not in ("function", "tuple")):
+    if shape.form is forms.CELL:
+        return _cell(cx, value, shape.fields[0], pending)
+    if not _can_escape(cx, shape) or (value in pending and not shape.form.can_be_in_cycle):
         raise Opaque(f"letting this {shape.form} escape")
     fields = [build(cx, field, pending | {value}) for field in shape.fields]
     if value not in cx.state.built:  # a cell in a cycle has built it meanwhile
-        cx.state.built[value] = BUILDERS[shape.form](cx, shape, fields)
+        cx.state.built[value] = _BUILDERS.get(shape.form, _made)(cx, shape, fields)
     return cx.state.built[value]
 
 
-def _call(cx: Builder, function: Any, *args: ValueNode, kind: Kind = ANY) -> ValueNode:
-    return cx.emit(ops.CALL_CONSTANT, *args, attr=function, kind=kind)
+def _can_escape(cx: Builder, shape: Shape[Any]) -> bool:
+    """A lazy builtin can only while its constructor would give it the same state."""
+    form = shape.form
+    if isinstance(form, Lazy):
+        return all(field is cx.const(member.default) for member, field in form.beyond_arguments(shape.fields))
+    return form.can_escape and form.make is not None
 
 
-def _constructed(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    return _call(cx, CLASSES[shape.form], *fields, kind=kinds.exact(CLASSES[shape.form]))
+def _call(cx: Builder, function: object, *args: object, kind: Kind = ANY) -> ValueNode:
+    nodes = [arg if isinstance(arg, ValueNode) else cx.const(arg) for arg in args]
+    return cx.emit(ops.CALL_CONSTANT, *nodes, attr=function, kind=kind)
 
 
-def _sequence(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    node = cx.emit(ops.TUPLE_NEW if shape.form == "tuple" else ops.LIST_NEW, *fields)
-    parts: dict[Any, list[Any]] = dict(enumerate(map(cx.hints.of, fields))) if shape.form == "tuple" else {}
+def _made(cx: Builder, shape: Shape[Any], fields: list[ValueNode], kind: Kind | None = None) -> ValueNode:
+    """Add the calls that the form's `make` asks for."""
+    form, cls = shape.form, shape.form.class_for(shape.detail)
+    assert form.make is not None
+    node: ValueNode = form.make(functools.partial(_call, cx), shape.detail, *fields[: form.made_from])
+    node.kind = kind or (ANY if cls is None else kinds.exact(cls))
+    return node
+
+
+def _cell(cx: Builder, handle: Virtual, contents: Value, pending: frozenset[Virtual]) -> ValueNode:
+    """It is built before its contents, which may be the closure that holds it."""
+    cell = cx.state.built[handle] = _made(cx, cx.state.shapes[handle], [])
+    if contents is not cx.null:
+        node = build(cx, contents, pending)
+        if kinds.UNBOUND in node.kind.members:
+            cx.emit(ops.GUARD_BOUND, node)
+        _call(cx, setattr, cell, "cell_contents", node)
+        cx.hints.set(cell, [Made(cell.kind, {ITEMS: cx.hints.of(node)})])
+    return cell
+
+
+@builder(forms.TUPLE, forms.LIST)
+def _sequence(cx: Builder, shape: Shape[None], fields: list[ValueNode]) -> ValueNode:
+    node = cx.emit(ops.TUPLE_NEW if shape.form is forms.TUPLE else ops.LIST_NEW, *fields)
+    parts: dict[Any, list[Any]] = dict(enumerate(map(cx.hints.of, fields))) if shape.form is forms.TUPLE else {}
     parts[ITEMS] = thinned(example for field in fields for example in cx.hints.of(field))
     cx.hints.set(node, [Made(node.kind, parts)])
     return node
 
 
-def _named_tuple(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    kind = shape.detail[0]
-    node = _call(cx, tuple.__new__, cx.const(kind.cls), cx.emit(ops.TUPLE_NEW, *fields), kind=kind)
+@builder(forms.NAMED_TUPLE)
+def _named_tuple(cx: Builder, shape: Shape[Kind], fields: list[ValueNode]) -> ValueNode:
+    kind = shape.detail
+    node = _call(cx, tuple.__new__, kind.cls, cx.emit(ops.TUPLE_NEW, *fields), kind=kind)
     cx.hints.set(node, [Made(kind, dict(enumerate(map(cx.hints.of, fields))))])
     return node
 
 
-def _dict(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
+@builder(forms.DICT)
+def _dict(cx: Builder, shape: Shape[tuple[str, ...]], fields: list[ValueNode]) -> ValueNode:
     if not cx.native:
         node = _call(cx, dict, kind=kinds.DICT)
         for key, field in zip(shape.detail, fields, strict=True):
-            _call(cx, operator.setitem, node, cx.const(key), field)
+            _call(cx, operator.setitem, node, key, field)
     elif fields:
         node = cx.emit(ops.DICT_LIKE, cx.const(dict.fromkeys(shape.detail)), *fields)
     else:
@@ -142,7 +162,8 @@ def _dict(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
     return node
 
 
-def _instance(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
+@builder(forms.INSTANCE)
+def _instance(cx: Builder, shape: Shape[Named], fields: list[ValueNode]) -> ValueNode:
     kind, names = shape.detail
     if any(field_for(kind.cls, name) is None for name in names):
         sample = object.__new__(kind.cls)  # the class learns its field names from its first instance
@@ -159,67 +180,36 @@ def _instance(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
     return node
 
 
-def _function(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    code, scope = shape.detail
-    cx.require_unaudited("making a function")
-    node = _call(
-        cx, FunctionType, cx.const(code), cx.const(scope), cx.none, *fields, kind=kinds.definition(code, scope)
-    )
-    cx.hints.set(
-        node, [Made(node.kind, {"__defaults__": cx.hints.of(fields[0]), "__closure__": cx.hints.of(fields[1])})]
-    )
+@builder(forms.FUNCTION)
+def _function(cx: Builder, shape: Shape[Definition], fields: list[ValueNode]) -> ValueNode:
+    node = _made(cx, shape, fields, kinds.definition(*shape.detail))
+    defaults, closure = map(cx.hints.of, fields)
+    cx.hints.set(node, [Made(node.kind, {"__defaults__": defaults, "__closure__": closure})])
     return node
 
 
-def _builtin_method(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    owner = cx.const(shape.detail.__objclass__)  # without a class, CPython crashes on some methods
-    node = _call(cx, type(shape.detail).__get__, cx.const(shape.detail), fields[0], owner)
+@builder(forms.BUILTIN_METHOD)
+def _builtin_method(cx: Builder, shape: Shape[Any], fields: list[ValueNode]) -> ValueNode:
+    node = _made(cx, shape, fields)
     if type(shape.detail) is MethodDescriptorType:
         cx.hints.set(node, [Made(kinds.bound_builtin(shape.detail))])
     return node
 
 
-def _range_iterator(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    return _call(cx, iter, _call(cx, range, *fields), kind=kinds.exact(RANGE_ITERATOR))
+builder(forms.RANGE_ITERATOR)(functools.partial(_made, kind=kinds.exact(iterators.RANGE_ITERATOR)))
 
 
-def _sequence_iterator(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    if shape.detail not in (tuple, str):  # `__setstate__` does not go past the end of one that has shrunk
-        if shape.detail is list:
-            size = cx.emit(ops.LIST_LENGTH, fields[0])
+@builder(forms.SEQUENCE_ITERATOR, forms.REVERSED_ITERATOR)
+def _sequence_iterator(cx: Builder, shape: Shape[type | None], fields: list[ValueNode]) -> ValueNode:
+    base, is_forward, (source, index) = shape.detail, shape.form is forms.SEQUENCE_ITERATOR, fields
+    if base not in (tuple, str):  # `set_index` does not go past the end of one that has shrunk
+        if base is list:
+            size = cx.emit(ops.LIST_LENGTH, source)
         else:
-            size = cx.emit(ops.UNBOX, cx.emit(ops.CALL_READ, fields[0], attr=len), attr=INT, kind=INT)
-        relation = "<" if shape.form == "reversed iterator" else "<="
-        cx.guard(cx.emit(ops.COMPARE[INT][relation], cx.view_of(fields[1]), size))
-    node = _call(cx, reversed if shape.form == "reversed iterator" else iter, fields[0])
-    _call(cx, operator.call, _call(cx, getattr, node, cx.const("__setstate__")), fields[1])
-    if shape.form == "sequence iterator" and shape.detail is not None:
-        cx.hints.set(node, [Made(kinds.exact(type(iter(shape.detail()))), {ITEMS: cx.hints.items(fields[0])})])
+            size = cx.emit(ops.UNBOX, cx.emit(ops.CALL_READ, source, attr=len), attr=INT, kind=INT)
+        cx.guard(cx.emit(ops.COMPARE[INT]["<=" if is_forward else "<"], cx.view_of(index), size))
+    node = _made(cx, shape, fields)
+    forms.set_index(functools.partial(_call, cx), node, index)
+    if is_forward and base is not None:
+        cx.hints.set(node, [Made(kinds.exact(type(iter(base()))), {ITEMS: cx.hints.items(source)})])
     return node
-
-
-def _exhausted(cx: Builder, shape: Shape, fields: list[ValueNode]) -> ValueNode:
-    cls, forward = shape.detail
-    node = _call(cx, iter if forward else reversed, fields[0] if fields else cx.const(empty_source(cls)))
-    if fields:
-        _call(cx, operator.call, _call(cx, getattr, node, cx.const("__setstate__")), cx.const(kinds.INT_MAX))
-    _call(cx, next, node, cx.none)
-    return node
-
-
-BUILDERS: dict[str, Callable[[Builder, Shape, list[ValueNode]], ValueNode]] = {
-    **dict.fromkeys(("slice", "range", "method", "enumerate", "islice"), _constructed),
-    "zip": lambda cx, shape, fields: _call(cx, _STRICT_ZIP if shape.detail else zip, *fields, kind=kinds.exact(zip)),
-    "wrapper": lambda cx, shape, fields: _call(cx, shape.detail, *fields, kind=kinds.exact(shape.detail)),
-    **dict.fromkeys(("tuple", "list"), _sequence),
-    **dict.fromkeys(("sequence iterator", "reversed iterator"), _sequence_iterator),
-    "exhausted": _exhausted,
-    "named tuple": _named_tuple,
-    "dict": _dict,
-    "instance": _instance,
-    "function": _function,
-    "builtin method": _builtin_method,
-    "class method": lambda cx, shape, fields: _call(cx, getattr, *map(cx.const, shape.detail)),
-    "range iterator": _range_iterator,
-    "wide": lambda cx, shape, fields: _call(cx, WIDE_OPERATORS[shape.detail], *fields, kind=BIG),
-}

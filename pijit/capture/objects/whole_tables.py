@@ -5,7 +5,7 @@ from typing import Any
 from pijit.capture.objects import classes, sequences, tables, virtuals
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import collections
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 
 SETS = (set, frozenset)
@@ -34,7 +34,7 @@ def combine(cx: Interpreter, symbol: str, function: Any, left: Value, right: Val
 
 def merge(cx: Interpreter, table: Value, source: Value) -> ValueNode:
     """`dict.update` from something that reads as a dict."""
-    node, shape = cx.node(table), cx.shape(source, "dict")
+    node, shape = cx.node(table), cx.shape(source, forms.DICT)
     if shape is not None and len(shape.fields) == 1:
         tables.set_item(cx, node, cx.const(shape.detail[0]), shape.fields[0])
         return node

@@ -13,7 +13,7 @@ from pijit.cpython import layout, memory
 from pijit.cpython.attribute_errors import after_getter
 from pijit.cpython.listing import GENERATOR, OPTIMIZED, SUSPENDS, Listing
 from pijit.feedback.store import feedback_of
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Link, Return, Then, Value, Virtual
 from pijit.graph.scope import Scope
 from pijit.reasons import Reason
@@ -28,13 +28,13 @@ def resolve(cx: Interpreter, callee: Value, args: tuple[Value, ...], keywords: t
     value = cx.narrow(callee)
     if isinstance(value, Virtual):
         shape = cx.state.shapes[value]
-        if shape.form == "function":
+        if shape.form is forms.FUNCTION:
             return Invoke(value, args, keywords)
-        if shape.form == "method":
+        if shape.form is forms.METHOD:
             return resolve(cx, shape.fields[0], (shape.fields[1], *args), keywords)
-        if shape.form == "class method":
+        if shape.form is forms.CLASS_METHOD:
             return builtins.call(cx, getattr(*shape.detail), list(args), keywords)
-        if shape.form == "builtin method":
+        if shape.form is forms.BUILTIN_METHOD:
             return builtins.call(cx, shape.detail, [shape.fields[0], *args], keywords)
     elif value.kind.test == "function":
         if value.is_const and builtins.has_rule(value.attr):
@@ -81,7 +81,7 @@ def _construct(cx: Interpreter, cls: type, args: tuple[Value, ...], keywords: tu
         raise Opaque(memory.name_of(cls), Reason.CALL)
     kind = kinds.exact(cls)
     if base is object:
-        instance: Value = cx.virtual("instance", (kind, ()))
+        instance: Value = cx.virtual(forms.INSTANCE, forms.Named(kind, ()))
     else:
         instance = cx.emit(ops.CALL_CONSTANT, cx.const(cls), attr=base.__new__, kind=kind)
     if init.form == "function":
@@ -142,7 +142,7 @@ def _generator(cx: Interpreter, call: Invoke, listing: Listing, scope: Scope, sl
         slots += [iteration.inner_iterator(cx, slots[0]).base, cx.null]
     functions.run_prologue(cx, listing, slots)
     names = functions.names_of(cx, call.function, listing)
-    return cx.virtual("new generator", (listing, scope, listing.start, frozenset()), *slots, *names)
+    return cx.virtual(forms.NEW_GENERATOR, forms.Continuation(listing, scope, listing.start), *slots, *names)
 
 
 def _finished(cx: Interpreter, answer: Value, finish: Any, extras: tuple[Value, ...]) -> Outcome:
@@ -248,7 +248,7 @@ def call_star(cx: Interpreter, has_keywords: bool) -> None:
         args = tuple(unpacking.unpacked(cx, sequence, min(sizes)))
     elif virtuals.class_of(cx, cx.narrow(sequence)) not in (tuple, list):
         raise Opaque("a call with such starred arguments")
-    shape = cx.shape(mapping[0], "dict") if mapping else None
+    shape = cx.shape(mapping[0], forms.DICT) if mapping else None
     if mapping and mapping[0] is not cx.null and shape is None:
         raise Opaque("a call with a dict of keywords")
     cx.finish(Invoke(callee, (*args, *(shape.fields if shape else ())), shape.detail if shape else ()), operands)
@@ -257,8 +257,8 @@ def call_star(cx: Interpreter, has_keywords: bool) -> None:
 @instruction
 def dict_merge(cx: Interpreter, depth: int) -> None:
     target = cx.stack[-depth - 1]
-    first, second = cx.shape(target, "dict"), cx.shape(cx.stack[-1], "dict")
+    first, second = cx.shape(target, forms.DICT), cx.shape(cx.stack[-1], forms.DICT)
     if first is None or second is None or set(first.detail) & set(second.detail):
         raise Opaque("a call with a dict of keywords")
-    cx.reshape(target, "dict", first.detail + second.detail, *first.fields, *second.fields)  # type: ignore[arg-type]
+    cx.reshape(target, forms.DICT, first.detail + second.detail, *first.fields, *second.fields)
     cx.pop()

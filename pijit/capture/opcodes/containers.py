@@ -9,7 +9,7 @@ from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython.iterators import DICT_VIEWS
 from pijit.cpython.originals import array, collections, operator
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Then, Value, ValueNode
 
 _SLICEABLE = (list, tuple, str, bytes, bytearray, range)
@@ -37,7 +37,7 @@ def get(cx: Interpreter, container: Value, key: Value) -> Outcome:
     if fields is not None and base in _SLICEABLE:
         return sequences.get_slice(cx, owner, base, fields)
     if fields is not None and base is array.array:
-        bounds = cx.virtual("slice", None, *sequences.slice_bounds(cx, fields))
+        bounds = cx.virtual(forms.SLICE, None, *sequences.slice_bounds(cx, fields))
         return cx.emit(ops.CALL_READ, cx.node(owner), cx.real(bounds), attr=operator.getitem, kind=cx.node(owner).kind)
     if base in _FIXED:
         return sequences.item(cx, owner, base, numbers.as_int(cx, key))
@@ -74,7 +74,7 @@ def put(cx: Interpreter, container: Value, key: Value, value: Value) -> Outcome:
     elif base is collections.deque:
         cx.emit(ops.DEQUE_SET, cx.node(owner), numbers.as_int(cx, key), cx.real(value))
     elif base in (array.array, bytearray) and fields is not None and cx.node(value).kind.cls in (base, bytes):
-        bounds = cx.real(cx.virtual("slice", None, *sequences.slice_bounds(cx, fields)))
+        bounds = cx.real(cx.virtual(forms.SLICE, None, *sequences.slice_bounds(cx, fields)))
         cx.emit(ops.CALL_WRITE, cx.node(owner), bounds, cx.node(value), attr=operator.setitem)
     elif buffers.is_buffer(cx, owner):
         buffers.set_item(cx, cx.node(owner), numbers.as_int(cx, key), value)
@@ -89,7 +89,7 @@ def length(cx: Interpreter, value: Value) -> Outcome:
         return Invoke(method, (owner,), finish=standins.after_len, extras=(owner,))
     if base in _FIXED:
         return sequences.length(cx, owner, base)
-    if (shape := cx.shape(owner, "dict")) is not None:
+    if (shape := cx.shape(owner, forms.DICT)) is not None:
         return cx.const(len(shape.fields))
     if base in DICT_VIEWS and cx.native:
         return cx.emit(ops.SIZED_LENGTH, tables.viewed(cx, owner), attr=kinds.DICT)
@@ -117,12 +117,14 @@ def set_item(cx: Interpreter, arg: None) -> None:
 
 @instruction
 def get_slice(cx: Interpreter, arg: None) -> None:
-    cx.finish(get(cx, cx.stack[-3], cx.virtual("slice", None, *cx.stack[-2:], cx.none)), 3)
+    cx.finish(get(cx, cx.stack[-3], cx.virtual(forms.SLICE, None, *cx.stack[-2:], cx.none)), 3)
 
 
 @instruction
 def set_slice(cx: Interpreter, arg: None) -> None:
-    cx.finish(put(cx, cx.stack[-3], cx.virtual("slice", None, *cx.stack[-2:], cx.none), cx.stack[-4]), 4, Then.DISCARD)
+    cx.finish(
+        put(cx, cx.stack[-3], cx.virtual(forms.SLICE, None, *cx.stack[-2:], cx.none), cx.stack[-4]), 4, Then.DISCARD
+    )
 
 
 @instruction

@@ -8,7 +8,7 @@ from pijit.capture.stdlib.builtins import invoke
 from pijit.capture.walker.hints import ITEMS, KEYS
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Then, Value, ValueNode
 
 
@@ -18,17 +18,17 @@ def _top(cx: Interpreter, count: int) -> list[Value]:
 
 @instruction
 def build_tuple(cx: Interpreter, count: int) -> None:
-    cx.finish(cx.virtual("tuple", None, *_top(cx, count)) if count else cx.const(()), count)
+    cx.finish(cx.virtual(forms.TUPLE, None, *_top(cx, count)) if count else cx.const(()), count)
 
 
 @instruction
 def build_list(cx: Interpreter, count: int) -> None:
-    cx.finish(cx.virtual("list", None, *_top(cx, count)), count)
+    cx.finish(cx.virtual(forms.LIST, None, *_top(cx, count)), count)
 
 
 @instruction
 def build_slice(cx: Interpreter, count: int) -> None:
-    cx.finish(cx.virtual("slice", None, *[*_top(cx, count), cx.none][:3]), count)
+    cx.finish(cx.virtual(forms.SLICE, None, *[*_top(cx, count), cx.none][:3]), count)
 
 
 @instruction
@@ -40,7 +40,7 @@ def build_set(cx: Interpreter, count: int) -> None:
         node = cx.emit(ops.CALL_CONSTANT, cx.emit(ops.TUPLE_NEW, *items), attr=set, kind=kinds.SET)
     else:
         empty = cx.emit(ops.SET_NEW, kind=kinds.SET)
-        cx.finish(invoke(cx, filling.set_with, empty, cx.virtual("tuple", None, *items)), count)
+        cx.finish(invoke(cx, filling.set_with, empty, cx.virtual(forms.TUPLE, None, *items)), count)
         return
     cx.finish(sequences.made(cx, node, [example for item in items for example in cx.hints.of(item)]), count)
 
@@ -48,12 +48,14 @@ def build_set(cx: Interpreter, count: int) -> None:
 def _dict_of(cx: Interpreter, keys: list[Value], values: list[Value]) -> Outcome:
     names = [key.attr for key in keys if isinstance(key, ValueNode) and key.is_const and type(key.attr) is str]
     if len(set(names)) == len(keys):
-        return cx.virtual("dict", tuple(names), *values)
+        return cx.virtual(forms.DICT, tuple(names), *values)
     if not cx.native:
         raise Opaque("a dict without native code")
     pairs = list(zip(keys, values, strict=True))
     if cx.failed(ops.DICT_NEW):
-        return invoke(cx, filling.dict_of, cx.virtual("tuple", None, *(cx.virtual("tuple", None, *p) for p in pairs)))
+        return invoke(
+            cx, filling.dict_of, cx.virtual(forms.TUPLE, None, *(cx.virtual(forms.TUPLE, None, *p) for p in pairs))
+        )
     node = cx.emit(ops.DICT_NEW, *(cx.real(part) for pair in pairs for part in pair))
     for part, given in ((KEYS, keys), (ITEMS, values)):
         cx.hints.add_items(node, [example for value in given for example in cx.hints.of(cx.real(value))], part)
@@ -75,9 +77,9 @@ def build_keyed_dict(cx: Interpreter, count: int) -> None:
 @instruction
 def list_append(cx: Interpreter, depth: int) -> None:
     target = cx.stack[-depth - 1]
-    shape = cx.shape(target, "list")
+    shape = cx.shape(target, forms.LIST)
     if shape is not None and shape.fields and cx.frame.listing.instructions[cx.frame.pc + 1].name != "jump":
-        cx.reshape(target, "list", None, *shape.fields, cx.stack[-1])  # type: ignore[arg-type]
+        cx.reshape(target, forms.LIST, None, *shape.fields, cx.stack[-1])
     else:
         sequences.append(cx, cx.assured(target, kinds.LIST), cx.stack[-1])
     cx.pop()
@@ -86,9 +88,9 @@ def list_append(cx: Interpreter, depth: int) -> None:
 @instruction
 def list_extend(cx: Interpreter, depth: int) -> None:
     target, source = cx.stack[-depth - 1], cx.narrow(cx.stack[-1])
-    shape, items = cx.shape(target, "list"), sequences.known_items(cx, source)
+    shape, items = cx.shape(target, forms.LIST), sequences.known_items(cx, source)
     if shape is not None and items is not None and virtuals.class_of(cx, source) in (list, tuple):
-        cx.reshape(target, "list", None, *shape.fields, *items)  # type: ignore[arg-type]
+        cx.reshape(target, forms.LIST, None, *shape.fields, *items)
     elif cx.shape(source) is not None and iteration.is_iterator(cx, source):
         cx.finish(invoke(cx, consumers.extend_list, cx.assured(target, kinds.LIST), source), 1, Then.DISCARD)
         return
@@ -101,7 +103,7 @@ def list_extend(cx: Interpreter, depth: int) -> None:
 def list_to_tuple(cx: Interpreter, arg: None) -> None:
     items = sequences.known_items(cx, cx.stack[-1])
     if items is not None:
-        cx.finish(cx.virtual("tuple", None, *items), 1)
+        cx.finish(cx.virtual(forms.TUPLE, None, *items), 1)
     else:
         cx.finish(library.call(cx, tuple, [cx.assured(cx.stack[-1], kinds.LIST)]), 1)
 
@@ -122,12 +124,12 @@ def dict_add(cx: Interpreter, depth: int) -> None:
 def dict_update(cx: Interpreter, depth: int) -> None:
     """Of a display with `**`, and of the rest of a mapping pattern."""
     target, source = cx.stack[-depth - 1], cx.narrow(cx.stack[-1])
-    first, second = cx.shape(target, "dict"), cx.shape(source, "dict")
+    first, second = cx.shape(target, forms.DICT), cx.shape(source, forms.DICT)
     if virtuals.class_of(cx, source) is not dict:
         raise Opaque("** of something other than a dict")
     if first is not None and second is not None:
         entries = dict(zip(first.detail + second.detail, first.fields + second.fields, strict=True))
-        cx.stack[-depth - 1] = cx.virtual("dict", tuple(entries), *entries.values())
+        cx.stack[-depth - 1] = cx.virtual(forms.DICT, tuple(entries), *entries.values())
         cx.release(target)
         cx.pop()
     elif first is not None and not first.fields:
@@ -142,7 +144,7 @@ def dict_update(cx: Interpreter, depth: int) -> None:
 def format_(cx: Interpreter, arg: tuple[int, bool]) -> None:
     conversion, has_spec = arg
     value = cx.stack[-1 - has_spec]
-    is_error = cx.shape(value, "exception") is not None and conversion < 2 and not has_spec
+    is_error = cx.shape(value, forms.EXCEPTION) is not None and conversion < 2 and not has_spec
     if is_error and classes.find(cx, virtuals.class_of(cx, value), "__format__").builtin_owner is object:
         cx.finish(Invoke(cx.const(str), (value,)), 1)
         return

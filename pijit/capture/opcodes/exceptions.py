@@ -1,16 +1,7 @@
 """Raising and handling. An exception that the region catches is never built, and nor are its traceback and frames.
 
-The forms, which `runtime/raising.py` builds at an exit:
-
-    exception        like an instance, with `args`, `__traceback__` and so on among its fields
-    traceback        the next entry and a frame
-    live frame       stands for the frame at this depth; it becomes a dead frame, with its variables, when that is left
-    position         what a handler is told of where the exception came from
-    handling         on the stack in the place of the exception that was being handled before; then `handled`
-    outer exception  whatever was being handled when the unit started
+Their forms are in `graph/forms.py`, and `runtime/raising.py` builds them at an exit.
 """
-
-from typing import Any
 
 from pijit.capture import standins
 from pijit.capture.objects import classes, sequences, virtuals
@@ -19,12 +10,11 @@ from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
 from pijit.cpython import layout, memory
 from pijit.cpython.frames import failed_generators_keep_their_caller
-from pijit.graph import kinds
+from pijit.graph import forms, kinds
 from pijit.graph.nodes import Then, Value, ValueNode, Virtual
 from pijit.reasons import Reason
 
 _MOST_ENTRIES = 24  # of all the tracebacks that one state holds
-_FIELDS = ("args", "__traceback__", "__context__", "__cause__")
 
 
 def is_plain(cls: type) -> bool:
@@ -37,11 +27,11 @@ def is_plain(cls: type) -> bool:
 
 
 def make(cx: Interpreter, cls: type, args: Value, **fields: Value) -> Virtual:
-    return cx.virtual("exception", (kinds.exact(cls), ("args", *fields)), args, *fields.values())
+    return cx.virtual(forms.EXCEPTION, forms.Named(kinds.exact(cls), ("args", *fields)), args, *fields.values())
 
 
 def _tuple(cx: Interpreter, items: tuple[Value, ...]) -> Value:
-    return cx.virtual("tuple", None, *items) if items else cx.const(())
+    return cx.virtual(forms.TUPLE, None, *items) if items else cx.const(())
 
 
 def initialise(cx: Interpreter, base: type, exception: Value, args: tuple[Value, ...]) -> None:
@@ -58,7 +48,7 @@ def construct(cx: Interpreter, cls: type, args: tuple[Value, ...], keywords: tup
         and classes.is_subclass(cx, cls, BaseException)
         and classes.find(cx, type(cls), "__call__").builtin_owner is type
         and classes.find(cx, cls, "__del__").form == "missing"
-        and all(classes.find(cx, cls, name).form == "builtin" for name in ("__new__", *_FIELDS))
+        and all(classes.find(cx, cls, name).form == "builtin" for name in ("__new__", *forms.EXCEPTION_FIELDS))
         and (not memory.inherits(cls, StopIteration) or classes.find(cx, cls, "value").form == "builtin")
     )
     if not usual or not (init.form == "function" or (init.builtin_owner and not keywords)):
@@ -76,13 +66,13 @@ def _handled(cx: Interpreter) -> Value | None:
     """The exception of the innermost handler that is running, if this unit has entered one."""
     for frame in reversed(cx.state.frames):
         for value in reversed(frame.slots[len(frame.listing.names) :]):
-            if (shape := cx.shape(value, "handling")) is not None:
+            if (shape := cx.shape(value, forms.HANDLING)) is not None:
                 return shape.fields[0]
     return None
 
 
 def _marker(cx: Interpreter, depth: int) -> Virtual | None:
-    return next((handle for handle, shape in cx.state.shapes.items() if shape[:2] == ("live frame", depth)), None)
+    return next((handle for handle, shape in cx.state.shapes.items() if shape[:2] == (forms.LIVE_FRAME, depth)), None)
 
 
 def require_forgotten(cx: Interpreter) -> None:
@@ -96,7 +86,7 @@ def require_forgotten(cx: Interpreter) -> None:
 
 
 def _live_frame(cx: Interpreter, depth: int) -> Virtual:
-    return _marker(cx, depth) or cx.virtual("live frame", depth)
+    return _marker(cx, depth) or cx.virtual(forms.LIVE_FRAME, depth)
 
 
 def _ends_loop(frame: Frame, cls: type) -> bool:
@@ -121,7 +111,9 @@ def _add_entry(cx: Interpreter, exception: Value) -> None:
     frame = cx.frame
     if not frame.hidden:
         rest = virtuals.fields_of(cx, exception).get("__traceback__", cx.none)
-        entry = cx.virtual("traceback", (frame.listing, frame.pc), rest, _live_frame(cx, len(cx.state.frames) - 1))
+        entry = cx.virtual(
+            forms.TRACEBACK, forms.Position(frame.listing, frame.pc), rest, _live_frame(cx, len(cx.state.frames) - 1)
+        )
         virtuals.set_field(cx, exception, "__traceback__", entry)
 
 
@@ -136,7 +128,7 @@ def _leave_frame(cx: Interpreter, position: int) -> Frame:
     if marker is not None:
         caller = max(depth for depth, outer in enumerate(frames) if not outer.hidden)
         back = _live_frame(cx, caller) if not is_generator or failed_generators_keep_their_caller() else cx.none
-        cx.reshape(marker, "dead frame", (frame.listing, frame.scope, position), *frame.slots, back)
+        cx.reshape(marker, forms.DEAD_FRAME, forms.Ended(frame.listing, frame.scope, position), *frame.slots, back)
     for value in (*frame.slots, *frame.link.extras):
         cx.release(value)
     return frame
@@ -156,14 +148,14 @@ def _unwind(cx: Interpreter, exception: Value, catcher: int, position: int) -> N
     assert handler is not None
     cx.pop(len(cx.stack) - len(listing.names) - (handler.depth_and_lasti >> 1))
     if handler.depth_and_lasti & 1:
-        cx.push(cx.virtual("position", (listing, position)))
+        cx.push(cx.virtual(forms.POSITION, forms.Position(listing, position)))
     cx.push(exception)
     cx.next = handler.target
 
 
 def _instance(cx: Interpreter, operand: Value) -> Outcome:
     value = cx.narrow(operand)
-    if cx.shape(value, "exception") is not None:
+    if cx.shape(value, forms.EXCEPTION) is not None:
         return value
     if isinstance(value, ValueNode) and value.is_const and memory.inherits(type(value.attr), type):
         return construct(cx, value.attr, (), ())
@@ -190,14 +182,16 @@ def throw(cx: Interpreter, count: int) -> None:
     if not (any(_ends_loop(frame, cls) for frame in frames) or cx.site.operands or cx.expects_error):
         raise Unexpected(Reason.COLD, cx.const(cls), 1) if cx.is_tried else Opaque(reason=Reason.RAISES)
     is_new = "__traceback__" not in virtuals.fields_of(cx, exception)
-    entries = sum(shape.form == "traceback" for shape in cx.state.shapes.values())
+    entries = sum(shape.form is forms.TRACEBACK for shape in cx.state.shapes.values())
     if not (is_new or exception is handled) or entries > _MOST_ENTRIES:
         raise Opaque("raising an earlier exception again")
-    if is_new and any(shape.form == "exception" and exception in shape.fields for shape in cx.state.shapes.values()):
+    if is_new and any(
+        shape.form is forms.EXCEPTION and exception in shape.fields for shape in cx.state.shapes.values()
+    ):
         raise Opaque("raising another exception's cause")
     catcher = _catcher(cx, cls)
     if is_new:
-        virtuals.set_field(cx, exception, "__context__", handled or cx.virtual("outer exception", None))
+        virtuals.set_field(cx, exception, "__context__", handled or cx.virtual(forms.OUTER_EXCEPTION, None))
     if count == 2:
         virtuals.set_field(cx, exception, "__cause__", cause)
     _add_entry(cx, exception)
@@ -205,7 +199,7 @@ def throw(cx: Interpreter, count: int) -> None:
 
 
 def _caught(cx: Interpreter, value: Value) -> Value:
-    if cx.shape(value, "exception") is None:
+    if cx.shape(value, forms.EXCEPTION) is None:
         raise Opaque("an exception that was raised outside the compiled code")
     return value
 
@@ -214,24 +208,24 @@ def _caught(cx: Interpreter, value: Value) -> Value:
 def reraise(cx: Interpreter, distance: int) -> None:
     exception, position = _caught(cx, cx.stack[-1]), cx.frame.pc
     if distance:
-        if (shape := cx.shape(cx.stack[-1 - distance], "position")) is None:
+        if (shape := cx.shape(cx.stack[-1 - distance], forms.POSITION)) is None:
             raise Opaque(reason=Reason.RAISES)
-        position = shape.detail[1]
+        position = shape.detail.pc
     _unwind(cx, exception, _catcher(cx, virtuals.class_of(cx, exception)), position)
 
 
 @instruction
 def push_exc_info(cx: Interpreter, arg: None) -> None:
     exception = _caught(cx, cx.stack[-1])
-    cx.stack.insert(-1, cx.virtual("handling", None, exception))
+    cx.stack.insert(-1, cx.virtual(forms.HANDLING, None, exception))
 
 
 @instruction
 def pop_except(cx: Interpreter, arg: None) -> None:
-    marker: Any = cx.stack[-1]
-    if (shape := cx.shape(marker, "handling")) is None:
+    marker = cx.stack[-1]
+    if (shape := cx.shape(marker, forms.HANDLING)) is None:
         raise Opaque("the end of a handler that CPython entered")
-    cx.reshape(marker, "handled", None)
+    cx.reshape(marker, forms.HANDLED, None)
     cx.stack.pop()
     cx.release(shape.fields[0])
 

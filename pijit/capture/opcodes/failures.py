@@ -1,4 +1,4 @@
-"""The errors of operations that have a rule. Once one has been seen to fail under a handler, its failure gets a path too.
+"""Gives the error of an operation a path of its own, once it has been seen to fail under a handler.
 
 Each function runs before the operation's own rule, and gives the exception on the path where there is one.
 """
@@ -12,7 +12,7 @@ from pijit.capture.walker.interpreter import Interpreter, failure
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import memory
 from pijit.cpython.originals import collections, heapq, operator
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
 from pijit.guard.assumptions import ClassName, Equal
@@ -28,7 +28,7 @@ def _as_raised_by(cx: Interpreter, function: Callable[..., Any], *samples: Any) 
 
 
 def _key_error(cx: Interpreter, key: Value) -> Value:
-    return exceptions.make(cx, KeyError, cx.virtual("tuple", None, key))
+    return exceptions.make(cx, KeyError, cx.virtual(forms.TUPLE, None, key))
 
 
 def _missing_key(cx: Interpreter, table: Value, key: Value) -> Value | None:

@@ -22,7 +22,7 @@ from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython.iterators import DICT_VIEWS
 from pijit.cpython.originals import array, collections, operator
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import ANY, BOOL, INT, Rep
 from pijit.graph.nodes import Value, ValueNode, Virtual
 
@@ -178,7 +178,7 @@ def identical(cx: Interpreter, left: Value, right: Value) -> ValueNode:
     a, b = cx.view(left), cx.view(right)
     if a is b or cx.state.built.get(left, left).base is cx.state.built.get(right, right).base:  # type: ignore[arg-type]
         return cx.const(True)
-    if any(isinstance(value, Virtual) and not cx.shape(value, "wide") for value in (a, b)):
+    if any(isinstance(value, Virtual) and not cx.shape(value, forms.WIDE) for value in (a, b)):
         return cx.const(False)
     x, y = (cx.view(cx.real(value)) for value in (a, b))
     assert isinstance(x, ValueNode) and isinstance(y, ValueNode)

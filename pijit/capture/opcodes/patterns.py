@@ -7,7 +7,7 @@ from pijit.capture.stdlib.objects import is_instance
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
-from pijit.graph import ops
+from pijit.graph import forms, ops
 from pijit.graph.nodes import Part, ValueNode
 from pijit.guard.assumptions import Inherited, is_atom
 
@@ -59,7 +59,7 @@ def match_class(cx: Interpreter, count: int) -> None:
         if (value := subject if name is None else attributes.find_attribute(cx, subject, name)) is None:
             break
         values.append(value)
-    cx.finish(cx.virtual("tuple", None, *values) if matches.attr and len(values) == len(names) else cx.none, 3)
+    cx.finish(cx.virtual(forms.TUPLE, None, *values) if matches.attr and len(values) == len(names) else cx.none, 3)
 
 
 @instruction
@@ -80,4 +80,4 @@ def match_keys(cx: Interpreter, arg: None) -> None:
             cx.push(cx.none)
             return
         values.append(value)
-    cx.push(cx.virtual("tuple", None, *values))
+    cx.push(cx.virtual(forms.TUPLE, None, *values))

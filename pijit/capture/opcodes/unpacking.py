@@ -6,6 +6,7 @@ from pijit.capture.standins import consumers
 from pijit.capture.stdlib import library
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque
+from pijit.graph import forms
 from pijit.graph.nodes import Then, Value
 
 
@@ -23,7 +24,7 @@ def unpacked(cx: Interpreter, value: Value, count: int) -> list[Value]:
 @instruction
 def unpack(cx: Interpreter, count: int) -> None:
     shape = cx.shape(cx.narrow(cx.stack[-1]))
-    if shape is not None and shape.form in ("wrapper", "zip", "new generator"):
+    if shape is not None and (shape.form.has_stand_in or shape.form is forms.NEW_GENERATOR):
         cx.finish(Invoke(cx.const(consumers.unpacked), (cx.stack[-1], cx.const(count))), 1, Then.AGAIN)
         return
     items = unpacked(cx, cx.stack[-1], count)
@@ -42,7 +43,7 @@ def unpack_star(cx: Interpreter, counts: tuple[int, int]) -> None:
     ends = [sequences.item(cx, owner, base, cx.const(index)) for index in (*range(before), *range(-after, 0))]
     rest: Value
     if (items := sequences.known_items(cx, owner)) is not None:
-        rest = cx.virtual("list", None, *items[before : len(items) - after])
+        rest = cx.virtual(forms.LIST, None, *items[before : len(items) - after])
     else:
         rest = sequences.get_slice(cx, owner, base, (cx.const(before), cx.const(-after or None), cx.none))
         rest = rest if base is list else library.call(cx, list, [rest])

@@ -10,7 +10,7 @@ from pijit.capture.walker.state import Opaque, Restart
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import OPTIMIZED
 from pijit.cpython.memory import MISSING
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import UNBOUND
 from pijit.graph.nodes import EffectKind, Value, ValueNode, Virtual
 from pijit.graph.ops import Op
@@ -90,7 +90,7 @@ def delete_local(cx: Interpreter, index: int) -> None:
 
 @instruction
 def make_cell(cx: Interpreter, index: int) -> None:
-    cx.stack[index] = cx.virtual("cell", None, cx.stack[index])
+    cx.stack[index] = cx.virtual(forms.CELL, None, cx.stack[index])
 
 
 def store(
@@ -150,7 +150,7 @@ def store_deref(cx: Interpreter, index: int) -> None:
     shape = cx.shape(cell)
     if shape is not None:
         assert isinstance(cell, Virtual)
-        cx.reshape(cell, "cell", None, cx.stack.pop())
+        cx.reshape(cell, forms.CELL, None, cx.stack.pop())
         cx.release(shape.fields[0])
         return
     node, value = cx.real(cell), cx.real(cx.stack[-1])
@@ -165,7 +165,7 @@ def delete_deref(cx: Interpreter, index: int) -> None:
     cell = cx.stack[index]
     old = read_cell(cx, cell)
     if isinstance(cell, Virtual) and cx.shape(cell) is not None:
-        cx.reshape(cell, "cell", None, cx.null)
+        cx.reshape(cell, forms.CELL, None, cx.null)
         cx.release(old)
     else:
         delete(cx, cx.real(cell), "cell_contents", cx.real(old))

@@ -1,44 +1,94 @@
-"""One step of an iterator that keeps no state of its own. The inner ones are builtin, and are their own iterators."""
+"""One step of each lazy builtin. `<name>_step` gives the next item of the form of that name, or raises StopIteration.
 
+A step gets the constructor's positional arguments, with a builtin iterator in the place of each iterable. If its first
+parameter is `self`, that is the iterator itself, whose other members it reaches through `members.py`.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pijit.capture.standins import register
+from pijit.capture.standins.members import clear, is_set, read, write
+
+Function = Callable[..., object]
 
 
-def map_step(function: Any, inner: Any) -> Any:
-    for item in inner:
+def map_step(function: Function, source: Iterator[object]) -> object:
+    for item in source:
         return function(item)
     raise StopIteration
 
 
-def starmap_step(function: Any, inner: Any) -> Any:
-    for items in inner:
+def starmap_step(function: Function, source: Iterator[Any]) -> object:
+    for items in source:
         return function(*(items if type(items) is tuple else tuple(items)))
     raise StopIteration
 
 
-def filter_step(function: Any, inner: Any, wanted: bool) -> Any:
-    for item in inner:
+def filter_step(function: Function | None, source: Iterator[object]) -> object:
+    for item in source:
         if item if function is None else function(item):
-            if wanted:
-                return item
-        elif not wanted:
             return item
         del item
     raise StopIteration
 
 
-def compress_step(pairs: Any) -> Any:
+def filterfalse_step(function: Function | None, source: Iterator[object]) -> object:
+    for item in source:
+        if not (item if function is None else function(item)):
+            return item
+        del item
+    raise StopIteration
+
+
+def compress_step(pairs: Iterator[tuple[object, object]]) -> object:
+    """It gets its two sources zipped."""
     for item, selected in pairs:
         if selected:
             return item
     raise StopIteration
 
 
-def zip_step(*inners: Any) -> Any:
-    items: tuple[Any, ...] = ()
-    for inner in inners:
-        for item in inner:
+def takewhile_step(self: object, predicate: Function, source: Iterator[object]) -> object:
+    if not read(self, "has_stopped"):
+        for item in source:
+            if predicate(item):
+                return item
+            del item
+            write(self, "has_stopped", True)
+            break
+    raise StopIteration
+
+
+def pairwise_step(self: object, source: Iterator[object]) -> object:
+    try:
+        if not is_set(self, "old"):
+            for first in source:
+                write(self, "old", first)
+                del first
+                break
+        if is_set(self, "old"):
+            old = read(self, "old")
+            for new in source:
+                write(self, "old", new)
+                return old, new
+    except BaseException:
+        _end_pairwise(self)
+        raise
+    _end_pairwise(self)
+    raise StopIteration
+
+
+def _end_pairwise(iterator: object) -> None:
+    """Once its source has ended or failed, it never asks that again."""
+    write(iterator, "iterable", iter(()))
+    clear(iterator, "old")
+
+
+def zip_step(*sources: Iterator[object]) -> tuple[object, ...]:
+    items: tuple[object, ...] = ()
+    for source in sources:
+        for item in source:
             items += (item,)
             break
         else:
@@ -46,14 +96,15 @@ def zip_step(*inners: Any) -> Any:
     return items
 
 
-def chain_step(*inners: Any) -> Any:
-    for inner in inners:
-        for item in inner:
+def chain_step(*sources: Iterator[object]) -> object:
+    for source in sources:
+        for item in source:
             return item
     raise StopIteration
 
 
-def numbered(item: Any, number: int) -> tuple[int, Any]:
+def numbered(item: object, number: int) -> tuple[int, object]:
+    """Give what an `enumerate` around one of these makes of its item."""
     return number, item
 
 

@@ -10,7 +10,7 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import math, operator
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
 
@@ -75,7 +75,7 @@ def _divmod(cx: Interpreter, left: Value, right: Value, /) -> Outcome | None:
     a, b = cx.narrow(left), cx.narrow(right)
     if not all(numbers.kind_of(cx, value) in (INT, FLOAT) for value in (a, b)):
         return None
-    return cx.virtual("tuple", None, numbers.binary(cx, "//", a, b), numbers.binary(cx, "%", a, b))
+    return cx.virtual(forms.TUPLE, None, numbers.binary(cx, "//", a, b), numbers.binary(cx, "%", a, b))
 
 
 rule(pow)(lambda cx, a, b, /: operators.binary_operator(cx, "**", a, b))
@@ -117,7 +117,7 @@ def _extreme(function: Any, symbol: str) -> Rule:
                 better = operators.truth(cx, operators.comparison(cx, symbol, arg, best))  # type: ignore[arg-type]
                 best = numbers.select(cx, better, arg, best)  # type: ignore[arg-type]
             return best
-        items = args[0] if len(args) == 1 else cx.virtual("tuple", None, *args)
+        items = args[0] if len(args) == 1 else cx.virtual(forms.TUPLE, None, *args)
         return invoke(
             cx,
             consumers.extreme,

@@ -13,7 +13,7 @@ from pijit.capture.walker.interpreter import Interpreter, failure
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython import iterators, memory
 from pijit.cpython.originals import collections
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import EffectKind, Value
 
 OrderedDict = collections.OrderedDict
@@ -36,7 +36,7 @@ def _has_pairs(cx: Interpreter, source: Value) -> bool:
 
 
 def _keywords(cx: Interpreter, entries: dict[str, Value]) -> Value:
-    return cx.virtual("dict", tuple(entries), *entries.values())
+    return cx.virtual(forms.DICT, tuple(entries), *entries.values())
 
 
 @rule(dict)
@@ -121,7 +121,7 @@ def _count_elements(cx: Interpreter, table: Value, iterable: Value, /) -> Outcom
         return None
     if any(classes.find(cx, cls, name).value is not vars(dict)[name] for name in ("get", "__setitem__")):
         return None
-    shape = cx.shape(iterable, "tuple")
+    shape = cx.shape(iterable, forms.TUPLE)
     if shape is None or len(shape.fields) != 1:
         return invoke(cx, filling.count_all, table, iterable) if is_walked(cx, iterable) else None
     old, present = tables.find(cx, table, shape.fields[0])
@@ -151,7 +151,7 @@ def _pop_ordered(cx: Interpreter, table: Value, key: Value, default: Value | Non
 def _missing_key(cx: Interpreter, table: Value, key: Value, /) -> Value | None:
     if class_of(cx, key) not in (int, str) or cx.choose(tables.find_plainly(cx, cx.node(table), key)[1]):
         return None  # a tuple would be spread over the error's arguments
-    return exceptions.make(cx, KeyError, cx.virtual("tuple", None, key))
+    return exceptions.make(cx, KeyError, cx.virtual(forms.TUPLE, None, key))
 
 
 def _is_last(cx: Interpreter, last: Value | None) -> bool:
@@ -169,4 +169,4 @@ def _pop_end(cx: Interpreter, table: Value, /, last: Value | None = None) -> Out
     node = cx.node(table)
     key = cx.emit(ops.ORDERED_END, node, attr=_is_last(cx, last))
     cx.hints.set(key, cx.hints.keys(node))
-    return cx.virtual("tuple", None, key, tables.pop_ordered(cx, node, key))
+    return cx.virtual(forms.TUPLE, None, key, tables.pop_ordered(cx, node, key))

@@ -12,7 +12,7 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython import layout
 from pijit.cpython.originals import operator
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Part, Value
 
 _ARGS = Part("args", layout.EXCEPTION_ARGS, operator.attrgetter("args"))
@@ -21,7 +21,7 @@ _REFUSAL = kinds.exact(ValueError)
 
 def _initialiser(base: type) -> Rule:
     def run(cx: Interpreter, exception: Value, /, *args: Value) -> Outcome | None:
-        if cx.shape(exception, "exception") is None:
+        if cx.shape(exception, forms.EXCEPTION) is None:
             return None
         exceptions.initialise(cx, base, exception, args)
         return cx.none

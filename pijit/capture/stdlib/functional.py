@@ -16,7 +16,7 @@ from pijit.cpython.listing import VARKEYWORDS
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import functools, math, operator
 from pijit.cpython.semantics import PARTIAL_PLACEHOLDER
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Part, Value, ValueNode
 from pijit.guard.assumptions import is_atom
 from pijit.reasons import Reason
@@ -164,7 +164,7 @@ def _call_memo(cx: Interpreter, memo: ValueNode, args: tuple[Value, ...], keywor
     for arg, cls in zip(args, classes, strict=True):
         if cls not in (int, bool, float, str):
             cx.emit(ops.GUARD_PLAIN, cx.real(arg), attr="p")
-    key = args[0] if classes in ([int], [str]) else cx.virtual("tuple", None, *args) if args else cx.const(())
+    key = args[0] if classes in ([int], [str]) else cx.virtual(forms.TUPLE, None, *args) if args else cx.const(())
     return invoke(cx, functional.recalled, memo, key, *args)
 
 

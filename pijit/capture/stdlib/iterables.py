@@ -11,12 +11,13 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Outcome
 from pijit.cpython import memory, semantics
 from pijit.cpython.listing import Listing
+from pijit.graph import forms
 from pijit.graph.nodes import Value
 
 
 @rule(slice)
 def _slice(cx: Interpreter, first: Value, stop: Value | None = None, step: Value | None = None, /) -> Outcome:
-    return cx.virtual("slice", None, *((cx.none, first) if stop is None else (first, stop)), step or cx.none)
+    return cx.virtual(forms.SLICE, None, *((cx.none, first) if stop is None else (first, stop)), step or cx.none)
 
 
 @rule(range)
@@ -24,20 +25,20 @@ def _range(cx: Interpreter, first: Value, stop: Value | None = None, step: Value
     given = (cx.const(0), first) if stop is None else (first, stop)
     bounds = [numbers.as_int(cx, bound) for bound in (*given, step or cx.const(1))]
     cx.guard(numbers.truth(cx, bounds[2]))
-    return cx.virtual("range", None, *bounds)
+    return cx.virtual(forms.RANGE, None, *bounds)
 
 
 @rule(enumerate)
 def _enumerate(cx: Interpreter, iterable: Value, start: Value | None = None) -> Outcome:
     count = numbers.as_int(cx, start or cx.const(0))
     cx.guard(numbers.compare(cx, "<", count, cx.const(1 << 62)))
-    return cx.virtual("enumerate", None, iteration.inner_iterator(cx, iterable), count)
+    return cx.virtual(forms.ENUMERATE, None, iteration.inner_iterator(cx, iterable), count)
 
 
 @rule(zip)
 def _zip(cx: Interpreter, first: Value, /, *others: Value, strict: Value | None = None) -> Outcome:
-    detail = "strict" if strict is not None and constant(cx, strict, bool) else None
-    return cx.virtual("zip", detail, *(iteration.inner_iterator(cx, iterable) for iterable in (first, *others)))
+    is_strict = strict is not None and constant(cx, strict, bool)
+    return cx.virtual(forms.ZIP, is_strict, *(iteration.inner_iterator(cx, iterable) for iterable in (first, *others)))
 
 
 rule(iter)(lambda cx, iterable, /: iteration.iterator_of(cx, iterable))
@@ -49,7 +50,7 @@ rule(all)(lambda cx, iterable, /: invoke(cx, consumers.all_of, iterable))
 def is_lazy(cx: Interpreter, value: Value) -> bool:
     """Whether the value is an iterator whose items the region itself would compute."""
     shape = cx.shape(cx.narrow(value))
-    return shape is not None and shape.form in iteration.ITERATORS
+    return shape is not None and shape.form.is_iterator
 
 
 @rule(consumers.as_iterable)
@@ -81,9 +82,11 @@ def _next(cx: Interpreter, value: Value, default: Value | None = None, /) -> Out
         return invoke(cx, consumers.next_of, iterator, default)
     pending = [iterator]
     while pending:  # the stand-in raises a StopIteration of its own, so none may come from within
-        if (shape := cx.shape(pending.pop())) is None or shape.form not in iteration.ITERATORS:
+        if (shape := cx.shape(inner := pending.pop())) is None or not shape.form.is_iterator:
             continue
-        if shape.form == "wrapper" or (shape.form in iteration.GENERATORS and _returns_a_value(shape.detail[0])):
+        if shape.form.is_generator and _returns_a_value(shape.detail.listing):
+            return None
+        if shape.form is not forms.ZIP and iteration.needs_stand_in(cx, inner):
             return None
         pending += shape.fields
     return invoke(cx, consumers.next_or_stop, iterator)
@@ -103,7 +106,7 @@ def _sum(cx: Interpreter, iterable: Value, /, start: Value | None = None) -> Out
 @rule(list)
 def _list(cx: Interpreter, iterable: Value | None = None, /) -> Outcome | None:
     if iterable is None:
-        return cx.virtual("list", None)
+        return cx.virtual(forms.LIST, None)
     return invoke(cx, consumers.list_of, iterable) if is_lazy(cx, iterable) else None
 
 
@@ -121,4 +124,4 @@ rule(tuple)(_collecting(tuple))
 def _join(cx: Interpreter, separator: Value, iterable: Value, /) -> Outcome | None:
     if not is_lazy(cx, iterable):
         return None
-    return invoke(cx, consumers.collect_for, cx.virtual("builtin method", str.join, separator), iterable)
+    return invoke(cx, consumers.collect_for, cx.virtual(forms.BUILTIN_METHOD, str.join, separator), iterable)

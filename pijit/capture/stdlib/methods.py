@@ -11,7 +11,7 @@ from pijit.capture.stdlib.iterables import is_lazy
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython.originals import array
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import INT, LIST
 from pijit.graph.nodes import Value
 
@@ -86,7 +86,7 @@ rule(ord)(lambda cx, text, /: cx.emit(ops.STR_ORD, cx.node(text)) if cx.node(tex
 
 @rule(str)
 def _str(cx: Interpreter, value: Value, /) -> Outcome | None:
-    if cx.shape(value, "exception") is not None:
+    if cx.shape(value, forms.EXCEPTION) is not None:
         return message_of(cx, value)
     return value if virtuals.class_of(cx, cx.narrow(value)) is str else None
 

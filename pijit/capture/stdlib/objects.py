@@ -11,7 +11,7 @@ from pijit.capture.stdlib.builtins import constant, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import memory
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 
 rule(len)(lambda cx, value, /: containers.length(cx, value))
@@ -77,7 +77,7 @@ def is_instance(cx: Interpreter, value: Value, wanted: Value, /) -> ValueNode | 
     members = (
         [m.cls for m in subject.kind.members] if isinstance(subject, ValueNode) else [virtuals.class_of(cx, subject)]
     )
-    if (shape := cx.shape(subject)) is not None and shape.form in iteration.GENERATORS:
+    if (shape := cx.shape(subject)) is not None and shape.form.is_generator:
         members = [GeneratorType]
     if None in members:
         return None
@@ -113,7 +113,7 @@ def _super(cx: Interpreter, start: Value | None = None, instance: Value | None =
         return None
     after, cls = cx.node(start), virtuals.class_of(cx, cx.narrow(instance))
     valid = after.is_const and cls is not None and memory.inherits(cls, after.attr)
-    return cx.virtual("super", None, after, instance) if valid else None
+    return cx.virtual(forms.SUPER, None, after, instance) if valid else None
 
 
 @rule(object.__init__)
@@ -133,7 +133,7 @@ def _object_setattr(cx: Interpreter, owner: Value, name: Value, value: Value, /)
 
 @rule(tuple.__new__)
 def _tuple_new(cx: Interpreter, cls: Value, items: Value, /) -> Outcome | None:
-    node, fields = cx.node(cls), cx.shape(items, "tuple")
+    node, fields = cx.node(cls), cx.shape(items, forms.TUPLE)
     if (
         not node.is_const
         or fields is None
@@ -143,7 +143,7 @@ def _tuple_new(cx: Interpreter, cls: Value, items: Value, /) -> Outcome | None:
         return None
     if classes.builtin_base(node.attr) is not tuple or classes.find(cx, node.attr, "__del__").form != "missing":
         return None
-    return cx.virtual("named tuple", (kinds.exact(node.attr),), *fields.fields)
+    return cx.virtual(forms.NAMED_TUPLE, kinds.exact(node.attr), *fields.fields)
 
 
 @rule(standins.is_iterator)

@@ -13,7 +13,7 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython import semantics
 from pijit.cpython.originals import bisect, heapq
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import BOOL, LIST
 from pijit.graph.nodes import Value, ValueNode
 from pijit.graph.ops import Op
@@ -75,7 +75,7 @@ def _sort(cx: Interpreter, items: Value, /, *, key: Value | None = None, reverse
         return _arrange(cx, node, node, descending)
     function = cx.narrow(key)
     shape = cx.shape(function)
-    in_python = shape.form in ("function", "method") if shape else function.kind.test in ("function", "method")  # type: ignore[union-attr]
+    in_python = shape.form in (forms.FUNCTION, forms.METHOD) if shape else function.kind.test in ("function", "method")  # type: ignore[union-attr]
     if not (in_python and cx.native):  # with a key in C, no other thread can see the list while it is empty
         raise Opaque("sorting a list in place with this key")
     return invoke(cx, ordering.sort_by, node, key, descending)

@@ -11,7 +11,7 @@ from pijit.capture.stdlib.builtins import Rule, invoke, rule
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython import iterators, memory
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Then, Value, ValueNode
 
 _WALKED = (list, tuple, str, range, bytes, bytearray, *iterators.TABLE_ITERATORS)
@@ -117,7 +117,7 @@ for _cls in SETS:
 def _is_disjoint(cx: Interpreter, members: Value, other: Value, /) -> Outcome | None:
     if class_of(cx, other) in SETS:
         return cx.emit(ops.SET_DISJOINT, cx.node(members), cx.node(other))
-    if (shape := cx.shape(other, "tuple")) is not None and len(shape.fields) == 1:
+    if (shape := cx.shape(other, forms.TUPLE)) is not None and len(shape.fields) == 1:
         return cx.negate(tables.contains(cx, members, shape.fields[0]))
     is_usual = class_of(cx, members) is set and is_walked(cx, other)
     return invoke(cx, filling.has_none_of, members, other) if is_usual else None

@@ -1,7 +1,7 @@
-"""`map`, `filter` and `itertools`.
+"""The classes of `itertools` that need more than a row of `graph/forms.py` (see `lazy.py` for those).
 
-Those that keep no state of their own are "wrappers", whose step is a function of `models`. Those that only hand out
-what they were given stay real, since their steps run no user code.
+`chain` and `islice` are virtual. Those that only hand out what they were given stay real, since their steps run no user
+code.
 """
 
 from typing import Any
@@ -14,37 +14,16 @@ from pijit.capture.walker.hints import ITEMS, Made, keys_of
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython.originals import itertools, math
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value
 
 _MOST_CHAINED_LOOPS = 32  # each part gets a loop of its own, so nested chains multiply
 
 
-def _applying(cls: type) -> Rule:
-    return lambda cx, function, items, /: cx.virtual("wrapper", cls, function, iteration.inner_iterator(cx, items))
-
-
-_cls: Any
-for _cls in (filter, itertools.filterfalse, itertools.starmap):
-    rule(_cls)(_applying(_cls))
-
-
-@rule(map)
-def _map(cx: Interpreter, function: Value, first: Value, /, *others: Value) -> Outcome:
-    return cx.virtual("wrapper", map, function, *(iteration.inner_iterator(cx, items) for items in (first, *others)))
-
-
-@rule(itertools.compress)
-def _compress(cx: Interpreter, data: Value, selectors: Value) -> Outcome:
-    return cx.virtual(
-        "wrapper", itertools.compress, *(iteration.inner_iterator(cx, each) for each in (data, selectors))
-    )
-
-
 @rule(itertools.chain)
 def _chain(cx: Interpreter, *parts: Value) -> Outcome | None:
     """It makes all its iterators at once, which nobody can tell for these sources. A last, empty part holds them."""
-    others = (shape for shape in cx.state.shapes.values() if shape.detail is itertools.chain)
+    others = (shape for shape in cx.state.shapes.values() if shape.form is forms.CHAIN)
     if math.prod(len(shape.fields) - 1 for shape in others) * len(parts) > _MOST_CHAINED_LOOPS:
         return None
     inners = [iteration.inner_iterator(cx, part) for part in parts]
@@ -55,9 +34,9 @@ def _chain(cx: Interpreter, *parts: Value) -> Outcome | None:
         return None  # a dict's or a set's, which remembers its size
     if not all(iteration.stays_exhausted(cx, inner) for inner in inners):  # each step tries them all in turn
         return None
-    sources = cx.virtual("sequence iterator", tuple, cx.virtual("tuple", None, *parts), cx.const(0))
-    holder = cx.virtual("islice", None, sources, cx.const(0))
-    return cx.virtual("wrapper", itertools.chain, *inners, holder)
+    sources = cx.virtual(forms.SEQUENCE_ITERATOR, tuple, cx.virtual(forms.TUPLE, None, *parts), cx.const(0))
+    holder = cx.virtual(forms.ISLICE, None, sources, cx.const(0))
+    return cx.virtual(forms.CHAIN, None, *inners, holder)
 
 
 @rule(itertools.islice)
@@ -74,13 +53,8 @@ def _islice(cx: Interpreter, items: Value, first: Value, stop: Value | None = No
         if cls not in (list, tuple, str):
             return None
         cx.guard(numbers.compare(cx, "<=", skipped, sequences.length(cx, source, cls)))
-        inner = cx.virtual("sequence iterator", cls, source, skipped)
-    return cx.virtual("islice", None, inner, numbers.binary(cx, "-", end, skipped))
-
-
-@rule(itertools.pairwise)
-def _pairwise(cx: Interpreter, items: Value, /) -> Outcome:
-    return cx.virtual("pairwise", None, iteration.inner_iterator(cx, items), cx.null)
+        inner = cx.virtual(forms.SEQUENCE_ITERATOR, cls, source, skipped)
+    return cx.virtual(forms.ISLICE, None, inner, numbers.binary(cx, "-", end, skipped))
 
 
 def _real(cx: Interpreter, cls: type, args: list[Value], items: list[Any]) -> Outcome:

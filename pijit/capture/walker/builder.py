@@ -1,7 +1,7 @@
 """Adds nodes to the graph on behalf of the instruction handlers, and keeps the state's facts true."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, overload
 
 from pijit.capture.walker import snapshots
 from pijit.capture.walker.session import Session
@@ -10,6 +10,7 @@ from pijit.cpython import audit
 from pijit.cpython.frames import KEEP, NULL
 from pijit.cpython.originals import struct
 from pijit.graph import kinds, ops
+from pijit.graph.form import Detail, Form
 from pijit.graph.kinds import ANY, BIG, INT, UINT, UNBOUND, Kind
 from pijit.graph.nodes import (
     HOISTED,
@@ -121,12 +122,13 @@ class Builder:
         """In bytecode all integers are alike."""
         return INT if not self.native and kind in (UINT, BIG) else kind
 
-    def virtual(self, form: str, detail: Any, *fields: Value) -> Virtual:
+    def virtual(self, form: Form[Detail], detail: Detail, *fields: Value) -> Virtual:
         handle = Virtual()
         self.reshape(handle, form, detail, *fields)
         return handle
 
-    def reshape(self, handle: Virtual, form: str, detail: Any, *fields: Value) -> None:
+    def reshape(self, handle: Value, form: Form[Detail], detail: Detail, *fields: Value) -> None:
+        assert isinstance(handle, Virtual)
         self.state.shapes[handle] = Shape(form, detail, tuple([value.base for value in fields]))
 
     def view(self, value: Value) -> Value:
@@ -137,11 +139,23 @@ class Builder:
     def view_of(self, node: ValueNode) -> ValueNode:
         return self.state.known.get(node.base) or self.entry_known.get(node.base) or node
 
-    def shape(self, value: Value, form: str | None = None) -> Shape | None:
+    @overload
+    def shape(self, value: Value) -> Shape[Any] | None: ...
+
+    @overload
+    def shape(self, value: Value, form: Form[Detail]) -> Shape[Detail] | None: ...
+
+    def shape(self, value: Value, form: Form[Any] | None = None) -> Shape[Any] | None:
+        """The contents of the value if it is virtual, and of this form if one is given."""
         if type(value) is not Virtual or value in self.state.built:
             return None
         found = self.state.shapes[value]
-        return found if form is None or found.form == form else None
+        return found if form is None or found.form is form else None
+
+    def shape_of(self, handle: Value) -> Shape[Any]:
+        """The contents of a value that is known to be virtual."""
+        assert isinstance(handle, Virtual)
+        return self.state.shapes[handle]
 
     def real(self, value: Value) -> ValueNode:
         """The value as something that can be stored: built if it is virtual, and with its identity if it has one."""

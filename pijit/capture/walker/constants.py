@@ -6,7 +6,7 @@ from pijit.capture.walker.builder import Builder, bits_of
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 from pijit.graph.printer import describe
 from pijit.guard.assumptions import Entry, Equal, Id, Origin, Repr, hold, is_atom
@@ -87,7 +87,7 @@ def known_items(cx: Builder, value: Value) -> tuple[Value, ...] | None:
     """The items of a virtual or constant list or tuple."""
     shape = cx.shape(value)
     if shape is not None:
-        return shape.fields if shape.form in ("tuple", "list", "named tuple") else None
+        return shape.fields if shape.form.has_items else None
     if isinstance(value, ValueNode) and value.is_const and type(value.attr) is tuple:
         if len(value.attr) > _LONGEST_CONSTANT:
             return None
@@ -99,7 +99,7 @@ def known_items(cx: Builder, value: Value) -> tuple[Value, ...] | None:
 
 def _argument(cx: Builder, value: Value) -> tuple[Any, Any] | None:
     """An argument's value if it is a constant, and what tells that from any other."""
-    if (shape := cx.shape(value, "tuple")) is not None:
+    if (shape := cx.shape(value, forms.TUPLE)) is not None:
         items: list[Any] = [_argument(cx, field) for field in shape.fields]
         return (tuple(item for item, _ in items), tuple(key for _, key in items)) if all(items) else None
     view = cx.view(value)

@@ -108,7 +108,7 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
         return False
     if cx.expects_error:  # an exception does not cross from one unit to another
         return True
-    if any(shape.form.endswith("generator") for shape in map(cx.shape, slots) if shape):  # nor does a virtual generator
+    if any(shape.form.is_generator for shape in map(cx.shape, slots) if shape):  # nor does a virtual generator
         return True
     if size <= (_SMALL if cx.size < _ROOM else TINY) or not cx.native:
         return True

@@ -17,19 +17,6 @@ from pijit.graph.nodes import (
 )
 from pijit.limits import Limit
 
-_RELEASED_BACKWARDS = ("tuple", "named tuple", "list")
-_EXCEPTION_FIELDS = ("args", "__traceback__", "__cause__", "__context__")  # as they are released, after its dict
-
-
-def _in_order_of_release(shape: Shape) -> Iterable[Value]:
-    form, detail, fields = shape
-    if form == "exception":
-        ranks = [_EXCEPTION_FIELDS.index(name) if name in _EXCEPTION_FIELDS else -1 for name in detail[1]]
-        return [fields[index] for index in sorted(range(len(fields)), key=ranks.__getitem__)]
-    if form == "dead frame" and FRAMES_CLEAR_BACKWARDS:
-        return *fields[-2::-1], fields[-1]
-    return fields[::-1] if form in _RELEASED_BACKWARDS else fields
-
 
 def _unbox_dead_variables(frame: Frame, known: dict[ValueNode, ValueNode]) -> None:
     """Nobody will ask for the identity of a number in a dead variable, so its object need not be kept."""
@@ -50,7 +37,7 @@ def take(
 ) -> ValueNode:
     """A checkpoint that also holds `extra`. The state forgets the virtual objects that nothing leads to."""
     nodes: dict[Any, None] = {}
-    shapes: dict[Virtual, Shape] = {}
+    shapes: dict[Virtual, Shape[Any]] = {}
     built, known = state.built, state.known
 
     def visit(values: Iterable[Value], depth: int = 1) -> None:
@@ -59,9 +46,9 @@ def take(
             if type(value) is not Virtual:
                 nodes[value] = nodes.pop(value, None)  # it dies with the last reference
             elif value not in shapes:
-                shapes[value] = state.shapes[value]
+                form, detail, fields = shapes[value] = state.shapes[value]
                 Limit.NESTING.check(depth)
-                visit(_in_order_of_release(shapes[value]), depth + 1)
+                visit(form.in_order_of_release(detail, fields), depth + 1)
 
     frames = []
     for frame in state.frames:

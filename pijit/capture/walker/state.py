@@ -30,7 +30,7 @@ class Frame:
 class State:
     block: Block
     frames: list[Frame]
-    shapes: dict[Virtual, Shape] = field(default_factory=dict)
+    shapes: dict[Virtual, Shape[Any]] = field(default_factory=dict)
     built: dict[Virtual, ValueNode] = field(default_factory=dict)
     known: dict[ValueNode, ValueNode] = field(default_factory=dict)  # the narrowest view of each value
     truths: dict[ValueNode, bool] = field(default_factory=dict)

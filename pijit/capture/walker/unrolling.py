@@ -5,6 +5,7 @@ from typing import Any
 from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.constants import known_items
 from pijit.cpython import layout
+from pijit.graph import forms
 from pijit.graph.nodes import Value, ValueNode
 
 _MOST_INSTRUCTIONS = 300  # in all the passes together
@@ -27,22 +28,22 @@ def _passes_left(cx: Builder, iterator: Value) -> int | None:
     if shape is None:
         return None
     form, detail, fields = shape
-    if form in ("exhausted", "finished generator"):
+    if form in (forms.EXHAUSTED, forms.FINISHED_GENERATOR):
         return 0
-    if form == "range iterator":
+    if form is forms.RANGE_ITERATOR:
         bounds = [*map(_number, fields)]
         return None if None in bounds else len(range(*bounds)[: _MOST_INSTRUCTIONS + 1])
-    if form in ("sequence iterator", "reversed iterator"):
+    if form in (forms.SEQUENCE_ITERATOR, forms.REVERSED_ITERATOR):
         index = _number(fields[1])
         if index is None or (items := known_items(cx, fields[0])) is None:
             return None
-        return max(0, len(items) - index) if form == "sequence iterator" else index + 1
-    if form in ("new generator", "suspended generator"):
-        listing = detail[0]
+        return max(0, len(items) - index) if form is forms.SEQUENCE_ITERATOR else index + 1
+    if form in (forms.NEW_GENERATOR, forms.SUSPENDED_GENERATOR):
+        listing = detail.listing
         is_straight = len(listing.loops) == 1 and not any("branch" in step.name for step in listing.instructions)
         left = _passes_left(cx, fields[0]) if listing.code.co_name == "<genexpr>" else None
         return left if is_straight or left is None else left + 1 if _fuses(cx) else None
-    inner = [_passes_left(cx, field) for field in {"enumerate": fields[:1], "zip": fields}.get(form, ())]
+    inner = [_passes_left(cx, source) for source in shape.sources if form in (forms.ENUMERATE, forms.ZIP)]
     return min((count for count in inner if count is not None), default=None)
 
 

@@ -14,8 +14,7 @@ from pijit.capture.walker.merging import Header, Unbuildable, Widening
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Fork, Opaque, State, Unexpected
 from pijit.cpython import signals
-from pijit.cpython.originals import itertools
-from pijit.graph import ops
+from pijit.graph import forms, ops
 from pijit.graph.nodes import Graph, Jump, Leave
 from pijit.limits import Limit
 from pijit.platform import unpatched
@@ -24,7 +23,6 @@ _STEPS_BETWEEN_CHECKS = 64
 _PEELABLE_NODES = 250
 _MANY_PATHS = 32  # each choice between two methods would double them
 _RESHAPING = frozenset(("for_iter", "send", "call", "call_kw", "unpack"))
-_RAISING = frozenset(("exception", "traceback", "dead frame", "position", "handling"))
 _BRANCHING = frozenset(("branch", "branch_or_pop", "for_iter", "send"))
 
 
@@ -149,14 +147,14 @@ class Walker(Interpreter):
         """States meet only if their keys are equal; the others get code of their own."""
         frame, shapes = state.frames[-1], state.shapes.values()
         frames = [(f.listing, f.scope, f.pc, f.laps, len(f.slots), f.link and f.link[:2]) for f in state.frames]
-        apart: list[Any] = [shape[:2] for shape in shapes if shape.form.endswith("generator")]
-        for chain in (shape for shape in shapes if shape.detail is itertools.chain):  # its parts get a loop each
-            apart.append(sum(self.shape(part, "exhausted") is not None for part in chain.fields))
-        errors = [shape[:2] for shape in shapes if shape.form in _RAISING]
-        if frame.pc not in frame.listing.loops or ("handling", None) in errors:  # else it has outlived its pass
+        apart: list[Any] = [shape[:2] for shape in shapes if shape.form.keeps_paths_apart]
+        for chain in (shape for shape in shapes if shape.form is forms.CHAIN):  # its parts get a loop each
+            apart.append(sum(self.shape(part, forms.EXHAUSTED) is not None for part in chain.fields))
+        errors = [shape[:2] for shape in shapes if shape.form.is_of_exception]
+        if frame.pc not in frame.listing.loops or (forms.HANDLING, None) in errors:  # else it has outlived its pass
             apart += errors
         if frame.pc not in frame.listing.loops and len(self._waiting) < _MANY_PATHS:
-            methods = [shape.fields[0] for shape in shapes if shape.form == "method"]
+            methods = [shape.fields[0] for shape in shapes if shape.form is forms.METHOD]
             apart += [function for function in methods if getattr(function, "is_const", False)]
         if frame.slots and frame.pc not in frame.listing.joins:
             # Results of different shapes stay apart until the next real join, by when they are often gone.

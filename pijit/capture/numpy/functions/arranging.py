@@ -13,6 +13,7 @@ from pijit.capture.objects import ndarrays, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
+from pijit.graph import forms
 from pijit.graph.nodes import Value
 
 
@@ -36,7 +37,7 @@ def _reshape(cx: Interpreter, a: Value, first: Value, /, *others: Value) -> Valu
     sizes = [arguments.integer(cx, item) for item in ((first, *others) if others else arguments.items(cx, first))]
     like = np.zeros((1,) * len(sizes), shapes.describe(cx, a).dtype)
     known = [None if size is None or size < 0 else size for size in shapes.examples_of(cx, tuple(sizes))]
-    return routines.call(cx, np.ndarray.reshape, [a, cx.virtual("tuple", None, *sizes)], like, shape=known)
+    return routines.call(cx, np.ndarray.reshape, [a, cx.virtual(forms.TUPLE, None, *sizes)], like, shape=known)
 
 
 by_name("reshape", method=False)(lambda cx, a, shape, /: _reshape(cx, a, shape))
@@ -80,7 +81,7 @@ def _joined(cx: Interpreter, parts: list[Value], axis: int) -> Value:
     samples = [routines.sample(shapes.describe(cx, part)) for part in parts]
     function = abi.implementation(np.concatenate)
     like = routines.tried(function, samples, axis)
-    return routines.call(cx, function, [cx.virtual("tuple", None, *parts), cx.const(axis)], like, may_warn=True)
+    return routines.call(cx, function, [cx.virtual(forms.TUPLE, None, *parts), cx.const(axis)], like, may_warn=True)
 
 
 def _parts(cx: Interpreter, sequence: Value) -> list[Array]:
@@ -119,7 +120,7 @@ def _append(cx: Interpreter, arr: Value, values: Value, axis: MaybeValue = None)
     if axis is not None and not arguments.is_absent(cx, axis):
         return _joined(cx, [arr, values], arguments.axis(cx, axis, array.rank))
     is_number = not ndarrays.is_array(cx, cx.narrow(values)) and virtuals.class_of(cx, cx.narrow(values)) is not list
-    more = constructors.as_array(cx, cx.virtual("tuple", None, values) if is_number else values)
+    more = constructors.as_array(cx, cx.virtual(forms.TUPLE, None, values) if is_number else values)
     return _joined(cx, [arr, more], 0) if array.rank == 1 == shapes.describe(cx, more).rank else None
 
 

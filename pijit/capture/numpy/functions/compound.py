@@ -12,7 +12,7 @@ from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import itertools, math, operator
-from pijit.graph import kinds
+from pijit.graph import forms, kinds
 from pijit.graph.nodes import Value
 
 
@@ -120,12 +120,12 @@ def _pad(
         cx.guard(numbers.compare(cx, ">", size, cx.const(0 if how in ("constant", "edge") else max(pair))))
     sizes = [numbers.binary(cx, "+", size, cx.const(sum(pair))) for size, pair in zip(inner.sizes, widths)]
     guess = [size and size + sum(pair) for size, pair in zip(shapes.examples_of(cx, inner.sizes), widths)]
-    shape = cx.virtual("tuple", None, *sizes)
+    shape = cx.virtual(forms.TUPLE, None, *sizes)
     padded = routines.call(cx, np.empty, [shape, cx.const(inner.dtype)], routines.sample(inner), shape=guess)
     inside = [slice(low, -high or None) for low, high in widths]
 
     def key(axis: int, part: slice) -> Value:
-        return cx.virtual("tuple", None, *map(cx.const, (*[slice(None)] * axis, part, *inside[axis + 1 :])))
+        return cx.virtual(forms.TUPLE, None, *map(cx.const, (*[slice(None)] * axis, part, *inside[axis + 1 :])))
 
     routines.call(cx, operator.setitem, [padded, key(0, inside[0]), array], None)
     for axis, (low, high) in enumerate(widths):

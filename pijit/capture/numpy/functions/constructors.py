@@ -14,7 +14,7 @@ from pijit.capture.objects import conversions, ndarrays, numbers, sequences, vir
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import functools
-from pijit.graph import kinds
+from pijit.graph import forms, kinds
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
 
@@ -34,7 +34,7 @@ def _allocating(function: Any) -> builtins.Rule:
         sizes, wanted = arguments.sizes(cx, shape), arguments.dtype(cx, dtype) or FLOAT64
         if small.suits(wanted, sizes):
             return _filled(cx, cx.const(0.0), wanted, sizes)
-        args: list[Value] = [cx.virtual("tuple", None, *sizes), cx.const(wanted)]
+        args: list[Value] = [cx.virtual(forms.TUPLE, None, *sizes), cx.const(wanted)]
         guess = shapes.examples_of(cx, sizes)
         return routines.call(cx, function, args, np.zeros((1,) * len(sizes), wanted), shape=guess)
 
@@ -128,7 +128,7 @@ _constructor(np.identity)(lambda cx, n, dtype=None: _eye(cx, n, dtype=dtype))
 
 
 def copied(cx: Interpreter, array: Array, dtype: DType) -> Value:
-    shape = cx.shape(array.value, small.FORM)
+    shape = cx.shape(array.value, forms.SMALL_ARRAY)
     if shape is not None and dtype == FLOAT64:
         return small.make(cx, [cx.node(field) for field in shape.fields])
     return elementwise.cast(cx, array, dtype)

@@ -13,7 +13,7 @@ from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython import memory
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value
 
 _MOST_DIFFERENCES = 4
@@ -115,7 +115,7 @@ builtins.rule(*{memory.lookup(cls, "item") for cls in kinds.SCALARS})(_item)
 @model(Family.FUNCTIONS, np.ufunc.outer)
 def _outer(cx: Interpreter, ufunc: Value, a: Value, b: Value, /) -> MaybeValue:
     function, left, right = builtins.constant(cx, ufunc, np.ufunc), shapes.describe(cx, a), shapes.describe(cx, b)
-    if left.rank != 1 or right.rank != 1 or function.nin != 2 or not builtins.has_model(function) or function.signature:
+    if left.rank != 1 or right.rank != 1 or function.nin != 2 or not builtins.has_rule(function) or function.signature:
         return None
     return elementwise.apply(cx, function, shapes.view(cx, left, Index((WHOLE, NEW_AXIS))), b)
 
@@ -148,7 +148,7 @@ def _roll(cx: Interpreter, a: Value, shift: Value, axis: MaybeValue = None) -> M
     if len(set(along)) != len(along) or len(along) != len(amounts) or not along:
         return None
     if not cx.native:
-        given = [a, cx.virtual("tuple", None, *amounts), cx.const(tuple(along))]
+        given = [a, cx.virtual(forms.TUPLE, None, *amounts), cx.const(tuple(along))]
         return routines.call(cx, abi.implementation(np.roll), given, routines.sample(array))
     shifts = [cx.const(0)] * array.rank
     for position, amount in zip(along, amounts, strict=True):

@@ -10,7 +10,7 @@ from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import math
-from pijit.graph import array_ops
+from pijit.graph import array_ops, forms
 from pijit.graph.nodes import Value
 
 _COUNT_NONZERO = vars(multiarray)["count_nonzero"]
@@ -131,6 +131,6 @@ def _norm(
 
 def _length(cx: Interpreter, array: Array) -> Value:
     flat = array.value
-    if array.rank != 1 or cx.shape(flat, "view") is not None or cx.failed(array_ops.SAME_SIZE) or not cx.native:
+    if array.rank != 1 or cx.shape(flat, forms.VIEW) is not None or cx.failed(array_ops.SAME_SIZE) or not cx.native:
         flat = routines.call(cx, np.ndarray.ravel, [flat, cx.const("K")], routines.sample(array).ravel())
     return elementwise.apply(cx, np.sqrt, routines.matrix_product(cx, np.ndarray.dot, flat, flat))

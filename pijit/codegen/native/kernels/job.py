@@ -76,7 +76,7 @@ _SLOW = (np.true_divide, np.sqrt, np.reciprocal)
 
 
 @dataclass
-class Shape:
+class OperandOrder:
     """Which operand is which: the arrays that are read, the new ones, and for a store the target's old values, the
     copy of them, and its new values."""
 
@@ -96,7 +96,7 @@ class Shape:
             raise OverflowError("a kernel has too many operands or axes")
 
 
-def dtypes_of(plan: Plan, shape: Shape) -> list[DType]:
+def dtypes_of(plan: Plan, shape: OperandOrder) -> list[DType]:
     found = [plan.leaves[n].dtype for n in shape.arrays] + [plan.terms[n].dtype for n in plan.outputs]
     return found + ([plan.end.dtype] * 3 if isinstance(plan.end, Store) else [])
 
@@ -117,7 +117,7 @@ def _reduction_mode(plan: Plan, step: Reduce) -> int:
     )
 
 
-def _roles(plan: Plan, shape: Shape, calls: list[Term], rolled: list[bool]) -> list[int]:
+def _roles(plan: Plan, shape: OperandOrder, calls: list[Term], rolled: list[bool]) -> list[int]:
     roles = [dtype.itemsize for dtype in dtypes_of(plan, shape)]
 
     def mark(leaves: list[int], bit: int) -> None:
@@ -147,7 +147,7 @@ def _roles(plan: Plan, shape: Shape, calls: list[Term], rolled: list[bool]) -> l
     return roles
 
 
-def _sources(plan: Plan, shape: Shape) -> list[int]:
+def _sources(plan: Plan, shape: OperandOrder) -> list[int]:
     """The layout of each temporary follows from those of the operations that read only leaves."""
     sources = [term for term in plan.steps if all(plan.terms[arg].function is Basic.LEAF for arg in term.args)]
     if not plan.steps:
@@ -180,7 +180,7 @@ def store_mode(plan: Plan) -> int:
 
 def constant_part(plan: Plan, calls: list[Term], scratch: int, rolled: list[bool]) -> bytes:
     """`calls` are the terms that NumPy's loops compute."""
-    shape, end = Shape(plan), plan.end
+    shape, end = OperandOrder(plan), plan.end
     roles, sources = _roles(plan, shape, calls, rolled), _sources(plan, shape)
     mode = STAGED * bool(calls) | ALLOCATES * bool(plan.outputs)
     mode |= STORES | store_mode(plan) if isinstance(end, Store) else _reduction_mode(plan, end) if end else 0

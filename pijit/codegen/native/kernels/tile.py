@@ -30,7 +30,7 @@ class Kernel(Loops):
         super().__init__(module)
         self.plan, self.shape, self.job = (
             plan,
-            job.Shape(plan),
+            job.OperandOrder(plan),
             self.word(_POINTERS, memory.JOB - memory.POINTERS),
         )
         self.dtypes = job.dtypes_of(plan, self.shape)

@@ -93,7 +93,7 @@ class _Compiled(NamedTuple):
     entry: Value
     constants: Value
     ufuncs: list[Any]
-    shape: job.Shape
+    shape: job.OperandOrder
 
 
 @primitive

@@ -132,6 +132,7 @@ CPYTHON = {
     **members(
         "PyCodeObject",
         CODE_CONSTANTS="co_consts",
+        CODE_WARM_UP=since(v11="co_warmup", v12=None),
         CODE_INSTRUCTIONS="co_code_adaptive",
         CODE_MONITORING=since(v11=None, v12="_co_monitoring"),
     ),

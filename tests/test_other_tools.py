@@ -226,9 +226,13 @@ def test_inspect(mode):
     fast = pijit.compile(plain, **MODES[mode])
     fast(4)
     assert_ran(fast, mode)
-    views = "isfunction signature getfullargspec getsourcelines getfile getdoc getclosurevars".split()
+    views = "isfunction signature getfullargspec getsourcelines getfile getdoc".split()
     for view in (*(getattr(inspect, name) for name in views), typing.get_type_hints):
         assert view(fast) == view(plain)
+    got, want = inspect.getclosurevars(fast), inspect.getclosurevars(plain)
+    if mode == "O0":  # its code is the generated code, and `unbound` lists every attribute that code mentions
+        got = got._replace(unbound=got.unbound & want.unbound)
+    assert got == want
 
 
 @each_mode("O0", "O1")

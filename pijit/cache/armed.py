@@ -1,10 +1,10 @@
-"""A piece of armed code and its gates. It swaps the `__code__` of its functions when its set of gates changes."""
+"""A piece of armed code and its gates. It swaps the `__code__` of its functions when its gates or its front change."""
 
 from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from enum import Enum
 from functools import cached_property
 from types import CodeType, FunctionType
@@ -15,7 +15,7 @@ from pijit.cache.journal import Journal
 from pijit.cache.stats import PROCESS, Counters
 from pijit.cpython import frames, host
 from pijit.cpython.frames import MISS
-from pijit.cpython.host import Offsets
+from pijit.cpython.host import Offsets, Splice
 from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing, original_of
 from pijit.cpython.originals import itertools
 from pijit.options import Options
@@ -25,7 +25,7 @@ from pijit.runtime.trigger import ALWAYS_MISS, Trigger
 from pijit.strategy.facts import Record, Standing
 
 if TYPE_CHECKING:  # these come with the compiler
-    from pijit.codegen.region import Region
+    from pijit.codegen.region import Front, Region
     from pijit.feedback.observer import Observer
 
 K = TypeVar("K")
@@ -63,6 +63,25 @@ class Gate(Trigger):
         self.observer: Observer | None = None  # from the order to observe until the next pass
         self.trial: Generator[None, int, float | None] | None = None  # see `engine/trial.py`
 
+    def count_down(self, passes: int, land: object) -> None:
+        self.shut_front()
+        super().count_down(passes, land)
+
+    def answer_with(self, answers: Iterator[object], land: object) -> None:
+        self.shut_front()
+        super().answer_with(answers, land)
+
+    @property
+    def front(self) -> Front | None:
+        """The entries of this gate that stand in the function's own code."""
+        front = self.armed.front
+        return front if front is not None and front.regions[0].gate is self else None
+
+    def shut_front(self) -> None:
+        """Make every call pass this gate. Its entries open the front again, once they answer it."""
+        if (front := self.front) is not None:
+            front.shut()
+
     def __reduce__(self) -> tuple[object, ...]:
         return self.armed.callbacks.reduce_gate(self)
 
@@ -87,6 +106,8 @@ class ArmedCode:
     stopwatch: Trigger | None = None  # notes the time of each return in `stops`, while any gate is timed
     stops: deque[float]
     group: weakref.WeakSet[ArmedCode] | None = None  # all that one hook has armed
+    front: Front | None = None  # see `fronts.py`
+    _front_edition = -1  # the set of gates in the code that has the front
     _worn: weakref.ref[CodeType] | None = None  # the code that a function was last given
     _dead_gates = 0  # retired, but perhaps still in the host
     _host: tuple[weakref.ref[CodeType], Offsets] | None = None
@@ -166,16 +187,35 @@ class ArmedCode:
         if held and (code := held[0]()) is not None:
             return code, held[1]
         edition = self._edition
-        gates = {pc: gate for pc, gate in self.gates.copy().items() if pc != DOORSTEP}
-        code, offsets = host.build_host(
-            self.listing, gates, MISS, self.land, self.stopwatch if self._timed else None, self._follow_copies
-        )
-        held = self._track(code), offsets
-        for pc, gate in gates.items():
-            gate.add_switch(held[0], offsets.switches[pc])
+        code, offsets = self._build_host(None)
         if edition == self._edition:
-            self._host = held
+            self._host = weakref.ref(code), offsets
         return code, offsets
+
+    def _build_host(self, front: Splice | None) -> tuple[CodeType, Offsets]:
+        gates = {pc: gate for pc, gate in self.gates.copy().items() if pc != DOORSTEP}
+        stopwatch = self.stopwatch if self._timed else None
+        code, offsets = host.build_host(self.listing, gates, MISS, self.land, stopwatch, self._follow_copies, front)
+        tracked = self._track(code)
+        for pc, gate in gates.items():
+            gate.add_switch(tracked, offsets.switches[pc])
+        return code, offsets
+
+    def _host_with(self, front: Front) -> CodeType:
+        """Return the host for new calls. No running frame can move to it, since it needs a larger stack."""
+        code, edition = front.code, self._edition
+        if code is None or self._front_edition != edition:
+            code, offsets = self._build_host(front.splice)
+            assert offsets.front is not None
+            front.move_to(code, offsets.front)
+            self._front_edition = edition
+        return code
+
+    def set_front(self, front: Front | None) -> None:
+        """Put this in the place of the present front. The caller installs."""
+        if self.front is not None:
+            self.front.shut()
+        self.front = front
 
     def _follow_copies(self, dead: weakref.ref[CodeType]) -> None:
         self.callbacks.follow_copies(self, dead)
@@ -205,6 +245,8 @@ class ArmedCode:
                 code, switch = host.build_doorstep(self.listing, doorstep, MISS, self.land, self._follow_copies)
                 doorstep.add_switch(self._track(code), switch)
                 return code
+            if (front := self.front) is not None:
+                return self._host_with(front)
             return self.host()[0] if self.gates else self.listing.code
         except Exception as error:
             if not self.callbacks.give_up_gates(error, self, list(self.gates.values())):
@@ -258,6 +300,8 @@ class ArmedCode:
     def remove_gate(self, gate: Gate) -> None:
         """Shut the gate and drop its entries, and put no other in its place. The caller installs."""
         alarm.wake(gate)
+        if gate.front is not None:
+            self.set_front(None)
         gate.run, gate.regions, gate.dormant, gate.trial = ALWAYS_MISS, [], [], None
         gate.set_shut(True)
         if self.gates.get(gate.pc) is not gate:

@@ -2,6 +2,7 @@
 
 import weakref
 
+from pijit.cache import fronts
 from pijit.cache.armed import Gate
 from pijit.codegen.region import Region
 from pijit.guard.assumptions import Id, is_dead
@@ -15,10 +16,12 @@ def arrange(gate: Gate, regions: list[Region]) -> None:
     for region, following in zip(regions, [*regions[1:], None], strict=False):
         region.chain(following)
     gate.regions = regions
+    gate.shut_front()
 
 
 def remove(gate: Gate, region: Region) -> None:
     arrange(gate, [other for other in gate.regions if other is not region])
+    fronts.drop_if_outdated(gate)
 
 
 def add(gate: Gate, region: Region) -> list[Gate]:
@@ -29,6 +32,7 @@ def add(gate: Gate, region: Region) -> list[Gate]:
     room = options.limit_graph_count - 1 if options.limit_graph_count else len(others) + len(gate.dormant)
     arrange(gate, [region, *others[:room]])
     del gate.dormant[room - len(others[:room]) :]
+    fronts.drop_if_outdated(gate)
     _everywhere.add(region)
     losers = _trim(options.limit_graph_size, region) if options.limit_graph_size else []
     return [loser for loser in dict.fromkeys(losers) if loser is not gate]
@@ -51,6 +55,7 @@ def _trim(most_bytes: int, newest: Region) -> list[Gate]:
 def _evict(gate: Gate, region: Region) -> None:
     if region in gate.dormant:
         gate.dormant.remove(region)
+        fronts.drop_if_outdated(gate)
     else:
         remove(gate, region)
 
@@ -66,6 +71,7 @@ def make_dormant(gate: Gate, region: Region) -> None:
     region.chain(None)
     if not gate.armed.options.auto_clean_cache:
         gate.dormant = list(filter(_may_hold_again, [region, *gate.dormant]))
+    fronts.drop_if_outdated(gate)
 
 
 def swap_for_dormant(gate: Gate, region: Region) -> bool:

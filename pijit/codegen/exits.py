@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from pijit.cpython.frames import KEEP
+from pijit.graph import ops
 from pijit.graph.nodes import Leave, Program, Return, Snapshot, Value, ValueNode, Virtual
-from pijit.guard.assumptions import hold
+from pijit.guard.holding import hold
 from pijit.runtime.recipes import Exit, FrameRecipe, Recipe
 
 
@@ -25,6 +26,20 @@ class Exits:
             for n, node in enumerate(n for unit in program.units for b in unit.blocks for n in (*b.params, *b.nodes))
         }
         self._recipes: dict[ValueNode, tuple[list[ValueNode], Recipe]] = {}
+        self._numbers: dict[ValueNode | Leave | Return, int] = {}
+        self._failures: dict[ValueNode, ValueNode] = {}
+
+    def failure_after(self, checkpoint: ValueNode) -> ValueNode:
+        """Give a node that stands for whatever raises between this checkpoint and the next."""
+        failure = self._failures.setdefault(checkpoint, ValueNode(ops.CALL_READ))
+        failure.checkpoint, failure.place = checkpoint, checkpoint.place
+        return failure
+
+    def number(self, source: ValueNode | Leave | Return) -> int:
+        """Give the exit's number, which it keeps if the program is written twice."""
+        if source not in self._numbers:
+            self._numbers[source] = self.add(source)
+        return self._numbers[source]
 
     def add(self, source: ValueNode | Leave | Return) -> int:
         assert source.checkpoint is not None
@@ -36,12 +51,12 @@ class Exits:
         return len(self.all) - 1
 
     def add_release(self, checkpoint: ValueNode) -> int:
-        """The exit on which an object's finaliser is run."""
+        """Add the exit on which an object's finaliser is run."""
         self.all.append(Exit(self._describe(checkpoint)[1], checkpoint.place, checkpoint.op))
         return len(self.all) - 1
 
     def delivered(self, checkpoint: ValueNode) -> list[ValueNode]:
-        """The values that an exit delivers, oldest first, so that neighbouring exits start alike."""
+        """Give the values that an exit delivers, oldest first, so that neighbouring exits start alike."""
         return [] if checkpoint is self.entry else self._describe(checkpoint)[0]
 
     def _describe(self, checkpoint: ValueNode) -> tuple[list[ValueNode], Recipe]:

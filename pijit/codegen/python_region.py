@@ -19,7 +19,7 @@ from pijit.graph.flow import Flow
 from pijit.graph.nodes import Leave, Program, ValueNode
 from pijit.platform.unpatched import perf_counter
 from pijit.runtime import reserve
-from pijit.runtime.interruptions import without_own_frames
+from pijit.runtime.interruptions import is_interruption, without_own_frames
 from pijit.runtime.recipes import DEEPEST_CALLS, OTHER_ENTRY, STALE, UNPAID
 from pijit.runtime.trigger import ALWAYS_MISS, LEAST_RECURSION_ROOM, unless_traced
 
@@ -27,6 +27,7 @@ INSTRUCTIONS_BETWEEN_POLLS = 250_000
 SECONDS_BETWEEN_LOOKS = 0.005
 _MOST_INSPECTED_AT_POLLS = 4000
 ENTRY_COST = 2000  # in instructions, likewise
+BEGIN_COST = 800  # of a run that a front starts
 _ASSUMPTION_COST = 350
 _USUAL_SAVING = 0.25  # of the work
 _REVIEW_EVERY = 256  # entries
@@ -50,6 +51,7 @@ class Run(BaseException):
 
     region: "PythonRegion"
     frame: int
+    depth: int  # how many calls it may nest
     breaker: int  # the address of the flags that ask this thread to pause
     records: list[tuple[Any, ...]]
     _next_look = 0.0  # when it is to look at the world again
@@ -108,7 +110,7 @@ def culprit_of(source: ValueNode | Leave) -> ValueNode | None:
 def add_exit(exits: Exits, source: ValueNode | Leave) -> int:
     if source.place is None:
         return OTHER_ENTRY
-    number = exits.add(source)
+    number = exits.number(source)
     assert source.checkpoint is not None
     exits.all[number].boxes = tuple(
         (n, node.kind.cls) for n, node in enumerate(exits.delivered(source.checkpoint)) if needs_box(node)
@@ -118,7 +120,12 @@ def add_exit(exits: Exits, source: ValueNode | Leave) -> int:
 
 @hidden
 def _is_watched(frame: int) -> bool:
-    return frames.is_monitored(frame) or frames.frames_are_replaced()
+    return frames.frames_are_replaced() or frames.is_monitored(frame)
+
+
+def repeats(program: Program) -> bool:
+    """Say whether it has a loop, or calls a unit."""
+    return len(program.units) > 1 or Flow(program.units[0]).has_cycle()
 
 
 def _pass_work(program: Program) -> int:
@@ -136,13 +143,14 @@ class PythonRegion(Region):
         super().__init__(program, exits, gate, counters)
         self._pass_work = _pass_work(program)
         self.fuel = Fuel(1 + INSTRUCTIONS_BETWEEN_POLLS // self._pass_work)
-        self._body, self._land = make_body(program, exits, self.fuel), land
+        self.counts_runs: bool = gate.armed.options.force
+        self._body, self.land = make_body(program, exits, self.fuel), land
         self.size = self._body.size
         self._slots, self._uses_names = program.slots, program.uses_names
         self._next: Any = None
-        self._entries = self._reviewed_work = 0
-        repeats = len(program.units) > 1 or Flow(program.units[0]).has_cycle()
-        self._must_pay = repeats and not gate.armed.options.force
+        self._entries = self._spent = self._reviewed_work = 0
+        self._must_pay = repeats(program) and not gate.armed.options.force
+        self._is_unpaid = False
         self.run = map(operator.call, unless_traced(ALWAYS_MISS, self._enter)).__next__
 
     @property
@@ -156,9 +164,9 @@ class PythonRegion(Region):
         self._next = other
 
     def _has_paid(self) -> bool:
-        """For the entries since the last review."""
+        """Say whether the runs since the last review have saved what it cost to start them."""
         saved, self._reviewed_work = _USUAL_SAVING * (self.work - self._reviewed_work), self.work
-        cost = _REVIEW_EVERY * (ENTRY_COST + _ASSUMPTION_COST * len(self.assumptions))
+        cost, self._spent = self._spent, 0
         return saved >= cost or not self._must_pay or self.account.has_arrays
 
     def _parameters(self, frame: int) -> list[Any] | None:
@@ -179,45 +187,121 @@ class PythonRegion(Region):
         return found
 
     @hidden
-    def _enter(self) -> Any:
+    def open(self, run: Run, frame: int) -> bool:
+        """Make the run ready. Answer False if it could not exit: the stack is nearly full, or a tool is watching."""
+        reserve.refill()
+        depth = memory.INTS[frames.recursion_index()] - LEAST_RECURSION_ROOM
+        if depth < 0 or _is_watched(frame):
+            return False
+        run.region, run.frame, run.breaker, run.records = self, frame, breaker_address(), []
+        run.depth = min(depth, DEEPEST_CALLS)
+        return True
+
+    @hidden
+    def _count_entry(self, cost: int) -> None:
+        self._entries, self._spent = self._entries + 1, self._spent + cost
+        if self._entries % _REVIEW_EVERY == 0 and not self._is_unpaid:
+            self._is_unpaid = not self._has_paid()
+
+    def _detour(self, frame: int) -> int | None:
+        """The region can start from its gate. Give a reason for which the engine should see it first, if any."""
+        return None
+
+    @hidden
+    def _enter(self) -> object:
         body, has_started = self._body, False
         try:
-            reserve.refill()
-            frame = frames.frame_address(frames.visible_frame())
-            depth = memory.INTS[frames.recursion_index()] - LEAST_RECURSION_ROOM
-            if depth < 0 or _is_watched(frame):
+            run = new_run(None)
+            if not self.open(run, frames.frame_address(frames.visible_frame())):
                 return MISS
-            run = Run()
-            run.error = None
-            run.region, run.frame, run.breaker, run.records = self, frame, breaker_address(), []
             objects = list(map(operator.call, body.objects))
-            parameters = self._parameters(frame)
-            self._entries += 1
-            if self._entries % _REVIEW_EVERY == 0 and not self._has_paid():
+            parameters = self._parameters(run.frame)
+            self._count_entry(ENTRY_COST + _ASSUMPTION_COST * len(self.assumptions))
+            if self._is_unpaid:
+                self._is_unpaid = False
                 run.records.append((UNPAID, NULL))
             elif parameters is None:
                 run.records.append((OTHER_ENTRY, NULL))
             elif id(None) in map(id, objects) or self.broken_assumptions():
                 run.records.append((STALE, NULL))
+            elif (reason := self._detour(run.frame)) is not None:
+                run.records.append((reason, NULL))
             else:
                 # From here on no C call, and no starred one: a signal handler that raised would lose the state.
                 context = [run, *body.units, *objects]
                 has_started = True
-                result = body.enter(context, min(depth, DEEPEST_CALLS), parameters)
+                result = body.enter(context, run.depth, parameters)
                 if result is not run:
-                    self.counters[0][0] += 1
-                    self.counters[1][0] += 1
-                    return result
+                    return count_run(result, self)
         except BaseException as interruption:
             if not has_started and reserve.spend_for(interruption):
                 return MISS
             without_own_frames(interruption)
             raise
-        number = run.records[0][0]
-        if number == OTHER_ENTRY and self._next is not None:
+        if run.records[0][0] == OTHER_ENTRY and self._next is not None:
             return self._next._enter()
-        holds_signals = number >= 0 and BYTES[run.breaker] & layout.SIGNAL_BITS != 0
-        if holds_signals:
-            BYTES[run.breaker] &= ~layout.SIGNAL_BITS
-        self.gate.ticket = self, run.records, None, run.error, holds_signals
-        return self._land
+        return deliver(run, self)
+
+    @hidden
+    def begin(self) -> list[object] | None:
+        """Give a front the context for a run, or None if it should go to the gate. Its guards have passed."""
+        try:
+            run, objects = new_run(None), list(map(operator.call, self._body.objects))
+            if id(None) in map(id, objects) or not self.open(run, frames.calling_frame()):
+                return None
+            self._count_entry(BEGIN_COST)
+        except BaseException as interruption:
+            if reserve.spend_for(interruption):
+                return None
+            without_own_frames(interruption)
+            raise
+        return None if self._is_unpaid else [run, *self._body.units, *objects]
+
+
+# What a front calls. Each takes the top of its stack first.
+
+
+@hidden
+def new_run(error: BaseException | None) -> Run:
+    """Make a run that knows only what has been raised."""
+    reserve.spend_for(error)
+    run = Run()
+    run.error = error
+    return run
+
+
+@hidden
+def count_run(result: object, region: PythonRegion) -> object:
+    region.counters[0][0] += 1
+    region.counters[1][0] += 1
+    return result
+
+
+@hidden
+def deliver(run: Run, region: PythonRegion) -> object:
+    """Put the ticket of a run that has exited at the gate, and give `land`."""
+    holds_signals = run.records[0][0] >= 0 and BYTES[run.breaker] & layout.SIGNAL_BITS != 0
+    if holds_signals:
+        BYTES[run.breaker] &= ~layout.SIGNAL_BITS
+    region.gate.ticket = region, run.records, None, run.error, holds_signals
+    return region.land
+
+
+@hidden
+def deliver_record(record: tuple[Any, ...], region: PythonRegion) -> object:
+    """Do the same for a front that has no effects, and so has started without a run.
+
+    If no exit can be made here, the answer is None, and the function starts over.
+    """
+    try:
+        number, culprit = record[:2]
+        run, culprit = (culprit, NULL) if type(culprit) is Run else (new_run(None), culprit)
+        if not region.open(run, frames.calling_frame()):
+            if run.error is not None and is_interruption(run.error):
+                raise run.error
+            return None
+        run.records.append((number, culprit, *record[2:]))
+    except BaseException as interruption:
+        without_own_frames(interruption)
+        raise
+    return deliver(run, region)

@@ -2,16 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from types import CodeType
+from typing import Any, Protocol
 
 from pijit.codegen.exits import Exits
+from pijit.cpython.host import Splice, Switch
 from pijit.cpython.originals import array
 from pijit.graph.nodes import Program
 from pijit.guard.assumptions import Assumption
 from pijit.runtime import own_builtins
 from pijit.runtime.account import Account
 from pijit.runtime.tickets import OnExit
+
+
+class Front(Protocol):
+    """Regions that stand in their function's own code, as the cache sees them. `bytecode/front.py` writes them."""
+
+    regions: Sequence[Region]
+    splice: Splice
+    is_outdated: bool
+
+    @property
+    def code(self) -> CodeType | None: ...
+
+    def move_to(self, code: CodeType, switch: Switch) -> None: ...
+
+    def shut(self) -> None: ...
 
 
 class Region:
@@ -22,6 +39,8 @@ class Region:
 
     is_native = False
     is_reused = False  # an equal graph had been compiled already
+    fits_front = False  # it can stand in its function's own code
+    has_stood_in_front = was_displaced = False  # the second, by another entry
     size = 0  # of its code, in bytes
     summary: Any  # for reports
     run: Callable[[], Any]
@@ -41,6 +60,10 @@ class Region:
 
     def chain(self, other: Region | None) -> None:
         """Try `other` when the frame does not fit this one."""
+        raise NotImplementedError
+
+    def make_front(self, regions: Sequence[Region]) -> Front:
+        """Write a front with these entries, which are of the same back end as this one."""
         raise NotImplementedError
 
     def broken_assumptions(self) -> list[Assumption]:

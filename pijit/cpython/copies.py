@@ -40,10 +40,12 @@ def _open(instructions: int, jumps: Sequence[int]) -> None:
 class Stamp:
     """The last constant of armed code, which says what it was made from."""
 
-    __slots__ = ("armed", "body", "gates", "keeps", "original", "starts")
+    __slots__ = ("added_stack", "armed", "body", "gates", "keeps", "original", "starts")
 
-    def __init__(self, original: CodeType, keeps: object, starts: list[int] | None) -> None:
-        self.original, self.keeps = original, keeps
+    def __init__(
+        self, original: CodeType, keeps: object, starts: list[int] | None, added_stack: int = GATE_STACK
+    ) -> None:
+        self.original, self.keeps, self.added_stack = original, keeps, added_stack
         self.starts = starts  # the unit of each original instruction, unless all have moved alike
         self.armed: weakref.ref[CodeType] | None = None
         self.body: Body = (b"", b"", b"")
@@ -56,15 +58,17 @@ class Stamp:
         _open(id(armed) + layout.CODE_INSTRUCTIONS, (*gates, *marks))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (self.original, self.keeps, self.starts, self.body, self.gates)
+        return _arrive, (self.original, self.keeps, self.starts, self.added_stack, self.body, self.gates)
 
 
-def _arrive(original: CodeType, keeps: object, starts: list[int] | None, body: Body, gates: Sequence[int]) -> Stamp:
+def _arrive(
+    original: CodeType, keeps: object, starts: list[int] | None, added_stack: int, body: Body, gates: Sequence[int]
+) -> Stamp:
     """Open the gates of code that is being unpickled, since they are what arms it again.
 
     A pickle holds each object once, so these are the very bytes from which the code is about to be made.
     """
-    stamp = Stamp(original, keeps, starts)
+    stamp = Stamp(original, keeps, starts, added_stack)
     stamp.body, stamp.gates = body, gates
     _open(id(body[0]) + _BYTES_DATA, gates)
     return stamp
@@ -98,8 +102,9 @@ def original_of(code: CodeType) -> CodeType:
 def _without_gates(copy: CodeType, stamp: Stamp) -> CodeType:
     original = stamp.original
     fields = {name: getattr(copy, name) for name in _KEPT_BY_ARMING}
+    fields["co_names"] = copy.co_names[: len(original.co_names)]
     constants = copy.co_consts[: len(original.co_consts)]
-    stack = max(original.co_stacksize, copy.co_stacksize - GATE_STACK)
+    stack = max(original.co_stacksize, copy.co_stacksize - stamp.added_stack)
     is_unchanged = (
         all(value == getattr(original, name) for name, value in fields.items())
         and all(map(_is_same_constant, constants, original.co_consts))

@@ -60,6 +60,9 @@ class Handler(NamedTuple):
     target: int
     depth_and_lasti: int
 
+    def shifted(self, units: int) -> "Handler":
+        return Handler(self.start + units, self.end + units, self.target + units, self.depth_and_lasti)
+
 
 def read_raw(code: CodeType) -> list[Raw]:
     data = code.co_code

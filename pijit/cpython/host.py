@@ -7,6 +7,8 @@
             land(gate)                       # may move the frame to a pad; otherwise the gate is asked again
     pad:    drop what `land` returned, and jump to one instruction
 
+A host may also have a front (`front.py`), which stands between the prologue and the gate at the start.
+
 This splices bytes itself, since a round trip through `bytecode` costs ten times as much and the hook does it often.
 """
 
@@ -113,12 +115,23 @@ def _exception_table(handlers: Iterable[Handler]) -> bytes:
     return bytes(out)
 
 
+class Splice(NamedTuple):
+    """Instructions that were assembled elsewhere, for one original. They start with a shut switch."""
+
+    instructions: bytes
+    constants: tuple[object, ...]  # which follow the original's; the host has None for each until it is put in
+    names: tuple[str, ...]  # which start with the original's
+    handlers: list[Handler]
+    stack: int
+
+
 class Offsets(NamedTuple):
     """Where the pads stand, in units. A pad has its instruction's position and handler, so a frame can wait in it."""
 
     first_pad: int
     gate_pads: dict[int, int]
     switches: dict[int, Switch]
+    front: Switch | None = None
 
     def pad(self, pc: int) -> int:
         return self.first_pad + _PAD_UNITS * pc
@@ -135,10 +148,12 @@ def build_host(
     land: object,
     stopwatch: object = None,
     outlived: Outlived | None = None,
+    front: Splice | None = None,
 ) -> tuple[CodeType, Offsets]:
-    """If there is a `stopwatch`, `-stopwatch` comes before each return."""
+    """Make the code with these gates. If there is a `stopwatch`, `-stopwatch` comes before each return."""
     code, instructions = listing.code, listing.instructions
-    base = len(code.co_consts)
+    front = front or Splice(b"", (), code.co_names, [], 0)
+    base, body = len(code.co_consts) + len(front.constants), instructions[listing.start].raw[0].start
     watch = None if stopwatch is None else base + 2 + len(gates)
     stubs = {
         instructions[pc].raw[0].start: _gate_stub(base + 2 + n, base, base + 1, watch) for n, pc in enumerate(gates)
@@ -157,6 +172,7 @@ def build_host(
     while grown:  # a jump that gets longer may need a prefix, which moves everything after it
         moved, ends, unit = {}, [], 0
         for raw, piece in zip(raws, pieces, strict=True):
+            unit += len(front.instructions) // 2 * (raw.start == body)
             moved[raw.start] = unit
             unit += (len(stubs.get(raw.start, b"")) + len(piece)) // 2
             ends.append(unit)
@@ -172,7 +188,7 @@ def build_host(
     out = bytearray()
     spans = []
     for raw, piece in zip(raws, pieces, strict=True):
-        both = stubs.get(raw.start, b"") + piece
+        both = front.instructions * (raw.start == body) + stubs.get(raw.start, b"") + piece
         out += both
         spans.append((len(both) // 2, listing.positions[raw.start]))
     starts = [moved[i.raw[0].start] + len(stubs.get(i.raw[0].start, b"")) // 2 for i in instructions]
@@ -185,7 +201,9 @@ def build_host(
     spans += [(_PAD_UNITS, listing.positions[instruction.raw[-1].start]) for instruction in padded]
 
     old_handlers = read_handlers(code)
-    handlers = [Handler(moved[h.start], moved[h.end], moved[h.target], h.depth_and_lasti) for h in old_handlers]
+    front_start = moved[body] - len(front.instructions) // 2
+    handlers = [handler.shifted(front_start) for handler in front.handlers]
+    handlers += [Handler(moved[h.start], moved[h.end], moved[h.target], h.depth_and_lasti) for h in old_handlers]
     units = [instruction.raw[-1].start for instruction in instructions]
     for h in old_handlers:
         first, last = (unit + _PAD_UNITS * bisect.bisect_left(units, edge) for edge in (h.start, h.end))
@@ -196,18 +214,20 @@ def build_host(
             Handler(unit + _PAD_UNITS * n, unit + _PAD_UNITS * (n + 1), moved[h.target], h.depth_and_lasti)
             for h in around
         ]
-    stamp = Stamp(code, listing, starts)
+    stamp = Stamp(code, listing, starts, GATE_STACK + front.stack)
     host = code.replace(
         co_code=bytes(out),
-        co_consts=(*code.co_consts, miss, land, *gates.values(), stopwatch, stamp),
-        co_stacksize=code.co_stacksize + GATE_STACK,
+        co_consts=(*code.co_consts, *[None] * len(front.constants), miss, land, *gates.values(), stopwatch, stamp),
+        co_names=front.names,
+        co_stacksize=code.co_stacksize + stamp.added_stack,
         co_linetable=_line_table(spans, code.co_firstlineno),
         co_exceptiontable=_exception_table(handlers),
     )
     stamp.seal(host, gate_starts, [moved[at] + len(stubs.get(at, b"")) // 2 for at in returns], outlived)
     gate_pads = {pc: unit + _PAD_UNITS * (len(starts) + n) for n, pc in enumerate(gates)}
     switches = {pc: Switch(at, starts[pc] - at - 1) for pc, at in zip(gates, gate_starts, strict=True)}
-    offsets, key = Offsets(unit, gate_pads, switches), id(host)
+    front_switch = Switch(front_start, front.instructions[1]) if front.instructions else None
+    offsets, key = Offsets(unit, gate_pads, switches, front_switch), id(host)
     _hosts[key] = offsets, weakref.ref(host, functools.partial(_hosts.pop, key))
     return host, offsets
 
@@ -258,9 +278,7 @@ def build_doorstep(
     stub, lines, switch = _doorstep_parts(len(code.co_consts))
     shift, table = len(stub) // 2, code.co_exceptiontable
     if table:
-        table = _exception_table(
-            Handler(h.start + shift, h.end + shift, h.target + shift, h.depth_and_lasti) for h in read_handlers(code)
-        )
+        table = _exception_table(handler.shifted(shift) for handler in read_handlers(code))
     stamp = Stamp(code, listing, None)
     doorstep = code.replace(
         co_code=stub + code.co_code,

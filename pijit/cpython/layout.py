@@ -29,6 +29,7 @@ SWAP_LOSES_FUNCTION_VERSION = since(v11=False, v13=True)
 TYPE, SIZE = 8, 16  # the reference count comes first
 REFCOUNT_BITS = since(v11=64, v14=32)
 TUPLE_HASH = since(v11=0, v14=24)
+DEFERS_ANY_DEALLOCATION = since(v11=False, v14=True)  # when the C stack is low; before, only that of containers
 HAS_IMMORTALS = since(v11=False, v12=True)  # the low half of their count is negative
 
 # Numbers.
@@ -107,6 +108,7 @@ FUNCTION_GLOBALS, FUNCTION_CODE, FUNCTION_DEFAULTS, FUNCTION_KWDEFAULTS, FUNCTIO
 FUNCTION_NAME, FUNCTION_QUALNAME = 32, 40
 FUNCTION_VERSION = since(v11=128, v12=136, v14=144)
 CODE_CONSTANTS = 24
+CODE_WARM_UP = since(v11=52, v12=0)  # counts up to zero, and then the code is specialised
 CODE_INSTRUCTIONS = since(v11=184, v12=192, v13=200, v14=208)
 CODE_MONITORING = since(v11=0, v12=168, v13=176)
 ACTIVE_MONITORS = since(

@@ -5,14 +5,14 @@ from typing import Any
 from pijit.cpython.originals import collections
 
 PLACE, PROTECT = "place", "protect"  # among the instructions: a label, and the handler of those that follow
-_ENDS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "RETURN_VALUE", "RERAISE")
+ENDS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "RETURN_VALUE", "RERAISE")
 _READS = ("LOAD_FAST", "DELETE_FAST")
 
 Item = tuple[Any, ...]
 
 
 def _alive_after_stores(items: list[Item], bits: dict[str, int]) -> dict[int, int]:
-    """For the position of each store, a bit for each variable that may still be read."""
+    """Give, for the position of each store, a bit for each variable that may still be read."""
     handlers, handler = [], None
     for name, *arg in items:
         handler = arg[0] if name is PROTECT else handler
@@ -32,11 +32,12 @@ def _alive_after_stores(items: list[Item], bits: dict[str, int]) -> dict[int, in
             elif name in _READS:
                 alive |= bits[arg] | (at_label.get(handlers[index], 0) if name == "DELETE_FAST" else 0)
             elif name is not PROTECT:
-                alive = (0 if name in _ENDS else alive) | at_label.get(arg, 0) | at_label.get(handlers[index], 0)
+                alive = (0 if name in ENDS else alive) | at_label.get(arg, 0) | at_label.get(handlers[index], 0)
     return found
 
 
 def share_variables(items: list[Item], parameters: list[str]) -> list[Item]:
+    """Rename the variables, and drop the copies that have become needless."""
     names = list(dict.fromkeys([*parameters, *(item[1] for item in items if item[0] == "STORE_FAST")]))
     bits = {name: 1 << n for n, name in enumerate(names)}
     clashes: dict[str, int] = collections.defaultdict(int)  # what is alive when each is stored

@@ -76,6 +76,15 @@ def bytecode_saving(program: Program) -> float:
     return bytecode.saving(program) if program.is_for_bytecode else 1.0  # the evaluator is not there to gain
 
 
+def gains_only_in_front(captured: Captured, options: Options) -> bool:
+    """Whether it is straight bytecode for a function's own code, which a trial through the gate would not run."""
+    if captured.is_native or is_evaluated(options):
+        return False
+    from pijit.codegen.bytecode.front import is_straight_front
+
+    return is_straight_front(captured.program)
+
+
 def generate(gate: Gate, captured: Captured) -> Region:
     signals.give_turn()
     armed = gate.armed
@@ -101,9 +110,10 @@ def _native_region(gate: Gate, captured: Captured, counters: Any) -> Region:
 
 
 def _python_region(gate: Gate, captured: Captured, counters: Any) -> Region:
-    from pijit.codegen import bytecode
+    from pijit.codegen.bytecode.region import BytecodeRegion
     from pijit.codegen.evaluator import evaluator
     from pijit.codegen.python_region import PythonRegion
 
-    make_body = evaluator if is_evaluated(gate.armed.options) else bytecode.generate
-    return PythonRegion(captured.program, gate, gate.armed.land, counters, make_body)
+    if is_evaluated(gate.armed.options):
+        return PythonRegion(captured.program, gate, gate.armed.land, counters, evaluator)
+    return BytecodeRegion(captured.program, gate, gate.armed.land, counters)

@@ -2,15 +2,16 @@
 
 import os
 import sys
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import cast
 
-from pijit.cache import entries
+from pijit.cache import entries, fronts
 from pijit.cache.armed import ArmedCode, Gate
 from pijit.cache.journal import cause_of
 from pijit.capture.entry import DEAD_VARIABLES
 from pijit.codegen.region import Region
-from pijit.cpython.frames import MISS, NULL
+from pijit.cpython import collector, signals
+from pijit.cpython.frames import MISS, NULL, function_of
 from pijit.cpython.host import Offsets, build_host, hide
 from pijit.cpython.listing import Listing
 from pijit.cpython.originals import functools
@@ -27,7 +28,7 @@ from pijit.guard.assumptions import Assumption, Entry, Equal, Id, is_atom, is_de
 from pijit.platform import unpatched
 from pijit.runtime import landing, turn
 from pijit.runtime.interruptions import is_interruption
-from pijit.runtime.recipes import PROVED, STALE, UNPAID, Exit, FrameRecipe
+from pijit.runtime.recipes import NOT_IN_FRONT, PROVED, STALE, UNPAID, Exit, FrameRecipe
 from pijit.runtime.resuming import Resumption
 from pijit.runtime.tickets import CULPRIT, EXIT_NUMBER, INNERMOST, OUTERMOST, REGION, ExitRecord, Ticket
 from pijit.strategy.constants import LONGEST_OBSERVATION, PATIENCE
@@ -98,6 +99,14 @@ def _on_proof(gate: Gate, region: Region) -> bool:
         MACHINE.start_clock(gate.armed.standing)
     running.rearrange(gate)
     return True
+
+
+def _bring_forward(gate: Gate, region: Region, function: FunctionType) -> None:
+    try:
+        MACHINE.stop_clock()
+        signals.undisturbed(collector.paused, fronts.bring_forward, gate, region, function)
+    finally:
+        MACHINE.start_clock(gate.armed.standing)
 
 
 def _is_data(assumption: Assumption) -> bool:
@@ -207,11 +216,15 @@ def on_exit(ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
         _landing.discard(thread)
 
 
-def _react(gate: Gate, region: Region, records: list[ExitRecord]) -> tuple[bool, Observer | None]:
+def _react(gate: Gate, region: Region, records: list[ExitRecord], frame: int) -> tuple[bool, Observer | None]:
     """Return whether the gate is to be asked again at once, and who is to watch what follows."""
     number = records[INNERMOST][EXIT_NUMBER]
     if region not in gate.regions:
+        gate.shut_front()  # a dormant entry may stand there; through the gate it becomes one that is learnt from
         return False, None
+    if number == NOT_IN_FRONT:
+        _bring_forward(gate, region, function_of(frame))
+        return True, None
     if number == UNPAID:
         running.obey(gate, MACHINE.fire(gate, events.Unpaid()))
         return False, None
@@ -223,7 +236,7 @@ def _react(gate: Gate, region: Region, records: list[ExitRecord]) -> tuple[bool,
 def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
     _, records, doomed, error, held_signals = ticket
     gate, number = region.gate, records[INNERMOST][EXIT_NUMBER]
-    again, observer = (turn.if_free(_react, gate, region, records) if may_learn else None) or (False, None)
+    again, observer = (turn.if_free(_react, gate, region, records, frame) if may_learn else None) or (False, None)
     watched = staying.watched_host(frame)
     if number < 0 or region.exits[records[OUTERMOST][EXIT_NUMBER]].recipe is None:
         resumption = staying.stay(gate, watched, again)

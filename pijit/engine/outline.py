@@ -34,6 +34,7 @@ def outline_of(gate: Gate, captured: compiler.Captured) -> Outline:
     # A break at an instruction that was also walked is only one of that instruction's cases.
     opaque = {end.place.site for end in _leaves(blocks) if end.planned and end.place[:2] not in program.walked}
     needs_estimate = not (captured.is_native or options.force or kernels)
+    is_untimed = listing.code.co_flags & SUSPENDS or (not kernels and compiler.gains_only_in_front(captured, options))
     return Outline(
         is_native=captured.is_native,
         operations=len(nodes),
@@ -51,6 +52,6 @@ def outline_of(gate: Gate, captured: compiler.Captured) -> Outline:
         observed_operations=sum(site.count for site in {node.place.site for node in nodes if node.place}),
         observed_breaks=sum(site.count for site in opaque if site.count > _RARE),
         bytecode_saving=compiler.bytecode_saving(program) if needs_estimate else 0.0,
-        may_be_timed=options.perf_statistics and not listing.code.co_flags & SUSPENDS,
+        may_be_timed=options.perf_statistics and not is_untimed,
         in_loop=bool(listing.enclosing_loops(gate.pc)),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pijit.cpython.memory import MISSING
 from pijit.guard.forms import Code, Rows
 from pijit.guard.holding import anchor_of, hold, is_atom, is_dead
 from pijit.guard.origins import (
@@ -59,7 +60,8 @@ class Assumption:
         self.kept = anchor_of(self.origin.owner)(), self.test.held() if isinstance(self.test, Id | Type) else None
 
     def holds(self) -> bool:
-        return self.test.passes(self.origin.read())
+        value = self.origin.read()
+        return self.test.passes(value) and (value is not MISSING or self.origin.owner() is not None)
 
     def emit(self, code: Code) -> None:
         self.test.emit(self.origin, code)

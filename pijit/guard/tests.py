@@ -76,7 +76,7 @@ class Id(Test):
 
 @dataclass
 class Equal(Test):
-    """The value has the same types and bits, as deep as `expected` goes: an atom, or a list or dict of atoms.
+    """The value is an atom with the same types and bits, or a list or dict with the very same atoms as its values.
 
     For an atom, the quick forms look for the object that was last found equal.
     """

@@ -6,7 +6,6 @@ record to the run; the root then returns the run, and any other unit raises it, 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from pijit.codegen.bytecode.expressions import ExpressionWriter
 from pijit.codegen.bytecode.meanings import mentions, parsed
@@ -15,12 +14,13 @@ from pijit.codegen.bytecode.schedule import Schedule
 from pijit.codegen.exits import Exits
 from pijit.codegen.python_region import add_exit, culprit_of, needs_box
 from pijit.codegen.support import is_unchanged
-from pijit.cpython.emit import Assembler
+from pijit.cpython.emit import Assembler, Label
 from pijit.cpython.frames import NULL
 from pijit.cpython.fuel import Fuel
 from pijit.cpython.originals import functools
 from pijit.graph import ops
-from pijit.graph.nodes import Graph, Program, ValueNode
+from pijit.graph.nodes import Graph, Leave, Program, ValueNode
+from pijit.guard.holding import Held
 
 
 class Context:
@@ -28,18 +28,18 @@ class Context:
 
     def __init__(self, program: Program, exits: Exits, fuel: Fuel) -> None:
         self.units, self.exits, self.fuel = program.units, exits, fuel.iterator
-        self.held: dict[int, tuple[int, Callable[[], Any]]] = {}  # by id: its place in the list, and its getter
+        self.held: dict[int, tuple[int, Held]] = {}  # by id: its place in the list, and its getter
 
 
 class StubWriter(ExpressionWriter):
-    def __init__(self, context: Context, graph: Graph) -> None:
+    def __init__(self, context: Context, graph: Graph, out: Assembler | None = None) -> None:
         self.context, self.is_root = context, graph is context.units[0]
         names = {param: f"p{n}" for n, param in enumerate(graph.params)}
-        out = Assembler(["context", "depth", *(["parameters"] if self.is_root else names.values())])
+        out = out or Assembler(["context", "depth", *(["parameters"] if self.is_root else names.values())])
         super().__init__(Schedule(graph), out, names)
         self._stubs: list[Callable[[], None]] = []
-        self._handlers: dict[ValueNode, Any] = {}
-        self._tails: dict[ValueNode, Any] = {}
+        self._handlers: dict[ValueNode, Label] = {}
+        self._records: dict[ValueNode, Label] = {}
         self._preloaded: set[int] = set()
 
     # The context.
@@ -49,7 +49,7 @@ class StubWriter(ExpressionWriter):
         self.out.constant(index)
         self.out.get_item()
 
-    def load_held(self, value: Any, getter: Callable[[], Any]) -> None:
+    def load_held(self, value: object, getter: Held) -> None:
         held = self.context.held
         index = held.setdefault(id(value), (len(self.context.units) + len(held), getter))[0]
         if self.is_root:
@@ -64,9 +64,9 @@ class StubWriter(ExpressionWriter):
 
     # Exits.
 
-    def _later(self, write: Callable[..., None], *args: Any) -> Any:
-        """The label of a stub, which `write` will place."""
-        label = self.out.new_label()
+    def _later(self, write: Callable[..., None], *args: object) -> Label:
+        """Give the label of a stub, which `write` will place."""
+        label = Label()
         self._stubs.append(functools.partial(write, label, *args))
         return label
 
@@ -77,28 +77,34 @@ class StubWriter(ExpressionWriter):
             self._handlers[checkpoint] = self._later(self._raised, checkpoint)
         self.out.protect(self._handlers[checkpoint])
 
-    def _leave(self, source: Any) -> None:
+    def _leave(self, source: ValueNode | Leave) -> None:
         out, culprit = self.out, culprit_of(source)
         out.constant(add_exit(self.context.exits, source))
         out.constant(NULL) if culprit is None or needs_box(culprit) else self.push(culprit)
-        out.jump(self._tails.setdefault(source.checkpoint, out.new_label()))
+        self._jump_to_record(source)
 
-    def _failed(self, label: Any, source: Any, in_loop: bool = False) -> None:
+    def _jump_to_record(self, source: ValueNode | Leave) -> None:
+        assert source.checkpoint is not None
+        self.out.jump(self._records.setdefault(source.checkpoint, Label()))
+
+    def _failed(self, label: Label, source: ValueNode | Leave, in_loop: bool = False) -> None:
         self.out.place(label)
         if in_loop:
             self.out.end_loop()
         self._leave(source)
 
-    def _raised(self, label: Any, checkpoint: ValueNode) -> None:
+    def _raised(self, label: Label, checkpoint: ValueNode) -> None:
         self.out.place(label)
+        self._keep_error(self.context.exits.failure_after(checkpoint))
+
+    def _keep_error(self, source: ValueNode) -> None:
+        """Leave with the exception that is on the stack."""
         self._load_context(0)
         self.out.set_attribute("error")
-        failure = ValueNode(ops.CALL_READ)
-        failure.checkpoint, failure.place = checkpoint, checkpoint.place
-        self._leave(failure)
+        self._leave(source)
 
-    def _callee_left(self, label: Any, call: ValueNode) -> None:
-        out, ours = self.out, self.out.new_label()
+    def _callee_left(self, label: Label, call: ValueNode) -> None:
+        out, ours = self.out, Label()
         out.place(label)
         out.simple("COPY", 1)
         self._load_context(0)
@@ -109,28 +115,35 @@ class StubWriter(ExpressionWriter):
         out.simple("POP_TOP")
         self._leave(call)
 
-    def _write_tails(self) -> None:
-        out, done = self.out, self.out.new_label()
-        for checkpoint, label in self._tails.items():
+    def _write_records(self) -> None:
+        out, done = self.out, Label()
+        for checkpoint, label in self._records.items():
             out.place(label)
             delivered = self.context.exits.delivered(checkpoint)
             for node in delivered:
                 self.push(node)
             out.simple("BUILD_TUPLE", 2 + len(delivered))
             out.jump(done)
-        if self._tails:
+        if self._records:
             out.place(done)
-            self.load_from_run("records")
-            out.simple("SWAP", 2)
-            out.simple("LIST_APPEND", 1)
-            out.simple("POP_TOP")
-            self._load_context(0)
-            out.simple("RETURN_VALUE") if self.is_root else out.simple("RERAISE", 0)
+            self._hand_over()
+
+    def _add_record(self) -> None:
+        """Add the record that is on the stack to the run, and leave the run there."""
+        self.load_from_run("records")
+        self.out.simple("SWAP", 2)
+        self.out.simple("LIST_APPEND", 1)
+        self.out.simple("POP_TOP")
+        self._load_context(0)
+
+    def _hand_over(self) -> None:
+        self._add_record()
+        self.out.simple("RETURN_VALUE") if self.is_root else self.out.simple("RERAISE", 0)
 
     # Polls.
 
     def _poll(self, node: ValueNode) -> None:
-        out, onward = self.out, self.out.new_label()
+        out, onward = self.out, Label()
         if node.attr == "call":
             out.load("depth")
             out.constant(0)
@@ -140,7 +153,7 @@ class StubWriter(ExpressionWriter):
         out.next_or_jump(None, self._later(self._refuel, node, onward))
         out.place(onward)
 
-    def _refuel(self, label: Any, poll: ValueNode, onward: Any) -> None:
+    def _refuel(self, label: Label, poll: ValueNode, onward: Label) -> None:
         """Go on in place if all that the code relies on is still true. Leaving would make virtual objects real."""
         out, failed = self.out, self._later(self._failed, poll)
         out.place_exhausted(label)
@@ -156,7 +169,7 @@ class StubWriter(ExpressionWriter):
         out.protect(None)
         out.jump(onward)
 
-    def _check_again(self, fact: ValueNode, failed: Any) -> None:
+    def _check_again(self, fact: ValueNode, failed: Label) -> None:
         self.node, meaning = fact, self.schedule.meanings[fact]
         if fact.op is ops.GUARD_UNSHADOWED:
             self._require_method(fact)

@@ -1,7 +1,6 @@
 """Writes one unit's statements and jumps."""
 
 import ast
-from typing import Any
 
 from pijit.codegen.bytecode.meanings import mentions, parsed
 from pijit.codegen.bytecode.rewrites import rewrite
@@ -9,7 +8,7 @@ from pijit.codegen.bytecode.schedule import Counted
 from pijit.codegen.bytecode.stubs import Context, StubWriter
 from pijit.codegen.python_region import needs_box
 from pijit.cpython import memory
-from pijit.cpython.emit import Assembler
+from pijit.cpython.emit import Assembler, Label
 from pijit.cpython.originals import itertools
 from pijit.graph import ops
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Return, ValueNode
@@ -20,13 +19,13 @@ _UNIT_CALL_COST = 30  # in instructions
 
 
 class UnitWriter(StubWriter):
-    def __init__(self, context: Context, graph: Graph) -> None:
+    def __init__(self, context: Context, graph: Graph, out: Assembler | None = None) -> None:
         rewrite(graph, is_root=graph is context.units[0])
-        super().__init__(context, graph)
+        super().__init__(context, graph, out)
         self.graph = graph
         self.costs: dict[Block, float] = {}  # in the unit of `Block.work`
-        self._labels = {block: self.out.new_label() for block in graph.blocks}
-        self._passes = {header: self.out.new_label() for header in self.schedule.counted}
+        self._labels = {block: Label() for block in graph.blocks}
+        self._passes = {header: Label() for header in self.schedule.counted}
         self._checkpoint: ValueNode | None = None  # where an exception goes on
         self._in_loop = False  # an iterator is on the stack
 
@@ -41,7 +40,7 @@ class UnitWriter(StubWriter):
         elif node.op is ops.GUARD_UNSHADOWED:
             self._require_method(node)
         elif node.op is ops.GUARD_INERT and len(node.args) > 1:
-            needless = out.new_label()
+            needless = Label()
             self.jump_if_value(True, node.args[1], needless)
             self._by_meaning(node)
             out.place(needless)
@@ -109,7 +108,7 @@ class UnitWriter(StubWriter):
             out.binary(symbol)
             out.store(position)
 
-        def ended(label: Any) -> None:
+        def ended(label: Label) -> None:
             out.place_exhausted(label)
             move("+")
             out.jump(self._labels[header])
@@ -134,7 +133,7 @@ class UnitWriter(StubWriter):
             out.next_or_jump(position, self._later(ended))
 
     def _move(self, moves: list[tuple[ValueNode, ValueNode]]) -> None:
-        """All at once. A mere copy goes directly where it can, which lets its two sides share a variable."""
+        """Store all the values at once. A mere copy goes directly, which lets its two sides share a variable."""
         out, source = self.out, self.schedule.source
         sources = {source(arg) for arg, _ in moves}
         copies = [
@@ -170,10 +169,13 @@ class UnitWriter(StubWriter):
         elif isinstance(end, Return):
             self.push(end.value, needs_box(end.value))
             out.protect(None)
-            out.simple("RETURN_VALUE")
+            self._return()
         else:
             out.protect(None)
             self._leave(end)
+
+    def _return(self) -> None:
+        self.out.simple("RETURN_VALUE")
 
     def _prologue(self) -> None:
         out = self.out
@@ -188,9 +190,18 @@ class UnitWriter(StubWriter):
         out.jump(self._labels[self.graph.blocks[0]])
 
     def write(self) -> Assembler:
-        out, schedule, prologue = self.out, self.schedule, self.out.new_label()
+        """Write the unit as a function. The root's prologue comes last, when it is known what it has to load."""
+        prologue = Label()
         if self.is_root:
-            out.jump(prologue)
+            self.out.jump(prologue)
+        self._write_blocks()
+        if self.is_root:
+            self.out.place(prologue)
+            self._prologue()
+        return self.out
+
+    def _write_blocks(self) -> None:
+        out, schedule = self.out, self.schedule
         for block, following in zip(schedule.flow.order, [*schedule.flow.order[1:], None], strict=True):
             self._checkpoint, out.cost = schedule.first_checkpoint(block), 0
             out.place(self._labels[block])
@@ -210,8 +221,4 @@ class UnitWriter(StubWriter):
             out.protect(None)
         for stub in self._stubs:  # a stub may ask for more
             stub()
-        self._write_tails()
-        if self.is_root:
-            out.place(prologue)
-            self._prologue()
-        return out
+        self._write_records()

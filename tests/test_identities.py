@@ -238,3 +238,46 @@ def test_a_variable_that_is_unboxed_on_one_way_to_a_join(mode):
             return [run([True], c) for c in (0, 1, 2)]
     """
     assert_ran(answers(mode, source)[0].run, mode)
+
+
+@each_mode("O0", "O1")
+def test_an_exception_in_reduce_releases_its_arguments_as_cpython_does(mode):
+    source = """
+        import functools
+        log = []
+        class Noisy:
+            def __init__(self, n): self.n = n
+            def __del__(self): log.append(self.n)
+        def combine(a, b):
+            if b.n == 2:
+                del a, b
+                raise ValueError
+            return Noisy(a.n + 10)
+        def run():
+            try:
+                functools.reduce(combine, map(Noisy, range(5)))
+            except ValueError:
+                return log
+        def ask():
+            return run()
+    """
+    module, got = answers(mode, source)
+    assert got == [0, 1, 2, 10]
+    assert compilations(module.run)
+
+
+@each_mode("O1")
+def test_bisect_asks_a_declining_comparison_as_often_as_cpython_does(mode):
+    source = """
+        import bisect
+        log = []
+        class Declining:
+            def __init__(self, n): self.n = n
+            def __lt__(self, other): return log.append("<") or NotImplemented
+            def __gt__(self, other): return log.append(">") or self.n > other.n
+        def run(items, item):
+            return bisect.bisect_left(items, item), bisect.bisect(items, item, 1)
+        def ask():
+            return [run([*map(Declining, range(8))], Declining(3)) for _ in range(3)], log
+    """
+    assert compilations(answers(mode, source)[0].run)

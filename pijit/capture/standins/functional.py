@@ -43,7 +43,9 @@ def reduced(function: Any, iterator: Any, total: Any) -> Any:
             break
         else:
             return _refuse_empty(function)
-    first = second = item = total  # CPython keeps the arguments of one call until it has those of the next
+    # CPython keeps the arguments of one call until it has those of the next. In this order of variables, an exception
+    # releases the second before the first, whichever way the frame is cleared.
+    item = second = first = total
     for item in items:
         first = total
         second = item

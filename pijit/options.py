@@ -5,17 +5,29 @@ Later sources win: the default, `[tool.pijit]`, `PIJIT_<NAME>`, `configure`, the
 
 import os
 import warnings
-from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping
-from types import MethodType, ModuleType
-from typing import Any
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
 
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
 from pijit.platform.threads import usable_cores
 
-# `convert` raises ValueError or TypeError. `from_text` is None for what cannot be written as text.
-Type = namedtuple("Type", "takes convert from_text")
-Option = namedtuple("Option", "type default meaning alias", defaults=[None])  # `alias` is PIJit's spelling
+Callables = tuple[Callable[..., object], ...]
+
+
+class Type(NamedTuple):
+    """The values that an option takes."""
+
+    takes: str
+    convert: Callable[[Any], object]  # raises ValueError or TypeError
+    from_text: Callable[[str], object] | None  # None for what cannot be written as text
+
+
+class Option(NamedTuple):
+    type: Type
+    default: object
+    meaning: str
+    alias: str | None = None  # PIJit's spelling
 
 
 def _checked(test: Callable[[Any], object]) -> Callable[[Any], Any]:
@@ -238,19 +250,71 @@ _PREFIX = "PIJIT_"
 
 
 def _identity(value: Any) -> Any:
-    """A user's callable need not be hashable, and its `==` may mean anything."""
+    """Return a key for the value: a user's callable need not be hashable, and its `==` may mean anything."""
     return tuple(map(_identity, value)) if type(value) is tuple else id(value) if callable(value) else value
 
 
 class Options:
-    """A value for every option, as an attribute."""
+    """A value for every option, as an attribute. `GROUPS` says what each means."""
+
+    force: bool
+    disable: bool
+    threads: int
+    cache_dir: str | None
+    auto_jit_func_filter: Callable[[FunctionType], object] | None
+    auto_jit_cell: tuple[type, ...]
+    allowed_inline_modules: tuple[str, ...] | None
+    pijit_forbidden: Callables
+    pijit_constexpr: Callables
+    relax_guard_func: Callables
+    relax_guard_count: int
+    jit_level: str
+    compile_by_trace: bool
+    compile_without_capture: bool
+    compile_with_try: bool
+    interpret_captured_code: bool
+    test_graph_ir: bool
+    prune_case: bool
+    max_prune_case: int
+    loop_unrolling: bool
+    max_loop_unrolling: int
+    max_inline_depth: int
+    feature_break_at_inlined_function: bool
+    enable_eliminate_unused_operation: bool
+    enable_generator_expression_to_tuple: bool
+    infer_primitive: bool
+    infer_primitive_mask: int
+    infer_primitive_max: int
+    infer_only: bool
+    auto_grad: bool
+    specialize_scalar: bool
+    specialize_container: bool
+    specialize_tensor: bool
+    enable_dynamic_shape: bool
+    strict_trace: bool
+    max_trace_depth: int
+    guard_detach_object: bool
+    perf_statistics: bool
+    perf_statistics_count: int
+    perf_statistics_scale_10000x: int
+    static_graph_bytecode_min: int
+    limit_graph_count: int
+    limit_graph_size: int
+    auto_clean_cache: bool
+    reuse_graph: bool
+    print_bb: bool
+    print_cfg: bool
+    print_after_all: bool
+    print_tb: bool
+    print_guard: bool
+    print_reuse_graph: bool
+    log_graph_break: bool
+    log_perf: bool
+    log_guard_perf: bool
 
     def __init__(self, values: dict[str, Any]) -> None:
         vars(self).update(values, force=values["force"] or values["compile_without_capture"])
         self.key = repr(_identity(tuple(values.values())))  # a string keeps its hash
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name)
 
     def changed(self) -> dict[str, Any]:
         return {name: value for name in OPTIONS if _identity(value := getattr(self, name)) != _DEFAULTS[name]}

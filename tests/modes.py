@@ -1,6 +1,9 @@
 """The option sets under which compiled code is compared with plain code."""
 
+import contextlib
 import importlib.util
+import itertools
+from unittest import mock
 
 import pytest
 
@@ -13,7 +16,8 @@ MODES = {
     "O1": {**_FORCED, "jit_level": "O1"},
 }
 
-needs_llvmlite = pytest.mark.skipif(importlib.util.find_spec("llvmlite") is None, reason="llvmlite is not installed")
+HAS_LLVMLITE = importlib.util.find_spec("llvmlite") is not None
+needs_llvmlite = pytest.mark.skipif(not HAS_LLVMLITE, reason="llvmlite is not installed")
 
 
 def each_mode(*names):
@@ -21,3 +25,27 @@ def each_mode(*names):
     return pytest.mark.parametrize(
         "mode", [pytest.param(name, marks=[needs_llvmlite] if name == "O1" else []) for name in names]
     )
+
+
+@contextlib.contextmanager
+def users_policy(tick=1e-3):
+    """For code that is not forced. Decisions go by a clock that moves one tick at each reading, and not by the machine.
+
+    It gives a function that says whether compiled code has run since; `stats` counts the runs only of forced code.
+    """
+    from pijit.engine import compiler
+    from pijit.engine.machine import MACHINE
+    from pijit.strategy.facts import Budget
+
+    regions, generate = [], compiler.generate
+
+    def keep(*arguments):
+        regions.append(generate(*arguments))
+        return regions[-1]
+
+    clock = itertools.count(MACHINE.read_clock(), tick).__next__
+    with (
+        mock.patch.multiple(MACHINE, read_clock=clock, budget=Budget(MACHINE.now()), _spent=MACHINE._spent),
+        mock.patch.object(compiler, "generate", keep),
+    ):
+        yield lambda: any(region.work for region in regions)

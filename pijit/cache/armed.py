@@ -14,9 +14,10 @@ from weakref import WeakKeyDictionary  # programs patch that name in its module
 from pijit.cache.journal import Journal
 from pijit.cache.stats import PROCESS, Counters
 from pijit.cpython import frames, host
+from pijit.cpython.copies import original_of
 from pijit.cpython.frames import MISS
 from pijit.cpython.host import Offsets, Splice
-from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing, original_of
+from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing
 from pijit.cpython.originals import itertools
 from pijit.options import Options
 from pijit.reasons import Fallback

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pijit.cpython.originals import collections
 from pijit.reasons import Fallback, Reason
+
+if TYPE_CHECKING:  # reports use this module even where nothing can be armed
+    from pijit.codegen.region import Region
+    from pijit.cpython.listing import Listing
+    from pijit.graph.nodes import Program
+    from pijit.runtime.recipes import Exit
 
 _MOST_EVENTS = 200
 _CAUSES = {  # by the operation that exits
@@ -36,9 +42,9 @@ class Stages:
 class Summary:
     """What a region stands for."""
 
-    def __init__(self, program: Any, listing: Any, stages: Stages) -> None:
+    def __init__(self, program: Program, listing: Listing, stages: Stages) -> None:
         self.stages = stages
-        self.walked: set[tuple[Any, int]] = program.walked  # listing and position of each instruction
+        self.walked: set[tuple[Listing, int]] = program.walked  # listing and position of each instruction
         root = program.units[0]
         positions = (slot.position for slot in program.slots if slot.form != "empty")
         names = {param: listing.names[at] for param, at in zip(root.params, positions) if at < len(listing.names)}
@@ -50,25 +56,26 @@ class Summary:
 
 
 class Event(NamedTuple):
-    listing: Any
+    listing: Listing
     pc: int
     cause: Fallback
     exits: int = 0  # 0: it stands for a recompilation
 
 
-def cause_of(exit: Any) -> Fallback:
+def cause_of(exit: Exit) -> Fallback:
     if exit.fallback:
         return exit.fallback
+    assert exit.op is not None
     if exit.op.name in _CAUSES:
         return Fallback(_CAUSES[exit.op.name])
-    if exit.op.name == "kind.guard":
+    if exit.op.name == "kind.guard" and exit.place is not None:
         seen = " or ".join(dict.fromkeys(map(str, exit.place.site.operands.get(exit.place.operand, ()))))
         return Fallback(Reason.OTHER_TYPE, f" ({seen})" * bool(seen))
     return Fallback(Reason.GUARD, f"a check in {exit.op.name}")
 
 
-def exits_taken(region: Any) -> list[Event]:
-    """The exits that were not planned. A poll is no failure."""
+def exits_taken(region: Region) -> list[Event]:
+    """Return the exits that were not planned. A poll is no failure."""
     return [
         Event(exit.place.listing, exit.place.pc, cause_of(exit), exit.count)
         for exit in region.exits
@@ -79,13 +86,13 @@ def exits_taken(region: Any) -> list[Event]:
 class Journal:
     """What has happened to the regions of one piece of armed code."""
 
-    def __init__(self, listing: Any) -> None:
+    def __init__(self, listing: Listing) -> None:
         self._listing = listing
         self.events: collections.deque[Event] = collections.deque(maxlen=_MOST_EVENTS)
         self.gains: dict[int, float] = {}  # plain time over compiled time, by the gate's position
 
-    def recompiling(self, pc: int, region: Any = None) -> None:
-        """The gate is to compile again: in the place of `region`, or else because no entry fits the frame."""
+    def recompiling(self, pc: int, region: Region | None = None) -> None:
+        """Note why the gate compiles again: in the place of `region`, or else because no entry fits the frame."""
         if region is None:
             self.events.append(Event(self._listing, pc, Fallback(Reason.OTHER_ENTRY)))
         elif broken := region.broken_assumptions():
@@ -94,6 +101,6 @@ class Journal:
             unexplained = Event(self._listing, pc, Fallback(Reason.OTHER_ENTRY))
             self.events.append(max(exits_taken(region), key=lambda e: e.exits, default=unexplained)._replace(exits=0))
 
-    def dropping(self, regions: Iterable[Any]) -> None:
+    def dropping(self, regions: Iterable[Region]) -> None:
         """Keep the exits of regions that are given up, since they tell why."""
         self.events.extend(event for region in regions for event in exits_taken(region))

@@ -5,7 +5,8 @@ import weakref
 from types import CodeType, FunctionType
 
 from pijit.cache.armed import ADOPTED, ArmedCode, Callbacks
-from pijit.cpython.listing import listing_of, original_of
+from pijit.cpython.copies import original_of
+from pijit.cpython.listing import listing_of
 from pijit.cpython.originals import itertools, operator
 from pijit.options import Options
 

@@ -78,7 +78,7 @@ def _obey(gate: Gate, frame: int, order: Order) -> bool:
     if order.action is Action.RETIRE:
         gates.obey(gate, order)
         return True
-    return signals.undisturbed(collector.paused, _call_compiler, gate, frame, order)
+    return signals.undisturbed(lambda: collector.paused(_call_compiler, gate, frame, order))
 
 
 def _call_compiler(gate: Gate, frame: int, order: Order) -> bool:

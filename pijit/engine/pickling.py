@@ -7,7 +7,7 @@ from collections import deque
 from types import CodeType, FunctionType
 
 from pijit.cache.armed import ArmedCode, Gate
-from pijit.cpython.listing import original_of
+from pijit.cpython.copies import original_of
 from pijit.cpython.originals import functools
 from pijit.runtime.trigger import Trigger
 from pijit.strategy import costs

@@ -60,7 +60,7 @@ _TRUTHFUL = frozenset(map(id, (bool, int, float, str, list, tuple, dict, set, ty
 
 def _operand_count(step: Instruction) -> int:
     if step.name in ("call", "call_kw", "call_star"):
-        return step.arg[0] + 2 if step.name == "call" else step.arg + 3
+        return int(step.arg[0] + 2 if step.name == "call" else step.arg + 3)
     return _OPERANDS.get(step.name, 0)
 
 

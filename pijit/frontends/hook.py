@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pijit.cpython import probe
 from pijit.frontends import other_compilers
@@ -90,7 +90,7 @@ class Hook:
 
     def _disarm(self) -> None:
         from pijit.cache import registry
-        from pijit.cpython.listing import original_of
+        from pijit.cpython.copies import original_of
         from pijit.engine import gates
 
         by_code = {id(armed.listing.code): armed for armed in self._armed if not armed.is_explicit}
@@ -99,8 +99,8 @@ class Hook:
             armed.install()
             armed.holders = []
         for function in registry.all_functions():
-            if armed := by_code.get(id(original_of(function.__code__))):
-                armed.release(function)
+            if owner := by_code.get(id(original_of(function.__code__))):
+                owner.release(function)
         self._armed.clear()
 
     def _wants(self, name: str) -> bool:
@@ -169,7 +169,7 @@ class Hook:
         """Arm the existing functions that have one of these as their globals."""
         from pijit.cache import registry
         from pijit.cpython import frames
-        from pijit.cpython.listing import original_of
+        from pijit.cpython.copies import original_of
 
         namespaces = set(map(id, given))
         forbidden = set(map(id, self._options.pijit_forbidden))
@@ -219,7 +219,7 @@ class _Loader:
 
     def _execute(self, module: ModuleType) -> None:
         hook, loader = self._hook, self._loader
-        if module.__spec__ is not None and module.__spec__.loader is self:
+        if module.__spec__ is not None and module.__spec__.loader is cast(object, self):
             module.__spec__.loader = module.__loader__ = loader
         is_standard = getattr(type(loader), "exec_module", None) is _STANDARD_EXECUTION
         if hook is None:

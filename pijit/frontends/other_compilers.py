@@ -10,7 +10,7 @@ NUMBA_READER = "numba.core.bytecode"
 
 def disarm(function: Any) -> None:
     from pijit.cache import registry
-    from pijit.cpython.listing import original_of
+    from pijit.cpython.copies import original_of
 
     if type(function) is FunctionType:
         original = original_of(function.__code__)

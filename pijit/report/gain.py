@@ -6,7 +6,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from pijit.cache.stats import PROCESS
-from pijit.cpython.listing import original_of
+from pijit.cpython.copies import original_of
 from pijit.cpython.originals import functools
 from pijit.platform import unpatched
 

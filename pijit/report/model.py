@@ -71,7 +71,7 @@ class Function:
 
 
 def _lines_of(listing: Listing, pcs: Iterable[int]) -> set[int]:
-    return {listing.positions[raw.start][0] for pc in pcs for raw in listing.instructions[pc].raw} - {None, 0}
+    return {line for pc in pcs for raw in listing.instructions[pc].raw if (line := listing.positions[raw.start][0])}
 
 
 def _span(listing: Listing) -> range:
@@ -142,7 +142,7 @@ class _Survey:
             if only is None or listing in only:
                 self.mark(listing, [pc], "native" if region.is_native else "bytecode")
         for exit in region.exits:
-            if exit.planned and (only is None or exit.place.listing in only):
+            if exit.planned and exit.place and exit.fallback and (only is None or exit.place.listing in only):
                 listing, pc = exit.place[:2]
                 self.note(listing, pc, "break", exit.fallback, exit.count)
                 self.broken.add((listing.code.co_filename, listing.line(pc)))

@@ -12,7 +12,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from pijit.cpython import collector
-from pijit.cpython.listing import original_of
+from pijit.cpython.copies import original_of
 from pijit.cpython.originals import itertools, math, operator
 from pijit.platform import threads, unpatched
 from pijit.runtime.trigger import Trigger

@@ -23,6 +23,7 @@ class Backed(NamedTuple):
     by: int
     share: float
     standing: Standing
+    is_needed: bool  # no loop between the two could be compiled by itself
 
 
 class CallersBacked(NamedTuple):

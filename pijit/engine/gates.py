@@ -4,7 +4,7 @@ import sys
 
 from pijit.cache.armed import DOORSTEP, ArmedCode, Gate, living
 from pijit.cpython import frames, host
-from pijit.cpython.listing import OPTIMIZED
+from pijit.cpython.listing import OPTIMIZED, SUSPENDS
 from pijit.engine import events, ledger
 from pijit.engine.callers import callers_of
 from pijit.engine.machine import MACHINE
@@ -39,7 +39,7 @@ def open_gates(armed: ArmedCode, at_start: bool, share: float = 0.0) -> None:
     if (at_start or doorstep) and listing.code.co_flags & OPTIMIZED and listing.next_gate(listing.start) is not None:
         is_new = add_gate(armed, listing.start, is_eager=armed.is_explicit)
         if is_new and doorstep and share:
-            back(armed.gates[listing.start], doorstep, share)
+            back(armed.gates[listing.start], doorstep, share, doorstep.record.is_needed)
     if doorstep:
         armed.remove_gate(doorstep)
         forward(doorstep)
@@ -87,18 +87,24 @@ def _retire(gate: Gate, fallback: Fallback) -> None:
     armed.install()
 
 
-def back(caller: Gate, gate: Gate, share: float) -> None:
-    obey(caller, MACHINE.fire(caller, events.Backed(gate.number, share, caller.armed.standing)))
+def back(caller: Gate, gate: Gate, share: float, is_needed: bool) -> None:
+    obey(caller, MACHINE.fire(caller, events.Backed(gate.number, share, caller.armed.standing, is_needed)))
+
+
+def _is_own_loop(gate: Gate) -> bool:
+    """Whether the gate heads a loop that can be compiled by itself. A generator's is compiled with its consumer."""
+    listing = gate.armed.listing
+    return gate.pc != DOORSTEP and gate.pc in listing.loops and not listing.code.co_flags & SUSPENDS
 
 
 def back_callers(gate: Gate, share: float) -> events.CallersBacked:
     """Offer the gate's share to its callers, up to the first that is compiled: what runs below that is its concern."""
-    backed = 0
+    backed, in_loop = 0, _is_own_loop(gate)
     for caller in callers_of(gate):
         if caller.record.compilations:
             break
-        back(caller, gate, share)
-        backed += 1
+        back(caller, gate, share, is_needed=not in_loop)
+        backed, in_loop = backed + 1, in_loop or _is_own_loop(caller)
     return events.CallersBacked(backed)
 
 

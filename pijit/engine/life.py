@@ -42,7 +42,7 @@ def _count(state: State, record: Record, now: float, passes: int) -> Step:
 
 def _rest(at: Moment, record: Record, seconds: float = 0.0, state: State = State.IDLE) -> Step:
     """Stop counting for a while. Only the hook shuts gates, since it takes a thread to open them again."""
-    record = record._replace(backing={})
+    record = record._replace(backing={}, is_needed=False)
     if record.traits.standing is not Standing.HOOKED:
         return Step(state, record, Order(Action.COUNT, 1 if record.traits.near_arrays else FIRST_PASSES))
     if seconds := budgets.too_early_by(at.budget, at.now) or seconds:
@@ -85,7 +85,7 @@ def _reached(at: Moment, event: events.Reached) -> Step:
 
 def _counted(at: Moment, event: events.Passed) -> Step:
     is_outdated = at.record.span.since <= at.budget.claimed_until <= at.now  # its backers may be compiled by now
-    record = heat.measured(at.record._replace(backing={}) if is_outdated else at.record, at.now)
+    record = heat.measured(at.record._replace(backing={}) if is_outdated and not at.record.is_needed else at.record, at.now)
     is_early = bool(budgets.too_early_by(at.budget, at.now))
     if more := heat.more_passes(record, is_early):
         span = record.span._replace(passes=record.span.passes + more)
@@ -99,7 +99,8 @@ def _counted(at: Moment, event: events.Passed) -> Step:
 
 def _backed(at: Moment, event: events.Backed) -> Step:
     """Time that is spread over many small functions adds up in their callers, which are woken once it is enough."""
-    record = at.record._replace(backing={**at.record.backing, event.by: event.share})
+    backing = {**at.record.backing, event.by: event.share}
+    record = at.record._replace(backing=backing, is_needed=at.record.is_needed or event.is_needed)
     traits, share = record.traits._replace(standing=event.standing), min(1.0, sum(record.backing.values()))
     is_enough = budgets.affords(record._replace(traits=traits, share=share), at.budget, at.now)
     if is_enough and (at.state is State.IDLE or not at.record.backing):  # a backed count is short, so it starts anew

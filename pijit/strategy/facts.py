@@ -107,6 +107,7 @@ class Record(NamedTuple):
     interval: float = 0.0  # seconds from one pass to the next, as last measured
     share: float = 1.0  # of the program's time
     backing: Mapping[int, float] = {}  # the shares of hot gates that it would take in, by their numbers
+    is_needed: bool = False  # one of those stands in no loop that could be compiled without this gate
     cold_spells: int = 0
     seen: Sighting = Sighting()
     observations: int = 0

@@ -33,16 +33,17 @@ def _suspects_arrays(record: Record) -> bool:
 
 
 def _takes_backing(record: Record) -> bool:
-    """Whether its callees speak for it: its own work is not known yet, and it runs often enough to help them."""
-    return not record.seen.passes and record.interval <= WINDOW
+    """Whether its callees speak for it, as they do until its own work is known.
+
+    It gains nothing to compile a rare caller around a loop that has a gate of its own.
+    """
+    return bool(record.backing) and not record.seen.passes and (record.is_needed or record.interval <= WINDOW)
 
 
 def first_passes(record: Record) -> int:
     """Return how many passes to count before the first look at their rate."""
-    if _suspects_arrays(record) or (record.backing and _is_urgent(record)):
+    if _suspects_arrays(record) or record.backing:
         return 1
-    if record.backing and not record.seen.passes:
-        return BACKED_PASSES
     return max(1, min(FIRST_PASSES, int(_least_work(record) / costs.work_per_pass(record))))
 
 
@@ -69,7 +70,10 @@ def is_cold(record: Record) -> bool:
 
 def more_passes(record: Record, is_early: bool) -> int:
     """Return how many more passes to count before the gate is judged; 0 if there have been enough."""
-    if is_cold(record) or (record.backing and _takes_backing(record)):
+    counted = record.span.passes
+    if _takes_backing(record):
+        return 0 if _is_urgent(record) else max(0, min(BACKED_PASSES, passes_in(record, WINDOW)) - counted)
+    if is_cold(record):
         return 0
     work = costs.work_per_pass(record)
     if _suspects_arrays(record) and record.interval > SLOW_PASS:
@@ -77,7 +81,6 @@ def more_passes(record: Record, is_early: bool) -> int:
     wanted = _least_work(record) / work
     if record.traits.standing is Standing.HOOKED and not is_early:
         wanted = max(wanted, WINDOW / record.interval)
-    counted = record.span.passes
     # A rate that comes from a few passes may be far too high, so the count grows by steps.
     return 0 if counted >= 0.9 * wanted else 1 + int(min(wanted - counted, BACKED_PASSES * counted))
 

@@ -8,7 +8,7 @@ enter code that was compiled for other names or constants than its own.
 import weakref
 from collections.abc import Callable, Sequence
 from types import CodeType
-from typing import Any
+from typing import Any, cast
 
 from pijit.cpython import layout
 from pijit.cpython.originals import functools
@@ -35,6 +35,12 @@ def _open(instructions: int, jumps: Sequence[int]) -> None:
 
     for unit in jumps:
         BYTES[instructions + 2 * unit + 1] = 0
+
+
+class OldStamp:
+    """The last constant of armed code in the pickles of the first release, which was the original's listing."""
+
+    code: CodeType
 
 
 class Stamp:
@@ -86,7 +92,7 @@ def original_of(code: CodeType) -> CodeType:
     """Give the code without its gates. For a changed copy of armed code, that is a new original with the changes."""
     last = code.co_consts[-1] if code.co_consts else None
     if type(last) is not Stamp:
-        return code
+        return cast(OldStamp, last).code if issubclass(type(last), OldStamp) else code
     if last.armed is not None and last.armed() is code:
         return last.original
     if _body(code) != last.body:  # its instructions were rewritten, so the dead gates cannot be taken out

@@ -6,6 +6,7 @@ from types import CodeType
 from typing import Any
 
 from pijit.cpython import decode
+from pijit.cpython.copies import OldStamp
 from pijit.cpython.copies import original_of as original_of
 from pijit.cpython.decode import Handler, Instruction
 from pijit.cpython.originals import functools
@@ -27,7 +28,7 @@ def steps(instruction: Instruction) -> tuple[tuple[str, Any], ...]:
     return instruction.arg if instruction.name == "pair" else ((instruction.name, instruction.arg),)
 
 
-class Listing:
+class Listing(OldStamp):
     """What is known of one original code object. Its armed code keeps it alive."""
 
     def __init__(self, code: CodeType) -> None:

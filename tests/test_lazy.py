@@ -30,15 +30,15 @@ from itertools import *
 log = []
 def f(x, y=0):
     log.append((x, y))
-    if x == 7:
+    if 70 in (x, y):
         id(x)  # it has no rule, so the region exits in the midst of a step
-    if x == 8:
+    if 80 in (x, y):
         raise ValueError(x)
-    if x == 9:
+    if 90 in (x, y):
         raise StopIteration
     return x + y
 """
-INPUTS = [[1, 2, 3, 4], [], [5], [1, 0, 2, 3], [1.5, 2, 7, 3, 0, 7], [1, 2, 8, 3], [8, 1], [1, 2, 9, 3]]
+INPUTS = [[1, 2, 3, 4], [], [5], [1, 0, 2, 3], [1.5, 2, 70, 3, 0, 70], [1, 2, 80, 3], [80, 1], [1, 2, 90, 3]]
 USES = {
     "loop": "return [item for item in {}]",
     "escape": "it = {}\n for item in it:\n  break\n return it",
@@ -87,6 +87,7 @@ def test_a_running_one_is_taken_over(example, mode):
     plain, module = load(PRELUDE, source), compiled(mode, PRELUDE, source)
     assert module.run(INPUTS[0]) == plain.run(INPUTS[0])
     assert_ran(module.run, mode)
+    assert "made elsewhere" not in " ".join(str(pijit.explain(module.run)).split())
 
 
 def test_a_member_that_cannot_be_found_is_refused():

@@ -1,6 +1,5 @@
 """The public functions."""
 
-import functools
 import sys
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType, ModuleType
@@ -10,6 +9,7 @@ from pijit import options as settings
 from pijit.cache.stats import PROCESS, Stats
 from pijit.cpython import probe
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
+from pijit.cpython.originals import functools
 from pijit.options import Options
 
 if TYPE_CHECKING:

@@ -1,9 +1,14 @@
 """A rule belongs to the real function, whenever and however its name was patched."""
 
+import re
+from pathlib import Path
+
 import numpy
 import pytest
 
+import pijit
 from pijit.arrays.originals import is_numpys, np
+from pijit.runtime.own_builtins import ALWAYS_BORROWED, BORROWED_BY_IMPORT
 from tests.harness import output_of
 from tests.modes import each_mode
 
@@ -41,8 +46,6 @@ def work(n, a):
 
 
 def borrowed():
-    from pijit.runtime.own_builtins import ALWAYS_BORROWED, BORROWED_BY_IMPORT
-
     tables = [ALWAYS_BORROWED, {"numpy": "issubdtype"}, *BORROWED_BY_IMPORT.values()]
     return {(module, name) for table in tables for module, names in table.items() for name in names.split()}
 
@@ -59,7 +62,7 @@ def test_pijit_neither_calls_nor_keeps_a_replacement(is_early, mode, tmp_path):
         want = work(9, a)
         assert got == want
         assert {{call for call in calls if call[2] != "<string>"}} == set(), set(calls)
-        loaded = [(name, vars(sys.modules[name])) for name in set(sys.modules) - before if "pijit" not in name]
+        loaded = [(name, vars(sys.modules[name])) for name in set(sys.modules) - before]
         kept = [(name, key) for name, names in loaded for key, value in names.items() if id(value) in spies]
         assert not kept, kept
 
@@ -166,3 +169,11 @@ def test_without_a_patch_the_originals_are_numpys_public_functions():
         public = {name: value for name, value in vars(module).items() if name in module.__all__ and is_numpys(value)}
         assert len(public) > 30
         assert [name for name, value in public.items() if getattr(originals, name) is not value] == []
+
+
+def test_pijit_takes_no_function_from_a_module_that_programs_patch():
+    """It would get the replacement. `cpython/originals.py` and `arrays/originals.py` give the real ones."""
+    names = "array|bisect|cmath|collections|functools|heapq|itertools|math|operator|struct|numpy"
+    pattern, root = re.compile(rf"^ *(import|from) ({names})( |$)", re.MULTILINE), Path(pijit.__file__).parent
+    found = {str(path.relative_to(root)) for path in root.rglob("*.py") if pattern.search(path.read_text())}
+    assert found == {"cpython/originals.py", "arrays/originals.py"}

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from enum import Enum
-from functools import cached_property
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary  # programs patch that name in its module
@@ -18,12 +16,15 @@ from pijit.cpython.copies import original_of
 from pijit.cpython.frames import MISS
 from pijit.cpython.host import Offsets, Splice
 from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing
-from pijit.cpython.originals import itertools
+from pijit.cpython.originals import collections, functools, itertools
 from pijit.options import Options
 from pijit.reasons import Fallback
 from pijit.runtime import alarm
 from pijit.runtime.trigger import ALWAYS_MISS, Trigger
 from pijit.strategy.facts import Record, Standing
+
+deque = collections.deque
+cached_property = functools.cached_property
 
 if TYPE_CHECKING:  # these come with the compiler
     from pijit.codegen.region import Front, Region

@@ -2,7 +2,6 @@
 
 import contextlib
 import difflib
-import itertools
 import os
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import time
 from typing import IO, NamedTuple
 
 from pijit.cli.request import Request, say
+from pijit.cpython.originals import itertools
 from pijit.report import printable
 
 _MOST_LINES = 40  # of a difference

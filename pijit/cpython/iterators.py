@@ -22,7 +22,7 @@ TOOLS: tuple[type, ...] = tuple(getattr(itertools, name) for name in _COMBINING)
 ITERATORS: tuple[type, ...] = (RANGE_ITERATOR, *SEQUENCE_ITERATORS, *TOOLS, *dict.fromkeys(TABLE_ITERATORS.values()))
 
 
-_EMPTY: dict[type, Any] = {type(sample): sample for sample in ([], (), "", b"", bytearray(), array.array("b"))}
+_EMPTY: dict[type, Any] = {type(sample): sample for sample in (*_SEQUENCES, *_BUFFERS) if not sample}
 
 
 def empty_source(cls: type) -> Any:

@@ -54,7 +54,7 @@ class Originals:
         if cls is BuiltinFunctionType:
             return value.__self__ is sys.modules.get(self._home) and value.__name__ == name
         if cls is FunctionType:
-            return value.__globals__.get("__name__") == self.__name__ and value.__code__.co_qualname == name
+            return (value.__globals__.get("__name__"), value.__code__.co_qualname) == (self.__name__, name)
         if _type not in cls.__mro__ or value.__name__ != name:
             return False
         return value.__module__ in (self.__name__, self._home) and (

@@ -203,3 +203,6 @@ def land(gate: Gate) -> None:
     finally:
         if holds or (resumption is not None and resumption.holds_handlers):
             signals.release()
+
+
+own_builtins.pin()

@@ -85,7 +85,9 @@ def _reached(at: Moment, event: events.Reached) -> Step:
 
 def _counted(at: Moment, event: events.Passed) -> Step:
     is_outdated = at.record.span.since <= at.budget.claimed_until <= at.now  # its backers may be compiled by now
-    record = heat.measured(at.record._replace(backing={}) if is_outdated and not at.record.is_needed else at.record, at.now)
+    record = heat.measured(
+        at.record._replace(backing={}) if is_outdated and not at.record.is_needed else at.record, at.now
+    )
     is_early = bool(budgets.too_early_by(at.budget, at.now))
     if more := heat.more_passes(record, is_early):
         span = record.span._replace(passes=record.span.passes + more)

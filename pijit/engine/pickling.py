@@ -3,15 +3,16 @@
 Cloudpickle copies a function's code with its constants. A gate among them arms the code again where it arrives.
 """
 
-from collections import deque
 from types import CodeType, FunctionType
 
 from pijit.cache.armed import ArmedCode, Gate
 from pijit.cpython.copies import original_of
-from pijit.cpython.originals import functools
+from pijit.cpython.originals import collections, functools
 from pijit.runtime.trigger import Trigger
 from pijit.strategy import costs
 from pijit.strategy.facts import Usage
+
+deque = collections.deque
 
 _COPIES_KEPT = 8
 _TRIAL_COPIES = 4  # the first of them loads the compiler

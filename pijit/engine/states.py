@@ -20,6 +20,8 @@ class State(Enum):
     RETIRED = auto()  # it is shut for good
     FORWARDING = auto()  # it stands in outdated code, and moves the functions that pass it to the current code
 
+    __hash__ = object.__hash__  # that of `Enum` calls `hash`, which the program may have replaced
+
 
 class Action(Enum):
     NOTHING = auto()

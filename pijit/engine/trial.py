@@ -5,19 +5,20 @@ sent the frame when they are over. Its result is the gain, if it has measured on
 """
 
 import contextlib
-from collections import deque
 from collections.abc import Callable, Generator, Iterator
 
 from pijit.cache.armed import Gate
 from pijit.codegen.region import Region
 from pijit.cpython import frames
-from pijit.cpython.originals import bisect, itertools, operator
+from pijit.cpython.originals import bisect, collections, itertools, operator
 from pijit.engine import diagnostics
 from pijit.feedback import sizes
 from pijit.guard.assumptions import Assumption, Attr, Entry, FunctionPart, Id
 from pijit.platform import unpatched
 from pijit.runtime.trigger import ALWAYS_MISS, Trigger
 from pijit.strategy.constants import COUNTING_COST, INSTRUCTION_SECONDS
+
+deque = collections.deque
 
 Trial = Generator[None, int, float | None]
 

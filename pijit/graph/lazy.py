@@ -115,13 +115,14 @@ class Lazy(Form[None]):
     def _find_arguments(self, sources: list[str]) -> tuple[list[Member], list[int]]:
         """Give a member for each parameter, and the offsets of the words that are 0 in a new iterator."""
         parameters = self.signature.parameters
-        markers = {name: iter([]) for name in parameters}  # an iterator is kept as it is, whatever it is passed for
+        # An iterator is kept as it is, whatever it is passed for.
+        markers: dict[str, object] = {name: iter([]) for name in parameters}
         names = [*markers]
         given = [markers[name] for name in names[: self.positional]]
         sample = self.builtin(*given, **{name: markers[name] for name in names[self.positional :]})
         members = []
         for name, parameter in parameters.items():
-            marker: object = markers[name]
+            marker = markers[name]
             holds = Holds.SOURCE if name in sources else Holds.OBJECT
             if parameter.kind is parameter.VAR_POSITIONAL:
                 marker, holds = next(part for part in gc.get_referents(sample) if part == (marker,)), Holds.SOURCES

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple
 
 from pijit.cpython import memory
 from pijit.cpython.listing import Listing
-from pijit.cpython.protocol import Then
+from pijit.cpython.protocol import Then as Then
 from pijit.graph import ops
 from pijit.graph.form import Detail, Form
 from pijit.graph.kinds import ANY, Kind

@@ -1,6 +1,5 @@
 """`pytest --pijit=mypackage` runs a project's own tests on compiled code. pytest loads this at every start."""
 
-import collections
 import fnmatch
 import sys
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import pytest
 
 import pijit
+from pijit.cpython.originals import collections
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:

@@ -37,7 +37,7 @@ BORROWED_BY_IMPORT = {
 }
 
 _CURRENT = sys.modules["builtins"].__dict__
-_REAL = {name: originals.builtins.__getattr__(name) for name in _BUILTIN_NAMES.split()}  # type: ignore[attr-defined]
+_REAL = {name: originals.builtins.__getattr__(name) for name in _BUILTIN_NAMES.split()}
 _REAL["globals"]().update(_REAL)
 
 

@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from types import FrameType, FunctionType, TracebackType
+from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any
 
 from pijit.cpython import frames, layout
+from pijit.cpython.host import Offsets
 from pijit.cpython.listing import Listing
 from pijit.graph import forms
 from pijit.graph.form import Form
@@ -21,7 +22,7 @@ def _own_frame(getframe: Any) -> Any:
 
 
 def _finished_frame(namespace: dict[str, Any], size: int) -> FrameType:
-    frame = FunctionType(_own_frame.__code__.replace(co_stacksize=size + 4), namespace)(sys._getframe)
+    frame: FrameType = FunctionType(_own_frame.__code__.replace(co_stacksize=size + 4), namespace)(sys._getframe)
     frames.replace_reference(frame, layout.FRAME_OBJECT_BACK, None)
     return frame
 
@@ -31,7 +32,7 @@ class Raising:
     are noted, and written then.
     """
 
-    def __init__(self, host_of: Callable[[Listing, bool], Any]) -> None:
+    def __init__(self, host_of: Callable[[Listing, bool], tuple[CodeType, Offsets]]) -> None:
         self._host_of = host_of
         self._innermost = sys.exception()
         self._current = frames.handled_exception()  # unlike that, this is kept for each generator

@@ -4,7 +4,7 @@ from typing import Any
 
 from pijit.capture.objects import numbers, text, virtuals
 from pijit.capture.opcodes import variables
-from pijit.capture.walker.constants import known_items
+from pijit.capture.walker.constants import known_items as known_items
 from pijit.capture.walker.hints import ITEMS, Made
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque

@@ -91,7 +91,8 @@ def build(cx: Builder, value: Value, pending: frozenset[Virtual] = frozenset()) 
         raise Opaque(f"letting this {shape.form} escape")
     fields = [build(cx, field, pending | {value}) for field in shape.fields]
     if value not in cx.state.built:  # a cell in a cycle has built it meanwhile
-        cx.state.built[value] = _BUILDERS.get(shape.form, _made)(cx, shape, fields)
+        make: Build = _BUILDERS.get(shape.form) or _made
+        cx.state.built[value] = make(cx, shape, fields)
     return cx.state.built[value]
 
 

@@ -15,6 +15,7 @@ from pijit.graph.kinds import UNBOUND
 from pijit.graph.nodes import EffectKind, Value, ValueNode, Virtual
 from pijit.graph.ops import Op
 from pijit.guard.assumptions import Attr, Entry, Equal, Id, Repr, is_atom
+from pijit.guard.origins import View
 
 _STEADY = (FunctionType, BuiltinFunctionType, ModuleType, MethodType)
 
@@ -171,9 +172,10 @@ def delete_deref(cx: Interpreter, index: int) -> None:
         delete(cx, cx.real(cell), "cell_contents", cx.real(old))
 
 
-def entry(cx: Interpreter, owner: Any, view: str, name: str) -> Entry:
+def entry(cx: Interpreter, owner: Any, view: View, name: str) -> Entry:
     fresh = Entry(owner, view, name, 1 + cx.session.origin_depths.get(id(owner()), 0))
-    return cx.session.origins.setdefault((id(fresh.namespace()), name), fresh)
+    shared: Entry = cx.session.origins.setdefault((id(fresh.namespace()), name), fresh)
+    return shared
 
 
 def _is_steady(value: Any) -> bool:

@@ -6,7 +6,7 @@ from pijit.capture.standins import register
 from pijit.capture.standins.consumers import as_iterable
 from pijit.cpython.originals import collections, itertools
 
-count_elements = collections._count_elements
+count_elements = collections._count_elements  # type: ignore[attr-defined]
 deque = collections.deque
 chain = itertools.chain
 

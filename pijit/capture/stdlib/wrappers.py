@@ -68,7 +68,7 @@ def _arrangements(cx: Interpreter, cls: type, pools: tuple[Value, ...], *rest: V
     items = [[key for pool in cx.hints.of(node) for key in keys_of(pool)] or cx.hints.items(node) for node in nodes]
     items = [found or ([0] if node.kind.cls is range else []) for node, found in zip(nodes, items, strict=True)]
     parts = {ITEMS: items[0]} if len(nodes) == 1 else dict(enumerate(items))
-    return _real(cx, cls, [*nodes, *rest], [Made(kinds.TUPLE, parts)])  # type: ignore[arg-type]
+    return _real(cx, cls, [*nodes, *rest], [Made(kinds.TUPLE, parts)])
 
 
 @rule(itertools.product)

@@ -37,7 +37,7 @@ def thinned(examples: Iterable[Any]) -> list[Any]:
 
 def items_of(container: Any, index: Any = None) -> list[Any]:
     cls = type(container)
-    if cls is Made:
+    if type(container) is Made:
         return container.parts.get(index) or container.parts.get(ITEMS, [])
     for base in (list, tuple):
         if memory.inherits(cls, base):

@@ -201,8 +201,8 @@ def _substitute(state: State, params: dict[Path, ValueNode]) -> None:
     seen: set[Virtual] = set()
 
     def renamed(path: Path, value: Value) -> Value:
-        value = params.get(path) or state.built.get(value, value)  # type: ignore[arg-type]
-        if type(value) is Virtual and value not in seen:
+        value = params.get(path) or (state.built.get(value, value) if isinstance(value, Virtual) else value)
+        if isinstance(value, Virtual) and value not in seen:
             seen.add(value)
             shape = state.shapes[value]
             fields = tuple([renamed((*path, index), field) for index, field in enumerate(shape.fields)])

@@ -42,8 +42,8 @@ def take(
 
     def visit(values: Iterable[Value], depth: int = 1) -> None:
         for value in values:
-            value = built.get(value, value)  # type: ignore[arg-type]
-            if type(value) is not Virtual:
+            value = built.get(value, value) if isinstance(value, Virtual) else value
+            if not isinstance(value, Virtual):
                 nodes[value] = nodes.pop(value, None)  # it dies with the last reference
             elif value not in shapes:
                 form, detail, fields = shapes[value] = state.shapes[value]

@@ -28,8 +28,8 @@ def each_mode(*names):
 
 
 @contextlib.contextmanager
-def users_policy(tick=1e-3):
-    """For code that is not forced. Decisions go by a clock that moves one tick at each reading, and not by the machine.
+def users_policy(seconds=None):
+    """For code that is not forced. Decisions go by the clock `seconds()`, or by one that ticks at each reading.
 
     It gives a function that says whether compiled code has run since; `stats` counts the runs only of forced code.
     """
@@ -43,9 +43,10 @@ def users_policy(tick=1e-3):
         regions.append(generate(*arguments))
         return regions[-1]
 
-    clock = itertools.count(MACHINE.read_clock(), tick).__next__
+    clock = seconds or itertools.count(0, 1e-3).__next__
     with (
-        mock.patch.multiple(MACHINE, read_clock=clock, budget=Budget(MACHINE.now()), _spent=MACHINE._spent),
+        mock.patch.multiple(MACHINE, read_clock=clock, budget=Budget(), _spent=0.0),
+        mock.patch("pijit.runtime.alarm.shut_for"),  # its thread goes by the real clock; a gate counts down instead
         mock.patch.object(compiler, "generate", keep),
     ):
         yield lambda: any(region.work for region in regions)

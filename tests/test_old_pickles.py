@@ -20,12 +20,12 @@ PICKLES = pickle.loads(gzip.decompress(FILE.read_bytes()))
 @pytest.mark.parametrize("name", PICKLES)
 @isolated
 def test_an_old_pickle_runs_compiled(name):
-    with users_policy(tick=1e-6) as has_run:
+    calls = 0
+    with users_policy(lambda: calls * 1e-4) as has_run:
         function = pickle.loads(PICKLES[name])
-        for _ in range(10_000):
+        while calls < 20_000 and not has_run():
             assert function(1000) == 332_833_500
-            if has_run():
-                break
+            calls += 1
         assert has_run(), pijit.explain(function)
     assert "a fault in pijit" not in str(pijit.explain(function))
 

@@ -138,7 +138,7 @@ def test_a_generator_has_its_functions_names(callee, steps, mode):
     assert compilations(module.run)
 
 
-@each_mode("O0", "O1")
+@ALL_MODES
 @pytest.mark.parametrize(
     "nan",
     ["complex(1.0, x - x)", "complex(x - x, 1.0)", "complex(1.0, x - x) if x else 1", "numpy.float64(x) * numpy.nan"],

@@ -23,7 +23,7 @@ class Draw(Routine):
 
 
 def _sample(cls: type) -> Any:
-    return cls(sys.modules["numpy.random"].PCG64(0))
+    return cls(sys.modules["numpy.random._pcg64"].PCG64(0))
 
 
 @functools.cache

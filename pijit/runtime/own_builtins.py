@@ -15,6 +15,8 @@ _BUILTIN_NAMES = """
     enumerate eval exec filter float format frozenset getattr globals hasattr hash hex id int isinstance issubclass iter
     len list locals map max memoryview min next object oct ord pow property range repr reversed round set setattr slice
     sorted staticmethod str sum super tuple type vars zip
+    ArithmeticError AssertionError AttributeError BaseException Exception ImportError IndexError KeyError MemoryError
+    OSError OverflowError RecursionError RuntimeError StopIteration TypeError ValueError ZeroDivisionError
 """
 # What other people's code uses for the compiler. `tests/test_patches.py` finds any name that is missing here.
 ALWAYS_BORROWED = {

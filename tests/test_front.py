@@ -5,8 +5,10 @@ import dis
 import gc
 import inspect
 import pickle
+import signal
 import sys
 import threading
+import traceback
 import types
 import weakref
 from pathlib import Path
@@ -28,6 +30,7 @@ def run(a, b, /, t=0.5):
 """
 
 LEDGER = """
+import signal
 import sys
 class Account:
     def __init__(self): self.total, self.count = 0, 0
@@ -107,6 +110,41 @@ def test_a_hidden_method_leaves_the_first_argument_in_place():
 
     fast, plain = warm(LEDGER, lambda module: (module.Account(), [1, 2])), load(LEDGER)
     assert_same(outcome(plain.run, *hidden(plain)), outcome(fast.run, *hidden(fast)))
+
+
+def test_arguments_are_finalised_in_the_usual_order():
+    source = """
+        log = []
+        class Noisy:
+            def __init__(self, name): self.name = name
+            def __del__(self): log.append(self.name)
+            def size(self): return 1
+        def run(first, second): return first.size() + second.size()
+        def calls(count):
+            for _ in range(count): run(Noisy("first"), Noisy("second"))
+            return log
+    """
+    fast = compiled("O0", source)
+    assert fast.calls(6) == load(source).calls(6)
+    in_front(fast.run, fast.Noisy(""), fast.Noisy(""))
+
+
+@isolated
+def test_what_a_signal_handler_raises_passes_the_frame_once():
+    source = """
+        def run(n, big):
+            count = 0
+            while count < n:
+                count += abs(big * count) >= 0
+    """
+    run = warm(source, (3, 1.5j)).run
+    in_front(run, 3, 1.5j)
+    signal.signal(signal.SIGALRM, lambda number, frame: sys.exit())
+    for delay in range(20):
+        with pytest.raises(SystemExit) as caught:
+            signal.setitimer(signal.ITIMER_REAL, 0.005 + delay / 10_000)
+            run(2**60, 1.5j)
+        assert [entry.name for entry in traceback.extract_tb(caught.tb)][1:] == ["run", "<lambda>"]
 
 
 def test_a_closure_reads_its_own_cells():
@@ -289,6 +327,18 @@ def test_straight_code_gets_a_front_only_where_that_pays(name, pays):
     module, fast, _ = under_the_users_policy(name)
     assert (("LOAD_ATTR", "__code__") in names(fast)) == pays
     assert (fast.__code__ is getattr(module, name).__code__) == (not pays)
+
+
+def test_long_runs_go_through_the_gate_and_short_ones_do_not():
+    source = "def run(n):\n total = 0\n for i in range(n): total += min(i, n, 7)\n return total"
+    run = pijit.compile(load(source).run, jit_level="O0", perf_statistics=False)
+    for n, entries in (200, 0), (20_000, 3), (200, 0):
+        assert {run(n) for _ in range(20)} == {7 * n - 28}
+        with mock.patch.object(
+            BytecodeRegion, "_parameters", autospec=True, side_effect=PythonRegion._parameters
+        ) as gate:
+            assert [run(n) for _ in range(3)] == [7 * n - 28] * 3
+        assert (gate.call_count, pijit.stats(run).entries > 0) == (entries, True)
 
 
 def test_a_front_that_keeps_missing_is_given_up():

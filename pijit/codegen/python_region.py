@@ -29,6 +29,9 @@ _MOST_INSPECTED_AT_POLLS = 4000
 ENTRY_COST = 2000  # in instructions, likewise
 BEGIN_COST = 800  # of a run that a front starts
 _ASSUMPTION_COST = 350
+# A loop in a front keeps its values on the stack, and so takes about a tenth longer than in a hidden function. A run
+# whose work is this many times the cost of the gate is therefore quicker through the gate.
+_LONG_RUN = 16
 _USUAL_SAVING = 0.25  # of the work
 _REVIEW_EVERY = 256  # entries
 _LEAST_PASS_WORK = 20
@@ -148,7 +151,7 @@ class PythonRegion(Region):
         self.size = self._body.size
         self._slots, self._uses_names = program.slots, program.uses_names
         self._next: Any = None
-        self._entries = self._spent = self._reviewed_work = 0
+        self._entries = self._spent = self._reviewed_work = self._work_at_entry = 0
         self._must_pay = repeats(program) and not gate.armed.options.force
         self._is_unpaid = False
         self.run = map(operator.call, unless_traced(ALWAYS_MISS, self._enter)).__next__
@@ -156,6 +159,10 @@ class PythonRegion(Region):
     @property
     def work(self) -> int:
         return self._pass_work * self.fuel.used
+
+    @property
+    def _gate_cost(self) -> int:
+        return ENTRY_COST + _ASSUMPTION_COST * len(self.assumptions)
 
     def disassembly(self) -> str:
         return self._body.disassembly()
@@ -199,7 +206,7 @@ class PythonRegion(Region):
 
     @hidden
     def _count_entry(self, cost: int) -> None:
-        self._entries, self._spent = self._entries + 1, self._spent + cost
+        self._entries, self._spent, self._work_at_entry = self._entries + 1, self._spent + cost, self.work
         if self._entries % _REVIEW_EVERY == 0 and not self._is_unpaid:
             self._is_unpaid = not self._has_paid()
 
@@ -216,7 +223,7 @@ class PythonRegion(Region):
                 return MISS
             objects = list(map(operator.call, body.objects))
             parameters = self._parameters(run.frame)
-            self._count_entry(ENTRY_COST + _ASSUMPTION_COST * len(self.assumptions))
+            self._count_entry(self._gate_cost)
             if self._is_unpaid:
                 self._is_unpaid = False
                 run.records.append((UNPAID, NULL))
@@ -246,6 +253,8 @@ class PythonRegion(Region):
     def begin(self) -> list[object] | None:
         """Give a front the context for a run, or None if it should go to the gate. Its guards have passed."""
         try:
+            if self._must_pay and self.work - self._work_at_entry > _LONG_RUN * self._gate_cost:  # of the last run
+                return None
             run, objects = new_run(None), list(map(operator.call, self._body.objects))
             if id(None) in map(id, objects) or not self.open(run, frames.calling_frame()):
                 return None

@@ -98,7 +98,7 @@ class FrontAssembler(Assembler):
         self.items.append((_MAKE_ROOM, None))
 
     def drop_values(self) -> None:
-        """Take the variables off the stack, and keep the one value above them."""
+        """Clear the stack of all but its top."""
         self.items.append((_DROP_VALUES, None))
 
     def move_variables_to_stack(self) -> None:
@@ -133,7 +133,7 @@ class FrontAssembler(Assembler):
                 self._push_nones(count - depth)
                 depth = count
             elif name is _DROP_VALUES:
-                self.items += [("SWAP", depth)] * (count > 0) + [("POP_TOP",)] * count
+                self.items += [("SWAP", depth)] * (depth > 1) + [("POP_TOP",)] * (depth - 1)
                 depth = 1
             elif name is not _DEFINE:
                 effect = Instr(*_real(item)).stack_effect

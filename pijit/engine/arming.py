@@ -115,3 +115,4 @@ def _silence_gates() -> None:
     for armed in registry.all_armed():
         for gate in (*armed.gates.values(), *living(vars(armed).get("forwarders"))):
             gate.run = ALWAYS_MISS
+            gate.shut_front()

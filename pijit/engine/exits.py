@@ -11,7 +11,7 @@ from pijit.cache.journal import cause_of
 from pijit.capture.entry import DEAD_VARIABLES
 from pijit.codegen.region import Region
 from pijit.cpython import collector, signals
-from pijit.cpython.frames import MISS, NULL, function_of
+from pijit.cpython.frames import MISS, NULL, frame_address, function_of
 from pijit.cpython.host import Offsets, build_host, hide
 from pijit.cpython.listing import Listing
 from pijit.cpython.originals import functools
@@ -233,6 +233,14 @@ def _react(gate: Gate, region: Region, records: list[ExitRecord], frame: int) ->
     return False, _on_real_exit(gate, region, records)
 
 
+def _not_yet_raised_in(frame: int, error: BaseException) -> BaseException:
+    """Drop the entry that the traceback got when a front caught the error, since it gets one again."""
+    trace = error.__traceback__
+    if trace is not None and frame_address(trace.tb_frame) == frame:
+        BaseException.with_traceback(error, trace.tb_next)
+    return error
+
+
 def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
     _, records, doomed, error, held_signals = ticket
     gate, number = region.gate, records[INNERMOST][EXIT_NUMBER]
@@ -248,7 +256,8 @@ def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> 
     resumption.released[:0], resumption.held_signals = doomed or (), held_signals
     from_handler = error is not None and ((region.is_native and error.__traceback__) or is_interruption(error))
     if from_handler or (error is not None and region.exits[number].op is ops.ITERATOR_NEXT):
-        resumption.error = error  # any other operation is simply done again, and raises in CPython
+        assert error is not None
+        resumption.error = _not_yet_raised_in(frame, error)  # any other operation is done again, and raises in CPython
     if observer is not None:
         count = sum(not state.hidden for state in _frames_of(region, records))
         resumption.settled = lambda: observer.start(sys._getframe(1), count or 1)

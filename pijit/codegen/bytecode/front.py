@@ -182,6 +182,7 @@ class FrontWriter(UnitWriter):
             self.out.store_own(SCRATCH)
 
     def _return(self) -> None:
+        self.out.drop_values()  # or they could change the order in which the function's own variables are finalised
         if self._region is not None and self._region.counts_runs:
             self.out.call_with_top(count_run, self._region)
         super()._return()

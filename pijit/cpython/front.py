@@ -7,6 +7,7 @@
 The frame must show the function's own variables and no others, so a body keeps its values on the stack.
 """
 
+import builtins
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinFunctionType, CodeType, NoneType
@@ -19,7 +20,7 @@ from pijit.cpython.emit import LOAD_METHOD_ORDER, Assembler, assemble
 from pijit.cpython.host import Splice
 from pijit.cpython.layout import MINOR
 from pijit.cpython.listing import Listing
-from pijit.cpython.originals import builtins, collections
+from pijit.cpython.originals import collections
 from pijit.cpython.variables import ENDS, PLACE, PROTECT, Item, share_variables
 
 _OWN = {"load own": "LOAD_FAST", "store own": "STORE_FAST", "delete own": "DELETE_FAST"}
@@ -36,7 +37,7 @@ def is_plain(value: object) -> bool:
     if type(value) is tuple:
         return all(map(is_plain, value))
     if type(value) is BuiltinFunctionType or (type(value) is type and memory.is_static(value)):
-        return value.__module__ == "builtins" and getattr(builtins, value.__name__, None) is value
+        return value.__module__ == "builtins" and builtins.__dict__.get(value.__name__) is value
     return id(type(value)) in _PLAIN
 
 
@@ -224,7 +225,7 @@ def build_front(listing: Listing, probe: Probe, parts: Sequence[FrontAssembler])
     start = decode.read_raw(made)[taken].start
     return Splice(
         made.co_code[2 * start : -2],
-        tuple([out.constants[stand_in] for stand_in in made.co_consts[len(code.co_consts) :]]),
+        tuple([out.constants[placeholder] for placeholder in made.co_consts[len(code.co_consts) :]]),
         made.co_names,
         [handler.shifted(-start) for handler in decode.read_handlers(made)],
         out.stack,

@@ -4,7 +4,7 @@ import pytest
 
 import pijit
 from tests.harness import assert_ran, compiled, load, output_of
-from tests.modes import each_mode
+from tests.modes import MODES, each_mode
 
 ALL_MODES = each_mode("evaluator", "O0", "O1")
 
@@ -226,20 +226,6 @@ def test_constants_are_not_squared_without_end_on_a_path_that_never_runs(mode):
     assert_ran(answers(mode, source)[0].run, mode)
 
 
-@ALL_MODES
-def test_a_variable_that_is_unboxed_on_one_way_to_a_join(mode):
-    source = """
-        def run(xs, c):
-            dead = flag = xs[0]
-            if c:
-                flag = c > 1
-            return flag
-        def ask():
-            return [run([True], c) for c in (0, 1, 2)]
-    """
-    assert_ran(answers(mode, source)[0].run, mode)
-
-
 @each_mode("O0", "O1")
 def test_an_exception_in_reduce_releases_its_arguments_as_cpython_does(mode):
     source = """
@@ -281,3 +267,17 @@ def test_bisect_asks_a_declining_comparison_as_often_as_cpython_does(mode):
             return [run([*map(Declining, range(8))], Declining(3)) for _ in range(3)], log
     """
     assert compilations(answers(mode, source)[0].run)
+
+
+@each_mode("O1")
+def test_the_graphs_of_pprint_are_well_formed(mode):
+    """A guard on one way to a join lets that way's checkpoint unbox a dead variable, which then needs a parameter."""
+    source = f"""
+        import pijit
+        pijit.install_import_hook("pprint", **{MODES[mode]})
+        import pprint
+        values = [2, 2.0, 2j, "", [], [1, 2], (), (1,), (1, 2), {{}}, {{1: 2}}, b"ab", True, None, ..., bytearray(b"g")]
+        answers = {{(pprint.isrecursive(value), pprint.isreadable(value)) for value in values * 3}}
+        print(answers, pijit.stats(pprint.PrettyPrinter._safe_repr).native_runs > 0)
+    """
+    assert output_of(source) == "{(False, True)} True"

@@ -1,9 +1,12 @@
 """Random NumPy programs, their arguments, and all that can be seen of running them."""
 
+import pickle
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
+
+from tests.watched_memory import watched, written_pages
 
 DTYPES = "d d d d f f l l i ? b B h H I L D F".split()
 SIZES = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 16, 33, 130, 600]
@@ -71,6 +74,14 @@ FORMS = [
     "{a}.ravel()",
     "np.transpose({a}, (1, 0))",
     "np.roll({a}, k, -1)",
+    "np.roll({a}, k)",
+    "np.fmax({a}, {b})",
+    "np.fmin({a}, {number})",
+    "np.clip({a}, {b}, {number})",
+    "np.linspace(x, 5, k + 3, False)",
+    "np.empty_like({a})[:0]",
+    "{a}[None, :1].copy()",
+    "({a} > 1).any({axis})",
     "np.roll({a}, (1, -2), (0, 1))",
     "np.concatenate([{a}, {b}])",
     "np.stack(({a}, {b}), axis=-1)",
@@ -171,7 +182,15 @@ STATEMENTS = [
     "{name}[1:] += {name}[:-1] * 0.5",
     "{name}[:-1] = {name}[1:]",
     "{name}[{key}] = {number}",
-    "{name}[{name} > 1] = {number}",
+    *["{name}[{name} > 1] = {number}"] * 3,
+    "{name}[np.log({value}) > 0] = {number}",
+    "{name}[{name} > 1] = {name}[{name} > 1] * 2",
+    "np.putmask({name}, {name} > 1, {number})",
+    "np.copyto({name}, {value}, where={name} > 1)",
+    "np.{binary}({name}, {number}, out={name}, where={name} > 1)",
+    "np.{unary}({name}, out={name})",
+    "{name}[...] = {name}",
+    "{name}[..., 0] {op}= {name}[..., -1]",
     "np.{binary}({value}, {number}, out={name})",
     "{name}[{name} > 1] *= {number}",
     "{name}.fill({number})",
@@ -198,6 +217,8 @@ def _values(rng, shape, dtype, odd):
     values = np.array(numbers.uniform(0.1, 3, shape) * (numbers.choice([-1, 1], shape) if odd else 1))
     if odd and values.size:
         specials = [0.0, -0.0, np.nan, np.inf, -np.inf, 1e-40, 1e38, 1e-310 if dtype.char in "dD" else 0.0]
+        if rng.random() < 0.3:
+            values = np.array(np.copysign(values * (numbers.random(shape) < 0.3), values))  # zeros of both signs
         for _ in range(rng.randrange(4)):
             values.flat[rng.randrange(values.size)] = rng.choice(specials)
     made = values.astype(dtype)
@@ -206,7 +227,15 @@ def _values(rng, shape, dtype, odd):
     return made
 
 
+def _own_dtype(rng, dtype):
+    """An equal dtype that is another object."""
+    copy = pickle.loads(pickle.dumps(dtype))
+    return rng.choice([copy, np.dtype(dtype, metadata={"unit": "m"}), dtype.newbyteorder("<")])
+
+
 def _laid_out(values, layout):
+    if type(layout) is int:  # in order, so that a comparison selects the elements on one side of a page's boundary
+        return watched(np.sort(values, axis=None).reshape(values.shape), layout)
     if not values.ndim or layout == "c":
         return values
     if layout == "fortran":
@@ -222,7 +251,7 @@ def _laid_out(values, layout):
     return view
 
 
-def _call(rng, kinds, tame):
+def _call(rng, kinds, tame, is_watched=False, own_dtypes=False):
     """A function that makes the arguments, which are of these dtypes and drop so many leading axes."""
     rank = kinds[0][1]
     sizes = [rng.choice(SIZES[3 * tame :]) for _ in range(rank)]
@@ -235,7 +264,10 @@ def _call(rng, kinds, tame):
     arrays = []
     for dtype, own in kinds:
         shape = [1 if not tame and rng.random() < 0.07 else size for size in sizes[rank - own :]]
-        arrays.append((_values(rng, shape, dtype, odd), "c" if tame else rng.choice([shared, shared, *LAYOUTS[::3]])))
+        values = _values(rng, shape, dtype, odd)
+        values = values.view(_own_dtype(rng, dtype)) if own_dtypes and rng.random() < 0.6 else values
+        layout = "c" if tame else rng.choice([shared, shared, *LAYOUTS[::3]])
+        arrays.append((values, rng.randint(1, 1 + values.size // 5) if is_watched else layout))
     aliased = kinds[0] == kinds[1] and rank and rng.choice([None, None, slice(None), slice(None, None, -1)])
     k, x = rng.choice([1, 1, 2, 2, 0, -1][: 6 - 2 * tame]), rng.choice([0.75, 2.0, -1.5, 0.0, 1e200][: 5 - 2 * tame])
 
@@ -299,6 +331,8 @@ def generate(rng):
             lines, names = [*lines, line], grown
     results = [name for name in names[3:-1] if rng.random() < 0.5] + names[-1:]
     calls = [trial, trial, *(_call(rng, kinds, tame) for tame in (True, False, False, False, False))]
+    calls += [_call(rng, kinds, tame, is_watched=True) for tame in (True, False)]
+    calls.append(_call(rng, kinds, True, own_dtypes=True))
     grows = any(
         word in "".join(lines)
         for word in (
@@ -327,11 +361,15 @@ def generate(rng):
 
 
 def _seen(value, arguments):
-    """An array's values, its strides, and whose memory it is."""
+    """An array's values, dtype object and strides, whose memory it is, and the same of its base."""
     if type(value) is not np.ndarray:
         return value
-    shared = [np.may_share_memory(value, argument) for argument in arguments[:3]]
-    return value, value.strides, value.flags.writeable, value.flags.owndata, shared
+    dtype, arrays = value.dtype, arguments[:3]
+    of_dtype = dict(dtype.metadata or {}), dtype.isbuiltin, dtype.byteorder, [dtype is each.dtype for each in arrays]
+    relations = [(np.may_share_memory(value, each), value is each) for each in arrays]
+    base = _seen(value.base, arguments) if type(value.base) is np.ndarray and value.size else type(value.base)
+    flags = value.flags.writeable, value.flags.owndata
+    return value, value.tobytes() if dtype.kind == "b" else None, of_dtype, value.strides, flags, relations, base
 
 
 def observe(function, arguments):
@@ -341,4 +379,5 @@ def observe(function, arguments):
             results = [_seen(value, arguments) for value in function(*arguments)]
         except Exception as error:
             results = type(error), str(error)
-    return results, arguments, [(warning.category, str(warning.message), warning.lineno) for warning in caught]
+    stored = [(written_pages(each), _seen(each, arguments)) for each in arguments[:3]]
+    return results, arguments, stored, [(warning.category, str(warning.message), warning.lineno) for warning in caught]

@@ -11,6 +11,7 @@ from pijit.cpython.originals import functools
 
 UFUNC_LOOPS, UFUNC_LOOP_DATA, UFUNC_LOOP_COUNT = 32, 40, 48
 NEW_FROM_DESCR = 94  # in the table of the C API
+GIVE_ERRORS = 46  # `PyUFunc_GiveFloatingpointErrors`, in that of the ufuncs
 BITS_STATE, BITS_NEXT_DOUBLE, BITS_BYTES = 0, 24, 40  # in the `bitgen_t` of a random generator
 CAPSULE_POINTER = 16
 
@@ -20,6 +21,7 @@ STATE_MODES, STATE_BUFFER_SIZE = 0, 8
 MODE_SHIFTS = {"divide": 0, "over": 3, "under": 6, "invalid": 9}
 BUFFER_SIZE = 8192  # the default, in elements; a sum that casts adds up so many at a time
 LEAST_ELIDED = 16_384  # elements, below which no temporary of any dtype is reused for a result
+SCRATCH_BYTES = 65_536  # what one of NumPy's own buffers takes; we may make a copy of this size where it makes none
 
 with np.errstate(all="raise", under="ignore"):
     np.setbufsize(BUFFER_SIZE)
@@ -30,6 +32,10 @@ CLIP: np.ufunc = vars(umath)["clip"]
 
 def api_function(number: int) -> int:
     return memory.word(memory.field(vars(multiarray)["_ARRAY_API"], CAPSULE_POINTER) + 8 * number)
+
+
+def ufunc_api_function(number: int) -> int:
+    return memory.word(memory.field(vars(umath)["_UFUNC_API"], CAPSULE_POINTER) + 8 * number)
 
 
 def implementation(function: Any) -> Any:

@@ -1,22 +1,18 @@
 """Leaves the reporting of floating-point errors to NumPy, so that they come from the user's own line."""
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
+from pijit.arrays import abi
 from pijit.arrays.abi import ERROR_STATE
 from pijit.arrays.originals import np
 from pijit.cpython.host import hidden
 from pijit.cpython.originals import functools
 
 FLAGS = {"invalid": 1, "divide": 4, "over": 8, "under": 16}  # the processor's
-
-# Operands for which an operation has just one error. "most" and "least" are the limits of the normal numbers.
-CAUSES: dict[np.ufunc, dict[str, tuple[Any, Any]]] = {
-    np.add: {"invalid": (np.inf, -np.inf), "over": ("most", "most")},
-    np.subtract: {"invalid": (np.inf, np.inf), "over": ("most", "-most")},
-    np.multiply: {"invalid": (np.inf, 0), "over": ("most", 2), "under": ("least", "least")},
-    np.true_divide: {"invalid": (0, 0), "divide": (1, 0), "over": ("most", 0.5), "under": ("least", "most")},
-}
+_NUMPY_FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
+_give_errors = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)(abi.ufunc_api_function(abi.GIVE_ERRORS))
 
 
 @functools.lru_cache(maxsize=4)
@@ -41,15 +37,11 @@ def reports_underflow() -> bool:
     return np.geterr()["under"] != "ignore"
 
 
-def _causes(ufunc: np.ufunc, dtype: np.dtype[Any], flags: int) -> Any:
-    info = np.finfo(dtype)
-    limits = {"most": info.max, "-most": -info.max, "least": info.smallest_normal}
-    pairs = [pair for name, pair in CAUSES[ufunc].items() if flags & FLAGS[name]]
-    return [np.array([limits.get(pair[side], pair[side]) for pair in pairs], dtype) for side in (0, 1)]
-
-
 @hidden
-def report(ufunc: np.ufunc, array: Any, flags: int) -> None:
-    """An update that cannot be repeated has raised these flags. The same ufunc raises them again, on other numbers."""
+def report(ufunc: np.ufunc, flags: int) -> None:
+    """Warn, raise or call as the ufunc does with these flags. They come from an update that cannot be repeated."""
     if flags:
-        ufunc(*_causes(ufunc, array.dtype, flags))
+        raised = 0
+        for name, flag in FLAGS.items():
+            raised |= _NUMPY_FLAGS[name] if flags & flag else 0
+        _give_errors(ufunc.__name__.encode(), raised)

@@ -29,6 +29,7 @@ def checksum(ufunc: np.ufunc, code: str) -> int:
     return zlib.crc32((ufunc(samples, 3.0) if ufunc.nin == 2 else ufunc(samples)).tobytes())
 
 
+@functools.cache
 def prefers_second_zero() -> bool:
     """Whether `maximum` and `minimum` give the second of two zeros, in their vector loops and in the others."""
     for code in "fd":

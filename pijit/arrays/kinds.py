@@ -17,14 +17,22 @@ for _element in classes.SCALAR_ELEMENTS:
 
 ELEMENTS = kinds.SCALARS | {cls: Kind(cls, detail=np.dtype(cls)) for cls in (np.complex64, np.complex128)}
 
+# Those of arrays whose dtype is equal to the usual one, but another object: one with metadata, say. NumPy hands that
+# object on to results by rules of its own, so only elements and views of such arrays are compiled.
+OTHER_ELEMENTS = {cls: Kind(cls, test="other dtype", detail=kind.detail) for cls, kind in ELEMENTS.items()}
+
 
 def array_kind(element: Kind, rank: int) -> Kind:
-    return kinds.refined(np.ndarray, "ndarray", (element, rank), (element, rank), f"ndarray[{element.detail}, {rank}]")
+    name = f"ndarray[{'another ' * (element.test == 'other dtype')}{element.detail}, {rank}]"
+    return kinds.refined(np.ndarray, "ndarray", (element, rank), (element, rank), name)
 
 
 def _of_array(array: np.ndarray[Any, Any]) -> Kind | None:
-    element = ELEMENTS.get(array.dtype.type)
-    return array_kind(element, array.ndim) if element and array.dtype.isnative and array.flags.aligned else None
+    dtype = array.dtype
+    element = ELEMENTS.get(dtype.type)
+    if element is None or not dtype.isnative or not array.flags.aligned:
+        return None
+    return array_kind(element if dtype is element.detail else OTHER_ELEMENTS[dtype.type], array.ndim)
 
 
 def _of_function(function: Any) -> Kind | None:

@@ -95,12 +95,16 @@ class Reduce(Step):
 
 @dataclass(frozen=True)
 class Store(Step):
-    """The second input is the target."""
+    """The inputs are the source, perhaps a mask that selects the elements to be written, and the target."""
 
     is_out: bool  # the target is a ufunc's own output
     is_reported: bool = False  # if that ufunc has a kernel to itself, its errors are reported afterwards
 
     name = "store"
+
+    @property
+    def is_masked(self) -> bool:
+        return len(self.inputs) == 3
 
 
 def integer_range(dtype: DType) -> tuple[int, int]:
@@ -134,6 +138,7 @@ class Plan:
     outputs: list[int]  # the terms that become new arrays; with rank 0, scalars
     end: Reduce | Store | None  # what is done with the term `last`
     last: int
+    mask: int | None = None  # the term that selects what a store writes
     row: int = 0  # as of a step
     follows: bool = False  # in a chain; see `passes/chains.py`
     is_followed: bool = False
@@ -148,6 +153,21 @@ class Plan:
 
     def is_number(self, term: Term) -> bool:
         return term.function is Basic.LEAF and self.leaves[term.args[0]].axes is None
+
+    def input_of(self, index: int, wanted: DType) -> Input:
+        """A term as an operation reads it."""
+        term = self.terms[index]
+        return Input(term.dtype, wanted, None if self.is_number(term) else (Axis.SAME,) * self.rank)
+
+    @property
+    def results(self) -> list[int]:
+        """The terms that are needed at the end of the pass."""
+        return [*self.outputs, self.last, *([] if self.mask is None else [self.mask])]
+
+    @property
+    def is_lone_store(self) -> bool:
+        """Whether it is one assignment, or one ufunc with `out=`, for which NumPy makes no temporary array."""
+        return isinstance(self.end, Store) and len(self.steps) <= self.end.is_out and not self.outputs
 
     def leaves_of(self, term: Term) -> list[int]:
         """The arrays that the term reads directly."""

@@ -12,7 +12,7 @@ from pijit.cpython.frames import replace_constant
 from pijit.cpython.host import hide
 from pijit.cpython.layout import ITERATOR_SLOTS, MINOR, NULL_BELOW_CALLABLE, since
 from pijit.cpython.originals import functools
-from pijit.cpython.variables import PLACE, PROTECT, Item, share_variables
+from pijit.cpython.variables import PLACE, PROTECT, Item, delete_when_dead, share_variables
 
 _BINARY = {"+": "ADD", "-": "SUBTRACT", "*": "MULTIPLY", "/": "TRUE_DIVIDE", "//": "FLOOR_DIVIDE", "%": "REMAINDER"}
 _BINARY |= {"**": "POWER", "<<": "LSHIFT", ">>": "RSHIFT", "&": "AND", "|": "OR", "^": "XOR"}
@@ -42,6 +42,7 @@ class Assembler:
         self.items: list[Item] = [("RESUME", 0)]
         self.constants: dict[object, object] = {}  # by the placeholders that the library sees
         self.kept_by_handlers: dict[Label, int] = {}  # how much of the stack, where that is not nothing
+        self.large: set[str] = set()  # the variables that let go of their values as soon as they can
         self._placed: set[Label] = set()
 
     new_label = staticmethod(Label)
@@ -161,7 +162,8 @@ class Assembler:
 
     def finish(self, name: str) -> CodeType:
         """Make the code of a hidden function."""
-        made = assemble(share_variables(self.items, self.parameters), self.parameters, self.kept_by_handlers)
+        items = delete_when_dead(self.items, self.parameters, self.large)
+        made = assemble(share_variables(items, self.parameters), self.parameters, self.kept_by_handlers)
         finished = hide(made).replace(co_name=name, co_qualname=name, co_consts=tuple([None for _ in made.co_consts]))
         for index, placeholder in enumerate(made.co_consts):  # `replace` would intern strings, even inside tuples
             replace_constant(finished, index, self.constants.get(placeholder))

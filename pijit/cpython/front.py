@@ -21,7 +21,7 @@ from pijit.cpython.host import Splice
 from pijit.cpython.layout import MINOR
 from pijit.cpython.listing import Listing
 from pijit.cpython.originals import collections
-from pijit.cpython.variables import ENDS, PLACE, PROTECT, Item, share_variables
+from pijit.cpython.variables import ENDS, PLACE, PROTECT, Item, delete_when_dead, share_variables
 
 _OWN = {"load own": "LOAD_FAST", "store own": "STORE_FAST", "delete own": "DELETE_FAST"}
 _DEFINE, _MAKE_ROOM, _DROP_VALUES = "define", "make room", "drop values"
@@ -108,7 +108,7 @@ class FrontAssembler(Assembler):
         The code then ends with the path of a miss, which falls through to whatever follows.
         """
         defined = [item[1] for item in self.items if item[0] is _DEFINE]
-        items = share_variables([*self.items, (PLACE, MISSED)], defined)[:-1]
+        items = share_variables(delete_when_dead([*self.items, (PLACE, MISSED)], defined, self.large), defined)[:-1]
         names = dict.fromkeys([*defined, *(item[1] for item in items if item[0] == "STORE_FAST")])
         positions, count = {name: position for position, name in enumerate(names)}, len(names)
         misses = collections.defaultdict[int, Label](Label)  # by the depth of the stack
@@ -130,6 +130,9 @@ class FrontAssembler(Assembler):
             elif name == "STORE_FAST":
                 self.items += ("SWAP", depth - positions[arg]), ("POP_TOP",)
                 depth -= 1
+            elif name == "DELETE_FAST":
+                self.constant(None)
+                self.items += ("SWAP", depth + 1 - positions[arg]), ("POP_TOP",)
             elif name is _MAKE_ROOM:
                 self._push_nones(count - depth)
                 depth = count
@@ -162,6 +165,7 @@ class FrontAssembler(Assembler):
             self.items.append((item[0], renamed.get(item[1], item[1])) if item[0] == "LOAD_FAST" else item)
         self.protect(None)
         self.constants |= other.constants
+        self.large |= other.large
         self.kept_by_handlers |= other.kept_by_handlers
         self.stack, self.cost = max(self.stack, other.stack), self.cost + other.cost
 

@@ -11,8 +11,8 @@ _READS = ("LOAD_FAST", "DELETE_FAST")
 Item = tuple[Any, ...]
 
 
-def _alive_after_stores(items: list[Item], bits: dict[str, int]) -> dict[int, int]:
-    """Give, for the position of each store, a bit for each variable that may still be read."""
+def _alive_after(items: list[Item], bits: dict[str, int]) -> dict[int, int]:
+    """Give, for the position of each item, a bit for each variable that what stands after it may still read."""
     handlers, handler = [], None
     for name, *arg in items:
         handler = arg[0] if name is PROTECT else handler
@@ -23,11 +23,11 @@ def _alive_after_stores(items: list[Item], bits: dict[str, int]) -> dict[int, in
         alive, changed = 0, False
         for index in reversed(range(len(items))):
             name, arg = items[index][0], items[index][-1]
+            found[index] = alive
             if name is PLACE:
                 changed |= at_label[arg] != alive
                 at_label[arg] = alive
             elif name == "STORE_FAST":
-                found[index] = alive
                 alive &= ~bits[arg]
             elif name in _READS:
                 alive |= bits[arg] | (at_label.get(handlers[index], 0) if name == "DELETE_FAST" else 0)
@@ -36,13 +36,35 @@ def _alive_after_stores(items: list[Item], bits: dict[str, int]) -> dict[int, in
     return found
 
 
+def _bits_of(items: list[Item], parameters: list[str]) -> dict[str, int]:
+    names = dict.fromkeys([*parameters, *(item[1] for item in items if item[0] == "STORE_FAST")])
+    return {name: 1 << n for n, name in enumerate(names)}
+
+
+def delete_when_dead(items: list[Item], parameters: list[str], large: set[str]) -> list[Item]:
+    """Delete each of these variables where it is no longer needed, since its value may take much memory."""
+    if not large:
+        return items
+    bits = _bits_of(items, parameters)
+    alive, chosen = _alive_after(items, bits), [name for name in bits if name in large and name not in parameters]
+    result = items[:1]
+    for index, item in enumerate(items[1:], 1):
+        result.append(item)
+        if item[0].isupper() and item[0] not in ENDS:  # it is a real instruction, and the next follows it
+            dead = (alive[index - 1] | (bits[item[1]] if item[0] == "STORE_FAST" else 0)) & ~alive[index]
+            result += [("DELETE_FAST", name) for name in chosen if dead & bits[name]] if dead else []
+    return result
+
+
 def share_variables(items: list[Item], parameters: list[str]) -> list[Item]:
     """Rename the variables, and drop the copies that have become needless."""
-    names = list(dict.fromkeys([*parameters, *(item[1] for item in items if item[0] == "STORE_FAST")]))
-    bits = {name: 1 << n for n, name in enumerate(names)}
+    bits = _bits_of(items, parameters)
+    names = list(bits)
     clashes: dict[str, int] = collections.defaultdict(int)  # what is alive when each is stored
     partners: dict[str, list[str]] = collections.defaultdict(list)
-    for index, alive in _alive_after_stores(items, bits).items():
+    for index, alive in _alive_after(items, bits).items():
+        if items[index][0] != "STORE_FAST":
+            continue
         name, before = items[index][1], items[index - 1]
         clashes[name] |= alive
         if before[0] == "LOAD_FAST":

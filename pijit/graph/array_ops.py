@@ -29,7 +29,7 @@ STORE = _step("array.store", None, writes=Heap.BUFFER)
 # so their last operands are the objects that must outlive that, and SETTLED follows them.
 _kernel = functools.partial(_sharing, result=ADDRESS, reads=Heap.BUFFER, is_kernel=True)
 KERNEL = _kernel("array.kernel", meaning="k(*args)", pinned=True)
-KERNEL_STORE = _kernel("array.kernel_store", meaning="k(*args)", writes=Heap.BUFFER)
+KERNEL_STORE = _kernel("array.kernel_store", meaning="k(*args)", writes=Heap.BUFFER, adapts=True)
 PRODUCT = _kernel("array.kernel_product", pinned=True, keeps_no_array=True, lowering="products")
 OUTPUT = _define("array.output", ANY, "a[k]", fresh=True, no_container=True, is_output=True)
 RESULT = _define("array.result", ANY, "a[k[0]]", exits=True, pinned=True, is_output=True)  # a scalar; k has its dtype

@@ -7,9 +7,9 @@ may be done in any order, and an intermediate array exists only if something oth
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pijit.arrays import blocked
+from pijit.arrays import blocked, failures
 from pijit.arrays.originals import np
-from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Routine, Term
+from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Term
 from pijit.cpython.frames import NULL
 from pijit.cpython.originals import collections
 from pijit.graph import array_ops, kinds, ops
@@ -81,7 +81,7 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
             held.update([node] * (node.op.fresh and not node.op.on_arrays))
             continue
         is_needless = pending and (node in unused or (node in before_step and not has_effect))
-        if kept and is_needless and all(map(_is_inert, (held | set(kept.args)) - set(node.args))):
+        if kept and is_needless and not any(map(_is_noted, (held | set(kept.args)) - set(node.args))):
             dropped[node] = kept
         else:
             kept, held, pending, has_effect = node, set(), False, False
@@ -91,10 +91,9 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
             user.checkpoint = dropped.get(user.checkpoint, user.checkpoint)  # type: ignore[union-attr]
 
 
-def _is_inert(node: ValueNode) -> bool:
-    """An array that the region has made has no weak reference, and unless it is a view it holds nothing."""
-    is_new = node.op.fuses or node.op.is_output or (isinstance(node.attr, Routine) and not node.attr.may_view)
-    return is_new or not node.kind.holds_object or kinds.is_leaf(node.kind)
+def _is_noted(node: ValueNode) -> bool:
+    """Whether it matters when the value is released. For an array it does, since its memory may be needed next."""
+    return node.kind.holds_object and not kinds.is_leaf(node.kind)
 
 
 def _without_repeats(nodes: list[ValueNode], uses: Counter[ValueNode]) -> list[ValueNode]:
@@ -114,7 +113,7 @@ def _without_repeats(nodes: list[ValueNode], uses: Counter[ValueNode]) -> list[V
 
 
 def _read_inputs(node: ValueNode) -> tuple[Input, ...]:
-    return node.attr.inputs[:1] if node.op is STORE else node.attr.inputs
+    return node.attr.inputs[:-1] if node.op is STORE else node.attr.inputs
 
 
 @dataclass(eq=False)
@@ -138,7 +137,8 @@ class _Stretch:
         read = Counter(
             arg for args in readers + [node.args for node in nodes if node.op.keeps_no_array] for arg in args
         )
-        self.local = {node for node in read if read[node] == uses[node]}  # only operations of this stretch read them
+        # Only operations of this stretch read these.
+        self.local = {node for node in read if read[node] == uses[node] and (node.base is node or uses[node.base] == 1)}
 
     def _fusable_operands(self, node: ValueNode) -> dict[int, ValueNode]:
         return {
@@ -173,6 +173,8 @@ class _Stretch:
         """The kernel must wait for the root, so nothing before that may need its results but as an element."""
         if group.roots[-1].op is not MAP or not self._fits(group.members | cone):
             return False
+        if root.op is STORE and not self._may_store(root, group.members | cone):
+            return False
         if not cone & group.members and not any(set(self.producers[node].values()) & group.members for node in cone):
             return False
         results, together = set(group.roots), group.members | cone
@@ -204,9 +206,27 @@ class _Stretch:
             groups = self._groups()
             counts = Counter(node for group in groups for node in group.members)
             costly = [node for node in self.steps if counts[node] > 1 and not self._is_cheap(node)]
-            if not costly:
+            unfit = costly[-1:] or [operand for node in self.steps for operand in self._unfit_operands(node)]
+            if not unfit:
                 return groups
-            self._keep(costly[-1])
+            self._keep(unfit[0])
+
+    def _may_store(self, store: ValueNode, members: set[ValueNode]) -> bool:
+        """A kernel that may fail keeps a copy of its target. That must take the place of a temporary of NumPy's."""
+        step, maps = store.attr, [node for node in members if node.op is MAP]
+        is_quiet = all(failures.is_quiet(node.attr.function, node.attr.inputs) for node in maps)
+        if is_quiet and failures.is_quiet(Basic.COPY, step.inputs):
+            return True
+        others = [node for node in maps if node in self.built or not (step.is_out and node is store.args[0])]
+        spared = [node.attr.dtype.itemsize for node in others if node not in self.built]
+        return not others or (not step.is_masked and max(spared, default=0) >= step.dtype.itemsize)
+
+    def _unfit_operands(self, node: ValueNode) -> list[ValueNode]:
+        """The temporaries that have to be built, as NumPy builds them, so that a store has a kernel to itself."""
+        if node.op is not STORE or self._may_store(node, self._cone(node)):
+            return []
+        reader = node.args[0] if node.attr.is_out else node
+        return [operand for operand in self.producers[reader].values() if operand not in self.roots]
 
     def _is_cheap(self, node: ValueNode) -> bool:
         cone = self._cone(node)
@@ -223,13 +243,21 @@ class _Stretch:
         nodes = [new for node in self.nodes for new in (replaced.get(node, []) if node in steps else [node])]
         _reuse_temporaries(nodes, self.local)
         link_chains(nodes)
+        for kernel, _ in kernels.values():
+            kernel.attr.function = None if kernel.attr.setting.native else blocked.function_for(kernel.attr)
         return nodes
+
+
+def _is_new_array(node: ValueNode) -> bool:
+    if node.op is ops.GUARD_KIND and node.args[0].op is array_ops.CALL:
+        return node.kind.test == "ndarray" and not node.args[0].attr.may_view
+    return node.op.is_output and node.op.fresh
 
 
 def _reuse_temporaries(nodes: list[ValueNode], local: set[ValueNode]) -> None:
     """No exit of a stretch needs an array that was made in it. So a kernel may spoil one, and the last to read one of
     the `local` ones may put its result there."""
-    made = {node for node in nodes if node.op.is_output and node.op.fresh}
+    made = {node for node in nodes if _is_new_array(node) and node.base in nodes}
     last_user = {arg: node for node in nodes for arg in node.args}
     for node in nodes:
         if not isinstance(node.attr, Plan):
@@ -266,11 +294,11 @@ def _kernel(members: list[ValueNode], built: set[ValueNode]) -> tuple[ValueNode,
     results = [node for node in members if node in built]
     end = None if last.op is MAP else step
     final = numbers[last] if end is None else term_of(last.args[0], step.inputs[0])
+    mask = term_of(last.args[1], step.inputs[1]) if last.op is STORE and step.is_masked else None
     outputs = [numbers[node] for node in results if node.op is MAP]
     plan = Plan(step.setting, step.rank, [leaf for _, leaf in leaves], [term for term, _ in terms], outputs, end, final)
-    plan.row = max(node.attr.row for node in members)
-    plan.function = None if step.setting.native else blocked.function_for(plan)
-    target = last.args[1:2] if last.op is STORE else ()
+    plan.mask, plan.row = mask, max(node.attr.row for node in members)
+    target = [last.args[len(step.inputs) - 1]] if last.op is STORE else []
     operands = (*(arg for arg, _ in leaves), *target, *last.args[len(step.inputs) :])
     kernel = ValueNode(array_ops.KERNEL_STORE if target else array_ops.KERNEL, operands, plan, kinds.ADDRESS)
     kernel.checkpoint, kernel.place, kernel.effect = last.checkpoint, last.place, last.effect

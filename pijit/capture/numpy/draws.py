@@ -115,7 +115,6 @@ def _call(name: str, function: Any, cls: type | None, cx: Interpreter, /, *args:
     return _reals(cx, function, [*owner, *reals, *shape], sizes)
 
 
-@builtins.LATE.append
 def _register() -> bool:
     module: Any = sys.modules.get("numpy.random")
     if not hasattr(module, "test"):  # its last name
@@ -133,5 +132,9 @@ def _register() -> bool:
 
 def method(cx: Interpreter, owner: Value, name: str) -> Value | None:
     """None unless the owner is a generator, and the name one of those methods."""
+    _register()
     function = _methods.get(id(virtuals.class_of(cx, owner)), {}).get(name)
     return None if function is None else cx.virtual(forms.METHOD, None, cx.const(function), owner)
+
+
+builtins.LATE.append(_register)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypeGuard
 
-from pijit.arrays import abi, errors
+from pijit.arrays import abi, errors, exactness, failures
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, DType, Function, Input, Map, Store
 from pijit.capture import standins
@@ -35,10 +35,7 @@ UNARY: dict[str, Any] = {"-": np.negative, "+": np.positive, "~": np.invert, "ab
 BOOL_TYPE, INT64, FLOAT64, COMPLEX128 = map(np.dtype, "?ldD")
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 _WITH_SCALAR_PATHS = (np.power, abi.CLIP)  # their loops take another way when a later operand does not move
-_EXACT, _EXACT_IF_REAL = (
-    (np.add, np.subtract),
-    (np.multiply, np.true_divide, np.square, np.sqrt, np.maximum, np.minimum),
-)
+_ARITHMETIC = (np.add, np.subtract, np.multiply, np.true_divide)
 _BY_BITS: dict[Any, np.ufunc] = {np.remainder: np.bitwise_and, np.floor_divide: np.right_shift}
 _SPECIAL_EXPONENTS = (-1.0, 0.0, 0.5, 1.0, 2.0)  # for which `**` may not be np.power
 
@@ -232,7 +229,7 @@ def operate(cx: Interpreter, symbol: str, left: Value, right: Value) -> Value:
 
 def _may_be_temporary(cx: Interpreter, value: Value) -> bool:
     variables = cx.frame.slots[: len(cx.frame.listing.names)]
-    return ndarrays.is_array(cx, value) and cx.shape(value) is None and value.base not in variables
+    return isinstance(value, ValueNode) and ndarrays.is_array(cx, value) and value.base not in variables
 
 
 def store_result(cx: Interpreter, target: Value, result: Value) -> Any:
@@ -241,10 +238,10 @@ def store_result(cx: Interpreter, target: Value, result: Value) -> Any:
     if not np.can_cast(_sample(source), array.dtype, "same_kind"):
         raise Opaque("a cast that raises")
     function = result.attr.function if isinstance(result, ValueNode) and result.op is array_ops.MAP else np.add
-    is_inexact = array.dtype.kind in "fc" and function not in (*_EXACT, *_EXACT_IF_REAL * (array.dtype.kind == "f"))
-    if is_inexact and not cx.native:  # its loop takes another way if the target overlaps an operand
+    if not exactness.is_exact(function, array.dtype) and not cx.native:
+        cx.state.block.nodes[:] = [node for node in cx.state.block.nodes if node is not result]  # NumPy computes it
         raise Opaque(f"{function.__name__} in place without native code")
-    is_reported = _is_lone_arithmetic(cx, result, array.dtype)
+    is_reported = _may_report_afterwards(cx, result, array)
     store(cx, array, result, is_out=True, is_reported=is_reported)
     if not is_reported or cx.state.block.nodes[-1].op is not array_ops.STORE:
         return target
@@ -252,18 +249,30 @@ def store_result(cx: Interpreter, target: Value, result: Value) -> Any:
     return builtins.invoke(cx, standins.after_update, target, *facts)
 
 
-def _is_lone_arithmetic(cx: Interpreter, result: Value, dtype: DType) -> bool:
-    """Such as `a += b`, which would take twice as long if it kept a copy with which to undo it."""
+def _may_report_afterwards(cx: Interpreter, result: Value, target: Array) -> bool:
+    """Whether the flags of a kernel with only this ufunc are all there is to say of it, so that it needs no undoing."""
     if not (cx.native and isinstance(result, ValueNode) and result.op is array_ops.MAP):
         return False
-    step, is_fused = result.attr, any(arg.op is array_ops.MAP and arg in cx.state.block.nodes for arg in result.args)
-    arrays = [given.dtype for given in step.inputs if given.axes is not None]
-    narrows = step.dtype != dtype or any(own.kind == "f" and own != dtype for own in arrays)
-    return step.function in errors.CAUSES and dtype.kind == "f" and bool(step.rank) and not (narrows or is_fused)
+    step: Map = result.attr
+    if not step.rank or step.dtype != target.dtype or failures.is_quiet(step.function, step.inputs):
+        return False
+    if any(_cast_may_warn(given) or failures.depends_on_layout(step.function, given.wanted) for given in step.inputs):
+        return False
+    for arg, given in zip(result.args, step.inputs):  # a copy may take the place of a temporary that fusion spares
+        is_fused = arg.op is array_ops.MAP and arg in cx.state.block.nodes and given.spans(step.rank)
+        if is_fused and given.dtype.itemsize >= step.dtype.itemsize and _may_be_temporary(cx, arg):
+            return False
+    # Another ufunc may have a faster formula, whose flags are not NumPy's. That serves unless the target is an operand.
+    return step.function in _ARITHMETIC or (not step.setting.relaxed and shapes.operand(cx, target) in result.args)
+
+
+def _cast_may_warn(given: Input) -> bool:
+    """A real number has been rounded already."""
+    return given.dtype != given.wanted and given.dtype.kind in ("c" if given.axes is None else "fc")
 
 
 @builtins.rule(errors.report)
-def _report(cx: Interpreter, ufunc: Value, array: Value, flags: Value) -> Value:
+def _report(cx: Interpreter, ufunc: Value, flags: Value) -> Value:
     cx.guard(numbers.truth(cx, cx.node(flags)), False)
     return cx.none
 
@@ -283,4 +292,14 @@ def store(cx: Interpreter, target: Array, value: Value, is_out: bool = False, is
     spanning = (Axis.SAME,) * target.rank
     nodes, inputs = _inputs(cx, [source, target], [target.dtype] * 2, [*axes[1:], spanning])
     step = Store(shapes.setting(cx), inputs, target.rank, target.dtype, is_out, is_reported)
+    shapes.emit(cx, array_ops.STORE, [*nodes, *target.sizes], step, None)
+
+
+def store_where(cx: Interpreter, target: Array, mask: Array, number: ValueNode) -> None:
+    """Write the number to the elements that a mask of the target's shape selects, and touch no other."""
+    for own, other in zip(target.sizes, mask.sizes, strict=True):
+        shapes.require_same(cx, own, other)
+    spanning = (Axis.SAME,) * target.rank
+    nodes, inputs = _inputs(cx, [number, mask, target], [target.dtype, BOOL_TYPE, target.dtype], [spanning] * 2)
+    step = Store(shapes.setting(cx), inputs, target.rank, target.dtype, is_out=False)
     shapes.emit(cx, array_ops.STORE, [*nodes, *target.sizes], step, None)

@@ -11,7 +11,7 @@ from pijit.capture.objects import conversions, ndarrays, numbers, sequences, vir
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import operator
-from pijit.graph import forms, kinds, ops
+from pijit.graph import array_ops, forms, kinds, ops
 from pijit.graph.kinds import INT
 from pijit.graph.nodes import EffectKind, Value, ValueNode
 
@@ -111,6 +111,7 @@ def _advanced_sample(cx: Interpreter, array: Array, keys: list[Value]) -> Any:
     if not advanced:
         return None
     shapes.allow(cx, Family.OPERATORS)
+    shapes.with_usual_dtype(array)
     samples: list[Any] = []
     for key in keys:
         if key in advanced:
@@ -123,7 +124,7 @@ def _advanced_sample(cx: Interpreter, array: Array, keys: list[Value]) -> Any:
 
 
 def get(cx: Interpreter, owner: Value, key: Value) -> Value:
-    array, keys = shapes.describe(cx, owner), _keys(cx, key)
+    array, keys = shapes.describe_any(cx, owner), _keys(cx, key)
     if (like := _advanced_sample(cx, array, keys)) is not None:
         return routines.call(cx, operator.getitem, [owner, key], like)
     return at_indexes(cx, array, *_basic(cx, keys, array.rank))
@@ -141,16 +142,15 @@ def _put_advanced(cx: Interpreter, array: Array, key: Value, keys: list[Value], 
     shapes.kind_for(array.dtype, None)
     number = scalars.typed(cx, conversions.convert(cx, source, array.dtype), kinds.SCALARS[array.dtype.type])
     may_be_own_mask = array.dtype.itemsize == 1  # NumPy reads the mask as it writes
-    if mask is None or mask.dtype.kind != "b" or mask.rank != array.rank or may_be_own_mask or not cx.native:
+    may_fuse = cx.native and not may_be_own_mask and not cx.failed(array_ops.KERNEL_STORE)
+    if may_fuse and mask is not None and mask.dtype.kind == "b" and mask.rank == array.rank > 0:
+        elementwise.store_where(cx, array, mask, number)
+    else:
         routines.store(cx, operator.setitem, [array.value, key, number])
-        return
-    for own, other in zip(array.sizes, mask.sizes, strict=True):
-        shapes.require_same(cx, own, other)
-    elementwise.store(cx, array, elementwise.where(cx, mask.value, number, array.value))
 
 
 def put(cx: Interpreter, owner: Value, key: Value, value: Value) -> None:
-    array, keys = shapes.describe(cx, owner), _keys(cx, key)
+    array, keys = shapes.describe_any(cx, owner), _keys(cx, key)
     if _advanced_sample(cx, array, keys) is not None:
         _put_advanced(cx, array, key, keys, value)
         return
@@ -163,7 +163,7 @@ def put(cx: Interpreter, owner: Value, key: Value, value: Value) -> None:
     if cx.shape(target, forms.VIEW) is not None and cx.shape(target) == cx.shape(value):  # as after `a[i:] += b`
         cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
     else:
-        elementwise.store(cx, shapes.describe(cx, target), value)
+        elementwise.store(cx, shapes.describe_any(cx, target), value)
 
 
 def transposed(cx: Interpreter, array: Array, axes: tuple[int, ...] | None = None) -> Value:
@@ -174,7 +174,7 @@ def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
     """None unless the name is one of an array's data attributes."""
     if name not in ("shape", "ndim", "size", "dtype", "itemsize", "T", "real", "imag"):
         return None
-    array = shapes.describe(cx, owner)
+    array = (shapes.describe if name in ("dtype", "real", "imag") else shapes.describe_any)(cx, owner)
     if name == "shape":
         return cx.virtual(forms.TUPLE, None, *array.sizes)
     if name == "size":

@@ -2,7 +2,7 @@
 
 from pijit.arrays.originals import np
 from pijit.arrays.views import AT, Index
-from pijit.capture.numpy import draws, elementwise, functions, indexing, routines, scalars, shapes  # noqa: F401
+from pijit.capture.numpy import draws, elementwise, eliding, functions, indexing, routines, scalars, shapes  # noqa: F401
 from pijit.capture.objects import adopting, ndarrays
 from pijit.capture.objects.ndarrays import is_array
 from pijit.capture.walker.interpreter import Interpreter
@@ -20,7 +20,8 @@ class _Operations:
         in_place = in_place and is_array(cx, a)
         if symbol != "@":
             result = elementwise.operate(cx, symbol, a, b)
-            return elementwise.store_result(cx, a, result) if in_place else result
+            target = a if in_place else eliding.spare_for(cx, symbol, a, b, result)
+            return result if target is None else elementwise.store_result(cx, target, result)
         if in_place:
             raise Opaque("@= of arrays")
         return routines.matrix_product(cx, np.matmul, a, b)
@@ -36,10 +37,10 @@ class _Operations:
         return scalars.unary(cx, symbol, cx.node(value))
 
     def sizes(self, cx: Interpreter, array: Value) -> shapes.Sizes:
-        return shapes.describe(cx, array).sizes
+        return shapes.describe_any(cx, array).sizes
 
     def row(self, cx: Interpreter, array: Value, index: ValueNode) -> Value:
-        return indexing.at_indexes(cx, shapes.describe(cx, array), Index((AT,)), [index])
+        return indexing.at_indexes(cx, shapes.describe_any(cx, array), Index((AT,)), [index])
 
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
         return indexing.attribute(cx, owner, name) if is_array(cx, owner) else draws.method(cx, owner, name)

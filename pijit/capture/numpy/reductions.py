@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pijit.arrays import failures
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, DType, Input, Reduce
 from pijit.capture.numpy import elementwise, routines, scalars, shapes, small
@@ -20,7 +21,7 @@ def reduce(
     dtype = dtype or ufunc.reduce(np.zeros(1, array.dtype)).dtype
     if array.dtype.kind == "c" and (ufunc is not np.add or dtype.kind != "c"):
         raise Opaque(f"{ufunc.__name__}.reduce of complex numbers")
-    if not isinstance(axes, range):
+    if not isinstance(axes, range) or failures.depends_on_layout(ufunc, dtype):
         return _by_numpy(cx, ufunc, array, tuple(axes), keepdims, dtype)
     if ufunc is np.add and dtype == FLOAT64 and not keepdims and (result := small.total(cx, array)) is not None:
         return result

@@ -35,6 +35,7 @@ class Array(NamedTuple):
     value: Value  # narrowed
     dtype: DType
     sizes: Sizes
+    has_other_dtype: bool = False  # see `OTHER_ELEMENTS`
 
     @property
     def rank(self) -> int:
@@ -176,6 +177,18 @@ def _slice_length(cx: Interpreter, size: ValueNode, bounds: tuple[Value | None, 
 
 
 def describe(cx: Interpreter, value: Value) -> Array:
+    """Describe an array from which an operation may make a new one."""
+    return with_usual_dtype(describe_any(cx, value))
+
+
+def with_usual_dtype(array: Array) -> Array:
+    if array.has_other_dtype:
+        raise Opaque("a NumPy operation on an array with a dtype object of its own")
+    return array
+
+
+def describe_any(cx: Interpreter, value: Value) -> Array:
+    """Describe an array of which only the elements, views or sizes are wanted."""
     narrowed = cx.narrow(value)
     if not ndarrays.is_array(cx, narrowed):
         raise Opaque(f"a NumPy operation on {getattr(narrowed, 'kind', 'this')}")
@@ -187,21 +200,21 @@ def describe(cx: Interpreter, value: Value) -> Array:
 def _describe(cx: Interpreter, value: Value) -> Array:
     if isinstance(value, ValueNode):
         element, rank = value.kind.detail
-        return Array(value, element.detail, _sizes_of(cx, value, rank))
+        return Array(value, element.detail, _sizes_of(cx, value, rank), element.test == "other dtype")
     form, detail, fields = cx.state.shapes[value]
     if form is forms.SMALL_ARRAY:
         return Array(value, np.dtype(np.float64), (cx.const(detail.length),))
-    parent = describe(cx, fields[0])
+    parent = describe_any(cx, fields[0])
     if not detail.suits(parent.rank):  # a join has mixed it with views of other things
         raise Opaque("this view")
     if isinstance(detail, Transpose):
-        return Array(value, parent.dtype, tuple(parent.sizes[axis] for axis in detail.axes))
+        return parent._replace(value=value, sizes=tuple(parent.sizes[axis] for axis in detail.axes))
     rest, sizes = list(parent.sizes), []
     for entry, at in detail.entries(fields[1:]):
         size = cx.const(1) if entry == NEW_AXIS else rest.pop(0)
         if entry != AT:
             sizes.append(size if entry in (NEW_AXIS, WHOLE) else _slice_length(cx, size, at))
-    return Array(value, parent.dtype, (*sizes, *rest))
+    return parent._replace(value=value, sizes=(*sizes, *rest))
 
 
 def _sizes_of(cx: Interpreter, node: ValueNode, rank: int) -> Sizes:
@@ -227,7 +240,7 @@ def layout(cx: Interpreter, array: Array) -> Layout:
         node = real(cx, array)
         strides = tuple(cx.emit(ops.ARRAY_STRIDE, node, attr=axis) for axis in range(array.rank))
         return Layout(node, cx.emit(ops.ARRAY_DATA, node), strides)
-    parent = describe(cx, shape.fields[0])
+    parent = describe_any(cx, shape.fields[0])
     root, address, outer = layout(cx, parent)
     if isinstance(shape.detail, Transpose):
         return Layout(root, address, tuple(outer[axis] for axis in shape.detail.axes))
@@ -271,9 +284,14 @@ def view(cx: Interpreter, parent: Array, recipe: Index | Transpose, *at: ValueNo
     is_deep = _depth(cx, parent.value) >= _DEEPEST_VIEW
     made = cx.virtual(forms.VIEW, recipe, cx.real(parent.value) if is_deep else parent.value, *at)
     if not cx.native:
-        return describe(cx, cx.real(made)).value
-    layout(cx, describe(cx, made))
+        return describe_any(cx, cx.real(made)).value
+    layout(cx, describe_any(cx, made))
     return made
+
+
+def viewed(cx: Interpreter, array: Value) -> Value:
+    """A view of the whole of a new array, for the functions of NumPy whose result is one."""
+    return view(cx, describe(cx, array), Index((WHOLE,)))
 
 
 @virtuals.builder(forms.VIEW)

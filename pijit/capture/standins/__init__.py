@@ -45,7 +45,7 @@ def after_setter(answer: Any) -> None:
 
 def after_update(array: Any, report: Any, ufunc: Any, flags: int) -> Any:
     """NumPy reports the floating-point errors of an update in place once all of it is done."""
-    report(ufunc, array, flags)
+    report(ufunc, flags)
     return array
 
 

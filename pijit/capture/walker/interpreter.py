@@ -83,7 +83,7 @@ class Interpreter(Narrower):
 
     def release(self, value: Value) -> None:
         state = self.state
-        if state.checkpoint is None or not self.native:
+        if state.checkpoint is None or not (self.native or self._is_later_array(value)):
             return
         value = state.built.get(value, value)  # type: ignore[arg-type]
         if type(value) is Virtual:
@@ -92,6 +92,11 @@ class Interpreter(Narrower):
             held = self._is_held(value)
         if held and not any(value in frame.slots for frame in state.frames):
             self._released = True
+
+    def _is_later_array(self, value: Value) -> bool:
+        """Even bytecode lets go of an array in time, for its memory's sake, unless the frame still has it."""
+        is_later = isinstance(value, ValueNode) and value not in self.graph.params
+        return is_later and getattr(self.view(value), "kind", kinds.ANY).test == "ndarray"
 
     def _is_held(self, value: Value) -> bool:
         if isinstance(value, Virtual):

@@ -222,3 +222,13 @@ class UnitWriter(StubWriter):
         for stub in self._stubs:  # a stub may ask for more
             stub()
         self._write_records()
+        out.large |= self._array_variables()
+
+    def _array_variables(self) -> set[str]:
+        """Name the variables that hold arrays, or what may refer to one, if the unit makes any."""
+        nodes = [node for block in self.graph.blocks for node in (*block.params, *block.nodes)]
+        works = {node for node in nodes if node.op.on_arrays and node.op.others_run}
+        arrays = {node for node in nodes if any(member.test == "ndarray" for member in node.kind.members)}
+        holders = [node for node in nodes if node.kind.holds_object and not arrays.isdisjoint(node.args)]
+        sources = {self.schedule.source(node) for node in (*works, *arrays, *holders)} if works else set()
+        return {name for node, name in self.names.items() if node in sources}

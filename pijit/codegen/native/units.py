@@ -9,6 +9,7 @@ from pijit.codegen.native import language
 from pijit.codegen.native.function import Module, Value, as_value
 from pijit.codegen.native.lowering import (
     arithmetic,
+    array_shelf,
     boundary,
     calls,
     objects,
@@ -26,6 +27,7 @@ from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, Rep
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Program, Return, ValueNode
 from pijit.limits import Limit
+from pijit.passes.temporaries import Temporaries
 from pijit.runtime.recipes import OTHER_ENTRY
 
 _RESULT = kinds.join((ANY, kinds.INT))
@@ -58,6 +60,7 @@ class UnitEmitter(UnitExits):
         self.labels = {block: f"b{n}" for n, block in enumerate(self.flow.order)}
         # A unit that lets others run checks only its own arrays afterwards, so a caller that knows any has to leave.
         self.knows_arrays = any(node.op.skips_elements for node in graph.nodes())
+        self.arrays = Temporaries(graph, self.flow)
         self.incoming: dict[Block, list[tuple[str, list[Any]]]] = {block: [] for block in self.flow.order}
 
     def _checkpoint(self, node: ValueNode, given: list[ValueNode]) -> None:
@@ -158,10 +161,18 @@ class UnitEmitter(UnitExits):
                 continue
             if node.op is ops.POLL and block in self.loops:
                 self._count_work(self.loops[block].work)
+            if node in self.arrays.needing_room:
+                self.run(array_shelf.make_room)
             self.values[node] = self._call_unit(node) if node.op is ops.CALL_UNIT else self._lower(node)
             if node.op.fresh:
                 self.held.append(node)
             self.may_be_doomed |= node.op.frees == "anything" and node.op is not ops.CALL_UNIT
+            for temporary in self.arrays.dying.get(node, ()):
+                self.held.remove(temporary)
+                self._with_object(temporary, references.drop)
+                self.may_be_doomed = True
+        if block in self.arrays.needing_room:
+            self.run(array_shelf.make_room)
         self.node, self.exit_number = block.end, None
         self._emit_end(block.end)
 

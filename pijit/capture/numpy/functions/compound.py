@@ -3,7 +3,6 @@
 from typing import Any
 
 from pijit.arrays.originals import np
-from pijit.arrays.views import WHOLE, Index
 from pijit.capture.numpy import arguments, elementwise, reductions, routines, scalars, shapes, small
 from pijit.capture.numpy.elementwise import FLOAT64
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name
@@ -45,15 +44,10 @@ def _closeness(cx: Interpreter, a: Value, b: Value, rtol: MaybeValue, atol: Mayb
     return apply(np.bitwise_or, apply(np.bitwise_and, is_near, apply(np.isfinite, y)), apply(np.equal, x, y))
 
 
-def _viewed(cx: Interpreter, array: Value) -> Value:
-    """Where NumPy's result is a view of the whole of a new array."""
-    return shapes.view(cx, shapes.describe(cx, array), Index((WHOLE,)))
-
-
 @by_name("isclose")
 def _isclose(cx: Interpreter, a: Value, b: Value, rtol: MaybeValue = None, atol: MaybeValue = None) -> Value:
     close = _closeness(cx, a, b, rtol, atol)
-    return _viewed(cx, close) if ndarrays.is_array(cx, close) else close
+    return shapes.viewed(cx, close) if ndarrays.is_array(cx, close) else close
 
 
 @by_name("allclose")
@@ -68,7 +62,7 @@ def _allclose(cx: Interpreter, a: Value, b: Value, rtol: MaybeValue = None, atol
 @by_name("cross")
 def _cross(cx: Interpreter, a: Value, b: Value) -> MaybeValue:
     product = small.cross(cx, shapes.describe(cx, a), shapes.describe(cx, b))
-    return product and _viewed(cx, product)
+    return product and shapes.viewed(cx, product)
 
 
 @by_name("average")

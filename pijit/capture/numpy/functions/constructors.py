@@ -5,7 +5,6 @@ from typing import Any
 from pijit.arrays import abi
 from pijit.arrays.originals import np
 from pijit.arrays.steps import DType
-from pijit.arrays.views import NEW_AXIS, WHOLE, Index
 from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes, small
 from pijit.capture.numpy.elementwise import FLOAT64
 from pijit.capture.numpy.functions.registry import MaybeValue, model
@@ -13,7 +12,7 @@ from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
-from pijit.cpython.originals import functools
+from pijit.cpython.originals import functools, operator
 from pijit.graph import forms, kinds
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
@@ -109,19 +108,20 @@ def _linspace(
     points = elementwise.apply(cx, np.add, elementwise.apply(cx, np.multiply, positions, step), low)
     if is_closed:
         points = elementwise.where(cx, elementwise.apply(cx, np.equal, positions, gaps), high, points)
-    return (
-        shapes.view(cx, shapes.describe(cx, points), Index((WHOLE,)))
-        if np.linspace(0, 1, 2).base is not None
-        else points
-    )
+    return shapes.viewed(cx, points) if np.linspace(0, 1, 2).base is not None else points
 
 
 @_constructor(np.eye)
 def _eye(cx: Interpreter, size: Value, /, *, dtype: MaybeValue = None) -> Value:
-    positions = _arange(cx, *arguments.sizes(cx, arguments.integer(cx, size)))
-    column = shapes.view(cx, shapes.describe(cx, positions), Index((WHOLE, NEW_AXIS)))
-    diagonal = shapes.describe(cx, elementwise.apply(cx, np.equal, column, positions))
-    return elementwise.cast(cx, diagonal, arguments.dtype(cx, dtype) or FLOAT64)
+    """Like NumPy it touches only the diagonal. Nothing else has the result yet, so that counts as no write."""
+    (count,) = arguments.sizes(cx, arguments.integer(cx, size))
+    like = np.zeros((1, 1), arguments.dtype(cx, dtype) or FLOAT64)
+    args: list[Value] = [cx.virtual(forms.TUPLE, None, count, count), cx.const(like.dtype)]
+    matrix = routines.call(cx, np.zeros, args, like, shape=shapes.examples_of(cx, (count, count)))
+    flat = routines.call(cx, np.ndarray.ravel, [matrix], like.ravel())
+    diagonal = cx.virtual(forms.SLICE, None, cx.none, cx.none, numbers.binary(cx, "+", count, cx.const(1)))
+    routines.call(cx, operator.setitem, [flat, diagonal, cx.const(1)], None)
+    return matrix
 
 
 _constructor(np.identity)(lambda cx, n, dtype=None: _eye(cx, n, dtype=dtype))

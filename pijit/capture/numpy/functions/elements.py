@@ -141,18 +141,20 @@ def _diff(cx: Interpreter, a: Value, n: MaybeValue = None, axis: MaybeValue = No
 def _roll(cx: Interpreter, a: Value, shift: Value, axis: MaybeValue = None) -> MaybeValue:
     array = shapes.describe(cx, a)
     amounts = [arguments.integer(cx, item) for item in arguments.items(cx, shift)]
-    if axis is None or arguments.is_absent(cx, axis):
+    flattens = axis is None or arguments.is_absent(cx, axis)
+    if axis is None or flattens:
         along = [0] * (array.rank == 1)
     else:
         along = [arguments.axis(cx, item, array.rank) for item in arguments.items(cx, axis)]
     if len(set(along)) != len(along) or len(along) != len(amounts) or not along:
         return None
     if not cx.native:
-        given = [a, cx.virtual(forms.TUPLE, None, *amounts), cx.const(tuple(along))]
+        given = [a, cx.virtual(forms.TUPLE, None, *amounts), cx.none if flattens else cx.const(tuple(along))]
         return routines.call(cx, abi.implementation(np.roll), given, routines.sample(array))
     shifts = [cx.const(0)] * array.rank
     for position, amount in zip(along, amounts, strict=True):
         shifts[position] = cx.emit(ops.INT_OPS["mod"], amount, array.sizes[position])
     inputs = (Input(array.dtype, array.dtype, (Axis.SAME,) * array.rank),)
     rolled = shapes.operand(cx, array, tuple(shifts))
-    return elementwise.emit_map(cx, Basic.COPY, [rolled], inputs, array.dtype, array.sizes)
+    result = elementwise.emit_map(cx, Basic.COPY, [rolled], inputs, array.dtype, array.sizes)
+    return shapes.viewed(cx, result) if flattens else result

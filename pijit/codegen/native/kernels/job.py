@@ -6,7 +6,7 @@ copies for the jobs that wait for the rest of their chain. Axes are numbered fro
 
 from dataclasses import dataclass
 
-from pijit.arrays import abi
+from pijit.arrays import abi, failures
 from pijit.arrays.errors import FLAGS
 from pijit.arrays.originals import np
 from pijit.arrays.steps import MOST_AXES, Basic, DType, Plan, Reduce, Store, Term
@@ -24,13 +24,18 @@ STAGED, STORES, UNDOES, REDUCES, ALLOCATES = 1, 2, 4, 8, 16
 PAIRWISE = 32  # the order of adding matters
 BY_BUFFER = 64  # the pairwise sum starts afresh at each bufferful
 IN_ORDER = 128  # the reduction cannot be split
-SIGNED_ZEROS = 256  # which zero is the extreme depends on how NumPy's loop is called
+SIGNED_ZEROS = 256  # which zero or NaN is the extreme depends on how NumPy's loop is called
 OF_LEAF = 512  # what is reduced is an array that NumPy would iterate over as it is
 AS_IS = 1024  # and it need not even be copied
 COMPLEX = 2048
 MOVES = 4096  # a vector is assigned to a vector, which NumPy does without a copy even if they overlap
 QUIET = 8192  # NumPy would report nothing, whatever the flags
 DEFERS = 16384  # the flags are no failure, but are left in UNREPORTED
+REPEATS = 1 << 15  # a store that NumPy can repeat without an undoing, unless the target is among its operands
+LONE = 1 << 16  # a store for which NumPy makes no temporary array
+MASKED = 1 << 17  # it writes only the elements that a mask selects
+COPIES = 1 << 18  # it assigns an array of the target's dtype
+DECIDES = 1 << 19  # `any` or `all` of an array of bools, which ends at the first element that settles it
 
 # A role is the size of an element, and these bits.
 ITEM_SIZE = 31
@@ -44,9 +49,9 @@ REUSES = 4096
 PLAN, KERNEL, AXES, TOTAL, OUTER, LENGTH, INNER, UNITS, UNIT_SIZE, NEXT_UNIT, STATUS, TEMPORARY = range(0, 96, 8)
 FOLD, FOLD_DATA, IS_REVERSED, RESULT_RANK, MOST_AT_ONCE, PIECES, IN_PLACE, MEMORY, MEMORY_SIZE = range(96, 168, 8)
 UNREPORTED, ROW_SUMS, FOLD_MANY, DO_TASKS, FINISH, COPY_BACK, ROWS, TASKS_IN_UNIT = range(168, 232, 8)
-WAITING, WAITING_COST, FIRST_JOB, JOB_COUNT, LANES, MAY_BE_FRESH = range(
-    232, 280, 8
-)  # these are of a run, not of one job
+TARGET_ROOT = 232  # the array in whose memory a store's target lies
+# These are of a run, not of one job.
+WAITING, WAITING_COST, FIRST_JOB, JOB_COUNT, LANES, MAY_BE_FRESH = range(240, 288, 8)
 SIZES = 320
 RESULT_SIZES = SIZES + 8 * MOST_AXES
 NUMBERS = RESULT_SIZES + 8 * MOST_AXES
@@ -69,9 +74,6 @@ LOOP_STEPS, LOOP_COUNT = 32, 64
 ALL_FLAGS, REFUSED = sum(FLAGS.values()), 256
 
 _EXACT_LOOPS = (np.maximum, np.minimum, np.fmax, np.fmin, abi.CLIP, np.floor, np.ceil, np.trunc, np.rint, np.sign)
-_SILENT = (np.maximum, np.minimum, np.fmax, np.fmin, abi.CLIP, np.negative, np.positive, np.absolute, np.isnan)
-_SILENT += (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)  # type: ignore[assignment]
-_MAY_DIVIDE = (np.floor_divide, np.remainder, np.fmod, np.reciprocal, np.power)
 _SLOW = (np.true_divide, np.sqrt, np.reciprocal)
 
 
@@ -101,6 +103,10 @@ def dtypes_of(plan: Plan, shape: OperandOrder) -> list[DType]:
     return found + ([plan.end.dtype] * 3 if isinstance(plan.end, Store) else [])
 
 
+def decides(plan: Plan) -> bool:
+    return isinstance(plan.end, Reduce) and not plan.steps and plan.end.dtype.kind == plan.terms[0].dtype.kind == "b"
+
+
 def _reduction_mode(plan: Plan, step: Reduce) -> int:
     last, is_real = plan.terms[plan.last], step.dtype.kind in "fc"
     of_leaf, casts = last.function is Basic.LEAF, last.dtype != step.dtype
@@ -110,9 +116,10 @@ def _reduction_mode(plan: Plan, step: Reduce) -> int:
         | PAIRWISE * pairwise
         | BY_BUFFER * (pairwise and (casts or abi.sums_by_buffer()))
         | IN_ORDER * (is_real and step.function is np.multiply)
+        | (DECIDES | IN_ORDER) * decides(plan)
         | SIGNED_ZEROS * (is_real and step.function.identity is None)
         | OF_LEAF * of_leaf
-        | AS_IS * (of_leaf and not casts and step.dtype.kind != "b")
+        | AS_IS * (of_leaf and not casts)
         | COMPLEX * (step.dtype.kind == "c")
     )
 
@@ -156,26 +163,29 @@ def _sources(plan: Plan, shape: OperandOrder) -> list[int]:
     return list(dict.fromkeys(masks))
 
 
-def _is_quiet(plan: Plan, term: Term) -> bool:
-    sources = [plan.terms[arg] for arg in term.args]
-    kinds = {dtype.kind for dtype in (*term.wanted, *(source.dtype for source in sources))}
-    if kinds <= set("biu"):
-        return term.function not in _MAY_DIVIDE
-    casts = any(
-        source.dtype != wanted and source.dtype.kind == "f" and not plan.is_number(source)
-        for source, wanted in zip(sources, term.wanted, strict=True)
-    )
-    return "c" not in kinds and not casts and (term.function in _SILENT or isinstance(term.function, Basic))
-
-
 def store_mode(plan: Plan) -> int:
     """What becomes of a store if there are flags."""
     assert isinstance(plan.end, Store)
-    dtype = plan.end.dtype
-    if all(_is_quiet(plan, term) for term in (*plan.steps, Term(Basic.COPY, (plan.last,), (dtype,), dtype))):
+    steps = [(term.function, [*map(plan.input_of, term.args, term.wanted)]) for term in plan.steps]
+    if all(failures.is_quiet(*step) for step in (*steps, (Basic.COPY, [plan.input_of(plan.last, plan.end.dtype)]))):
         return QUIET
-    is_lone = plan.end.is_reported and len(plan.steps) == 1 and not plan.outputs
-    return 0 if plan.is_disposable else DEFERS if is_lone else UNDOES
+    if plan.is_disposable:
+        return 0
+    if not plan.is_lone_store:
+        return UNDOES
+    return DEFERS if plan.end.is_reported and plan.steps else REPEATS
+
+
+def _store_bits(plan: Plan, step: Store, shape: OperandOrder) -> int:
+    assigns = not step.is_out and not plan.steps and not step.is_masked and len(shape.arrays) == 1
+    return (
+        STORES
+        | store_mode(plan)
+        | LONE * plan.is_lone_store
+        | MASKED * step.is_masked
+        | MOVES * (assigns and plan.rank == 1)
+        | COPIES * (assigns and plan.terms[plan.last].dtype == step.dtype)
+    )
 
 
 def constant_part(plan: Plan, calls: list[Term], scratch: int, rolled: list[bool]) -> bytes:
@@ -183,10 +193,7 @@ def constant_part(plan: Plan, calls: list[Term], scratch: int, rolled: list[bool
     shape, end = OperandOrder(plan), plan.end
     roles, sources = _roles(plan, shape, calls, rolled), _sources(plan, shape)
     mode = STAGED * bool(calls) | ALLOCATES * bool(plan.outputs)
-    mode |= STORES | store_mode(plan) if isinstance(end, Store) else _reduction_mode(plan, end) if end else 0
-    mode |= MOVES * (
-        isinstance(end, Store) and not end.is_out and not plan.steps and plan.rank == 1 == len(shape.arrays)
-    )
+    mode |= _store_bits(plan, end, shape) if isinstance(end, Store) else _reduction_mode(plan, end) if end else 0
     # About the tenths of a nanosecond that an element takes.
     cost = sum(role & ITEM_SIZE for role in roles) // 5 + len(plan.steps) // 2 + 2 * isinstance(end, Reduce) + 1
     cost += sum(4 if term.function in _EXACT_LOOPS else 3 * term.dtype.itemsize for term in calls)
@@ -195,5 +202,14 @@ def constant_part(plan: Plan, calls: list[Term], scratch: int, rolled: list[bool
     if isinstance(end, Reduce):
         identity = struct.unpack("2q", end.identity.tobytes().ljust(WIDEST, b"\0"))
         reduction = [plan.rank - end.axes.stop, plan.rank - end.axes.start, end.dtype.itemsize, *identity]
-    words = [plan.rank, shape.count, mode, cost, scratch, plan.setting.threads, *reduction, len(sources)]
+    words = [
+        plan.rank,
+        shape.count,
+        mode,
+        cost,
+        scratch,
+        1 if decides(plan) else plan.setting.threads,
+        *reduction,
+        len(sources),
+    ]
     return struct.pack(f"{len(words) + len(roles) + len(sources)}q", *words, *roles, *sources)

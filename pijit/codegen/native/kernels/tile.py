@@ -6,7 +6,7 @@ result there. A stage has a vector loop, for the strides that were expected, and
 
 from typing import Any
 
-from pijit.arrays import abi, fingerprints
+from pijit.arrays import abi, failures, fingerprints
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, DType, Plan, Reduce, Store, Term
 from pijit.codegen.native import language, primitives
@@ -39,7 +39,7 @@ class Kernel(Loops):
         self.stages = self._schedule()
         self.slots: dict[tuple[int, DType], int] = {}  # where a term stands in scratch memory, as some type
         self.scratch = array_shortcuts.MEMORY_BYTES * bool(self.called)  # theirs comes first
-        self.undoes = isinstance(plan.end, Store) and job.store_mode(plan) == job.UNDOES
+        self.store_mode = job.store_mode(plan) if isinstance(plan.end, Store) else 0
         self.symbol_name = f"kernel.{len(module.parts)}"
         self._emit()
 
@@ -198,7 +198,12 @@ class Kernel(Loops):
     def _shortcut(self, term: Term) -> Any:
         key: Any = term.function, term.dtype.char
         is_usual = self.plan.rank and [self.is_number(arg) for arg in term.args] in ([False], [False, True])
-        return array_shortcuts.SHORTCUTS[key] if is_usual and fingerprints.is_known(*key) else None
+        needs_exact_flags = self.store_mode == job.DEFERS
+        return (
+            array_shortcuts.SHORTCUTS[key]
+            if is_usual and not needs_exact_flags and fingerprints.is_known(*key)
+            else None
+        )
 
 
 class _Body:
@@ -267,13 +272,15 @@ class _Body:
         for index, stage in sorted(kernel.stages.items()):
             term = plan.terms[index]
             if stage == self.stage and index in kernel.called:
+                if failures.depends_on_layout(term.function, term.dtype):
+                    vectors.require_clear_choice(term.dtype, *(self.get(arg, term.dtype) for arg in term.args))
                 kept.update(
                     dict.fromkeys(pair for pair in zip(term.args, term.wanted) if not kernel.is_number(pair[0]))
                 )
             elif stage == self.stage and index not in kernel.contracted.values():
                 self.get(index, term.dtype)
                 readers = [kernel.stages[n] for n in kernel.stages if index in plan.terms[n].args]
-                readers += [kernel.last_stage] * (index in (*plan.outputs, plan.last))
+                readers += [kernel.last_stage] * (index in plan.results)
                 kept.update({(index, term.dtype): None} if max(readers, default=0) > stage else {})
         for index, dtype in kept:
             vectors.store(self._in_scratch(index, dtype), self.get(index, dtype), dtype)
@@ -284,8 +291,13 @@ class _Body:
         kernel, plan, vectors, shape = self.kernel, self.kernel.plan, self.vectors, self.kernel.shape
         stores = [(operand, self.get(n, plan.terms[n].dtype)) for operand, n in zip(shape.outputs, plan.outputs)]
         if isinstance(plan.end, Store):
-            stores += [(shape.old + 1, self._load(shape.old))] if kernel.undoes else []
-            stores.append((shape.old + 2, self.get(plan.last, plan.end.dtype)))
+            stores += [(shape.old + 1, self._load(shape.old))] if kernel.store_mode == job.UNDOES else []
+            value = self.get(plan.last, plan.end.dtype)
+            if plan.mask is None:
+                stores.append((shape.old + 2, value))
+            else:
+                mask = self.get(plan.mask, plan.terms[plan.mask].dtype)
+                vectors.store_where(self._element(shape.old + 2), value, mask)
         elif plan.end is not None:
             dtype = plan.end.dtype
             vectors.store(self._in_tile(kernel.starts[shape.count], 0, dtype), self.get(plan.last, dtype), dtype)

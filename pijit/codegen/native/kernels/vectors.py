@@ -84,6 +84,11 @@ def _part(dtype: DType) -> DType:
     return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
 
 
+def _suffix(type: str) -> str:
+    """How a vector type is spelt in the name of an intrinsic."""
+    return "v" + type[1:-1].replace(" x ", "").replace("float", "f32").replace("double", "f64")
+
+
 class Vectors:
     def __init__(self, out: Function, width: int) -> None:
         self.out, self.width = out, width
@@ -111,6 +116,18 @@ class Vectors:
 
     def store(self, address: Value, value: Value, dtype: DType) -> None:
         self.out.lines.append(f"store {self.as_stored(value, dtype)}, {address}, align 1")
+
+    def store_where(self, address: Value, value: Value, mask: Value) -> None:
+        """The memory of the other lanes is neither read nor written."""
+        mask = self.as_stored(mask, _BOOL)  # with AVX-512, a draft of LLVM 22 aborts on a comparison's own result here
+        if self.width == 1:
+            byte = self.out.value("i8", f"extractelement {mask}, i32 0")
+            place = self.out.value("ptr", f"select {self.out.value('i1', f'icmp ne {byte}, 0')}, {address}, ptr %call")
+            self.out.lines.append(f"store {value}, {place}, align 1")
+        else:
+            args = [value, address, Value("i32", "1"), self.as_computed(mask, _BOOL)]
+            self.out.call(f"llvm.masked.store.{_suffix(value.type)}.p0", "void", args)
+            self.out.lines[-1] += " strictfp"
 
     def as_stored(self, value: Value, dtype: DType) -> Value:
         stored = self.type(dtype, in_memory=True)
@@ -142,10 +159,7 @@ class Vectors:
         return self.out.value(type, f"{name} {value} to {type}")
 
     def intrinsic(self, name: str, overloads: list[str], result: str, args: list[Value]) -> Value:
-        suffixes = [
-            "v" + type[1:-1].replace(" x ", "").replace("float", "f32").replace("double", "f64") for type in overloads
-        ]
-        value = self.out.call(".".join(["llvm", name, *suffixes]), result, args)
+        value = self.out.call(".".join(["llvm", name, *map(_suffix, overloads)]), result, args)
         self.out.lines[-1] += " strictfp"
         return value
 
@@ -163,7 +177,11 @@ class Vectors:
     def compare(self, relation: str, dtype: DType, a: Value, b: Value) -> Value:
         if dtype.kind == "f":
             predicate = Value("metadata", f'!"{"u" if relation == "ne" else "o"}{relation}"')
-            return self.strict("fcmp", self.type(_BOOL), a, b, predicate)
+            if self.width > 1:
+                return self.strict("fcmp", self.type(_BOOL), a, b, predicate)
+            # With AVX-512, LLVM 20 aborts on a constrained comparison of vectors with one lane.
+            pairs = [self._shuffle(value, None, [0, 0]) for value in (a, b)]
+            return self._shuffle(self.strict("fcmp", "<2 x i1>", *pairs, predicate), None, [0])
         sign = "" if relation in ("eq", "ne") else "s" if dtype.kind == "i" else "u"
         return self.out.value(self.type(_BOOL), f"icmp {sign}{relation} {a}, {b.text}")
 
@@ -186,6 +204,24 @@ class Vectors:
         every = self.intrinsic("vector.reduce.and", [condition.type], "i1", [condition])
         before = self.out.value("i1", "load i1, ptr %fits")
         self.out.lines.append(f"store {self.plain('and', before, every)}, ptr %fits")
+
+    def require_clear_choice(self, dtype: DType, a: Value, b: Value) -> None:
+        """Refuse the floats between which NumPy's loops choose differently: two zeros or two NaNs with other bits, and
+        a signalling NaN. It looks only at their bits, and so raises no flag."""
+        whole = np.dtype(f"u{dtype.itemsize}")
+        infinity, quiet = (int(bits) for bits in np.array([np.inf, np.nan], dtype).view(whole))
+        bits = [self.convert("bitcast", value, self.type(whole)) for value in (a, b)]
+        sizes = [self.convert("bitcast", self.magnitude(value), self.type(whole)) for value in (a, b)]
+
+        def test(relation: str, value: Value, limit: int) -> Value:
+            return self.compare(relation, whole, value, self.constant(limit, whole))
+
+        are_numbers = [test("le", size, infinity) for size in sizes]
+        differ_in_value = self.plain("and", test("ne", self.plain("or", *sizes), 0), self.plain("or", *are_numbers))
+        is_clear = self.plain("or", differ_in_value, self.compare("eq", whole, *bits))
+        for is_number, size in zip(are_numbers, sizes, strict=True):
+            is_clear = self.plain("and", is_clear, self.plain("or", is_number, test("ge", size, quiet)))
+        self.require(is_clear)
 
     def apply(self, function: Any, dtype: DType, args: list[Value]) -> Value:
         """`dtype` is that of the operands."""

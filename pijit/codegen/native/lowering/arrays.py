@@ -12,7 +12,7 @@ from pijit.codegen.native.kernels.folds import fold_for
 from pijit.codegen.native.kernels.loops import address_of
 from pijit.codegen.native.kernels.tile import Kernel
 from pijit.codegen.native.language import call, primitive, shared
-from pijit.codegen.native.lowering import context, picking, plain, sequences, sharing
+from pijit.codegen.native.lowering import array_shelf, context, picking, plain, sequences, sharing
 from pijit.codegen.native.lowering.calls import shielded_call
 from pijit.codegen.native.lowering.jobs import driver
 from pijit.codegen.native.lowering.jobs.memory import get, operand, place, put
@@ -67,7 +67,7 @@ def buffer_offset(start: int, index: int, stride: int) -> int:
 
 
 def buffer_window(root: Operand, *words: int) -> Any:
-    return words
+    return (root.value, *words)
 
 
 def items_all_of_kind(sequence: Object, k: Kind) -> None:
@@ -101,7 +101,7 @@ def _compile(out: Any, plan: Plan, args: tuple[Any, ...]) -> _Compiled:
     kernel = Kernel(out.module, plan)
     calls = [plan.terms[index] for index in kernel.called]
     windows = [(args[leaf], len(plan.leaves[leaf].axes or ())) for leaf in kernel.shape.arrays]
-    rolled = [array.kind is ADDRESS and len(array.value) > 1 + 2 * rank for array, rank in windows]
+    rolled = [array.kind is ADDRESS and len(array.value) > 2 + 2 * rank for array, rank in windows]
     data = job.constant_part(plan, calls, kernel.scratch, rolled)
     constants = out.value("i64", f"add {out.table.descriptor(out.module, bytes(6) + data)}, 8")
     return _Compiled(address_of(kernel.symbol_name), constants, [term.function for term in calls], kernel.shape)
@@ -112,12 +112,12 @@ _fold_for = primitive(lambda out, step: fold_for(out.module, step))
 
 def data_of(array: Operand) -> int:
     """Of an array or a window."""
-    return array.value[0] if array.kind is ADDRESS else word(array.value + layout.NDARRAY_DATA)
+    return array.value[1] if array.kind is ADDRESS else word(array.value + layout.NDARRAY_DATA)
 
 
 def size_and_stride(array: Operand, rank: int, axis: int) -> tuple[int, int]:
     if array.kind is ADDRESS:
-        return array.value[1 + axis], array.value[1 + rank + axis]
+        return array.value[2 + axis], array.value[2 + rank + axis]
     return sequences.array_size(array.value, axis), sequences.array_stride(array.value, axis)
 
 
@@ -129,8 +129,8 @@ def _describe(index: int, array: Operand, axes: tuple[Axis, ...], rank: int) -> 
             own, step = size_and_stride(array, len(axes), axis)
             step = step if axes[axis] is Axis.SAME else select(own == 1, 0, step)
         put(operand(index) + job.STRIDES + 8 * inner, step)
-        if array.kind is ADDRESS and len(array.value) > 1 + 2 * len(axes):
-            put(operand(index) + job.SHIFTS + 8 * inner, array.value[1 + 2 * rank + axis])
+        if array.kind is ADDRESS and len(array.value) > 2 + 2 * len(axes):
+            put(operand(index) + job.SHIFTS + 8 * inner, array.value[2 + 2 * rank + axis])
 
 
 def _put_number(index: int, number: Operand) -> None:
@@ -178,7 +178,9 @@ def array_kernel(k: Plan, *args: Operand) -> Any:
         if term in k.spares:
             put(operand(index) + job.SPARE, args[k.spares[term]].value)
     if isinstance(k.end, Store):
-        _describe(shape.old, args[first - 1], k.end.inputs[1].axes, k.rank)  # type: ignore[arg-type]
+        target = args[first - 1]
+        _describe(shape.old, target, (Axis.SAME,) * k.rank, k.rank)
+        put(job.TARGET_ROOT, target.value[0] if target.kind is ADDRESS else target.value)
     elif k.end is not None:
         _describe_reduction(k.end, shape.count, sizes)
     put(job.DO_TASKS, entry_of(reduce_tasks if isinstance(k.end, Reduce) else compute))
@@ -268,6 +270,11 @@ def array_call(k: Routine, *args: Operand) -> int:
         require(not c.PyErr_Occurred())
     for index in range(k.count):
         context.put(context.ARGUMENTS + 8 * index, ask("borrow", args[index]))
+    is_reshaping = k.function in (np.ndarray.reshape, np.ndarray.ravel)
+    if not (
+        is_reshaping and load("i32", context.get(context.ARGUMENTS) + layout.NDARRAY_FLAGS, "") & layout.NDARRAY_C_ORDER
+    ):
+        array_shelf.make_room()
     sharing.begin(objects)  # NumPy decides for itself when to let others run, even a thread that C has just started
     if k.may_warn:
         result = call_strictly(address(k.function), k.count)

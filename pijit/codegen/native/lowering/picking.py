@@ -8,7 +8,6 @@ from typing import Any
 
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import primitive, shared
-from pijit.codegen.native.lowering.array_shelf import clear_array_shelf
 from pijit.codegen.native.lowering.jobs.memory import place, put
 from pijit.codegen.native.lowering.jobs.setup import new_array
 from pijit.codegen.native.lowering.references import decref_harmless, incref
@@ -18,7 +17,6 @@ from pijit.cpython.originals import operator
 
 _MOST = 1 << 24  # bytes; beyond them NumPy works, and lets other threads run
 _WIDTHS = (1, 4, 8, 16)  # of rows that have a loop of their own
-_VARIED = 1 << 16  # bytes of a result whose size depends on the data, from which the shelf would only waste memory
 _ALL_CHOSEN = 0x0101010101010101
 
 
@@ -117,8 +115,6 @@ def get_by_mask(array: int, mask: int, width: int) -> int:
     if count < 2:
         return 0
     put(job.RESULT_SIZES, count)
-    if count * row > _VARIED:
-        clear_array_shelf()
     result = new_rows(array, _rank(mask), 1)
     if result:
         _sweep_any(array, mask, _data(result), count, row, False)

@@ -234,12 +234,18 @@ def is_kind(value: int, kind: Kind) -> bool:
             address(kinds.sample_array(kind.detail)) + layout.ARRAY_DESCRIPTOR
         )
     if kind.test == "ndarray":
-        dtype = word(value + layout.NDARRAY_DTYPE)
-        usual = load("u8", dtype + layout.DTYPE_BYTE_ORDER) != ord(">")
         aligned = load("i32", value + layout.NDARRAY_FLAGS) & layout.NDARRAY_ALIGNED != 0
-        same = word(dtype + layout.DTYPE_SCALAR_TYPE) == address(kind.detail[0].cls)
-        return usual & aligned & same & (load("i32", value + layout.NDARRAY_RANK) == kind.detail[1])
+        has_rank = load("i32", value + layout.NDARRAY_RANK) == kind.detail[1]
+        return aligned & has_rank & _is_dtype_of(word(value + layout.NDARRAY_DTYPE), kind.detail[0])
     return True
+
+
+def _is_dtype_of(dtype: int, element: Kind) -> bool:
+    if element.test != "other dtype":
+        return dtype == address(element.detail)
+    is_native = load("u8", dtype + layout.DTYPE_BYTE_ORDER) != ord(">")
+    has_class = word(dtype + layout.DTYPE_SCALAR_TYPE) == address(element.cls)
+    return is_native & has_class & (dtype != address(element.detail))
 
 
 def _is_definition(function: int, kind: Kind) -> bool:

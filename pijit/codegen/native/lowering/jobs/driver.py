@@ -124,6 +124,8 @@ def run_any(shares: int, may_wait: int) -> int:
 def run_job(shares: int, may_wait: int) -> int:
     """0 if NumPy has to do the work after all; nothing has changed then. Other threads may run if it `shares`."""
     put(job.UNREPORTED, 0)
+    if has(job.COPIES) and not get(job.TOTAL):  # it may have been done already, and so must not fail
+        return 1
     uses_buffers = has(job.PAIRWISE) and get(job.LENGTH) > 1 and has(job.BY_BUFFER | job.OF_LEAF)
     failed = to_word(
         not _has_memory(SCRATCH + constant(job.SCRATCH) + 64)
@@ -140,8 +142,8 @@ def run_job(shares: int, may_wait: int) -> int:
             put(job.KERNEL, get(job.COPY_BACK))
             put(job.MOST_AT_ONCE, UNLIMITED)
             run_any(shares, 0)
-    if get(job.TEMPORARY):
-        shelve_array(get(job.TEMPORARY))
+    if get(job.TEMPORARY) and not shelve_array(get(job.TEMPORARY)):
+        decref_harmless(get(job.TEMPORARY))
     if failed:
         release_outputs(constant(job.COUNT) + 1)
     return 1 - failed

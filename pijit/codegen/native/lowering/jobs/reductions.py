@@ -20,6 +20,7 @@ from pijit.codegen.native.lowering.jobs.memory import (
 from pijit.codegen.native.lowering.jobs.sums import half_of
 from pijit.codegen.native.lowering.jobs.tiles import UNLIMITED, compute, divided_up, note_flags, raised
 from pijit.codegen.native.primitives import (
+    below,
     c,
     call_at,
     load,
@@ -32,6 +33,8 @@ from pijit.codegen.native.primitives import (
 
 _IN_ORDER = 8  # floats; NumPy adds fewer than so many in order
 _SHORT_ROW = 16  # from here on a call of NumPy's loop for each row pays
+_SIGN = -1 << 63  # these as `_bits` gives them
+_DOUBLE_INFINITY, _DOUBLE_NAN, _SINGLE_INFINITY, _SINGLE_NAN = (top << 48 for top in (0x7FF0, 0x7FF8, 0x7F80, 0x7FC0))
 
 
 def _reads_in_place() -> bool:
@@ -81,13 +84,20 @@ def _bits(at: int) -> int:
     return word(at, "") if constant(job.RESULT_SIZE) == 8 else load("u32", at, "") << 32
 
 
+def _is_nan(bits: int) -> bool:
+    return below(select(constant(job.RESULT_SIZE) == 8, _DOUBLE_INFINITY, _SINGLE_INFINITY), bits & ~_SIGN)
+
+
 @shared
-def refuse_mixed_zeros(state: int, totals: int, source: int, rows: int, length: int) -> None:
+def refuse_unclear_extremes(state: int, totals: int, source: int, rows: int, length: int) -> None:
+    """NumPy's loops choose differently between the two zeros, and only some keep the bits of an unusual NaN."""
     use_job_of(state)
+    usual_nan = select(constant(job.RESULT_SIZE) == 8, _DOUBLE_NAN, _SINGLE_NAN)
     while rows:
-        index = select(_bits(totals) << 1, length, 0)
+        index = select((_bits(totals) << 1 == 0) | _is_nan(_bits(totals)), 0, length)
         while index != length:
-            if _bits(source + index * constant(job.RESULT_SIZE)) ^ _bits(totals) == -1 << 63:
+            bits = _bits(source + index * constant(job.RESULT_SIZE))
+            if (bits ^ _bits(totals) == _SIGN) | (_is_nan(bits) & (bits != usual_nan)):
                 note_flags(state, job.REFUSED)
             index += 1
         rows, totals, source = rows - 1, totals + constant(job.RESULT_SIZE), source + length * constant(job.RESULT_SIZE)
@@ -109,7 +119,7 @@ def reduce_rows(state: int, totals: int, source: int, rows: int, length: int) ->
             fold(state, totals + index * width, 0, source + index * length * width, width, length)
             index += 1
     if has(job.SIGNED_ZEROS):
-        refuse_mixed_zeros(state, totals, source, rows, length)
+        refuse_unclear_extremes(state, totals, source, rows, length)
 
 
 def _half(count: int) -> int:
@@ -134,8 +144,9 @@ def _reduce_long_row(state: int, total: int, start: int, stop: int) -> None:
         reduce_tree(state, total, start, stop - start, state + PARTS)
         return
     start_totals(state, total, 1)
-    while start != stop:
-        count = least(stop - start, select(has(job.IN_ORDER), job.BLOCK, abi.BUFFER_SIZE))
+    in_order = select(has(job.DECIDES), _most_elements(), job.BLOCK)  # NumPy's loop ends early too
+    while start != stop and not (has(job.DECIDES) and load("u8", total, "") != constant(job.IDENTITY)):
+        count = least(stop - start, select(has(job.IN_ORDER), in_order, abi.BUFFER_SIZE))
         if has(job.IN_ORDER):
             fold(state, total, 0, elements(state, start, count), constant(job.RESULT_SIZE), count)
         else:

@@ -6,7 +6,7 @@ from pijit.arrays import abi
 from pijit.arrays.originals import np
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import seldom, shared
-from pijit.codegen.native.lowering.array_shelf import fits, take_array
+from pijit.codegen.native.lowering.array_shelf import fits, is_ordinary, take_array
 from pijit.codegen.native.lowering.jobs.memory import (
     constant,
     get,
@@ -156,7 +156,8 @@ def release_outputs(count: int) -> None:
 def _reuse(index: int, rank: int) -> int:
     """The memory of the spare array, if that is just like a new one; else 0."""
     spare = get(operand(index) + job.SPARE)
-    if not fits(spare, get(operand(index) + job.OBJECT), rank, place(job.SIZES), get(job.IS_REVERSED)):
+    dtype = get(operand(index) + job.OBJECT)
+    if not is_ordinary(spare) or not fits(spare, dtype, rank, place(job.SIZES), get(job.IS_REVERSED)):
         return 0
     put(operand(index) + job.OBJECT, incref(spare))
     return word(spare + layout.NDARRAY_DATA)
@@ -240,6 +241,8 @@ def _is_too_large() -> bool:
 
 def _adds_in_a_known_order() -> bool:
     """NumPy sums several axes of a view that is not all of a piece by way of its buffers."""
+    if has(job.DECIDES):
+        return True
     if not has(job.PAIRWISE | job.IN_ORDER) or not has(job.OF_LEAF) or constant(job.LAST) - constant(job.FIRST) == 1:
         return True
     return get(job.AXES) < 2 or get(job.TOTAL) == least(get(job.LENGTH), abi.BUFFER_SIZE)

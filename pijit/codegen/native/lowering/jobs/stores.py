@@ -1,8 +1,9 @@
 """What a job needs if it stores: a test for overlap, and a temporary with which to finish or undo the store."""
 
+from pijit.arrays import abi
 from pijit.arrays.originals import np
 from pijit.codegen.native.kernels import job
-from pijit.codegen.native.language import shared
+from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering.jobs.memory import (
     constant,
     get,
@@ -16,20 +17,43 @@ from pijit.codegen.native.lowering.jobs.memory import (
     stride,
 )
 from pijit.codegen.native.lowering.jobs.setup import make_contiguous, new_array
-from pijit.codegen.native.primitives import address, c, entry_of, select, set_word, word
+from pijit.codegen.native.lowering.references import has_type
+from pijit.codegen.native.lowering.sharing import has_company
+from pijit.codegen.native.primitives import address, c, entry_of, load, remainder, select, set_word, word
 from pijit.cpython import layout
 
 _BYTE = np.dtype(np.uint8)
 
+# How an operand may lie to the target: it is the same view; its bounds overlap the target's; it may share elements
+# with it; and NumPy makes a copy because of that.
+_SAME, _NEAR, _OVERLAPS, _COPIED = 1, 2, 4, 8
+
 
 @shared
-def reach(index: int, upwards: int) -> int:
-    """The address of the operand's first byte, or of the one after its last."""
+def reach(index: int, upwards: int, period: int) -> int:
+    """The address of the operand's first byte, or of the one after its last. With a period, the axes that move by
+    multiples of it are left out."""
     end, axis = get(operand(index) + job.ADDRESS) + upwards * (role(index) & job.ITEM_SIZE), 0
     while axis != get(job.AXES):
-        end += select((stride(index, axis) > 0) == (upwards != 0), stride(index, axis) * (size(axis) - 1), 0)
+        if not period or remainder(stride(index, axis), period):
+            end += select((stride(index, axis) > 0) == (upwards != 0), stride(index, axis) * (size(axis) - 1), 0)
         axis += 1
     return end
+
+
+@seldom
+def interleaves(index: int, target: int) -> int:
+    """Whether the operand lies in the gaps of the target, as one column of a matrix does in those of another."""
+    axis = 0
+    while axis != get(job.AXES):
+        period = magnitude(stride(target, axis))
+        if period:
+            low, other = reach(target, 0, period), reach(index, 0, period)
+            offset = remainder(remainder(other - low, period) + period, period)
+            if offset >= reach(target, 1, period) - low and offset + reach(index, 1, period) - other <= period:
+                return 1
+        axis += 1
+    return 0
 
 
 def _is_same_view(index: int, target: int) -> bool:
@@ -41,13 +65,20 @@ def _is_same_view(index: int, target: int) -> bool:
     return same & (differences == 0)
 
 
-def _reads_what_it_writes(target: int) -> bool:
-    index, low, high = 0, reach(target, 0), reach(target, 1)
+def _relations(target: int) -> int:
+    """How the operands lie to the target."""
+    index, low, high, found = 0, reach(target, 0, 0), reach(target, 1, 0), 0
     while role(index) & job.READ:
-        if reach(index, 0) < high and reach(index, 1) > low and not _is_same_view(index, target):
-            return True
+        if reach(index, 0, 0) < high and reach(index, 1, 0) > low:
+            if _is_same_view(index, target):
+                found |= _SAME
+            elif interleaves(index, target):
+                found |= _NEAR
+            else:
+                is_ahead = (get(job.AXES) == 1) & (reach(index, 0, 0) > low)
+                found |= _NEAR | _OVERLAPS | select(is_ahead | has(job.MOVES), 0, _COPIED)
         index += 1
-    return False
+    return found
 
 
 def _overlaps_itself(target: int) -> bool:
@@ -59,24 +90,54 @@ def _overlaps_itself(target: int) -> bool:
     return False
 
 
+def _may_be_watched() -> bool:
+    """Whether another thread or process could see elements change that are then put back."""
+    root = get(job.TARGET_ROOT)
+    owner = select(word(root + layout.NDARRAY_BASE, ""), word(root + layout.NDARRAY_BASE, ""), root)
+    if not has_type(owner, np.ndarray) or not load("i32", owner + layout.NDARRAY_FLAGS, "") & layout.NDARRAY_OWNS_DATA:
+        return True
+    return has_company() != 0
+
+
+def _is_copied_at_once(target: int, relations: int) -> bool:
+    """Do an assignment here if it is to the same view, which NumPy skips, or shifts a vector within its memory."""
+    width = role(target) & job.ITEM_SIZE
+    is_shift = has(job.MOVES) and relations & _OVERLAPS and (stride(0, 0) == width) & (stride(target, 0) == width)
+    if not has(job.COPIES) or not (is_shift or relations == _SAME):
+        return False
+    if is_shift:
+        c.memmove(get(operand(target) + job.ADDRESS), get(operand(0) + job.ADDRESS), get(job.TOTAL) * width)
+    put(job.TOTAL, 0)
+    return True
+
+
+def _depends_on_numpy(target: int, relations: int) -> bool:
+    """Whether the result would depend on the way that NumPy takes through operands that are near the target."""
+    if role(target) & job.FORWARD and (relations & _NEAR or get(job.TOTAL) == 1):
+        return True
+    is_unlike = stride(0, 0) != stride(target, 0) or (role(0) ^ role(target)) & job.ITEM_SIZE
+    return has(job.MOVES) and relations & _OVERLAPS and is_unlike
+
+
 @shared
 def prepare_store() -> int:
-    """The kernel writes to the target and keeps its old values; or, where it also reads it, to a temporary."""
+    """Choose where the kernel writes: to the target, keeping its old values if it may have to undo that, or to a
+    temporary that is copied to the target once all is well. 0 if NumPy has to do the work."""
     target = constant(job.COUNT) - 3
     put(job.COPY_BACK, entry_of(copy_to_target))
     if _overlaps_itself(target):
         return 0
-    put(job.IN_PLACE, not _reads_what_it_writes(target))
-    if role(target) & job.FORWARD and (not get(job.IN_PLACE) or get(job.TOTAL) == 1):
+    relations = _relations(target)
+    if _is_copied_at_once(target, relations):
+        return 1
+    if _depends_on_numpy(target, relations):
         return 0
-    if (
-        has(job.MOVES)
-        and not get(job.IN_PLACE)
-        and (stride(0, 0) != stride(target, 0) or (role(0) ^ role(target)) & job.ITEM_SIZE)
-    ):
-        return 0
+    reads_target = relations & select(has(job.REPEATS), _OVERLAPS | _SAME, _OVERLAPS)
+    put(job.IN_PLACE, not reads_target and not (has(job.UNDOES) and _may_be_watched()))
     if has(job.UNDOES) or not get(job.IN_PLACE):
         put(job.RESULT_SIZES, get(job.TOTAL) * (role(target) & job.ITEM_SIZE))
+        if has(job.MASKED) or (has(job.LONE) and not relations & _COPIED and get(job.RESULT_SIZES) > abi.SCRATCH_BYTES):
+            return 0
         put(job.TEMPORARY, new_array(address(_BYTE), 1, place(job.RESULT_SIZES), 0))
         if not get(job.TEMPORARY):
             return 0

@@ -1,5 +1,6 @@
 """Signals, threads, the collector and tracers get their turn while compiled code runs."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -487,3 +488,103 @@ def test_recursion_fits_a_small_stack():
     thread.start()
     thread.join()
     assert results == [9000]
+
+
+# Nothing of pijit shows in an interruption.
+
+
+def while_the_compiler_handles_an_error(interrupt):
+    """Return what a call raises that is interrupted so. The program is handling an error of its own."""
+
+    def optimise(*_):
+        try:
+            raise LookupError("the compiler's")
+        except LookupError:
+            interrupt()
+            sorted(range(9))  # after a call of C, CPython looks for interruptions
+
+    run = compiled("O0", ENDLESS["loop"], compile_with_try=True).run
+    with mock.patch("pijit.engine.compiler.optimise", optimise):
+        try:
+            run(10**6, [])
+        except Alarm as alarm:
+            return alarm
+
+
+@pytest.mark.parametrize("is_handling", [False, True])
+@pytest.mark.parametrize("by_signal", [False, True])
+@isolated
+def test_an_interruption_has_only_the_programs_exception_as_its_context(by_signal, is_handling):
+    seen = []
+
+    def interrupt():
+        if by_signal:
+            return signal.raise_signal(signal.SIGALRM)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(threading.get_ident()), ctypes.py_object(Alarm))
+
+    def handler(number, frame):
+        seen.append(sys.exception())
+        raise Alarm
+
+    signal.signal(signal.SIGALRM, handler)
+    own = KeyError("the program's") if is_handling else None
+    if own is None:
+        alarm = while_the_compiler_handles_an_error(interrupt)
+    else:
+        try:
+            raise own
+        except KeyError:
+            alarm = while_the_compiler_handles_an_error(interrupt)
+    assert (alarm.__context__, seen) == (own, [own] * by_signal)
+    assert [entry.name for entry in traceback.extract_tb(alarm.__traceback__)][1:] == ["run", "handler"][
+        : 1 + by_signal
+    ]
+
+
+@isolated
+def test_a_handler_does_not_wait_for_the_end_of_a_compilation():
+    from pijit.capture.walker.walk import Walker
+    from pijit.engine import compiler
+
+    check, run = Walker._check_limits, compiled("O0", ENDLESS["loop"]).run
+    signal.signal(signal.SIGALRM, ring)
+    mock.patch("pijit.capture.walker.walk._STEPS_BETWEEN_CHECKS", 1).start()
+    mock.patch.object(Walker, "_check_limits", lambda self: [signal.raise_signal(signal.SIGALRM), check(self)]).start()
+    with mock.patch.object(compiler, "optimise") as optimise, pytest.raises(Alarm):
+        run(10**6, [])
+    assert not optimise.called
+
+
+@isolated
+def test_a_handler_finds_no_fault_of_ours_being_handled():
+    seen, run = [], compiled("O0", ENDLESS["loop"], compile_with_try=True).run
+    signal.signal(signal.SIGALRM, lambda number, frame: seen.append(sys.exception()))
+
+    def fail(*_):
+        signal.raise_signal(signal.SIGALRM)
+        raise LookupError("a fault")
+
+    logging.getLogger("pijit").setLevel(logging.DEBUG)
+    logging.getLogger("pijit").addFilter(lambda record: signal.raise_signal(signal.SIGALRM))
+    with mock.patch("pijit.engine.compiler.optimise", fail):
+        run(10, [])
+    assert len(seen) >= 2 and set(seen) == {None}
+
+
+@isolated
+def test_no_garbage_is_finalised_in_the_midst_of_the_compiler():
+    seen = []
+
+    class Mortal:
+        def __del__(self):
+            seen.append(sys.exception())
+
+    def leave_garbage():
+        cycle = Mortal()
+        cycle.itself = cycle
+        del cycle
+        return [[] for _ in range(50_000)]
+
+    assert while_the_compiler_handles_an_error(leave_garbage) is None
+    gc.collect()
+    assert seen and set(seen) == {None}

@@ -120,7 +120,7 @@ def _learn(exit: Exit, culprit: object) -> bool:
     if exit.place is None or exit.op in (ops.POLL, ops.CHECKPOINT):
         return False
     if exit.op is ops.VALUES_OF:
-        return note_layout(culprit) or exit.count == 1
+        return note_layout(feedback_of(exit.place.listing), culprit) or exit.count == 1
     site = exit.place.site
     size = len(site.failures)
     if exit.op is not None:

@@ -222,7 +222,7 @@ class Observer:
             self.array_calls += bool(elements)
             self.array_elements += elements
         if step.name in ("load_attr", "load_method", "store_attr"):
-            news |= note_layout(values[0])
+            news |= note_layout(feedback, values[0])
         if step.name == "branch":
             site.taken += _jumps(step.arg, values[0])
         elif step.name == "branch_or_pop":

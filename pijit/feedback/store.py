@@ -19,6 +19,7 @@ class Feedback:
     def __init__(self) -> None:
         self.sites: dict[int, Site] = {}
         self.exits = 0  # that have left it in the midst of a call from compiled code
+        self.strays: set[Kind] = set()  # whose instances were found here to have left their usual layout
         self._entry_sites: dict[int, Site] = {}
         self._misses: dict[int, dict[str, int]] = {}
 
@@ -66,11 +67,12 @@ def straying_of(kind: Kind) -> int:
     return max([_strays.get(member, 0) for member in kind.members])
 
 
-def note_layout(instance: object) -> bool:
+def note_layout(feedback: Feedback, instance: object) -> bool:
     """Record it if the instance has left its class's usual layout. True if that is news."""
     if memory.own_dict(instance) is None:
         return False
     kind, straying = kinds.exact(type(instance)), HAS_DICT if memory.inline_values(instance) else HAS_OWN_LAYOUT
+    feedback.strays.add(kind)
     is_news = straying > _strays.get(kind, 0)
     if is_news:
         _strays[kind] = straying
@@ -81,11 +83,8 @@ def forget(listing: Listing) -> None:
     """Forget what is known of the code, and of the layouts of the instances that it has met."""
     known, listing.attachment = listing.attachment, None
     _listings.discard(listing)
-    pending = list(known.sites.values()) if isinstance(known, Feedback) else []
-    for site in pending:
-        pending += [inner for sites in site.inner.values() for inner in sites.values()]
-        for kind in [kind for seen in site.operands.values() for kind in seen]:
-            _strays.pop(kind, None)
+    for kind in known.strays if isinstance(known, Feedback) else ():
+        _strays.pop(kind, None)
 
 
 def forget_all() -> None:

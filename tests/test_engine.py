@@ -1,0 +1,216 @@
+"""The state machine of a gate, by events alone and under a clock that is the test's."""
+
+import pickle
+import re
+import typing
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import pijit
+from pijit.cpython.listing import listing_of
+from pijit.engine import events, life
+from pijit.engine.machine import MACHINE, Happening, replay
+from pijit.engine.states import Action, State
+from pijit.feedback import store
+from pijit.graph import kinds
+from pijit.options import OPTIONS, Options
+from pijit.strategy import constants
+from pijit.strategy.facts import Budget, Outline, Sighting, Standing, Tally, Traits, Usage
+from tests.harness import compiled, isolated, load
+from tests.modes import needs_llvmlite, users_policy
+from tests.test_strategy import hooked
+
+PROGRAM = """
+def cold(x): return x + 1
+def step(x, i): return (x * 3 + i) % 1009
+def run(n, x):
+    for i in range(n):
+        x = step(x, i)
+    return x
+"""
+
+
+@needs_llvmlite
+@isolated
+def test_a_recorded_run_replays_to_the_same_decisions():
+    """Each call of `run` takes 0.2 ms by the clock. The hook's policy decides, and results are plain Python's."""
+    calls, plain = 0, load(PROGRAM)
+    with users_policy(lambda: calls * 2e-4) as has_run:
+        recording, fast = MACHINE.record(), hooked(PROGRAM)
+        fast["cold"](1)
+        while calls < 8000:
+            x = 1 if calls < 6000 else 1.5
+            assert fast["run"](500, x) == plain.run(500, x)
+            calls += 1
+        assert has_run()
+    assert [pijit.stats(fast[name]).entries for name in ("cold", "step")] == [0, 0]
+    assert pijit.stats(fast["run"]).compilations == 2
+    assert {State.DEFERRING, State.OBSERVING, State.CONFIRMING, State.DUE, State.RUNNING} <= {
+        decision.state for decision in recording.decisions
+    }
+
+    happenings = pickle.loads(pickle.dumps(recording.happenings))
+    with mock.patch.object(MACHINE, "read_clock", side_effect=AssertionError):
+        assert replay(recording.budget, happenings) == recording.decisions
+        hurried = [happening._replace(now=happening.now / 100) for happening in happenings]
+        assert Action.GENERATE not in {decision.order.action for decision in replay(recording.budget, hurried)}
+
+
+def test_every_state_and_event_is_in_the_table():
+    assert {state for state, _ in life.TRANSITIONS} == set(State)
+    assert {event for _, event in life.TRANSITIONS} == set(typing.get_args(events.GateEvent))
+
+
+def test_a_gate_that_asks_is_answered_in_every_state():
+    """After an interruption, it may ask in any of them."""
+    asked = {state for state, event in life.TRANSITIONS if event in (events.Passed, events.Reached)}
+    assert asked == set(State)
+
+
+def test_the_manual_names_every_state():
+    page = (Path(__file__).parent.parent / "docs" / "strategy.md").read_text()
+    assert set(re.findall(r"^\| `([A-Z_]+)` \|", page, re.M)) == {state.name for state in State}
+
+
+def test_every_option_has_a_type():
+    assert list(Options.__annotations__) == list(OPTIONS)
+
+
+# Runs that are written by hand.
+
+LOOP = Traits(is_loop=True, has_loops=True, instructions=100)  # a microsecond for each pass
+GRAPH = Outline(True, 50, 0, False, True, False, False, True, True, False, 1e9, 50, 0, 1000, 0, 0.0, True, True)
+
+
+class Script:
+    """One gate that is passed at a steady rate."""
+
+    def __init__(self, now, interval=1e-6, traits=LOOP, budget=None):
+        self.now, self.interval, self.budget, self.happenings = now, interval, budget or Budget(), []
+        self.tell(events.Reached(traits))
+
+    def tell(self, event):
+        """Return the first order after the event that is not to count on."""
+        self.happenings.append(Happening(self.now, 0, event))
+        _, self.state, order = replay(self.budget, self.happenings)[-1]
+        self.action = order.action
+        if order.action is Action.COUNT and self.state is not State.PAUSED:
+            self.now += order.passes * self.interval
+            return self.tell(events.Passed())
+        return self.tell(events.CallersBacked(0)) if order.action is Action.BACK_CALLERS else order.action
+
+    def observe(self, instructions=1000, **seen):
+        return self.tell(events.Observed(Sighting(instructions, passes=10, functions=1, **seen)))
+
+
+def running():
+    script = Script(1.0)
+    assert (script.observe(), script.tell(events.Captured(GRAPH))) == (Action.CAPTURE, Action.GENERATE)
+    assert script.tell(events.Compiled(1000, needs_trial=False)) is Action.RUN
+    return script
+
+
+def tally(work, exits, surprises=0):
+    usage = Usage(work, exits, exits)
+    return Tally(True, False, True, 1000, 0.1, 1.0, 1.0, surprises, usage, usage)
+
+
+@pytest.mark.parametrize(
+    ("now", "interval", "action"),
+    [(0.2, 1e-6, Action.SHUT), (1, 1e-6, Action.OBSERVE), (1, 1e-5, Action.SHUT), (5, 1e-5, Action.OBSERVE)],
+)
+def test_code_is_observed_once_it_has_taken_about_as_long_as_compiling_would(now, interval, action):
+    assert Script(now, interval).action is action
+
+
+def test_cold_code_is_shut_after_one_count_and_then_until_it_is_seen():
+    script = Script(100.0, interval=1e-2)
+    assert (script.action, len(script.happenings)) == (Action.SHUT, 2)
+    assert script.tell(events.Reached(LOOP)) is Action.SHUT_UNTIL_SEEN
+
+
+def test_a_share_that_observing_does_not_bear_out_ends_the_work():
+    assert Script(1.0).observe(instructions=30) is Action.SHUT
+
+
+def test_news_brings_another_observation():
+    script = Script(1.0)
+    assert [script.observe(news=news) for news in (50, 20, 0)] == [Action.OBSERVE, Action.OBSERVE, Action.CAPTURE]
+
+
+def test_calls_that_cannot_be_compiled_are_outweighed_only_by_large_arrays():
+    assert Script(1.0).observe(opaque_calls=10, array_calls=50, array_elements=5000) is Action.RETIRE
+    assert Script(1.0).observe(opaque_calls=10, array_calls=50, array_elements=5_000_000) is Action.CAPTURE
+
+
+@pytest.mark.parametrize(
+    ("now", "standing", "action"),
+    [(1, Standing.HOOKED, Action.SHUT), (10, Standing.HOOKED, Action.GENERATE), (1, Standing.NAMED, Action.GENERATE)],
+)
+def test_many_kernels_wait_until_the_program_has_run_long_enough(now, standing, action):
+    script = Script(now, traits=LOOP._replace(standing=standing))
+    script.observe()
+    assert script.tell(events.Captured(GRAPH._replace(kernels=60))) is action
+
+
+@pytest.mark.parametrize(
+    ("fared", "action"),
+    [(tally(10**7, 64), Action.NOTHING), (tally(1000, 64), Action.RETIRE), (tally(1000, 64, 1), Action.RECOMPILE)],
+)
+def test_a_region_that_loses_by_its_exits_is_compiled_again_or_put_back(fared, action):
+    assert running().tell(events.Exited(fared)) is action
+
+
+def test_a_gate_that_never_settles_is_given_up():
+    script = running()
+    script.now = 1000.0
+    for _ in range(constants.MOST_COMPILATIONS - 1):
+        assert script.tell(events.Missed(tally(0, 1))) is Action.RECOMPILE
+        script.tell(events.Passed()), script.tell(events.Captured(GRAPH)), script.tell(events.Compiled(1, False))
+    assert script.tell(events.Missed(tally(0, 1))) is Action.RETIRE
+
+
+# Feedback.
+
+LEARNING = """
+class Box:
+    def __init__(self): self.size = 2
+LIMIT = 3
+def inner(box, x):
+    print(end="")
+    return box.size * x
+def run(boxes, x):
+    total = 0
+    for box in boxes:
+        total += box.size * x + LIMIT
+    return total + inner(box, x)
+"""
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("resets_all", [False, True])
+@isolated
+def test_reset_forgets_all_feedback(resets_all):
+    module = compiled("O1", LEARNING)
+    run, inner = listing_of(module.run.__code__), listing_of(module.inner.__code__)
+    odd = module.Box()
+    odd.__dict__ = {"other": 0, "size": 2}
+    for module.LIMIT, x in (3, 1), (3, 1), (4, 1), (4, 1.5), (4, 1.5):
+        module.run([module.Box(), odd], x)
+
+    def known():
+        own, start = store.feedback_of(run), run.start
+        return {
+            "sites": bool(own.sites),
+            "what not to assume": bool(own.entry_site(start).failures),
+            "misses": bool(own.misses(start, store.VARIABLES) + own.misses(start, "global LIMIT")),
+            "a callee's sites": bool(store.feedback_of(inner).sites),
+            "a callee's exits": bool(store.feedback_of(inner).exits),
+            "layouts": bool(store.straying_of(kinds.exact(module.Box))),
+        }
+
+    assert known() == dict.fromkeys(known(), True)
+    pijit.reset(None if resets_all else module.run)
+    assert known() == dict.fromkeys(known(), False)

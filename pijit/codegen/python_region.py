@@ -64,7 +64,7 @@ class Run(BaseException):
     @property
     @hidden
     def error(self) -> BaseException | None:
-        """That an operation has raised."""
+        """What an operation has raised."""
         return self._error
 
     @error.setter
@@ -76,7 +76,7 @@ class Run(BaseException):
 
     @hidden
     def may_go_on(self) -> bool:
-        """The fuel has run out. A signal's handler is to see the real frames, so that is asked before any C call."""
+        """Refill the fuel, and say whether the run may go on. Signals come first: a C call would run their handlers."""
         self.region.fuel.refill()
         if BYTES[self.breaker] & layout.SIGNAL_BITS:
             return False
@@ -97,14 +97,14 @@ class Run(BaseException):
 
 
 def needs_box(node: ValueNode, user: ValueNode | None = None) -> bool:
-    """A NumPy scalar is held as a Python number, and has to be made when it is used as an object."""
+    """Say whether the value is a NumPy scalar that is held as a Python number, and is used here as an object."""
     if node.kind.test != "scalar" or user is None:
         return node.kind.test == "scalar"
     return user.kind is not node.kind if user.op is ops.PARAM else not user.op.takes_numbers
 
 
 def culprit_of(source: ValueNode | Leave) -> ValueNode | None:
-    """The value that an exit hands over as feedback."""
+    """Give the value that an exit hands over as feedback."""
     if isinstance(source, Leave):
         return source.culprit
     return source.args[0] if source.op.blames else None
@@ -132,7 +132,7 @@ def repeats(program: Program) -> bool:
 
 
 def _pass_work(program: Program) -> int:
-    """The most work between two polls."""
+    """Give the most work between two polls."""
     flows = [Flow(unit) for unit in program.units]
     passes = [loop.work for flow in flows for loop in flow.loops()] + [flow.straight_work() for flow in flows[1:]]
     return max([_LEAST_PASS_WORK, *passes])

@@ -30,7 +30,7 @@ class WeakBox(weakref.ref[object]):
 
     __slots__ = ("name",)
     __eq__, __hash__ = object.__eq__, object.__hash__
-    __repr__, __reduce__ = Box.__repr__, Box.__reduce__  # type: ignore[assignment]
+    __repr__, __reduce__ = Box.__repr__, Box.__reduce__
 
     name: str
     value: object

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 from pijit.cpython.copies import GATE_STACK, Outlived, Stamp, original_of, stamp_of
 from pijit.cpython.decode import BACKWARD, JUMPS, Handler, read_handlers
 from pijit.cpython.layout import MINOR, since
-from pijit.cpython.listing import Listing
+from pijit.cpython.listing import SUSPENDS, Listing
 from pijit.cpython.originals import bisect, functools
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,7 +36,7 @@ _PAD_UNITS = 4
 
 def _cache_units(name: str) -> int:
     table = opcode._inline_cache_entries  # type: ignore[attr-defined]
-    return table.get(name, 0) if MINOR >= 13 else table[_OP[name]]
+    return int(table.get(name, 0) if MINOR >= 13 else table[_OP[name]])
 
 
 def _encode(op: int, arg: int, caches: int, prefixes: int = 0) -> bytes:
@@ -137,8 +137,9 @@ class Offsets(NamedTuple):
         return self.first_pad + _PAD_UNITS * pc
 
 
-# A pad makes each instruction a jump target. 3.12 sends tracers a `line` event for one that a return reaches directly.
-_AFTER_CALL = since(v11=b"", v12=_op("NOP"), v13=b"")
+# A pad makes each instruction a jump target. 3.12 sends tracers a `line` event for one that a return reaches directly,
+# and sends `sys.monitoring` tools one for the first `RESUME`. So the jumps and returns reach this instead.
+_SPACER = since(v11=b"", v12=_op("NOP"), v13=b"")
 
 
 def build_host(
@@ -163,9 +164,12 @@ def build_host(
     raws = [raw for instruction in instructions for raw in instruction.raw]
     original = code.co_code
     pieces = [
-        mark * (raw.start in returns) + original[2 * raw.start : 2 * raw.end] + _AFTER_CALL * (raw.op == _OP["CALL"])
+        mark * (raw.start in returns) + original[2 * raw.start : 2 * raw.end] + _SPACER * (raw.op == _OP["CALL"])
         for raw in raws
     ]
+    if listing.start and not code.co_flags & SUSPENDS:
+        resume = raws.index(instructions[listing.start - 1].raw[0])
+        pieces[resume] = _SPACER + pieces[resume]
     jumps = [(n, raw) for n, raw in enumerate(raws) if raw.op in JUMPS]
 
     grown = True
@@ -240,7 +244,7 @@ def offsets_of(code: CodeType) -> Offsets | None:
 
 
 def instruction_starts(code: CodeType, listing: Listing) -> list[int]:
-    """The unit at which each instruction starts in the original code, or in a host or doorstep made from it."""
+    """Give the unit at which each instruction starts in the original code, or in a host or doorstep made from it."""
     stamp = stamp_of(code)
     if stamp is not None and stamp.starts is not None and original_of(code) is not code:
         return stamp.starts
@@ -249,17 +253,17 @@ def instruction_starts(code: CodeType, listing: Listing) -> list[int]:
 
 
 def instruction_at(code: CodeType, listing: Listing, offset: int) -> int:
-    """The instruction at which a frame stands, given its `f_lasti`."""
+    """Give the instruction at which a frame stands, given its `f_lasti`."""
     return bisect.bisect_right(instruction_starts(code, listing), offset // 2) - 1
 
 
 def has_loops(code: CodeType) -> bool:
-    """A quick guess that errs towards yes."""
+    """Guess quickly whether the code has a loop, and err towards yes."""
     return not BACKWARD.isdisjoint(code.co_code[::2])
 
 
 def rough_size(code: CodeType) -> tuple[int, int]:
-    """The instructions and the calls, without decoding."""
+    """Count the instructions and the calls, without decoding."""
     ops = code.co_code[::2]
     return len(ops) - ops.count(_OP["CACHE"]), ops.count(_OP["CALL"])
 
@@ -273,7 +277,7 @@ def _doorstep_parts(base: int) -> tuple[bytes, bytes, Switch]:
 def build_doorstep(
     listing: Listing, gate: object, miss: object, land: object, outlived: Outlived | None = None
 ) -> tuple[CodeType, Switch]:
-    """The original code behind one gate that stands before the prologue: cheap, since nothing is decoded."""
+    """Put one gate before the original's prologue. That is cheap, since nothing is decoded."""
     code = listing.code
     stub, lines, switch = _doorstep_parts(len(code.co_consts))
     shift, table = len(stub) // 2, code.co_exceptiontable
@@ -292,7 +296,7 @@ def build_doorstep(
 
 
 def hide(code: CodeType) -> CodeType:
-    """The same code, all before its first `RESUME`: tracebacks, `sys._getframe` and tracers do not see its frames."""
+    """Move the code's `RESUME` to its end, so that tracebacks, `sys._getframe` and tracers do not see its frames."""
     data = bytearray(code.co_code)
     ops, units, unit = code.co_code[::2], len(_op("RESUME")) // 2, -1
     while (unit := ops.find(_OP["RESUME"], unit + 1)) >= 0:

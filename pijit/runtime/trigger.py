@@ -4,6 +4,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from types import CodeType
+from typing import TypeVar
 
 from pijit.cpython import memory
 from pijit.cpython.frames import MISS, set_switch
@@ -15,12 +16,14 @@ chain = itertools.chain
 repeat = itertools.repeat
 starmap = itertools.starmap
 
+T = TypeVar("T")
+
 LEAST_RECURSION_ROOM = 40  # calls that a landing needs for itself
 
 ALWAYS_MISS = repeat(MISS).__next__
 
 
-def unless_traced(traced: object, untraced: object) -> Iterator[object]:
+def unless_traced(traced: T, untraced: T) -> Iterator[T]:
     """An endless choice between two values, made by C code alone, so that a tracer sees nothing of it."""
     unset = [map(operator.is_, starmap(getter, repeat(())), repeat(None)) for getter in (sys.gettrace, sys.getprofile)]
     return map((traced, untraced).__getitem__, map(operator.and_, *unset))

@@ -33,7 +33,7 @@ def _passed_back(loop: Loop, param: ValueNode) -> ValueNode | None:
 
 
 def _step_of(loop: Loop, param: ValueNode | None) -> ValueNode | None:
-    """The constant by which every pass moves a parameter."""
+    """Give the constant by which every pass moves a parameter."""
     moved = _passed_back(loop, param) if param in loop.header.params else None
     if moved is None or moved.op is not ops.INT_STEP or moved.args[0] is not param:
         return None
@@ -41,7 +41,7 @@ def _step_of(loop: Loop, param: ValueNode | None) -> ValueNode | None:
 
 
 def _readers(loop: Loop, param: ValueNode) -> list[ValueNode | None]:
-    """What needs it on a pass that does not exit. None stands for the end of a block."""
+    """List what needs it on a pass that does not exit. None stands for the end of a block."""
     nodes = [node for block in loop.blocks for node in block.nodes if node.op not in (ops.CHECKPOINT, _LAST_POSITION)]
     ends = [None for block in loop.blocks if param in block.end_operands]
     return [*(node for node in nodes for arg in node.args if arg is param), *ends]
@@ -57,7 +57,7 @@ def _replace(loop: Loop, param: ValueNode, op: Op, *args: ValueNode) -> None:
 
 
 def _derive_last_position(loop: Loop, param: ValueNode) -> None:
-    """A loop variable keeps its value from the last pass, for exits to restore."""
+    """Compute the loop variable's value from the last pass, which only exits need, from the position."""
     position = _passed_back(loop, param)
     step = _step_of(loop, position)
     first = _first(loop, param)
@@ -66,7 +66,7 @@ def _derive_last_position(loop: Loop, param: ValueNode) -> None:
 
 
 def _chain(node: ValueNode) -> int:
-    """How many earlier loops an exit would have to ask for the variable's value."""
+    """Count the earlier loops that an exit would have to ask for the variable's value."""
     return 1 + _chain(node.args[2]) if node.op is _LAST_POSITION else 0
 
 
@@ -75,7 +75,7 @@ def _offset(position: ValueNode, distance: int) -> tuple[ValueNode, ...]:
 
 
 def _derive_second_counter(loop: Loop, param: ValueNode) -> None:
-    """That of `enumerate`, or of a second sequence in `zip`."""
+    """Compute the count of `enumerate`, or the index of a second sequence in `zip`, from the position."""
     end = loop.header.end
     position = end.condition.args[0] if isinstance(end, Branch) and end.condition.args else None
     step = _step_of(loop, position)

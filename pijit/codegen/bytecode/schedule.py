@@ -27,7 +27,7 @@ class Counted(NamedTuple):
 
 
 def _may_change_kind(kind: Kind) -> bool:
-    """By an assignment to `__class__`, or to an array's `shape`."""
+    """Say whether an assignment to `__class__`, or to an array's `shape`, could change a value's kind."""
     return any(
         member.test == "ndarray" or (member.cls and memory.type_flags(member.cls) & layout.HEAP_TYPE_FLAG)
         for member in kind.members
@@ -59,13 +59,13 @@ class Schedule:
         self._postpone(self._count_uses())
 
     def source(self, node: ValueNode) -> ValueNode:
-        """The node whose variable holds the value."""
+        """Give the node whose variable holds the value."""
         while node in self.meanings and self.meanings[node].is_alias:
             node = node.args[0]
         return node
 
     def moves(self, block: Block) -> list[tuple[ValueNode, ValueNode]]:
-        """The values that the block's jump has to store, with their parameters."""
+        """List the values that the block's jump has to store, with their parameters."""
         end = block.end
         assert isinstance(end, Jump)
         counted = self.counted.get(end.target)
@@ -155,7 +155,7 @@ class Schedule:
             self.counted[header] = Counted(position, stop, min(steps), loop)
 
     def _operands(self, node: ValueNode) -> list[ValueNode]:
-        """Each as often as the node's code may evaluate it."""
+        """List the operands, each as often as the node's code may evaluate it."""
         meaning = self.meanings[node]
         if node.op in _SPELT_OUT:
             return list(node.args) * (1 if node.op is ops.CALL_UNIT else 2)
@@ -199,7 +199,7 @@ class Schedule:
         return uses
 
     def _postpone(self, uses: collections.Counter[ValueNode]) -> None:
-        """A value with one use, with no effect or checkpoint before it, is computed there and needs no variable."""
+        """Compute a value at its one use, if no effect or checkpoint lies between. It then needs no variable."""
         for block in self.flow.order:
             waiting: set[ValueNode] = set()
             heights: dict[ValueNode, int] = {}

@@ -73,7 +73,8 @@ class Table:
     def fill(self, scope: Scope) -> tuple[list[int], int]:
         """Give the words after the header, and the address of rows that describe the world as it is now."""
         rows = WordRows()
-        for held in (scope, *self._held):
+        rows.alive(scope)
+        for held in self._held:
             rows.alive(held)
         for assumption in self.assumptions:
             assumption.watch(rows)

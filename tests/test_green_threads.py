@@ -204,7 +204,7 @@ def run(k, n):
 
 
 @needs_greenlet
-@each_mode("O0", "O1")
+@each_mode("default", "O0", "O1")
 @isolated
 def test_greenlets_switch_in_callees_and_finalisers(mode):
     """Under the usual policy they do so while the observer traces, which must not keep their variables alive."""

@@ -192,6 +192,8 @@ class Observer:
         elif event == "return" and self.running == id(frame) and frame is self.frames[-1]:
             self._detach(self.frames.pop())
             self.saw_return = not self.frames
+        elif event == "return" and frame is not self.frames[-1]:  # greenlets have switched; the frame must not be kept
+            self.left = -1
         self.running = id(frame) if event != "return" else 0
         if self.quiet < 0 or self.left < 0 or not self.frames:
             self.stop()

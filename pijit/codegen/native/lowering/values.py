@@ -38,7 +38,8 @@ from pijit.codegen.native.primitives import (
     word,
     words,
 )
-from pijit.cpython import layout
+from pijit.cpython import layout, memory
+from pijit.cpython.copies import Stamp
 from pijit.graph import kinds
 from pijit.graph.kinds import BOOL, CHAR, COMPLEX, FLOAT, INT, UINT, Kind, Rep
 
@@ -255,12 +256,21 @@ def _is_definition(function: int, kind: Kind) -> bool:
     )
 
 
+_STAMP_ORIGINAL, _STAMP_ARMED = (memory.member_offset(vars(Stamp)[name]) for name in ("original", "armed"))
+
+
 def is_code_of(code: int, listing: Any) -> bool:
     if code == address(listing.code):
         return True
     constants = word(code + layout.CODE_CONSTANTS)
     size = word(constants + layout.SIZE)
-    return size != 0 and word(constants + layout.TUPLE_ITEMS + 8 * size - 8) == address(listing)
+    if size == 0:
+        return False
+    stamp = word(constants + layout.TUPLE_ITEMS + 8 * size - 8)
+    if not has_type(stamp, Stamp) or word(stamp + _STAMP_ORIGINAL) != address(listing.code):
+        return False
+    armed = word(stamp + _STAMP_ARMED)  # another tool's copy of armed code has the same stamp
+    return armed != address(None) and word(armed + layout.WEAKREF_OBJECT) == code
 
 
 def unbox(value: int, kind: Kind) -> Any:

@@ -205,4 +205,5 @@ def function_for(plan: Plan) -> Callable[..., tuple[Any, ...]]:
     """It takes the kernel's operands, and gives its results."""
     writer = _Writer(plan)
     exec(compile(writer.source(), __file__, "exec"), writer.names)
-    return writer.names.pop("kernel")
+    kernel: Callable[..., tuple[Any, ...]] = writer.names.pop("kernel")
+    return kernel

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from pijit.arrays import abi
 from pijit.arrays.abi import ERROR_STATE
@@ -11,6 +11,7 @@ from pijit.cpython.host import hidden
 from pijit.cpython.originals import functools
 
 FLAGS = {"invalid": 1, "divide": 4, "over": 8, "under": 16}  # the processor's
+T = TypeVar("T")
 _NUMPY_FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 _give_errors = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)(abi.ufunc_api_function(abi.GIVE_ERRORS))
 
@@ -22,7 +23,7 @@ def _strict_form(state: Any) -> Any:
         return ERROR_STATE.get()
 
 
-def strictly(function: Callable[..., Any], *args: Any) -> Any:
+def strictly(function: Callable[..., T], *args: Any) -> T:
     """NumPy raises where it would report. The region then exits, and CPython repeats the operation."""
     state = ERROR_STATE.get()
     try:

@@ -1,5 +1,6 @@
 """Array operations as capture describes them, and the plan of a kernel that does several in one pass."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
@@ -144,7 +145,7 @@ class Plan:
     is_followed: bool = False
     is_disposable: bool = False  # no exit needs the target as it was
     spares: dict[int, int] = field(default_factory=dict)  # for an output, a leaf that nothing needs any more
-    function: Any = None  # that does the work, where there is no native code
+    function: Callable[..., tuple[Any, ...]] | None = None  # that does the work, where there is no native code
 
     @property
     def name(self) -> str:
@@ -179,6 +180,7 @@ class Plan:
         return [term for term in self.terms if term.function is not Basic.LEAF]
 
     def __call__(self, *operands: Any) -> tuple[Any, ...]:
+        assert self.function is not None
         return strictly(self.function, *operands)
 
 
@@ -212,7 +214,7 @@ class Routine:
     """One of NumPy's own C functions, called as it is. It raises where NumPy would warn."""
 
     setting: Setting
-    function: Any
+    function: Callable[..., Any]
     count: int  # of its arguments
     may_warn: bool
 

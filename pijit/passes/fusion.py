@@ -9,7 +9,7 @@ from typing import Any
 
 from pijit.arrays import blocked, failures
 from pijit.arrays.originals import np
-from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Term
+from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Step, Term
 from pijit.cpython.frames import NULL
 from pijit.cpython.originals import collections
 from pijit.graph import array_ops, kinds, ops
@@ -113,7 +113,8 @@ def _without_repeats(nodes: list[ValueNode], uses: Counter[ValueNode]) -> list[V
 
 
 def _read_inputs(node: ValueNode) -> tuple[Input, ...]:
-    return node.attr.inputs[:-1] if node.op is STORE else node.attr.inputs
+    step: Step = node.attr
+    return step.inputs[:-1] if node.op is STORE else step.inputs
 
 
 @dataclass(eq=False)

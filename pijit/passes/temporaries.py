@@ -3,7 +3,7 @@
 Other objects are released only at checkpoints, but one expression may make many large arrays before the next.
 """
 
-from pijit.cpython.originals import array, collections
+from pijit.cpython.originals import array, collections, itertools
 from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Block, Graph, ValueNode
@@ -33,13 +33,8 @@ class Temporaries:
                 for arg in node.args:
                     users[arg].append(node)
         for block in blocks:
-            stretch: list[ValueNode] = []
-            for node in (*block.nodes, None):
-                if node is None or node.op is ops.CHECKPOINT:
-                    self._find_dying_in(stretch, users)
-                    stretch = []
-                else:
-                    stretch.append(node)
+            for _, stretch in itertools.groupby(block.nodes, lambda node: node.op is ops.CHECKPOINT):
+                self._find_dying_in(list(stretch), users)
 
     def _find_dying_in(self, stretch: list[ValueNode], users: dict[ValueNode, list[ValueNode | None]]) -> None:
         positions: dict[ValueNode | None, int] = {node: index for index, node in enumerate(stretch)}

@@ -1,7 +1,7 @@
 """The arguments that NumPy's functions take, as far as capture understands them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 from pijit.arrays.kinds import ELEMENTS
 from pijit.arrays.originals import np
@@ -13,6 +13,8 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
+
+T = TypeVar("T")
 
 
 def is_absent(cx: Interpreter, value: Value | None) -> bool:
@@ -46,7 +48,7 @@ def sizes(cx: Interpreter, value: Value) -> Sizes:
     return found
 
 
-def steady(cx: Interpreter, value: Value, cls: type) -> Any:
+def steady(cx: Interpreter, value: Value, cls: type[T]) -> T:
     """An int or bool that decides the form of the result. One that is no constant is guarded to stay as it is."""
     node = cx.node(value)
     example = next((found for found in cx.hints.of(cx.real(value)) if type(found) is cls), None)
@@ -77,7 +79,7 @@ def axes(cx: Interpreter, value: Value | None, rank: int) -> Sequence[int]:
 
 
 def text(cx: Interpreter, value: Value) -> str:
-    return builtins.constant(cx, value, str)
+    return str(builtins.constant(cx, value, str))
 
 
 def flag(cx: Interpreter, value: Value | None, default: bool = False) -> bool:

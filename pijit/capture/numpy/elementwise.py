@@ -12,7 +12,7 @@ from pijit.capture.numpy.shapes import Array, Family, Sizes
 from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
-from pijit.capture.walker.state import Opaque
+from pijit.capture.walker.state import Opaque, Outcome
 from pijit.graph import array_ops, ops
 from pijit.graph.kinds import BOOL, COMPLEX, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
@@ -187,7 +187,7 @@ def fill(cx: Interpreter, value: Value, dtype: DType, sizes: Sizes, model: Array
     return emit_map(cx, Basic.FILL, nodes, inputs, dtype, sizes)
 
 
-class _Witness(np.ndarray):  # type: ignore[type-arg]
+class _Witness(np.ndarray):
     """An array whose operators tell which ufunc they stand for."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, *arguments: Any, **options: Any) -> Any:
@@ -232,7 +232,7 @@ def _may_be_temporary(cx: Interpreter, value: Value) -> bool:
     return isinstance(value, ValueNode) and ndarrays.is_array(cx, value) and value.base not in variables
 
 
-def store_result(cx: Interpreter, target: Value, result: Value) -> Any:
+def store_result(cx: Interpreter, target: Value, result: Value) -> Outcome:
     """What `out=` and the in-place operators do with the result of a ufunc."""
     array, source = shapes.describe(cx, target), operand(cx, result)
     if not np.can_cast(_sample(source), array.dtype, "same_kind"):

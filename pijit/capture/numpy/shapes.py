@@ -10,6 +10,7 @@ from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK, MOST_AXES, Axis, DType, Setting
 from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
 from pijit.capture.objects import ndarrays, numbers, sequences, virtuals
+from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
@@ -89,7 +90,7 @@ def row_of(cx: Interpreter, sizes: Sizes) -> int:
     return (example_of(cx, sizes[-1]) or 0) if sizes else 0
 
 
-def hint_shape(cx: Interpreter, node: ValueNode, shape: Sequence[int | None]) -> ValueNode:
+def hint_shape(cx: Builder, node: ValueNode, shape: Sequence[int | None]) -> ValueNode:
     cx.hints.set(node, [Made(node.kind, {_SHAPE: list(shape)})])
     return node
 
@@ -295,7 +296,7 @@ def viewed(cx: Interpreter, array: Value) -> Value:
 
 
 @virtuals.builder(forms.VIEW)
-def _build_view(cx: Any, shape: Shape[Index | Transpose], fields: list[ValueNode]) -> ValueNode:
+def _build_view(cx: Builder, shape: Shape[Index | Transpose], fields: list[ValueNode]) -> ValueNode:
     parent, recipe = cx.view_of(fields[0]), shape.detail
     pattern = recipe.pattern if isinstance(recipe, Index) else ()
     function: Any
@@ -313,7 +314,7 @@ def _build_view(cx: Any, shape: Shape[Index | Transpose], fields: list[ValueNode
     return hint_shape(cx, node, guess + [None] * (rank - len(guess)))
 
 
-def _key(cx: Any, at: Any) -> ValueNode:
+def _key(cx: Builder, at: Any) -> ValueNode:
     if type(at) is not tuple:
         return at or cx.none
     if all(bound is None or bound.is_const for bound in at):

@@ -8,6 +8,7 @@ from pijit.arrays.steps import Vector
 from pijit.capture.numpy import scalars, shapes
 from pijit.capture.numpy.shapes import Array
 from pijit.capture.objects import conversions, numbers, virtuals
+from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import math
 from pijit.graph import array_ops, forms, ops
@@ -148,6 +149,6 @@ def store(cx: Interpreter, target: Array, source: Array | ValueNode) -> bool:
 
 
 @virtuals.builder(forms.SMALL_ARRAY)
-def _build(cx: Any, shape: Shape[Vector], fields: list[ValueNode]) -> ValueNode:
+def _build(cx: Builder, shape: Shape[Vector], fields: list[ValueNode]) -> ValueNode:
     node = cx.emit(array_ops.PACK, *map(cx.view_of, fields), attr=np.array, kind=shapes.kind_for(_DTYPE, 1))
     return shapes.hint_shape(cx, node, [len(fields)])

@@ -105,6 +105,8 @@ def _linspace(
     step = scalars.binary(cx, "/", scalars.binary(cx, "-", high, low), gaps)
     cx.guard(numbers.truth(cx, conversions.plain(cx, step)))
     positions = _arange(cx, count, dtype=cx.const(FLOAT64))
+    if positions is None:
+        return None
     points = elementwise.apply(cx, np.add, elementwise.apply(cx, np.multiply, positions, step), low)
     if is_closed:
         points = elementwise.where(cx, elementwise.apply(cx, np.equal, positions, gaps), high, points)

@@ -4,7 +4,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from pijit.arrays.originals import is_numpys, np
 from pijit.capture.numpy import shapes
@@ -19,6 +19,7 @@ from pijit.cpython.originals import functools, itertools
 from pijit.graph import ops
 from pijit.graph.nodes import Value
 
+Rule = TypeVar("Rule", bound=Callable[..., Any])
 MaybeValue = Value | None  # as an argument: it was not given; as a result: the model declines
 
 
@@ -53,8 +54,8 @@ def _require_unpatched(cx: Interpreter, function: object) -> None:
             raise Opaque(f"this function while numpy.{name} is replaced")
 
 
-def model(family: Family, *targets: Any) -> Callable[[Any], Any]:
-    def register(run: Any) -> Any:
+def model(family: Family, *targets: Any) -> Callable[[Rule], Rule]:
+    def register(run: Rule) -> Rule:
         for target in targets:
 
             @builtins.rule(target)
@@ -69,10 +70,10 @@ def model(family: Family, *targets: Any) -> Callable[[Any], Any]:
     return register
 
 
-def by_name(*names: str, method: bool = True) -> Callable[[Any], Any]:
+def by_name(*names: str, method: bool = True) -> Callable[[Rule], Rule]:
     """Register a model for these functions of NumPy, and for the methods of the same names."""
 
-    def register(run: Any) -> Any:
+    def register(run: Rule) -> Rule:
         for name in names:
             model(Family.FUNCTIONS, *[getattr(np, name)] if hasattr(np, name) else [])(run)
             if method and hasattr(np.ndarray, name):

@@ -1,5 +1,6 @@
 """Eight numbers at a time, with Python's operators, for writing formulas as LLVM IR."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pijit.arrays.originals import np
@@ -10,7 +11,7 @@ _REALS: dict[str, tuple[str, Any, str]] = {"double": ("i64", np.float64, "f64"),
 _REAL_OF = {integer: real for real, (integer, _, _) in _REALS.items()}
 
 
-def _operator(integer: str, real: str = "", swapped: bool = False) -> Any:
+def _operator(integer: str, real: str = "", swapped: bool = False) -> Callable[["Lanes", Any], "Lanes"]:
     def apply(self: "Lanes", other: Any) -> "Lanes":
         a, b = (self.like(other), self) if swapped else (self, self.like(other))
         name = real if self.element in _REALS else integer

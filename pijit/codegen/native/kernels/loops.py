@@ -19,7 +19,8 @@ class Loops(Function):
         return self.value("i64", f"mul {a}, {as_value(b).text}")
 
     def word(self, *parts: Value | int) -> Value:
-        return primitives.word(self, self.add(*parts), "")
+        loaded: Value = primitives.word(self, self.add(*parts), "")
+        return loaded
 
     def pointer(self, *parts: Value | int) -> Value:
         return self.value("ptr", f"inttoptr {self.add(*parts)} to ptr")

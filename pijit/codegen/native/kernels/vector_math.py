@@ -1,5 +1,6 @@
 """`exp`, `log` and `tanh` as vector instructions, for `O2`. Each is within 4 units in the last place."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pijit.arrays.originals import np
@@ -107,7 +108,7 @@ class _Math:
         )
 
 
-FUNCTIONS: dict[Any, Any] = {np.exp: _Math.exp, np.log: _Math.log, np.tanh: _Math.tanh}
+FUNCTIONS: dict[Any, Callable[[_Math, Value], Value]] = {np.exp: _Math.exp, np.log: _Math.log, np.tanh: _Math.tanh}
 
 
 def apply(vectors: Vectors, ufunc: Any, dtype: DType, x: Value) -> Value:

@@ -5,13 +5,14 @@ those that NumPy would have raised. A complex vector is one of twice as many flo
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from pijit.arrays import fingerprints
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Basic, DType, Term, integer_range
 from pijit.codegen.native.function import Function, Value, as_value
 
+T = TypeVar("T")
 _BOOL = np.dtype(bool)
 _FLOATS = {4: ("float", "f32"), 8: ("double", "f64")}
 _ROUNDS, _RAISES = Value("metadata", '!"round.tonearest"'), Value("metadata", '!"fpexcept.strict"')
@@ -68,7 +69,7 @@ if fingerprints.prefers_second_zero():
     _COMPOSED[np.minimum]["f"] = lambda v, t, a, b: v.extreme("lt", t, a, b)
 
 
-def _row(table: dict[Any, dict[str, Any]], function: Any, dtype: DType) -> Any:
+def _row(table: dict[Any, dict[str, T]], function: Any, dtype: DType) -> T | None:
     return next((row for kinds, row in table.get(function, {}).items() if dtype.kind in kinds), None)
 
 
@@ -76,7 +77,7 @@ def is_direct(term: Term) -> bool:
     """Whether instructions give NumPy's bits. If not, its own loop is called."""
     if isinstance(term.function, Basic):
         return True
-    rows = (_row(table, term.function, term.wanted[0]) for table in (_INSTRUCTIONS, _COMPOSED))
+    rows = _row(_INSTRUCTIONS, term.function, term.wanted[0]), _row(_COMPOSED, term.function, term.wanted[0])
     return len(set(term.wanted)) == 1 and any(rows)
 
 
@@ -159,7 +160,7 @@ class Vectors:
         return self.out.value(type, f"{name} {value} to {type}")
 
     def intrinsic(self, name: str, overloads: list[str], result: str, args: list[Value]) -> Value:
-        value = self.out.call(".".join(["llvm", name, *map(_suffix, overloads)]), result, args)
+        value: Value = self.out.call(".".join(["llvm", name, *map(_suffix, overloads)]), result, args)
         self.out.lines[-1] += " strictfp"
         return value
 
@@ -234,7 +235,9 @@ class Vectors:
         args = [self.as_computed(arg, dtype) for arg in args]
         name = _row(_INSTRUCTIONS, function, dtype)
         if name is None:
-            return _row(_COMPOSED, function, dtype)(self, dtype, *args)
+            compose = _row(_COMPOSED, function, dtype)
+            assert compose is not None
+            return compose(self, dtype, *args)
         return self.strict(name, args[0].type, *args) if dtype.kind in "fc" else self.plain(name, *args)
 
     # Casts.

@@ -168,7 +168,7 @@ def array_kernel(k: Plan, *args: Operand) -> Any:
     for inner, size in enumerate(reversed(sizes)):
         put(job.SIZES + 8 * inner, size.value)
     for index, leaf in enumerate(shape.arrays):
-        _describe(index, args[leaf], k.leaves[leaf].axes, k.rank)  # type: ignore[arg-type]
+        _describe(index, args[leaf], k.leaves[leaf].axes, k.rank)
     for index, leaf in enumerate(shape.numbers):
         _put_number(index, args[leaf])
     for index, ufunc in enumerate(kernel.ufuncs):

@@ -116,7 +116,7 @@ def _depends_on_numpy(target: int, relations: int) -> bool:
     if role(target) & job.FORWARD and (relations & _NEAR or get(job.TOTAL) == 1):
         return True
     is_unlike = stride(0, 0) != stride(target, 0) or (role(0) ^ role(target)) & job.ITEM_SIZE
-    return has(job.MOVES) and relations & _OVERLAPS and is_unlike
+    return has(job.MOVES) and relations & _OVERLAPS != 0 and is_unlike != 0
 
 
 @shared

@@ -166,6 +166,7 @@ class Vec:
 class Holder:
     shared = []
     def __init__(self, n): self.own = [Vec(1.0) for _ in range(n)]
+Holder(0).shared = None  # so that any instance may have its own, and it is looked up on each pass
 def run(holder, n, log):
     holders = [holder] * 2
     for i in range(n):

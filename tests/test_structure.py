@@ -15,7 +15,7 @@ from tests.modes import needs_llvmlite
 ROOT = Path(pijit.__file__).parent
 
 STRUCTURAL = {"const", "param", "checkpoint", "unit.call", "array.map", "array.reduce", "array.store"}
-BYTECODE_ONLY = {"buffer.view", "buffer.indexes", "item.get", "item.set", "inert.guard", "str.is_short"}
+NOTES = {"word.note", "unshadowed.note"}  # no pass leaves them in a graph
 
 
 def imports(path):
@@ -74,7 +74,7 @@ def test_only_the_native_back_end_imports_llvmlite():
 
 
 @needs_llvmlite
-def test_every_operation_is_lowered_or_bytecode_only():
+def test_every_operation_is_lowered():
     from pijit.codegen.native.units import _DIRECT, lowering_of
     from pijit.graph import array_ops  # noqa: F401  (it adds its rows)
 
@@ -84,8 +84,8 @@ def test_every_operation_is_lowered_or_bytecode_only():
         except StopIteration:
             return False
 
-    assert {name for name, op in ops.OPS.items() if not is_lowered(op)} - STRUCTURAL == BYTECODE_ONLY
-    assert all(ops.OPS[name].meaning or ops.OPS[name].check for name in BYTECODE_ONLY)
+    assert {name for name, op in ops.OPS.items() if not is_lowered(op)} - STRUCTURAL == NOTES
+    assert all(ops.OPS[name].is_note for name in NOTES)
 
 
 def test_shared_lowerings_have_names_of_their_own():

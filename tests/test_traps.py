@@ -59,6 +59,49 @@ TRAPS = {
                 box.size = i
             return seen
     """,
+    "a field that comes to hide a method": """
+        class Box:
+            def size(self): return 1
+        def run(n):
+            boxes, seen = [Box() for _ in range(n)], []
+            for box in boxes:
+                seen.append(box.size())
+                box.size = int
+                seen.append(box.size())
+            return seen
+    """,
+    "an item of a deque with a finaliser": """
+        import collections
+        class Noisy:
+            def __init__(self, seen): self.seen = seen
+            def __del__(self): self.seen.append("died")
+        def drain(queue, seen):
+            while len(queue):
+                queue.popleft()
+                seen.append("taken")
+        def run(n):
+            seen = []
+            drain(collections.deque([Noisy(seen) for _ in range(n)]), seen)
+            return seen
+    """,
+    "a list whose methods call those of list": """
+        class Stack(list):
+            def pop(self): return super().pop() + 1
+            def insert(self, item): super().insert(0, item)
+        def run(n, stack=Stack()):
+            total = 0
+            for i in range(n):
+                stack.insert(i)
+                total += stack.pop()
+            return total
+    """,
+    "an integer that outgrows a limit beyond any word": """
+        def run(n):
+            x, steps = n + 2, 0
+            while x < 10**30:
+                x, steps = x * 3, steps + 1
+            return x, steps, (x ^ -5) & 0xFFFFFFFFFFFFFFFF
+    """,
     "an integer with operators of its own": """
         class Odd(int):
             def __rmul__(self, other): return "mine"

@@ -36,7 +36,6 @@ Function = np.ufunc | Basic
 
 
 class Setting(NamedTuple):
-    native: bool
     threads: int
     relaxed: bool  # O2
 
@@ -208,6 +207,10 @@ class Product:
 
     name = "product"
 
+    def __call__(self, left: Any, right: Any) -> tuple[Any]:
+        result = strictly(np.dot if self.is_dot else np.matmul, left, right)
+        return (result if result.ndim else result.item(),)
+
 
 @dataclass(frozen=True)
 class Routine:
@@ -230,4 +233,7 @@ class Routine:
         )
 
     def __call__(self, *args: Any) -> Any:
+        if self.may_warn and isinstance(self.function, np.ufunc) and self.function is not np.matmul:
+            with np.errstate(invalid="raise"):  # LAPACK's way to say that a matrix is singular
+                return strictly(self.function, *args)
         return strictly(self.function, *args) if self.may_warn else self.function(*args)

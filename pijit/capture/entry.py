@@ -19,26 +19,26 @@ from pijit.feedback.store import feedback_of
 from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow
 from pijit.graph.kinds import ANY, INT, Kind
-from pijit.graph.nodes import Graph, Leave, Program, Site, Slot, Value, ValueNode
+from pijit.graph.nodes import Graph, Leave, Program, Site, Slot, Terms, Value, ValueNode
 from pijit.graph.scope import Scope
 from pijit.options import Options
 
 DEAD_VARIABLES = "dead variables"  # a failure of the entry's site: do not guess what they hold
 
 
-def capture(listing: Listing, pc: int, frame: int, site: Site, options: Options, native: bool) -> Program:
+def capture(listing: Listing, pc: int, frame: int, site: Site, options: Options, terms: Terms) -> Program:
     lessons = Lessons({step.arg for step in listing.instructions if step.name in ("store_global", "store_name")})
     try:
-        return _capture_until_settled(lessons, listing, pc, frame, site, options, native)
+        return _capture_until_settled(lessons, listing, pc, frame, site, options, terms)
     finally:
         lessons.returned.clear()
 
 
 def _capture_until_settled(
-    lessons: Lessons, listing: Listing, pc: int, frame: int, site: Site, options: Options, native: bool
+    lessons: Lessons, listing: Listing, pc: int, frame: int, site: Site, options: Options, terms: Terms
 ) -> Program:
     while True:
-        session = Session(options, native, site, lessons)
+        session = Session(options, terms, site, lessons)
         session.uses_names = frames.runs_in_its_globals(frame)
         try:
             return _capture(session, listing, pc, frame)
@@ -160,12 +160,10 @@ def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame
                 and not kinds.kind_of(value).is_odd
                 and (at_start or index not in listing.rebound or (dead and kinds.kind_of(value).unboxed))
             ):
-                cx.entry_examples[node] = cx.kind_for(kinds.kind_of(value))
+                cx.entry_examples[node] = kinds.kind_of(value)
     cx.checkpoint()
     for spec in specs:
         node, index = slots[spec.position], spec.position  # type: ignore[assignment]
-        if not cx.native and node in cx.graph.taken:
-            cx.emit(ops.GUARD_INERT, node)
         if spec.expect is not None:
             slots[index] = adopting.take_apart(cx, node, values[index], spec.expect)
         elif spec.form == "tagged":

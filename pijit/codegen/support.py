@@ -12,7 +12,7 @@ from pijit.cpython.audit import is_audited
 from pijit.cpython.frames import NULL, is_shared
 from pijit.cpython.host import hidden
 from pijit.cpython.iterators import BUFFER_ITERATORS, ITEM_ITERATOR, ITERATORS
-from pijit.cpython.originals import array, collections, itertools, math, operator
+from pijit.cpython.originals import array, collections, itertools, math, operator, struct
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind
 
@@ -23,6 +23,7 @@ LEAVES = {*(kind.cls for kind in kinds.UNBOXED), bytes, range, type(None), type(
 _HOLDERS: set[type] = {list, tuple, dict, set, frozenset, collections.deque, bytearray, array.array, CellType, slice}
 _HOLDERS |= {enumerate, zip, ITEM_ITERATOR, *ITERATORS, *BUFFER_ITERATORS}
 UNDERFLOW_REPORTERS: list[Callable[[], bool]] = []  # `array_support` adds NumPy's
+_TINY_SINGLE = 1.2e-38
 _MOST_INSPECTED = 20_000
 
 
@@ -66,6 +67,15 @@ def is_quiet(result: float, a: float, b: float, operation: str) -> bool:
     if not size < math.inf:
         return a != a or b != b or (result == result and not (math.isfinite(a) and math.isfinite(b)))
     return size >= 2.3e-308 or operation in ("add", "sub") or a == 0 or b == 0 or not math.isfinite(b)
+
+
+@hidden
+def to_single(value: float) -> float:
+    """Round to float32. It raises where NumPy might report an overflow or an underflow."""
+    result: float = struct.unpack("<f", struct.pack("<f", value))[0]
+    if result != value == value and not _TINY_SINGLE < abs(result) < math.inf:
+        raise FloatingPointError
+    return result
 
 
 @hidden
@@ -119,6 +129,7 @@ def new_instance(attr: Any, values: Any) -> Any:
 
 NAMES: dict[str, Any] = {
     **{f.__name__: f for f in (type, len, range, float, complex, abs, ord, getattr, memoryview, int, bool)},
+    **{f.__name__: f for f in (str, chr, list, dict, slice, delattr, to_single)},
     **{f.__name__: f for f in (gc.get_referents, weakref.getweakrefcount)},
     **{
         f.__name__: f

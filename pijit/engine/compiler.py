@@ -1,5 +1,6 @@
 """From a live frame to a region: capture, optimise, generate."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pijit.cache.armed import Gate
@@ -12,10 +13,12 @@ from pijit.cpython import signals
 from pijit.cpython.originals import array, functools
 from pijit.engine import diagnostics
 from pijit.feedback.store import feedback_of
-from pijit.graph.nodes import Graph, Program
+from pijit.graph.nodes import Graph, Program, Terms
 from pijit.graph.printer import format_graph
+from pijit.limits import TooLarge
 from pijit.options import Options
 from pijit.passes import optimise
+from pijit.reasons import Fallback, Reason
 
 _UNCOUNTED = array.array("q", [0])
 
@@ -61,13 +64,27 @@ def _capture(gate: Gate, frame: int, native: bool) -> Captured:
         _add_stage(gate, stages, stage, format_graph(graph))
 
     with diagnostics.timing(gate, "capture"):
-        program = capture(gate.armed.listing, gate.pc, frame, site, options, native)
+        on_terms = functools.partial(capture, gate.armed.listing, gate.pc, frame, site, options)
+        program = on_terms(Terms()) if native else _capture_for_bytecode(on_terms)
     with diagnostics.timing(gate, "passes"):
         for unit in program.units:
             signals.give_turn()
-            optimise(unit, options.test_graph_ir, add_graph if _keeps_stages(gate) else None)
-    program.is_for_bytecode = not native
+            optimise(unit, options.test_graph_ir, add_graph if _keeps_stages(gate) else None, program.is_for_bytecode)
     return Captured(program, native and not is_evaluated(options), stages, frame)
+
+
+def _capture_for_bytecode(on_terms: Callable[[Terms], Program]) -> Program:
+    """Capture again for as long as the back end finds instructions at which the region has to end."""
+    from pijit.codegen.bytecode import adapting
+
+    ends: adapting.Ends = {}
+    while True:
+        program = on_terms(adapting.terms(ends))
+        if not (found := adapting.adapt(program)):
+            return program
+        if found.keys() <= ends.keys():  # it was no instruction's own work
+            raise TooLarge(Fallback(Reason.OPERATION, next(iter(found.values()))))
+        ends |= found
 
 
 def bytecode_saving(program: Program) -> float:

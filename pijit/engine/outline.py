@@ -49,7 +49,10 @@ def outline_of(gate: Gate, captured: compiler.Captured) -> Outline:
         work_before_break=max(map(_work_before_break, root.blocks)),
         straight_work=flow.straight_work(),
         assumptions=len(program.assumptions),
-        observed_operations=sum(site.count for site in {node.place.site for node in nodes if node.place}),
+        observed_operations=sum(
+            site.count
+            for site in {node.place.site for node in nodes if node.place and (node.op.exits or node.op.pinned)}
+        ),
         observed_breaks=sum(site.count for site in opaque if site.count > _RARE),
         bytecode_saving=compiler.bytecode_saving(program) if needs_estimate else 0.0,
         may_be_timed=options.perf_statistics and not is_untimed,

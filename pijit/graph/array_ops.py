@@ -23,25 +23,26 @@ _sharing = functools.partial(_define, exits=True, others_run=True)
 _step = functools.partial(_sharing, check="True", reads=Heap.BUFFER, fuses=True)
 MAP = _step("array.map", fresh=True, no_container=True)
 REDUCE = _step("array.reduce", fresh=True, no_container=True)
-STORE = _step("array.store", None, writes=Heap.BUFFER)
+# In bytecode, to store a whole array costs more than to store a few of its elements.
+STORE = _step("array.store", None, slow_in_bytecode=True, writes=Heap.BUFFER)
 
 # The attribute of a kernel is its `Plan`, and that of a call its `Routine`. Natively they may let other threads run,
 # so their last operands are the objects that must outlive that, and SETTLED follows them.
 _kernel = functools.partial(_sharing, result=ADDRESS, reads=Heap.BUFFER, is_kernel=True)
-KERNEL = _kernel("array.kernel", meaning="k(*args)", pinned=True)
-KERNEL_STORE = _kernel("array.kernel_store", meaning="k(*args)", writes=Heap.BUFFER, adapts=True)
+KERNEL = _kernel("array.kernel", pinned=True)
+KERNEL_STORE = _kernel("array.kernel_store", writes=Heap.BUFFER, adapts=True)
 PRODUCT = _kernel("array.kernel_product", pinned=True, keeps_no_array=True, lowering="products")
 OUTPUT = _define("array.output", ANY, "a[k]", fresh=True, no_container=True, is_output=True)
 RESULT = _define("array.result", ANY, "a[k[0]]", exits=True, pinned=True, is_output=True)  # a scalar; k has its dtype
 # It never exits, but must not be removed.
 PRODUCT_OUTPUT = _define("array.product_output", ANY, "a[0]", exits=True, fresh=True, no_container=True, is_output=True)
 UNREPORTED = _define("array.unreported", INT, "0", pinned=True)  # the flags of the store just before; see `Store`
-CALL = _sharing("array.call", ANY, "k(*args)", reads=Heap.ALL, fresh=True)
-CALL_STORE = _sharing("array.call_store", ANY, "k(*args)", reads=Heap.ALL, writes=Heap.BUFFER, fresh=True)
-_draw = functools.partial(_sharing, reads=Heap.OTHER, writes=Heap.OTHER, lowering="draws")
+CALL = _sharing("array.call", ANY, reads=Heap.ALL, fresh=True)
+CALL_STORE = _sharing("array.call_store", ANY, called_in_bytecode=True, reads=Heap.ALL, writes=Heap.BUFFER, fresh=True)
+_draw = functools.partial(_sharing, reads=Heap.OTHER, writes=Heap.OTHER, lowering="draws", called_in_bytecode=True)
 DRAW, DRAW_INTEGER = _draw("array.draw", FLOAT), _draw("array.draw_integer", INT)  # k is a `Draw`
 SETTLED = _define("array.settled", None, check="True", exits=True, pinned=True)
 
 ALL_OF_KIND = _define("items.all_of_kind", None, exits=True, reads=Heap.LIST)  # the items of a list or tuple
 # A vector of these floats; k is np.array.
-PACK = _define("array.pack", ANY, "k(args)", exits=True, fresh=True, no_container=True)
+PACK = _define("array.pack", ANY, "k(args)", slow_in_bytecode=True, exits=True, fresh=True, no_container=True)

@@ -1,6 +1,6 @@
 """Values, blocks, effects and snapshots."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Generic, NamedTuple
@@ -271,6 +271,14 @@ class Slot(NamedTuple):
     position: int
     form: str  # "any", "object", "empty" or "tagged"
     expect: Expect | None = None
+
+
+class Terms(NamedTuple):
+    """The little that a back end may ask of capture. Native code and the evaluator ask nothing."""
+
+    avoided: frozenset[Op] = frozenset()  # capture takes another way where it has one
+    interruptible: frozenset[Op] = frozenset()  # a signal handler may run once it is done, so a checkpoint precedes it
+    ends: Mapping[tuple[Listing, int] | Site, str] = {}  # the instructions that are left to CPython, and why
 
 
 @dataclass(eq=False)

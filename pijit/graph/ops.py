@@ -65,6 +65,11 @@ class Op:
     is_kernel: bool = False  # it runs a loop over whole arrays
     fuses: bool = False  # it is a step on whole arrays, which becomes part of a kernel
     is_output: bool = False  # it takes a result from the kernel just before it
+    is_note: bool = False  # it only records what capture has concluded from machine words or layouts
+
+    # What the bytecode back end asks of capture.
+    slow_in_bytecode: bool = False  # capture takes another way where it has one
+    called_in_bytecode: bool = False  # a signal handler may run once the write is done, so a checkpoint precedes it
 
     # What is learnt when it exits.
     adapts: bool = False  # capture has another way for it
@@ -94,25 +99,29 @@ CONST = define("const", never_null=True)
 PARAM = define("param", pinned=True, never_null=True)
 CHECKPOINT = define("checkpoint", None, pinned=True)
 POLL = define("poll", None, check="True", exits=True, pinned=True)
-CALL_UNIT = _giving("unit.call", reads=Heap.ALL, writes=Heap.ALL, frees="anything", never_null=True, others_run=True)
+CALL_UNIT = _giving(
+    "unit.call",
+    reads=Heap.ALL,
+    writes=Heap.ALL,
+    frees="anything",
+    never_null=True,
+    others_run=True,
+    slow_in_bytecode=True,
+)
 GUARD = define("guard", None, check="a if k else not a", exits=True)
 _testing = functools.partial(define, steady=True, takes_null=True, leaves_list=True)
-_narrowing = functools.partial(define, result=ANY, meaning="unbox(a, k)", steady=True, never_null=True, narrows=True)
-GUARD_KIND = _narrowing("kind.guard", check="matches(a, k)", exits=True, takes_null=True, leaves_list=True, blames=True)
+_narrowing = functools.partial(define, result=ANY, steady=True, never_null=True, narrows=True)
+GUARD_KIND = _narrowing("kind.guard", exits=True, takes_null=True, leaves_list=True, blames=True)
 GUARD_BOUND = _testing("bound.guard", None, check="a is not NULL", exits=True)
 GUARD_UNAUDITED = define("unaudited.guard", None, check="not is_audited()", exits=True, adapts=True)
-# `k` says whether the value is likely to be a leaf.
-GUARD_INERT = define(
-    "inert.guard", None, check="type(type(a)) is type and type(a) in LEAVES or is_inert(a)", exits=True, reads=Heap.ALL
-)
-TEST_KIND = _testing("kind.test", BOOL, "matches(a, k)")
-ASSUME_KIND = _narrowing("kind.assume", pinned=True, leaves_list=True)
-UNBOX = define("kind.unbox", ANY, "a", steady=True)  # the result of a C function that always gives this kind
+TEST_KIND = _testing("kind.test", BOOL)
+ASSUME_KIND = _narrowing("kind.assume", meaning="unbox(a, k)", pinned=True, leaves_list=True)
+UNBOX = define("kind.unbox", ANY, "unbox(a, k)", steady=True)  # the result of a C function that always gives this kind
 SHADOW = define("shadow", ANY, "a", steady=True, takes_numbers=True)
 IS = define("is_same", BOOL, "a is b", steady=True, takes_null=True)
 IS_BOUND = define("is_bound", BOOL, "a is not NULL", steady=True, takes_null=True)
 SELECT = define("select", ANY, "b if a else c", steady=True, never_null=True, takes_numbers=True)
-FRAME_IS_PRIVATE = define("frame.is_private", BOOL, "not is_shared(frame)", pinned=True)
+FRAME_IS_PRIVATE = define("frame.is_private", BOOL, pinned=True)
 
 # Numbers.
 NOT = define("bool.not", BOOL, "not a")
@@ -130,13 +139,15 @@ INT_OPS |= _family(
     adapts=True,
 )
 INT_OPS["pow"] = define("int.pow", INT, "a ** b", check="b >= 0", exits=True, adapts=True)
-INT_OPS["truediv"] = define("int.truediv", FLOAT, "a / b", exits=True, adapts=True)
+INT_OPS["truediv"] = define("int.truediv", FLOAT, exits=True, adapts=True)
 INT_OVERFLOWS = define("int.overflows", BOOL)  # k names the operation
 # The value of an instance of a subclass.
 INT_INSIDE = define("int.inside", INT, "k(a)", exits=True, steady=True, adapts=True)
 INT_STEP = define("int.step", INT, "a + b")  # of an iterator, which cannot overflow where it matters
 INT_TO_FLOAT = define("int.to_float", FLOAT, "float(a)", exits=True, adapts=True)
-INT_TO_EXACT_FLOAT = define("int.to_exact_float", FLOAT, "a", exits=True, adapts=True)
+INT_TO_EXACT_FLOAT = define(
+    "int.to_exact_float", FLOAT, "float(a)", check=f"{-(1 << 53)} <= a <= {1 << 53}", exits=True, adapts=True
+)
 RANGE_LENGTH = define("range.length", INT, "len(range(a, b, c))", exits=True)
 # Modulo 2**64.
 WORD_OPS = _family("word", UINT, {"add": "", "sub": "", "mul": "", "and": "a & b", "or": "a | b", "xor": "a ^ b"})
@@ -146,7 +157,8 @@ WORD_OPS |= _family(
 MULTIPLY_ADD_MOD = define("word.multiply_add_mod", UINT, "(a * b + c) % d", exits=True, adapts=True)
 CHANGE_SIGN = define("word.change_sign", INT, exits=True, adapts=True)  # the same number as the other of INT and UINT
 UINT_TO_FLOAT = define("word.to_float", FLOAT, "float(a)")
-RETYPE = define("retype", ANY, "a", steady=True, takes_numbers=True)  # the same bits as another kind
+NOTE_WORD = define("word.note", None, check="-(2**63) <= a < 2**63", is_note=True)  # `a` is within a word
+RETYPE = define("retype", ANY, steady=True, takes_numbers=True)  # the same bits as another kind
 
 _RELATIONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
 
@@ -172,7 +184,7 @@ COMPLEX_OPS |= _family("complex", FLOAT, {"abs": "abs(a)"}, exits=True, adapts=T
 
 # Values that are sometimes an int and sometimes a float, without a path for each case.
 NUMBER_OF = define("number.of", NUMBER, exits=True, steady=True, adapts=True)
-NUMBER_TO_FLOAT = define("number.to_float", FLOAT, "a * 1.0", exits=True, steady=True, adapts=True)
+NUMBER_TO_FLOAT = define("number.to_float", FLOAT, exits=True, steady=True, adapts=True)
 NUMBER_OPS = _family(
     "number", NUMBER, {"add": "a + b", "sub": "a - b", "mul": "a * b"}, exits=True, adapts=True, steady=True
 )
@@ -180,14 +192,16 @@ NUMBER_OPS = _family(
 # NumPy scalars exit wherever NumPy might warn.
 SCALAR_FIT = define("scalar.fit", ANY, "a", check="k[0] <= a <= k[1]", exits=True, takes_numbers=True)
 SCALAR_QUIET = define("scalar.quiet", ANY, "a", check="1e-300 < a < 1e300 or is_quiet(a, b, c, k)", exits=True)
-SCALAR_ROUND = define("scalar.round", ANY, exits=True)  # to float32
+SCALAR_ROUND = define("scalar.round", ANY, "to_single(a)", exits=True)  # to float32
 
 # Sequences.
 LIST_NEW = define("list.new", LIST, "[*args]", exits=True, fresh=True, removable=True)
 TUPLE_NEW = define("tuple.new", TUPLE, "(*args,)", exits=True, fresh=True, repeatable=True, removable=True)
 LIST_LENGTH = define("list.length", INT, "len(a)", reads=Heap.LIST_SIZE, leaves_list=True)
 FIXED_LENGTH = define("fixed.length", INT, "len(a)", steady=True)  # of a tuple, str or bytes
-SIZED_LENGTH = define("sized.length", INT, "len(a)", reads=Heap.TABLE | Heap.BUFFER_SHAPE | Heap.OTHER)
+# It may be an instance's, to which bytecode can add by setting a field.
+DICT_LENGTH = define("dict.length", INT, "dict.__len__(a)", reads=Heap.TABLE | Heap.FIELD)
+SIZED_LENGTH = define("sized.length", INT, "k.cls.__len__(a)", reads=Heap.TABLE | Heap.BUFFER_SHAPE | Heap.OTHER)
 LIST_GET = define("list.get", ANY, "a[b]", exits=True, reads=Heap.LIST, never_null=True, leaves_list=True)
 TUPLE_GET = define("tuple.get", ANY, "a[b]", exits=True, steady=True, never_null=True)
 STR_GET = define("str.get", STR, "a[b]", exits=True, steady=True)
@@ -196,17 +210,20 @@ STR_CHR = define("str.chr", CHAR, "chr(a)", exits=True)
 STR_EQUAL = define("str.equal", BOOL, "a == b", steady=True)
 STR_CONTAINS = define("str.contains", BOOL, "b in a", steady=True)
 STR_TEST = define("str.test", BOOL, "k(a)", steady=True)  # k is str.isdigit or its like
-STR_IS_SHORT = define("str.is_short", None, check="len(a) < k", exits=True, steady=True, adapts=True)
 STR_CONCATENATE = _giving("str.concatenate", STR, lowering="text", repeatable=True)
 # `a` is gone after it.
 STR_EXTEND = _giving("str.extend", STR, writes=Heap.OTHER, lowering="text")
 INT_TO_STR = _giving("int.to_str", STR, "str(a)", lowering="text", repeatable=True, adapts=True)
 INT_PARSE = define("int.parse", INT, "int(a)", exits=True, lowering="text", steady=True, adapts=True)
-LIST_SET = _giving("list.set", ANY, "a[b] = c", writes=Heap.LIST_ITEM, stores_item=True)  # gives the old item
+LIST_SET = _giving("list.set", ANY, writes=Heap.LIST_ITEM, stores_item=True)  # gives the old item
 LIST_SET_NUMBER = define("list.set_number", None, exits=True, writes=Heap.LIST_ITEM, frees="leaves", adapts=True)
-LIST_APPEND = define("list.append", None, "a.append(b)", exits=True, writes=Heap.LIST, stores_item=True)
-LIST_INSERT = define("list.insert", None, "a.insert(b, c)", exits=True, writes=Heap.LIST, stores_item=True)
-LIST_POP = _giving("list.pop", ANY, "a.pop(b)", writes=Heap.LIST, never_null=True, leaves_list=True)
+LIST_APPEND = define("list.append", None, "list.append(a, b)", exits=True, writes=Heap.LIST, stores_item=True)
+LIST_INSERT = define(
+    "list.insert", None, "list.insert(a, b, c)", called_in_bytecode=True, exits=True, writes=Heap.LIST, stores_item=True
+)
+LIST_POP = _giving(
+    "list.pop", ANY, "list.pop(a, b)", called_in_bytecode=True, writes=Heap.LIST, never_null=True, leaves_list=True
+)
 SLICE_GET = define("slice.get", ANY, "a[b:c:d]", exits=True, reads=Heap.LIST, fresh=True, leaves_list=True)
 LIST_SET_SLICE = define("list.set_slice", None, exits=True, reads=Heap.LIST, writes=Heap.LIST, frees="anything")
 # Items, keys, reverse.
@@ -220,7 +237,7 @@ HEAP_POP = _giving("heap.pop", ANY, reads=Heap.LIST, writes=Heap.LIST, never_nul
 BISECT = define("list.bisect", INT, exits=True, reads=Heap.CONTENTS, adapts=True)
 LIST_FIND = define("list.find", INT, exits=True, reads=Heap.CONTENTS, adapts=True)  # -1 if absent; also of a tuple
 
-# Buffers: natively by address, in bytecode by index.
+# Buffers.
 BUFFER_DATA = define("buffer.data", ADDRESS, reads=Heap.BUFFER_SHAPE)  # of bytes, a bytearray or an array.array
 ARRAY_DATA = define("array.data", ADDRESS, steady=True, skips_elements=True)
 ARRAY_SIZE = define("array.size", INT, "a.shape[k]", steady=True, skips_elements=True, keeps_no_array=True)
@@ -229,40 +246,36 @@ ARRAY_WRITEABLE = define("array.writeable", BOOL, "(a.flags.num & 0x80000400) ==
 BUFFER_INDEX = define("buffer.index", ADDRESS, exits=True, steady=True)  # address, index, size, stride
 BUFFER_LOAD = define("buffer.load", ANY, reads=Heap.BUFFER)
 BUFFER_STORE = define("buffer.store", None, writes=Heap.BUFFER)
-BUFFER_VIEW = define("buffer.view", ANY, "memoryview(a)", exits=True, steady=True, never_null=True)
-INDEX_TUPLE = define("buffer.indexes", TUPLE, "(*args,)", steady=True)
-ITEM_GET = define("item.get", ANY, "a[b]", exits=True, reads=Heap.BUFFER)
-ITEM_SET = define("item.set", None, "a[b] = c", exits=True, writes=Heap.BUFFER)
 
 # Objects. The attribute of a field operation is a `Field`.
 INSTANCE_NEW = define("instance.new", ANY, "new_instance(k, args)", exits=True, fresh=True, removable=True)
 VALUES_OF = define("instance.values", ADDRESS, exits=True, blames=True)
 # Where its dict keeps a field; k guesses the index.
 ENTRY_OF = define("instance.entry", ADDRESS, exits=True, reads=Heap.TABLE, adapts=True)
-FIELD_GET = define("field.get", ANY, "a.k", exits=True, reads=Heap.FIELD, never_null=True)
-FIELD_FIND = define("field.find", ANY, "getattr(a, name(k), NULL)", reads=Heap.FIELD)  # unbound if absent
-FIELD_SET = _giving("field.set", ANY, "a.k = b", writes=Heap.FIELD, adapts=True)
+FIELD_GET = define("field.get", ANY, exits=True, reads=Heap.FIELD, never_null=True)
+FIELD_FIND = define("field.find", ANY, reads=Heap.FIELD)  # unbound if absent
+FIELD_SET = _giving("field.set", ANY, writes=Heap.FIELD, adapts=True)
 FIELD_SET_NUMBER = define("field.set_number", None, exits=True, writes=Heap.FIELD, frees="leaves", adapts=True)
 ATTRIBUTE_SET = define("attribute.set", ANY, exits=True, writes=Heap.FIELD | Heap.TABLE, fresh=True)  # through its dict
 ATTRIBUTE_DELETE = define(
-    "attribute.delete", None, "k(*args)", exits=True, writes=Heap.FIELD | Heap.TABLE | Heap.CELL, frees="anything"
-)
-GUARD_UNSHADOWED = define(
-    "unshadowed.guard",  # the instance's dict does not hide the method `b`
+    "attribute.delete",
     None,
-    "a.k",
-    check="type(r) is MethodType and r.__func__ is b and r.__self__ is a",
+    called_in_bytecode=True,
     exits=True,
-    reads=Heap.TABLE,
+    writes=Heap.FIELD | Heap.TABLE | Heap.CELL,
+    frees="anything",
 )
-PART_GET = define("part.get", ANY, "k.read(a)")  # what never changes in a region; the attribute is a `Part`
-PART_WORD = define("part.word", INT, "k.read(a)", reads=Heap.OTHER)
+# The instance `a` has no field named `c`. `b` is the method that it would hide, or None.
+GUARD_UNSHADOWED = define("unshadowed.guard", None, exits=True, reads=Heap.TABLE)
+NOTE_NO_FIELD = define("unshadowed.note", None, reads=Heap.TABLE, is_note=True)  # its layout has shown the same
+PART_GET = define("part.get", ANY)  # what never changes in a region; the attribute is a `Part`
+PART_WORD = define("part.word", INT, reads=Heap.OTHER)
 PART_INCREMENT = define("part.increment", None, writes=Heap.OTHER)
 CELL_GET = define("cell.get", ANY, "a.cell_contents", exits=True, reads=Heap.CELL, never_null=True)
-CELL_SET = _giving("cell.set", ANY, "a.cell_contents = b", writes=Heap.CELL)
+CELL_SET = _giving("cell.set", ANY, writes=Heap.CELL)
 CELL_SET_NUMBER = define("cell.set_number", None, exits=True, writes=Heap.CELL, frees="leaves", adapts=True)
-GLOBAL_GET = define("global.get", ANY, "namespace[name(k)]", reads=Heap.GLOBAL, never_null=True)
-GLOBAL_SET = _giving("global.set", ANY, "namespace[name(k)] = a", writes=Heap.GLOBAL)
+GLOBAL_GET = define("global.get", ANY, reads=Heap.GLOBAL, never_null=True)
+GLOBAL_SET = _giving("global.set", ANY, writes=Heap.GLOBAL)
 GLOBAL_SET_NUMBER = define("global.set_number", None, exits=True, writes=Heap.GLOBAL, frees="leaves", adapts=True)
 
 # Dicts and sets. They exit before any key could run user code. A probe takes a key, or the items of a tuple.
@@ -316,9 +329,11 @@ ORDERED_MOVE = _ordered("ordered.move", None, writes=Heap.OTHER)
 
 _deque = functools.partial(define, exits=True, lowering="deques")
 DEQUE_HAS_ROOM = _deque("deque.has_room", None, check="not a", adapts=True)
-DEQUE_PUSH = _deque("deque.push", None, writes=Heap.OTHER)
+DEQUE_PUSH = _deque("deque.push", None, called_in_bytecode=True, writes=Heap.OTHER)
 DEQUE_SHIFT = _deque("deque.shift", writes=Heap.OTHER, fresh=True, no_container=True)
-DEQUE_POP = _deque("deque.pop", writes=Heap.OTHER, fresh=True, never_null=True, no_container=True)
+DEQUE_POP = _deque(
+    "deque.pop", called_in_bytecode=True, writes=Heap.OTHER, fresh=True, never_null=True, no_container=True
+)
 DEQUE_GET = _deque("deque.get", reads=Heap.OTHER, never_null=True)
 DEQUE_SET = _deque("deque.set", writes=Heap.OTHER, fresh=True, no_container=True)
 DEQUE_CONTAINS = _deque("deque.contains", BOOL, reads=Heap.CONTENTS | Heap.OTHER)
@@ -337,9 +352,18 @@ CALL_WRITE = define(
     reads=Heap.ALL,
     writes=Heap.LIST | Heap.TABLE | Heap.BUFFER | Heap.BUFFER_SHAPE | Heap.OTHER,
     fresh=True,
+    called_in_bytecode=True,
 )
 CALL_ADVANCE = define(
-    "call.advance", ANY, "k(*args)", exits=True, reads=Heap.OTHER, writes=Heap.OTHER, fresh=True, never_null=True
+    "call.advance",
+    ANY,
+    "k(*args)",
+    called_in_bytecode=True,
+    exits=True,
+    reads=Heap.OTHER,
+    writes=Heap.OTHER,
+    fresh=True,
+    never_null=True,
 )
 ITERATOR_NEXT = define(
     "iterator.next", ANY, exits=True, reads=Heap.ALL, writes=Heap.OTHER, fresh=True, frees="anything"

@@ -8,12 +8,15 @@ from pijit.passes.cleanup import merge_blocks, remove_unused
 from pijit.passes.hoisting import hoist_invariants
 from pijit.passes.sharing import protect_from_threads
 
-# `fusion.py` puts its pass before the last, once the program has imported NumPy.
-PASSES: list[Callable[[Graph], None]] = [merge_blocks, hoist_invariants, remove_unused, protect_from_threads]
+# `fusion.py` adds a pass to each list, once the program has imported NumPy.
+PASSES: list[Callable[[Graph], None]] = [merge_blocks, hoist_invariants, remove_unused]
+NATIVE_PASSES: list[Callable[[Graph], None]] = [protect_from_threads]  # they follow, unless it is to be bytecode
 
 
-def optimise(graph: Graph, check: bool, show: Callable[[str, Graph], None] | None = None) -> None:
-    for run in (None, *PASSES):
+def optimise(
+    graph: Graph, check: bool, show: Callable[[str, Graph], None] | None = None, is_for_bytecode: bool = False
+) -> None:
+    for run in (None, *PASSES, *(() if is_for_bytecode else NATIVE_PASSES)):
         name = run.__name__ if run else "capture"
         if run:
             run(graph)

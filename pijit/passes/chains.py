@@ -6,12 +6,17 @@ them all. So a row is still in the cache when it is divided by its sum.
 
 from pijit.arrays.steps import LONGEST_CHAIN, Axis, Leaf, Plan, Reduce
 from pijit.graph import array_ops, ops
-from pijit.graph.nodes import ValueNode
+from pijit.graph.nodes import Graph, ValueNode
 
 
-def link_chains(stretch: list[ValueNode]) -> None:
+def link_chains(graph: Graph) -> None:
+    for block in graph.blocks:
+        _link(block.nodes)
+
+
+def _link(nodes: list[ValueNode]) -> None:
     chain: list[ValueNode] = []
-    for node in stretch:
+    for node in nodes:
         if _goes_by_rows(node):
             if chain and _may_follow(chain, node):
                 chain[-1].attr.is_followed = node.attr.follows = True
@@ -35,7 +40,7 @@ def _goes_by_rows(node: ValueNode) -> bool:
     if node.op is not array_ops.KERNEL:
         return False
     plan: Plan = node.attr
-    return plan.setting.native and plan.rank > 0 and not (isinstance(plan.end, Reduce) and plan.end.axes.start == 0)
+    return plan.rank > 0 and not (isinstance(plan.end, Reduce) and plan.end.axes.start == 0)
 
 
 def _root(array: ValueNode) -> ValueNode:

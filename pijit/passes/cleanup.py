@@ -20,14 +20,13 @@ def merge_blocks(graph: Graph) -> None:
 
 
 def remove_unused(graph: Graph) -> None:
-    if graph.keeps_unused:
-        return
     used: set[ValueNode] = {node for block in graph.blocks for node in block.end_operands}
     for block in reversed(graph.blocks):
         kept = []
         for node in reversed(block.nodes):
             op = node.op
-            if node in used or op.writes or op is ops.CHECKPOINT or (op.exits and not op.removable):
+            is_wanted = node in used or (graph.keeps_unused and not op.is_note)
+            if is_wanted or op.writes or op is ops.CHECKPOINT or (op.exits and not op.removable):
                 used.update(node.args)
                 kept.append(node)
         block.nodes = kept[::-1]

@@ -7,7 +7,7 @@ may be done in any order, and an intermediate array exists only if something oth
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pijit.arrays import blocked, failures
+from pijit.arrays import failures
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Step, Term
 from pijit.cpython.frames import NULL
@@ -15,9 +15,8 @@ from pijit.cpython.originals import collections
 from pijit.graph import array_ops, kinds, ops
 from pijit.graph.array_ops import MAP, STORE
 from pijit.graph.nodes import Block, Graph, Leave, Return, ValueNode
-from pijit.passes import PASSES
+from pijit.passes import NATIVE_PASSES, PASSES
 from pijit.passes.chains import link_chains
-from pijit.passes.sharing import protect_from_threads
 
 Counter = collections.Counter
 
@@ -243,9 +242,6 @@ class _Stretch:
         steps = set(self.steps)
         nodes = [new for node in self.nodes for new in (replaced.get(node, []) if node in steps else [node])]
         _reuse_temporaries(nodes, self.local)
-        link_chains(nodes)
-        for kernel, _ in kernels.values():
-            kernel.attr.function = None if kernel.attr.setting.native else blocked.function_for(kernel.attr)
         return nodes
 
 
@@ -315,4 +311,5 @@ def _outputs(kernel: ValueNode, results: list[ValueNode]) -> list[ValueNode]:
     return results
 
 
-PASSES.insert(PASSES.index(protect_from_threads), fuse_arrays)
+PASSES.append(fuse_arrays)
+NATIVE_PASSES.insert(0, link_chains)

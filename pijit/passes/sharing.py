@@ -10,7 +10,7 @@ from pijit.graph.nodes import Block, Graph, ValueNode
 
 
 def _shares(node: ValueNode) -> bool:
-    return node.op.others_run and node.op.on_arrays and node.attr.setting.native
+    return node.op.others_run and node.op.on_arrays
 
 
 def _may_move(node: ValueNode) -> bool:

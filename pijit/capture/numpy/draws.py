@@ -50,7 +50,7 @@ def _reals(cx: Interpreter, function: Any, args: list[Value], sizes: Sizes | Non
 def _direct(cx: Interpreter, name: str, generator: Value, reals: Sequence[Value]) -> ValueNode | None:
     """One float without a call of the method, whose checks become guards."""
     cls, is_normal = virtuals.class_of(cx, cx.narrow(generator)), name in _NORMAL
-    if not (cx.native and name in (*_NORMAL, *_UNIFORM) and (offset := generators.offset_of_bits(cls))):
+    if not (name in (*_NORMAL, *_UNIFORM) and (offset := generators.offset_of_bits(cls))):
         return None
     normal = generators.exported("random_standard_normal") if is_normal and cls.__name__ == "Generator" else 0
     if (is_normal and not normal) or cx.failed(ops.GUARD):
@@ -72,7 +72,7 @@ def _integer(cx: Interpreter, name: str, generator: Value, limits: list[ValueNod
     cls, is_legacy = virtuals.class_of(cx, cx.narrow(generator)), name == "randint"
     kind, method = kinds.INT if is_legacy else kinds.SCALARS[np.int64], _methods[id(cls)][name]
     offset, function = generators.offset_of_bits(cls), generators.exported("random_bounded_uint64_fill")
-    if not (cx.native and offset and function):
+    if not (offset and function):
         return _draw(cx, method, [generator, *limits], kind)
     low, high = [cx.const(0), *limits][-2:]
     cx.guard(numbers.compare(cx, "<", low, high))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypeGuard
 
-from pijit.arrays import abi, errors, exactness, failures
+from pijit.arrays import abi, errors, failures
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, DType, Function, Input, Map, Store
 from pijit.capture import standins
@@ -67,12 +67,8 @@ def _number(cx: Interpreter, node: ValueNode, wanted: DType) -> tuple[ValueNode,
     is_single = wanted.char in "fF"
     value = conversions.plain(cx, node)
     if is_single and value.kind is INT:  # past 53 bits it would be rounded twice
-        value = cx.emit(ops.INT_TO_EXACT_FLOAT, value) if cx.native else _exact_float(cx, value)
-    return conversions.convert(cx, value, np.dtype("f") if is_single and cx.native else FLOAT64), FLOAT64
-
-
-def _exact_float(cx: Interpreter, value: ValueNode) -> ValueNode:
-    return numbers.as_float(cx, cx.emit(ops.SCALAR_FIT, value, attr=(-(1 << 53), 1 << 53), kind=INT))
+        value = cx.emit(ops.INT_TO_EXACT_FLOAT, value)
+    return conversions.convert(cx, value, np.dtype("f") if is_single else FLOAT64), FLOAT64
 
 
 def _inputs(
@@ -238,9 +234,6 @@ def store_result(cx: Interpreter, target: Value, result: Value) -> Outcome:
     if not np.can_cast(_sample(source), array.dtype, "same_kind"):
         raise Opaque("a cast that raises")
     function = result.attr.function if isinstance(result, ValueNode) and result.op is array_ops.MAP else np.add
-    if not exactness.is_exact(function, array.dtype) and not cx.native:
-        cx.state.block.nodes[:] = [node for node in cx.state.block.nodes if node is not result]  # NumPy computes it
-        raise Opaque(f"{function.__name__} in place without native code")
     is_reported = _may_report_afterwards(cx, result, array)
     store(cx, array, result, is_out=True, is_reported=is_reported)
     if not is_reported or cx.state.block.nodes[-1].op is not array_ops.STORE:
@@ -251,7 +244,7 @@ def store_result(cx: Interpreter, target: Value, result: Value) -> Outcome:
 
 def _may_report_afterwards(cx: Interpreter, result: Value, target: Array) -> bool:
     """Whether the flags of a kernel with only this ufunc are all there is to say of it, so that it needs no undoing."""
-    if not (cx.native and isinstance(result, ValueNode) and result.op is array_ops.MAP):
+    if not (isinstance(result, ValueNode) and result.op is array_ops.MAP):
         return False
     step: Map = result.attr
     if not step.rank or step.dtype != target.dtype or failures.is_quiet(step.function, step.inputs):

@@ -60,12 +60,6 @@ def _address(cx: Interpreter, array: Array, at: list[ValueNode]) -> ValueNode:
     return address
 
 
-def _subscript(cx: Interpreter, array: Array, at: list[ValueNode]) -> tuple[ValueNode, ValueNode]:
-    """In bytecode a memory view reads an array's elements without making NumPy scalars."""
-    cx.state.block.work += scalars.WORK
-    return cx.emit(ops.BUFFER_VIEW, shapes.real(cx, array)), at[0] if len(at) == 1 else cx.emit(ops.INDEX_TUPLE, *at)
-
-
 def _small_fields(cx: Interpreter, array: Array, at: list[ValueNode]) -> list[Value] | None:
     """The elements of a virtual vector, if the index is a constant that names one."""
     shape = cx.shape(array.value, forms.SMALL_ARRAY)
@@ -77,8 +71,6 @@ def _element(cx: Interpreter, array: Array, at: list[ValueNode]) -> ValueNode:
     kind = shapes.kind_for(array.dtype, None)
     if (fields := _small_fields(cx, array, at)) is not None:
         return scalars.typed(cx, cx.node(fields[at[0].attr]), kind)
-    if not cx.native:
-        return cx.emit(ops.ITEM_GET, *_subscript(cx, array, at), kind=kind)
     value = cx.emit(ops.BUFFER_LOAD, _address(cx, array, at), attr=array.dtype, kind=kind)
     is_unsigned = array.dtype == np.uint64
     return cx.emit(ops.SCALAR_FIT, value, attr=conversions.limits(array.dtype), kind=kind) if is_unsigned else value
@@ -92,10 +84,7 @@ def _set_element(cx: Interpreter, array: Array, at: list[ValueNode], value: Valu
         cx.reshape(array.value, forms.SMALL_ARRAY, Vector(len(fields)), *fields)
         return
     cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
-    if cx.native:
-        cx.emit(ops.BUFFER_STORE, _address(cx, array, at), stored, attr=array.dtype, effect=EffectKind.ARRAY_STORE)
-    else:
-        cx.emit(ops.ITEM_SET, *_subscript(cx, array, at), stored, effect=EffectKind.ARRAY_STORE)
+    cx.emit(ops.BUFFER_STORE, _address(cx, array, at), stored, attr=array.dtype, effect=EffectKind.ARRAY_STORE)
 
 
 def at_indexes(cx: Interpreter, array: Array, index: Index, at: list[ValueNode]) -> Value:
@@ -142,7 +131,7 @@ def _put_advanced(cx: Interpreter, array: Array, key: Value, keys: list[Value], 
     shapes.kind_for(array.dtype, None)
     number = scalars.typed(cx, conversions.convert(cx, source, array.dtype), kinds.SCALARS[array.dtype.type])
     may_be_own_mask = array.dtype.itemsize == 1  # NumPy reads the mask as it writes
-    may_fuse = cx.native and not may_be_own_mask and not cx.failed(array_ops.KERNEL_STORE)
+    may_fuse = not (may_be_own_mask or cx.avoids(array_ops.STORE) or cx.failed(array_ops.KERNEL_STORE))
     if may_fuse and mask is not None and mask.dtype.kind == "b" and mask.rank == array.rank > 0:
         elementwise.store_where(cx, array, mask, number)
     else:

@@ -80,7 +80,7 @@ def store(cx: Interpreter, function: Any, args: Sequence[Value]) -> None:
 
 def _may_multiply_directly(cx: Interpreter, function: Any, a: Array, b: Array) -> bool:
     """`dot` agrees with `matmul` only on arrays in C order, and on matrices only if no axis has a single element."""
-    if not cx.native or a.dtype != b.dtype or a.dtype.kind != "f" or {a.rank, b.rank} - {1, 2}:
+    if a.dtype != b.dtype or a.dtype.kind != "f" or {a.rank, b.rank} - {1, 2}:
         return False
     if function is np.matmul:
         return True

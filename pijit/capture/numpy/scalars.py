@@ -50,8 +50,10 @@ def compare(cx: Interpreter, symbol: str, a: ValueNode, b: ValueNode) -> ValueNo
     x, y = plain(cx, a), plain(cx, b)
     if FLOAT in (x.kind, y.kind):
         x, y = convert(cx, a, dtype), convert(cx, b, dtype)
-    elif not cx.native:
-        x, y = (fitted(cx, numbers.as_int(cx, node), np.dtype(np.int64)) for node in (x, y))
+    else:  # NumPy cannot compare a bool with a larger integer
+        for node in (x, y):
+            if node.kind is INT and not node.is_const:
+                cx.emit(ops.NOTE_WORD, node)
     return typed(cx, numbers.compare(cx, symbol, x, y), NP_BOOL)
 
 

@@ -1,4 +1,4 @@
-"""What capture knows of an array: its dtype, its sizes as nodes, and natively where its elements are."""
+"""What capture knows of an array: its dtype, its sizes as nodes, and where its elements are."""
 
 from collections.abc import Sequence
 from enum import IntFlag
@@ -58,7 +58,7 @@ def allow(cx: Interpreter, family: Family) -> None:
 
 
 def setting(cx: Interpreter) -> Setting:
-    return Setting(cx.native, cx.options.threads, cx.options.jit_level == "O2")
+    return Setting(cx.options.threads, cx.options.jit_level == "O2")
 
 
 def kind_for(dtype: DType, rank: int | None) -> kinds.Kind:
@@ -231,7 +231,7 @@ def real(cx: Interpreter, array: Array) -> ValueNode:
     return cx.view_of(cx.real(array.value))
 
 
-# Places, which only native code knows.
+# Places.
 
 
 def layout(cx: Interpreter, array: Array) -> Layout:
@@ -272,7 +272,7 @@ def operand(cx: Interpreter, array: Array, shifts: Sizes = ()) -> ValueNode:
 
 
 def root_of(cx: Interpreter, array: Array) -> ValueNode:
-    return layout(cx, array).root if cx.native else real(cx, array)
+    return layout(cx, array).root
 
 
 def _depth(cx: Interpreter, value: Value) -> int:
@@ -281,11 +281,9 @@ def _depth(cx: Interpreter, value: Value) -> int:
 
 
 def view(cx: Interpreter, parent: Array, recipe: Index | Transpose, *at: ValueNode) -> Value:
-    """Bytecode has no cheaper way to check the indexes than to build it."""
+    """A virtual view, whose indexes have been checked."""
     is_deep = _depth(cx, parent.value) >= _DEEPEST_VIEW
     made = cx.virtual(forms.VIEW, recipe, cx.real(parent.value) if is_deep else parent.value, *at)
-    if not cx.native:
-        return describe_any(cx, cx.real(made)).value
     layout(cx, describe_any(cx, made))
     return made
 

@@ -37,9 +37,8 @@ def _length(cx: Interpreter, arrays: Sequence[Array]) -> int | None:
         return None
     lengths = {shapes.example_of(cx, array.sizes[0]) for array in arrays} - {None}
     length = lengths.pop() if len(lengths) == 1 else None
-    longest = (
-        _LONGEST if any(cx.shape(array.value, forms.SMALL_ARRAY) for array in arrays) else _LONGEST_GUESSED * cx.native
-    )
+    guessed = 0 if cx.avoids(array_ops.PACK) else _LONGEST_GUESSED
+    longest = _LONGEST if any(cx.shape(array.value, forms.SMALL_ARRAY) for array in arrays) else guessed
     if length is None or not 2 <= length <= longest or cx.failed(array_ops.SAME_SIZE):
         return None
     return length
@@ -60,10 +59,6 @@ def _elements(cx: Interpreter, given: Array | ValueNode, length: int) -> list[Va
         return [conversions.convert(cx, given, _DTYPE)] * length
     if (shape := cx.shape(given.value, forms.SMALL_ARRAY)) is not None:
         return [cx.node(field) for field in shape.fields]
-    if not cx.native:
-        shapes.require_same(cx, given.sizes[0], cx.const(length))
-        view = cx.emit(ops.BUFFER_VIEW, shapes.real(cx, given))
-        return [cx.emit(ops.ITEM_GET, view, cx.const(index), kind=FLOAT) for index in range(length)]
     loaded = [cx.emit(ops.BUFFER_LOAD, at, attr=_DTYPE, kind=FLOAT) for at in _addresses(cx, given, length)]
     return _specialised(cx, given, loaded) if cx.options.specialize_tensor else loaded
 
@@ -136,7 +131,7 @@ def store(cx: Interpreter, target: Array, source: Array | ValueNode) -> bool:
         return False  # they may overlap
     length = _length(cx, [target, *[source] * isinstance(source, Array)])  # type: ignore[list-item]
     is_virtual = cx.shape(target.value, forms.SMALL_ARRAY) is not None
-    if length is None or not _is_real(source) or not (is_virtual or cx.native):
+    if length is None or not _is_real(source):
         return False
     elements = _elements(cx, source, length)
     if is_virtual:

@@ -39,7 +39,7 @@ def _as_it_is(address: int) -> Expect:
 def _inner(cx: Interpreter, address: int) -> Expect | None:
     """An iterator inside another may also stay real, if its steps run no user code."""
     found = expect(cx, address)
-    is_quiet = cx.native and address and any(_class_at(address) is cls for cls in ITERATORS)
+    is_quiet = address and any(_class_at(address) is cls for cls in ITERATORS)
     return _as_it_is(address) if found is None and is_quiet else found
 
 
@@ -65,7 +65,7 @@ def expect(cx: Interpreter, address: int, references: int = 1) -> Expect | None:
     elif cls is zip:
         flags = [layout.ZIP_STRICT]
         parts[layout.ZIP_SOURCES] = _inner_tuple(cx, word(address + layout.ZIP_SOURCES))
-    elif id(cls) in LAZY and cx.native:
+    elif id(cls) in LAZY:
         zeros = LAZY[id(cls)].zeros
         for _, holds, offset, _ in LAZY[id(cls)].members:
             if holds in (Holds.SOURCE, Holds.SOURCES):
@@ -74,7 +74,7 @@ def expect(cx: Interpreter, address: int, references: int = 1) -> Expect | None:
                 parts[offset] = _as_it_is(word(address + offset))
             else:
                 flags.append(offset)
-    elif cls is GeneratorType and cx.native:
+    elif cls is GeneratorType:
         return _generator(cx, address, references)
     elif cls is not RANGE_ITERATOR:
         return None

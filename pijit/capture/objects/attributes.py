@@ -66,7 +66,7 @@ def _look_up(cx: Interpreter, value: Value, name: str, may_be_absent: bool) -> O
     _require_generic(cx, kind, "__getattribute__", layout.TYPE_GETATTR, _GENERIC_GETATTR)
     found = classes.find_in_all(cx, kind, name)
     has_fallback = classes.find_in_all(cx, kind, "__getattr__").form != "missing"
-    if has_fallback and (found.form in ("property", "descriptor") or not cx.native):
+    if has_fallback and found.form in ("property", "descriptor"):
         raise Opaque(f"{kind}.__getattr__")
     if found.form == "property":
         return Invoke(cx.const(found.value), (owner,))

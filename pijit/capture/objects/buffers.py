@@ -43,8 +43,6 @@ def item(cx: Interpreter, value: Value, index: ValueNode) -> Value:
         return ndarrays.numpy.row(cx, value, index)
     buffer = cx.node(value)
     element, kind = _element(buffer.kind)
-    if not cx.native:
-        return cx.emit(ops.ITEM_GET, buffer, index, kind=kind)
     return cx.emit(ops.BUFFER_LOAD, _address(cx, buffer, index), attr=element, kind=kind)
 
 
@@ -54,7 +52,4 @@ def set_item(cx: Interpreter, buffer: ValueNode, index: ValueNode, value: Value)
     if buffer.kind is BYTES or node.kind not in numbers.REALS:
         raise Opaque(f"storing a {node.kind} in {buffer.kind}")
     stored = conversions.convert(cx, node, element)
-    if cx.native:
-        cx.emit(ops.BUFFER_STORE, _address(cx, buffer, index), stored, attr=element, effect=EffectKind.ARRAY_STORE)
-    else:
-        cx.emit(ops.ITEM_SET, buffer, index, stored, effect=EffectKind.ARRAY_STORE)
+    cx.emit(ops.BUFFER_STORE, _address(cx, buffer, index), stored, attr=element, effect=EffectKind.ARRAY_STORE)

@@ -58,7 +58,7 @@ def compare(cx: Interpreter, symbol: str, a: Value, b: Value) -> Outcome:
     if are_tuples and (answer := _item_by_item(cx, symbol, a, b)) is not None:
         return answer
     x, y = cx.real(a), cx.real(b)
-    if not (cx.failed(ops.PLAIN_COMPARE) or (are_tuples and cx.native and with_own_order(cx.hints.items(x)))):
+    if not (cx.failed(ops.PLAIN_COMPARE) or (are_tuples and with_own_order(cx.hints.items(x)))):
         return cx.emit(ops.PLAIN_COMPARE, x, y, attr=_relation(symbol))
     if not are_tuples:
         raise Opaque("comparing objects that define their own order")

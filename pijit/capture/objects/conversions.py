@@ -5,7 +5,7 @@ from pijit.capture.objects import numbers
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.graph import ops
-from pijit.graph.kinds import BOOL, FLOAT, INT, INT_MAX
+from pijit.graph.kinds import BOOL, FLOAT, INT, INT_MAX, INT_MIN
 from pijit.graph.nodes import Value, ValueNode
 
 _PYTHON = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
@@ -31,7 +31,10 @@ def limits(dtype: ElementType) -> tuple[int, int]:
 
 def fitted(cx: Interpreter, node: ValueNode, dtype: ElementType) -> ValueNode:
     low, high = limits(dtype)
-    if (node.is_const and low <= node.attr <= high) or (cx.native and (dtype.kind, dtype.itemsize) == ("i", 8)):
+    if node.is_const and low <= node.attr <= high:
+        return node
+    if (low, high) == (INT_MIN, INT_MAX):
+        cx.emit(ops.NOTE_WORD, node)
         return node
     return cx.emit(ops.SCALAR_FIT, node, attr=(low, high), kind=INT)
 

@@ -41,8 +41,7 @@ def _lacks_in_dict(cx: Interpreter, owner: ValueNode, offset: int, name: str) ->
 def _inline_values(cx: Interpreter, owner: ValueNode, cls: type) -> ValueNode | None:
     """Where the fields stand in their class's shared order; None if they are to be found through the dict."""
     if (
-        not cx.native
-        or not memory.shared_keys(cls)
+        not memory.shared_keys(cls)
         or straying_of(owner.kind) == HAS_OWN_LAYOUT
         or classes.builtin_base(cls) is not object
     ):
@@ -85,41 +84,28 @@ def own_value(
         return own
     if not dict_offset(cls):
         return None
-    if cx.native and found.form == "builtin" and dict_offset(cls) > 0 and not classes.is_mutable(cls):
+    if found.form == "builtin" and dict_offset(cls) > 0 and not classes.is_mutable(cls):
         _lacks_in_dict(cx, owner, dict_offset(cls), name)
         return None
     values, place = _inline_values(cx, owner, cls), virtuals.field_for(cls, name)
     if values is None:
         field = Field(name, 0, True)
         if may_be_absent and found.form == "missing":
-            if cx.native:
-                raise Opaque(f"asking for the field {name} of an instance with a dict of its own")
-            return _load_field(cx, owner, owner, field, True)
-        if cx.native and found.form == "missing" and (entry := _dict_entry(cx, owner, cls, name)) is not None:
+            raise Opaque(f"asking for the field {name} of an instance with a dict of its own")
+        if found.form == "missing" and (entry := _dict_entry(cx, owner, cls, name)) is not None:
             return _hinted(cx, cx.emit(ops.FIELD_GET, entry, attr=Field(name, 0, False)), owner, field)
-        if cx.native and not memory.type_flags(cls) & layout.MANAGED_DICT_FLAG:
+        if not memory.type_flags(cls) & layout.MANAGED_DICT_FLAG:
             raise Opaque(f"{kind}.{name}")
         if found.form in ("missing", "plain") and not has_fallback:
             classes.find(cx, type(found.value), "__get__")
-            loaded = (
-                cx.emit(ops.CALL_READ, owner, cx.const(name), attr=getattr)
-                if cx.native
-                else cx.emit(ops.FIELD_GET, owner, attr=field)
-            )
+            loaded = cx.emit(ops.CALL_READ, owner, cx.const(name), attr=getattr)
             return _hinted(cx, loaded, owner, field)
-        if found.form != "function" and not (cx.native and found.form in ("builtin", "static", "class")):
+        if found.form not in ("function", "builtin", "static", "class"):
             raise Opaque(f"{kind}.{name}")
-        _assume_unshared(cx, kind, name)
-        cx.emit(
-            ops.GUARD_UNSHADOWED,
-            owner,
-            cx.const(found.value if found.form == "function" else None),
-            cx.const(name),
-            attr=field,
-        )
+        _lacks_field(cx, ops.GUARD_UNSHADOWED, owner, kind, name, found)
         return None
     if place is None:
-        _assume_unshared(cx, kind, name)
+        _lacks_field(cx, ops.NOTE_NO_FIELD, owner, kind, name, found)
         return None
     return _load_field(cx, owner, values, place, may_be_absent or found.form != "missing")
 
@@ -131,7 +117,8 @@ def _load_field(
     return loaded if not may_be_absent or cx.choose(cx.emit(ops.IS_BOUND, loaded)) else None
 
 
-def _assume_unshared(cx: Interpreter, kind: Kind, name: str) -> None:
+def _lacks_field(cx: Interpreter, op: ops.Op, owner: ValueNode, kind: Kind, name: str, found: Found) -> None:
+    """Assume that the name is not among the class's shared ones. `op` sees to an instance's own dict."""
     for member in kind.members:
         origin = SharedField(member.cls, name)
         if origin.read() is not MISSING:
@@ -139,18 +126,14 @@ def _assume_unshared(cx: Interpreter, kind: Kind, name: str) -> None:
         cx.assume(id(member.cls), origin, Attr(False))
     if name in cx.session.new_fields:
         raise Opaque(f"the field {name}, which is new to its class,")
+    method = cx.const(found.value if found.form == "function" else None)
+    cx.emit(op, owner, method, cx.const(name), attr=Field(name, 0, True))
 
 
 def store(cx: Interpreter, owner: ValueNode, cls: type, name: str, value: ValueNode, found: Found) -> None:
     field = virtuals.field_for(cls, name)
-    holder = owner if found.form == "slot" or not cx.native else field and _inline_values(cx, owner, cls)
-    if not cx.native:
-        if (
-            classes.find_in_all(cx, owner.kind, "__getattr__").form != "missing"
-            or memory.lookup(cls, "__setattr__") is not object.__setattr__
-        ):
-            raise Opaque("setting a field of such a class")
-        field = field if found.form == "slot" else Field(name, 0, True)
+    holder = owner if found.form == "slot" else field and _inline_values(cx, owner, cls)
+    classes.find_in_all(cx, owner.kind, "__getattr__")  # a back end may read the old value by its name
     cx.hints.stored[name] = [*cx.hints.of(value), *cx.hints.stored.get(name, ())][:4]
     if holder is None and (holder := _dict_entry(cx, owner, cls, name)) is not None:
         field = Field(name, 0, False)
@@ -163,10 +146,5 @@ def store(cx: Interpreter, owner: ValueNode, cls: type, name: str, value: ValueN
             cx.session.new_fields.add(name)
         cx.emit(ops.ATTRIBUTE_SET, owner, cx.const(name), value, effect=EffectKind.SET_ATTR)
         return
-
-    def old() -> ValueNode:
-        known = cx.state.loaded.get((ops.FIELD_GET, field, None, holder))
-        return known[0] if known else cx.emit(ops.FIELD_FIND, holder, attr=field)
-
-    variables.store(cx, (ops.FIELD_SET, ops.FIELD_SET_NUMBER), old, (holder,), value, EffectKind.SET_ATTR, field)
+    variables.store(cx, (ops.FIELD_SET, ops.FIELD_SET_NUMBER), (holder,), value, EffectKind.SET_ATTR, field)
     cx.remember(value, ops.FIELD_GET, holder, attr=field)

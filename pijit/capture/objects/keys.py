@@ -77,8 +77,6 @@ def _look_up_tuple(cx: Interpreter, table: Value, key: Value, items: list[Value]
 
 def look_up(cx: Interpreter, table: Value, key: Value, base: type) -> Hashed | None:
     """None for a key that the table's own probing can take."""
-    if not cx.native:
-        return None
     if (items := _items_to_hash(cx, key)) is not None:
         return _look_up_tuple(cx, table, key, items, base)
     if not _may_hash_in_python(cx, key):

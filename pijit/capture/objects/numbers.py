@@ -139,18 +139,8 @@ def binary(cx: Interpreter, symbol: str, a: Any, b: Any) -> Value:
     return _wide_binary(cx, symbol, a, b) or _big_binary(cx, name, a, b)
 
 
-def _beside_a_float(cx: Interpreter, symbol: str, *views: Any) -> ValueNode | None:
-    """Bytecode need not ask whether the other operand is an int or a float."""
-    if symbol not in ("+", "-", "*", "/") or {kind_of(cx, view) for view in views} != {FLOAT, NUMBER}:
-        return None
-    floats = (view if view.kind is FLOAT else cx.emit(ops.NUMBER_TO_FLOAT, view) for view in views)
-    return cx.emit(ops.FLOAT_OPS[NAMES[symbol]], *floats)
-
-
 def loosely(cx: Interpreter, symbol: str, left: Value, right: Value) -> ValueNode | None:
     """Arithmetic or a comparison where an operand has been both an int and a float, if that is all it has been."""
-    if not cx.native:
-        return _beside_a_float(cx, symbol, cx.view(left), cx.view(right))
     if symbol not in ("+", "-", "*", "/", *RELATIONS) or any(name.startswith("number.") for name in cx.site.failures):
         return None
     if not (first := cx.likely_kinds(left)) or not first <= NUMBER.members:
@@ -186,13 +176,13 @@ def _complex_binary(cx: Interpreter, name: str, a: ValueNode, b: ValueNode) -> V
 
 
 def _big_binary(cx: Interpreter, name: str, a: Value, b: Value) -> ValueNode:
-    return through_c(cx, function_of(name), a, b, kind=ANY if name in ("pow", "truediv") else cx.kind_for(BIG))
+    return through_c(cx, function_of(name), a, b, kind=ANY if name in ("pow", "truediv") else BIG)
 
 
 def _small_binary(cx: Interpreter, symbol: str, a: ValueNode, b: ValueNode) -> Value:
     name = NAMES[symbol]
     op = ops.INT_OPS[name]
-    if not cx.failed(op) or (not cx.native and name != "pow"):
+    if not cx.failed(op):
         return cx.emit(op, a, b)
     if symbol in _WRAPPING and _is_cut_soon(cx):
         return _wide_binary(cx, symbol, a, b) or _big_binary(cx, name, a, b)
@@ -222,8 +212,8 @@ def _low_bits(cx: Interpreter, value: Any) -> ValueNode:
     shape = cx.shape(value)
     if shape is not None:
         return cx.emit(ops.WORD_OPS[NAMES[shape.detail]], *(_low_bits(cx, field) for field in shape.fields))
-    if value.is_const:
-        return cx.const(value.attr & UINT_MAX, UINT)
+    if value.is_const and value.attr >= 0:
+        return cx.const(value.attr, UINT)
     return value if value.kind is UINT else cx.emit(ops.RETYPE, value, kind=UINT)
 
 
@@ -331,12 +321,15 @@ def compare(cx: Interpreter, symbol: str, left: Value, right: Value) -> ValueNod
 def _settled_by_range(cx: Interpreter, symbol: str, a: ValueNode, b: ValueNode) -> ValueNode | None:
     """The answer if it is the same for every machine integer, as that of `n < 10**20` is."""
     word, limit = (b, a) if a.is_const else (a, b)
-    if not (cx.native and word.kind is INT and limit.is_const and limit.kind in (INT, UINT, BIG)):
+    if word.kind is not INT or not limit.is_const or limit.kind not in (INT, UINT, BIG) or cx.failed(ops.NOTE_WORD):
         return None
     samples = INT_MIN, min(max(limit.attr, INT_MIN), INT_MAX), INT_MAX
     relation = function_of(RELATIONS[symbol])
     answers = {relation(value, limit.attr) if word is a else relation(limit.attr, value) for value in samples}
-    return cx.const(answers.pop()) if len(answers) == 1 else None
+    if len(answers) > 1:
+        return None
+    cx.emit(ops.NOTE_WORD, word)
+    return cx.const(answers.pop())
 
 
 def _exactly_float(cx: Interpreter, node: ValueNode) -> ValueNode:

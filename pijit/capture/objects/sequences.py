@@ -77,7 +77,7 @@ def item(cx: Interpreter, value: Value, base: type, index: ValueNode) -> Value:
         return cx.emit(ops.INT_OPS["add"], start, cx.emit(ops.INT_OPS["mul"], index, step))
     node = cx.node(value)
     if base is str:
-        return cx.emit(ops.STR_GET, node, index, kind=kinds.CHAR if cx.native else None)
+        return cx.emit(ops.STR_GET, node, index, kind=kinds.CHAR)
     loaded = cx.emit(ops.LIST_GET if base is list else ops.TUPLE_GET, node, index)
     if not cx.hints.of(loaded):
         cx.hints.set(loaded, cx.hints.items(node, index.attr if index.is_const else None))
@@ -140,8 +140,7 @@ def set_item(cx: Interpreter, target: Value, index: ValueNode, value: Value) -> 
         cx.release(old)
         return
     node, stored = cx.node(target), cx.real(value)
-    old_item = lambda: cx.emit(ops.LIST_GET, node, index)  # noqa: E731
-    variables.store(cx, (ops.LIST_SET, ops.LIST_SET_NUMBER), old_item, (node, index), stored, EffectKind.LIST_SET_ITEM)
+    variables.store(cx, (ops.LIST_SET, ops.LIST_SET_NUMBER), (node, index), stored, EffectKind.LIST_SET_ITEM)
     cx.remember(stored, ops.LIST_GET, node, index)
     cx.hints.add_item(node, stored)
 
@@ -155,8 +154,6 @@ def append(cx: Interpreter, target: Value, value: Value) -> ValueNode:
 
 def pop(cx: Interpreter, target: Value, index: Value | None = None) -> ValueNode:
     node, position = cx.node(target), cx.const(-1) if index is None else numbers.as_int(cx, index)
-    if not cx.native:  # in bytecode, whatever loses a reference must be harmless to drop
-        cx.emit(ops.GUARD_INERT, cx.emit(ops.LIST_GET, node, position))
     taken = cx.emit(ops.LIST_POP, node, position)
     cx.hints.set(taken, cx.hints.items(node))
     return taken

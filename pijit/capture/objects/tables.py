@@ -76,8 +76,6 @@ def viewed(cx: Interpreter, view: Value) -> ValueNode:
     node = cx.node(view)
     if node.op is ops.CALL_READ and node.attr in (dict.keys, dict.values, dict.items):
         return node.args[0]
-    if not cx.native:
-        raise Opaque("a view of a dict without native code")
     return cx.emit(ops.PART_GET, node, attr=_VIEWED, kind=kinds.DICT)
 
 

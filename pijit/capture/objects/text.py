@@ -3,22 +3,17 @@
 from typing import Any
 
 from pijit.capture.walker.interpreter import Interpreter
-from pijit.capture.walker.state import Opaque
 from pijit.cpython.listing import steps
-from pijit.cpython.originals import operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, STR
 from pijit.graph.nodes import Value, ValueNode
 
 _MOST_PARTS = 16
-_SHORT = 500  # characters, whose copying costs no more than a few instructions
 
 
 def concatenate(cx: Interpreter, *parts: ValueNode) -> ValueNode:
-    if cx.native and len(parts) <= _MOST_PARTS:
+    if len(parts) <= _MOST_PARTS:
         return cx.emit(ops.STR_CONCATENATE, *parts)
-    if len(parts) == 2:
-        return cx.emit(ops.CALL_CONSTANT, *parts, attr=operator.add, kind=STR)
     return cx.emit(ops.CALL_CONSTANT, cx.const(""), cx.emit(ops.TUPLE_NEW, *parts), attr=str.join, kind=STR)
 
 
@@ -41,18 +36,13 @@ def extend_variable(cx: Interpreter) -> ValueNode | None:
     text, tail = cx.narrow(left), cx.narrow(right)
     if not (isinstance(text, ValueNode) and text.kind is STR and isinstance(tail, ValueNode) and tail.kind.cls is str):
         return None
-    if cx.native:
-        cx.stack[index] = grown = cx.emit(ops.STR_EXTEND, text, tail)
-        return grown
-    if cx.failed(ops.STR_IS_SHORT):
-        raise Opaque("adding to a long string without native code")
-    cx.emit(ops.STR_IS_SHORT, text, attr=_SHORT)
-    return None
+    cx.stack[index] = grown = cx.emit(ops.STR_EXTEND, text, tail)
+    return grown
 
 
 def shortcut(cx: Interpreter, function: Any, args: list[Value]) -> ValueNode | None:
     """`str`, `repr` or `format` of an integer, or `int` of a string."""
-    if not cx.native or len(args) != 1 or not any(function is known for known in (str, repr, format, int)):
+    if len(args) != 1 or not any(function is known for known in (str, repr, format, int)):
         return None
     node = cx.view(args[0])
     if not isinstance(node, ValueNode):

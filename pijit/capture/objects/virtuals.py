@@ -12,7 +12,7 @@ from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.hints import ITEMS, KEYS, Made, thinned
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import iterators, memory
-from pijit.cpython.originals import functools, operator
+from pijit.cpython.originals import functools
 from pijit.graph import forms, kinds, ops
 from pijit.graph.form import Form
 from pijit.graph.forms import Definition, Named
@@ -149,11 +149,7 @@ def _named_tuple(cx: Builder, shape: Shape[Kind], fields: list[ValueNode]) -> Va
 
 @builder(forms.DICT)
 def _dict(cx: Builder, shape: Shape[tuple[str, ...]], fields: list[ValueNode]) -> ValueNode:
-    if not cx.native:
-        node = _call(cx, dict, kind=kinds.DICT)
-        for key, field in zip(shape.detail, fields, strict=True):
-            _call(cx, operator.setitem, node, key, field)
-    elif fields:
+    if fields:
         node = cx.emit(ops.DICT_LIKE, cx.const(dict.fromkeys(shape.detail)), *fields)
     else:
         node = cx.emit(ops.DICT_NEW)
@@ -174,9 +170,6 @@ def _instance(cx: Builder, shape: Shape[Named], fields: list[ValueNode]) -> Valu
     if None in places:
         raise Opaque("an instance with so many fields")
     node = cx.emit(ops.INSTANCE_NEW, *fields, attr=(kind, places), kind=kind)
-    for place, field in zip(places, fields, strict=True):
-        if place and not cx.native:  # bytecode reads fields by name
-            cx.remember(field, ops.FIELD_GET, node, attr=place._replace(offset=0) if place.inline else place)
     cx.hints.set(node, [Made(kind, dict(zip(names, map(cx.hints.of, fields), strict=True)))])
     return node
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from pijit.capture import standins
 from pijit.capture.objects import buffers, classes, ndarrays, numbers, sequences, tables, virtuals
-from pijit.capture.stdlib import library
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython.iterators import DICT_VIEWS
@@ -14,7 +13,7 @@ from pijit.graph.nodes import Then, Value, ValueNode
 
 _SLICEABLE = (list, tuple, str, bytes, bytearray, range)
 _FIXED = (list, tuple, str, range)
-_SIZED = (dict, set, frozenset, collections.deque)
+_SIZED = (set, frozenset, collections.deque)
 
 
 def implementation(cx: Interpreter, value: Value, name: str) -> tuple[Value, Any, ValueNode | None]:
@@ -41,12 +40,10 @@ def get(cx: Interpreter, container: Value, key: Value) -> Outcome:
         return cx.emit(ops.CALL_READ, cx.node(owner), cx.real(bounds), attr=operator.getitem, kind=cx.node(owner).kind)
     if base in _FIXED:
         return sequences.item(cx, owner, base, numbers.as_int(cx, key))
-    if base is collections.deque and cx.native:
+    if base is collections.deque:
         item = cx.emit(ops.DEQUE_GET, cx.node(owner), numbers.as_int(cx, key))
         cx.hints.set(item, cx.hints.of(item) or cx.hints.items(cx.node(owner)))
         return item
-    if base is collections.deque:
-        return library.with_items(cx, ops.CALL_READ, operator.getitem, cx.node(owner), numbers.as_int(cx, key))
     if buffers.is_buffer(cx, owner):
         return buffers.item(cx, owner, numbers.as_int(cx, key))
     raise Opaque(f"a subscript of {getattr(owner, 'kind', 'this')}")
@@ -91,10 +88,10 @@ def length(cx: Interpreter, value: Value) -> Outcome:
         return sequences.length(cx, owner, base)
     if (shape := cx.shape(owner, forms.DICT)) is not None:
         return cx.const(len(shape.fields))
-    if base in DICT_VIEWS and cx.native:
-        return cx.emit(ops.SIZED_LENGTH, tables.viewed(cx, owner), attr=kinds.DICT)
-    if base is dict and not cx.native:  # it may be an instance's, to which bytecode adds fields
-        return numbers.unboxed(cx, cx.emit(ops.CALL_READ, cx.node(owner), attr=dict.__len__), kinds.INT)
+    if base in DICT_VIEWS:
+        return cx.emit(ops.DICT_LENGTH, tables.viewed(cx, owner))
+    if base is dict:
+        return cx.emit(ops.DICT_LENGTH, cx.node(owner))
     if base in _SIZED:
         return cx.emit(ops.SIZED_LENGTH, cx.node(owner), attr=kinds.exact(base))
     return buffers.length(cx, owner)

@@ -34,7 +34,7 @@ def build_slice(cx: Interpreter, count: int) -> None:
 @instruction
 def build_set(cx: Interpreter, count: int) -> None:
     items = list(map(cx.real, _top(cx, count)))
-    if cx.native and not cx.failed(ops.SET_NEW):
+    if not cx.failed(ops.SET_NEW):
         node = cx.emit(ops.SET_NEW, *items, kind=kinds.SET)
     elif all(kinds.is_leaf(cx.view_of(item).kind) for item in items):
         node = cx.emit(ops.CALL_CONSTANT, cx.emit(ops.TUPLE_NEW, *items), attr=set, kind=kinds.SET)
@@ -49,8 +49,6 @@ def _dict_of(cx: Interpreter, keys: list[Value], values: list[Value]) -> Outcome
     names = [key.attr for key in keys if isinstance(key, ValueNode) and key.is_const and type(key.attr) is str]
     if len(set(names)) == len(keys):
         return cx.virtual(forms.DICT, tuple(names), *values)
-    if not cx.native:
-        raise Opaque("a dict without native code")
     pairs = list(zip(keys, values, strict=True))
     if cx.failed(ops.DICT_NEW):
         return invoke(

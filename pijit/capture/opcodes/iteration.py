@@ -40,7 +40,7 @@ def is_one_step_in_c(cx: Interpreter) -> bool:
     Programs count on no other thread running in `max(table)`, where a new key would be a RuntimeError.
     """
     frame = cx.frame
-    if not (cx.native and frame.hidden and frame.listing.instructions[frame.pc].name == "for_iter"):
+    if not (frame.hidden and frame.listing.instructions[frame.pc].name == "for_iter"):
         return False
     parts = [frame.slots[-layout.ITERATOR_SLOTS]]
     for part in parts:
@@ -74,7 +74,7 @@ def iterator_of(cx: Interpreter, iterable: Value) -> Outcome:
         return cx.virtual(forms.SEQUENCE_ITERATOR, base, owner, cx.const(0))
     if buffers.is_buffer(cx, owner):
         return cx.virtual(forms.SEQUENCE_ITERATOR, None, owner, cx.const(0))
-    if base in iterators.TABLE_ITERATORS and cx.native:
+    if base in iterators.TABLE_ITERATORS:
         node = cx.node(owner)
         result = cx.emit(ops.CALL_READ, node, attr=iter, kind=kinds.exact(iterators.TABLE_ITERATORS[base]))
         return sequences.made(cx, result, [key for example in cx.hints.of(node) for key in keys_of(example)])

@@ -152,8 +152,6 @@ def comparison(cx: Interpreter, symbol: str, left: Value, right: Value) -> Outco
             return equal if symbol == "==" else cx.negate(equal)
     if first is str and second is str and (codes := sequences.code_points(cx, cx.node(a), cx.node(b))):
         return numbers.compare(cx, symbol, *codes)
-    if first is str and second is str and not cx.native:
-        return numbers.unboxed(cx, numbers.through_c(cx, numbers.function_of(numbers.RELATIONS[symbol]), a, b), BOOL)
     return comparing.compare(cx, symbol, a, b)
 
 
@@ -246,7 +244,7 @@ def membership(cx: Interpreter, item: Value, container: Value, inverted: bool) -
         found = cx.emit(ops.VALUES_CONTAIN, cx.node(owner), cx.real(item))
     elif base is range and cx.node(item).kind is INT:
         found = numbers.unboxed(cx, numbers.through_c(cx, operator.contains, owner, item), BOOL)
-    elif base is str and cx.native and cx.node(item).kind.cls is str:
+    elif base is str and cx.node(item).kind.cls is str:
         found = cx.emit(ops.STR_CONTAINS, cx.node(owner), cx.node(item))
     else:
         found = library.call(cx, operator.contains, [owner, item])

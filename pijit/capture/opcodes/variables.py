@@ -97,7 +97,6 @@ def make_cell(cx: Interpreter, index: int) -> None:
 def store(
     cx: Interpreter,
     stores: tuple[Op, Op],
-    old: Any,
     args: tuple[ValueNode, ...],
     value: ValueNode,
     effect: EffectKind,
@@ -105,21 +104,15 @@ def store(
 ) -> None:
     """Emit one of a pair of stores: the general one, or the one that may reuse the old number's object."""
     general, numeric = stores
-    if not cx.native:
-        previous = cx.view(old())
-        if not kinds.is_leaf(previous.kind):  # type: ignore[union-attr]
-            cx.emit(ops.GUARD_INERT, previous, attr=kinds.is_leaf(value.kind))  # type: ignore[arg-type]
-    elif not value.kind.holds_object and not cx.failed(numeric):
+    if not value.kind.holds_object and not cx.failed(numeric):
         general = numeric
     cx.emit(general, *args, value, attr=attr, effect=effect)
 
 
 def delete(cx: Interpreter, owner: ValueNode, name: str, old: ValueNode) -> None:
     """Have CPython delete an attribute, while the region holds its old value to release it by its own rules."""
-    if not cx.native:
-        cx.emit(ops.GUARD_INERT, old)
     cx.checkpoint(held=[old])
-    cx.emit(ops.ATTRIBUTE_DELETE, owner, cx.const(name), attr=delattr, effect=EffectKind.DELETE)
+    cx.emit(ops.ATTRIBUTE_DELETE, owner, cx.const(name), effect=EffectKind.DELETE)
 
 
 def read_cell(cx: Interpreter, cell: Value) -> Value:
@@ -155,8 +148,7 @@ def store_deref(cx: Interpreter, index: int) -> None:
         cx.release(shape.fields[0])
         return
     node, value = cx.real(cell), cx.real(cx.stack[-1])
-    old = lambda: cx.emit(ops.CALL_READ, node, attr=memory.cell_contents)  # noqa: E731
-    store(cx, (ops.CELL_SET, ops.CELL_SET_NUMBER), old, (node,), value, EffectKind.SET_CELL)
+    store(cx, (ops.CELL_SET, ops.CELL_SET_NUMBER), (node,), value, EffectKind.SET_CELL)
     cx.remember(value, ops.CELL_GET, node)
     cx.pop()
 
@@ -188,7 +180,7 @@ def _is_steady(value: Any) -> bool:
 def read_entry(cx: Interpreter, origin: Entry) -> ValueNode:
     """The value of a name that exists: as a constant if it looks like one, else loaded."""
     value, key = origin.read(), id(origin.namespace())
-    scalar = cx.native and cx.options.specialize_scalar and is_atom(value) and type(value) is not tuple
+    scalar = cx.options.specialize_scalar and is_atom(value) and type(value) is not tuple
     if (_is_steady(value) or scalar) and constants.may_fix(cx, origin):
         cx.session.origin_depths.setdefault(id(value), origin.depth)
         return constants.fix(cx, origin, value)
@@ -242,8 +234,7 @@ def store_global(cx: Interpreter, name: str) -> None:
         raise Restart
     cx.assume(key, origin, Attr(True))
     value = cx.real(cx.stack[-1])
-    old = lambda: cx.emit(ops.GLOBAL_GET, attr=origin)  # noqa: E731
-    store(cx, (ops.GLOBAL_SET, ops.GLOBAL_SET_NUMBER), old, (), value, EffectKind.SET_GLOBAL, origin)
+    store(cx, (ops.GLOBAL_SET, ops.GLOBAL_SET_NUMBER), (), value, EffectKind.SET_GLOBAL, origin)
     cx.remember(value, ops.GLOBAL_GET, attr=origin)
     cx.pop()
 

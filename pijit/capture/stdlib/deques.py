@@ -45,10 +45,6 @@ def _pushing(is_right: bool) -> Rule:
     def run(cx: Interpreter, target: Value, value: Value, /) -> Outcome:
         queue, item = cx.node(target), cx.real(value)
         cx.hints.add_item(queue, item)
-        if not cx.native:
-            cx.guard(_is_unbounded(cx, queue))
-            cx.emit(ops.CALL_ADVANCE, queue, item, attr=deque.append if is_right else deque.appendleft)
-            return cx.none
         size = cx.emit(ops.SIZED_LENGTH, queue, attr=_DEQUE)
         is_full = numbers.compare(cx, "==", size, _limit(cx, queue))
         if not cx.failed(ops.DEQUE_HAS_ROOM):
@@ -65,8 +61,6 @@ def _pushing(is_right: bool) -> Rule:
 
 def _popping(is_right: bool) -> Rule:
     def run(cx: Interpreter, target: Value, /) -> Outcome | None:
-        if not cx.native:
-            return None
         queue = cx.node(target)
         item = cx.emit(ops.DEQUE_POP, queue, attr=is_right)
         cx.hints.set(item, cx.hints.items(queue))

@@ -47,7 +47,7 @@ def _object(name: str, offset: int) -> Part:
 def _example(cx: Interpreter, callee: ValueNode) -> Any:
     """The object that the region is specialised on. Others like it pass the same guards."""
     example = next((each for each in cx.hints.of(callee) if type(each) is callee.kind.cls), None)
-    if example is None or cx.failed(ops.GUARD) or not cx.native:
+    if example is None or cx.failed(ops.GUARD):
         raise Opaque(f"this {callee.kind}", Reason.CALL)
     return example
 

@@ -289,7 +289,7 @@ def call(cx: Interpreter, function: Any, args: list[Value], named: Mapping[str, 
     nodes = _operands(cx, letters, args)
     if row.op is CALL_ADVANCE and row.result is ANY:
         return with_items(cx, row.op, function, *nodes)
-    kind = cx.kind_for(row.result)
+    kind = row.result
     result = cx.emit(row.op, *nodes, attr=function, kind=kinds.exact(kind.cls) if kind.unboxed else kind)
     if type(row.items) is int and nodes:
         source = nodes[row.items]

@@ -80,7 +80,7 @@ def _array(cx: Interpreter, typecode: Value, *items: Value) -> Outcome | None:
 
 # Strings.
 
-rule(chr)(lambda cx, code, /: cx.emit(ops.STR_CHR, cx.node(code)) if cx.native and cx.node(code).kind is INT else None)
+rule(chr)(lambda cx, code, /: cx.emit(ops.STR_CHR, cx.node(code)) if cx.node(code).kind is INT else None)
 rule(ord)(lambda cx, text, /: cx.emit(ops.STR_ORD, cx.node(text)) if cx.node(text).kind.cls is str else None)
 
 

@@ -43,7 +43,7 @@ def _callable(cx: Interpreter, value: Value, /) -> Outcome | None:
 
 @rule(hash)
 def _hash(cx: Interpreter, value: Value, /) -> Outcome | None:
-    return cx.emit(ops.PLAIN_HASH, cx.real(value)) if cx.native else None
+    return cx.emit(ops.PLAIN_HASH, cx.real(value))
 
 
 @rule(type)

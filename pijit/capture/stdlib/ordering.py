@@ -52,8 +52,6 @@ rule(ordering.arrange)(_arrange)
 @rule(sorted)
 def _sorted(cx: Interpreter, iterable: Value, /, *, key: Value | None = None, reverse: Value | None = None) -> Outcome:
     descending, key = _direction(cx, reverse), _given(cx, key)
-    if key is None and not cx.native:
-        raise Opaque("sorting without native code")
     if not iteration.is_iterator(cx, cx.narrow(iterable)):
         is_dict = whole_tables.reads_as_dict(cx, iterable)
         if is_dict:
@@ -76,7 +74,7 @@ def _sort(cx: Interpreter, items: Value, /, *, key: Value | None = None, reverse
     function = cx.narrow(key)
     shape = cx.shape(function)
     in_python = shape.form in (forms.FUNCTION, forms.METHOD) if shape else function.kind.test in ("function", "method")  # type: ignore[union-attr]
-    if not (in_python and cx.native):  # with a key in C, no other thread can see the list while it is empty
+    if not in_python:  # with a key in C, no other thread can see the list while it is empty
         raise Opaque("sorting a list in place with this key")
     return invoke(cx, ordering.sort_by, node, key, descending)
 
@@ -97,7 +95,7 @@ def _compares_in_python(cx: Interpreter, op: Op, items: ValueNode, *values: Valu
     """Whether the operation is better left to its stand-in, in which `__lt__` is inlined."""
     examples = cx.hints.items(items) + [example for value in values for example in cx.hints.of(cx.real(value))]
     inner = [item for example in examples if kind_of_example(example) is kinds.TUPLE for item in items_of(example)]
-    return cx.native and (bool(comparing.with_own_order(examples + inner)) or cx.failed(op))
+    return bool(comparing.with_own_order(examples + inner)) or cx.failed(op)
 
 
 def _taken(cx: Interpreter, op: Op, heap: ValueNode, *item: ValueNode, attr: Any = None) -> ValueNode:

@@ -24,8 +24,6 @@ def class_of(cx: Interpreter, value: Value) -> Any:
 def is_walked(cx: Interpreter, value: Value) -> bool:
     """Whether a loop over it stays in the region. If it did not, a stand-in's loop would be slower than the C code."""
     subject = cx.narrow(value)
-    if not cx.native:
-        return False
     return iteration.is_iterator(cx, subject) or containers.implementation(cx, subject, "__iter__")[1] in _WALKED
 
 
@@ -48,7 +46,7 @@ def has_plain_keys(cx: Interpreter, source: ValueNode) -> bool:
 
 
 def _made_by_c(cx: Interpreter, function: Any, cls: type, *source: ValueNode) -> ValueNode:
-    if cx.native and cls is set and not source:
+    if cls is set and not source:
         return cx.emit(ops.SET_NEW, kind=kinds.SET)
     result = cx.emit(ops.CALL_READ, *source, attr=function, kind=kinds.exact(cls))
     return sequences.made(cx, result, [key for node in source for key in cx.hints.keys(node) or cx.hints.items(node)])
@@ -125,7 +123,7 @@ def _is_disjoint(cx: Interpreter, members: Value, other: Value, /) -> Outcome | 
 
 @rule(set.pop)
 def _pop(cx: Interpreter, members: Value, /) -> Outcome | None:
-    return library.with_items(cx, ops.CALL_WRITE, set.pop, cx.node(members)) if cx.native else None
+    return library.with_items(cx, ops.CALL_WRITE, set.pop, cx.node(members))
 
 
 @rule(set.clear)

@@ -18,7 +18,7 @@ _PARTS = (
 
 @rule(io.BufferedReader.read)
 def _read(cx: Interpreter, file: Value, size: Value, /) -> Outcome | None:
-    if not cx.native or cx.node(size).kind is not kinds.INT:
+    if cx.node(size).kind is not kinds.INT:
         return None
     reader, count = cx.node(file), cx.node(size)
     is_plain, position, end = (cx.emit(ops.PART_WORD, reader, attr=part) for part in _PARTS)

@@ -11,7 +11,7 @@ from pijit.cpython.frames import KEEP, NULL
 from pijit.cpython.originals import struct
 from pijit.graph import kinds, ops
 from pijit.graph.form import Detail, Form
-from pijit.graph.kinds import ANY, BIG, INT, UINT, UNBOUND, Kind
+from pijit.graph.kinds import ANY, UNBOUND, Kind
 from pijit.graph.nodes import (
     HOISTED,
     Block,
@@ -48,7 +48,7 @@ class Builder:
 
     def __init__(self, session: Session, graph: Graph) -> None:
         self.session, self.graph = session, graph
-        self.native, self.options, self.hints = session.native, session.options, session.hints
+        self.terms, self.options, self.hints = session.terms, session.options, session.hints
         self.null, self.none = self.const(NULL), self.const(None)
         self.entry_known: dict[ValueNode, ValueNode] = {}  # the view of each parameter that is guarded on entry
         self.is_pure = False  # what is captured now must have no effect, and need no checkpoint
@@ -95,6 +95,10 @@ class Builder:
     def failed(self, op: Op) -> bool:
         return op.name in self.site.failures
 
+    def avoids(self, op: Op) -> bool:
+        """Whether the back end does it so slowly that another way is better, where there is one."""
+        return op in self.terms.avoided
+
     def prune(self) -> None:
         """End the path here, if it took a branch that has never been seen taken."""
         pruned, most = self.session.pruned, self.options.max_prune_case
@@ -112,15 +116,11 @@ class Builder:
         key = bits_of(value), kind
         node = self.session.constants.get(key)
         if node is None:
-            kind = kind or (UNBOUND if value is NULL else ANY if value is KEEP else self.kind_for(kinds.kind_of(value)))
+            kind = kind or (UNBOUND if value is NULL else ANY if value is KEEP else kinds.kind_of(value))
             if kind.test == "scalar":
                 value = value.item() if type(value) is kind.cls else value
             node = self.session.constants[key] = ValueNode(ops.CONST, (), value, kind)
         return node
-
-    def kind_for(self, kind: Kind) -> Kind:
-        """In bytecode all integers are alike."""
-        return INT if not self.native and kind in (UINT, BIG) else kind
 
     def virtual(self, form: Form[Detail], detail: Detail, *fields: Value) -> Virtual:
         handle = Virtual()
@@ -182,18 +182,13 @@ class Builder:
             found = state.loaded.get(key, (None,))[0] if op.reads else state.computed.get(key)
             if found is not None:
                 return found
-        if not (self.native or op.meaning or op.check or op is ops.CALL_UNIT):
-            raise Opaque(f"{op.name} without native code")
-        if (op.frees and op is not ops.CALL_UNIT) or (
-            not self.native and op.writes and "(" in op.meaning
-        ):  # a call lets signals in
+        if (op.frees and op is not ops.CALL_UNIT) or op in self.terms.interruptible:
             self.checkpoint(held=args)
         node = ValueNode(op, args, attr, kind or op.result or ANY)
-        if op.exits:
-            node.checkpoint, node.place = state.checkpoint, self.place()
+        node.checkpoint, node.place = state.checkpoint if op.exits else None, self.place()
         state.block.nodes.append(node)
-        state.moved = True
-        self.size += 1
+        state.moved |= not op.is_note
+        self.size += not op.is_note
         if op.others_run:
             state.forget_what_others_change()
         if op.writes:

@@ -50,7 +50,7 @@ def this_object(cx: Builder, value: object) -> ValueNode:
     """
     if _is_unique(value) or not any(type(value) is cls for cls in (int, float, complex, tuple)):
         return cx.const(value)
-    known, kind = cx.session.constants, cx.kind_for(kinds.kind_of(value))
+    known, kind = cx.session.constants, kinds.kind_of(value)
     view = known.setdefault((_AS_IT_IS, id(value)), ValueNode(ops.CONST, (), value, kind))
     if not kind.unboxed:
         return view

@@ -20,7 +20,7 @@ _SMALL = 50  # ... of one that is inlined while there is room
 _MEDIUM = 160  # ... and of one that is inlined in a few places
 _ROOM = 700  # nodes of one unit
 _FULL = 3000  # nodes, past which only functions that call nothing are inlined
-_FULL_PROGRAM = 20_000  # instructions walked; likewise in bytecode, which inlines all that it may
+_FULL_PROGRAM = 20_000  # instructions walked; likewise where units are avoided, and all else is inlined
 _MANY_EXITS = 20
 _MOST_VARIANTS = 3  # units for one function
 _MOST_BORROWED = 900  # instructions
@@ -103,14 +103,15 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
         return is_direct and recursion < 2 and size <= _SMALL and depth <= 2 and not cx.is_root and cx.size < 300
     if depth > cx.options.max_inline_depth or _defines(listing, frames[0].listing):
         return False
-    is_full = cx.size > _FULL or (not cx.native and cx.session.steps > _FULL_PROGRAM)
+    inlines_all = cx.avoids(ops.CALL_UNIT)
+    is_full = cx.size > _FULL or (inlines_all and cx.session.steps > _FULL_PROGRAM)
     if is_full and any(step.is_call for step in listing.instructions):  # a tree of calls has no other end
         return False
     if cx.expects_error:  # an exception does not cross from one unit to another
         return True
     if any(shape.form.is_generator for shape in map(cx.shape, slots) if shape):  # nor does a virtual generator
         return True
-    if size <= (_SMALL if cx.size < _ROOM else TINY) or not cx.native:
+    if size <= (_SMALL if cx.size < _ROOM else TINY) or inlines_all:
         return True
     places = cx.session.inlined.setdefault(listing, set())
     place = cx.graph.name, *((frame.listing, frame.pc) for frame in frames)

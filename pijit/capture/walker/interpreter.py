@@ -83,7 +83,7 @@ class Interpreter(Narrower):
 
     def release(self, value: Value) -> None:
         state = self.state
-        if state.checkpoint is None or not (self.native or self._is_later_array(value)):
+        if state.checkpoint is None:
             return
         value = state.built.get(value, value)  # type: ignore[arg-type]
         if type(value) is Virtual:
@@ -92,11 +92,6 @@ class Interpreter(Narrower):
             held = self._is_held(value)
         if held and not any(value in frame.slots for frame in state.frames):
             self._released = True
-
-    def _is_later_array(self, value: Value) -> bool:
-        """Even bytecode lets go of an array in time, for its memory's sake, unless the frame still has it."""
-        is_later = isinstance(value, ValueNode) and value not in self.graph.params
-        return is_later and getattr(self.view(value), "kind", kinds.ANY).test == "ndarray"
 
     def _is_held(self, value: Value) -> bool:
         if isinstance(value, Virtual):
@@ -140,6 +135,7 @@ class Interpreter(Narrower):
                     break
                 self.session.walked |= set() if self.frame.hidden else {(self.frame.listing, self.frame.pc)}
                 state.block.work += 1
+                self._require_accepted()
                 HANDLERS.get(step.name, _unsupported)(self, step.arg)
             raise Opaque(IMPURE)
         except Unexpected as stop:
@@ -162,7 +158,14 @@ class Interpreter(Narrower):
             self.learn(condition, answer)
             self._running.append((self.state, True, step and functools.partial(step, answer)))
 
+    def _require_accepted(self) -> None:
+        """End the region at an instruction that the back end has refused."""
+        ends = self.terms.ends
+        if ends and (subject := ends.get((self.frame.listing, self.frame.pc)) or ends.get(self.site)):
+            raise Opaque(subject)
+
     def _execute(self, name: str, arg: Any) -> None:
+        self._require_accepted()
         if (raising := self.raising(name, arg)) is not None:
             self.finish(raising, 0)
         else:

@@ -108,7 +108,7 @@ def _guess_number(cx: Narrower, node: ValueNode, wanted: Kind) -> None:
     view = cx.view_of(node)
     if view.kind.rep is not kinds.Rep.OBJECT or view.is_const or UNBOUND in view.kind.members:
         return
-    likely = [cx.kind_for(kind) for kind in cx.hints.kinds(view)]
+    likely = cx.hints.kinds(view)
     if len(likely) == 1 and likely[0].unboxed and likely[0] in wanted.members and kinds.admits(view.kind, likely[0]):
         cx.speculate(view, likely[0])
 

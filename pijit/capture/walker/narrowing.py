@@ -113,7 +113,7 @@ class Narrower(Builder):
         members = {m.detail if m.test == "shadow" else m for m in node.kind.members if m is not UNBOUND}
         by_trace = self.options.compile_by_trace
         counts = site.operands.get(operand, {}) if by_trace else {}
-        seen = [self.kind_for(k) for k in sorted(counts, key=counts.__getitem__, reverse=True) if k.is_alive]
+        seen = [k for k in sorted(counts, key=counts.__getitem__, reverse=True) if k.is_alive]
         seen = [kind for kind in seen if any(kinds.admits(member, kind) for member in members)]
         certain = sorted((m for m in members if kinds.is_final(m)), key=lambda kind: kind.name)
         if len(certain) == len(members):
@@ -124,7 +124,7 @@ class Narrower(Builder):
                 raise Opaque(reason=Reason.MANY_TYPES)
             seen = []
         if not site.count or not seen:
-            hinted = [self.kind_for(kind) for kind in self.hints.kinds(node) if kinds.admits(node.kind, kind)]
+            hinted = [kind for kind in self.hints.kinds(node) if kinds.admits(node.kind, kind)]
             seen += [kind for kind in hinted if kind is not kinds.NONE] or hinted
         options = list(dict.fromkeys(seen + [kind for kind in certain if kind.unboxed and len(certain) <= 3]))
         if options and not (options := [kind for kind in options if not kind.is_odd]):

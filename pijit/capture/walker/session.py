@@ -7,6 +7,7 @@ from pijit.capture.walker.hints import Hints
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import (
     Site,
+    Terms,
     ValueNode,
 )
 from pijit.guard.assumptions import Assumption
@@ -26,8 +27,8 @@ class Lessons:
 
 
 class Session:
-    def __init__(self, options: Options, native: bool, site: Site, lessons: Lessons) -> None:
-        self.options, self.native, self.lessons = options, native, lessons
+    def __init__(self, options: Options, terms: Terms, site: Site, lessons: Lessons) -> None:
+        self.options, self.terms, self.lessons = options, terms, lessons
         self.site = site  # of the entry point; its failures name what must not be assumed
         self.package = ""  # of the entry point
         self.borrowed: set[Any] = set()  # the listings of other packages that were entered without feedback

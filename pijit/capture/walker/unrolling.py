@@ -20,7 +20,7 @@ def _number(value: Value) -> Any:
 def _fuses(cx: Builder) -> bool:
     """Whether arrays are at hand. Operations on them fuse across passes, which pays for nested and filtered loops."""
     values = cx.state.checkpoint.args if cx.state.checkpoint else ()
-    return cx.native and any(kind.test == "ndarray" for node in values for kind in cx.hints.kinds(node))
+    return any(kind.test == "ndarray" for node in values for kind in cx.hints.kinds(node))
 
 
 def _passes_left(cx: Builder, iterator: Value) -> int | None:

@@ -175,7 +175,7 @@ class ExpressionWriter:
             case ast.Subscript(owner, index):
                 self.items([owner, index])
                 out.get_item()
-            case ast.Slice(lower, upper, step):
+            case ast.Slice(lower, upper, step) | ast.Call(ast.Name("slice"), [lower, upper, step]):
                 out.simple("BUILD_SLICE", self.items([lower, upper, step]))
             case ast.Tuple(items) | ast.List(items):
                 out.simple("BUILD_TUPLE" if isinstance(tree, ast.Tuple) else "BUILD_LIST", self.items(items))

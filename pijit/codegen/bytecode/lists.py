@@ -1,5 +1,6 @@
 """Drops the tests on the items of lists that the unit makes, fills with one kind of value, and shows to nobody."""
 
+from pijit.codegen.bytecode import rows
 from pijit.cpython.originals import operator
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, LIST, UNBOUND, Kind
@@ -57,8 +58,8 @@ def trust_private_lists(graph: Graph) -> None:
 
     for block in graph.blocks:
         for node in list(block.nodes):
-            read = family_read_by(node.args[0]) if node.op in (ops.GUARD_KIND, ops.GUARD_INERT) else None
+            read = family_read_by(node.args[0]) if node.op in (ops.GUARD_KIND, rows.GUARD_INERT) else None
             if read is not None and node.op is ops.GUARD_KIND and items[read] == {node.attr}:
                 node.op, node.checkpoint = ops.ASSUME_KIND, None
-            elif read is not None and node.op is ops.GUARD_INERT and all(map(kinds.is_leaf, items[read])):
+            elif read is not None and node.op is rows.GUARD_INERT and all(map(kinds.is_leaf, items[read])):
                 block.nodes.remove(node)

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pijit.cpython import layout
+from pijit.codegen.bytecode import rows
+from pijit.cpython import layout, memory
 from pijit.cpython.originals import collections, functools, operator
-from pijit.graph import kinds, ops
+from pijit.graph import array_ops, kinds, ops
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Graph, Return, ValueNode
 
@@ -23,8 +24,8 @@ _SPELLINGS = {
     **{
         getattr(operator, name): f"a {symbol} b"
         for name, symbol in zip(
-            "add sub mul truediv floordiv mod pow lt le eq ne gt ge".split(),
-            "+ - * / // % ** < <= == != > >=".split(),
+            "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor lt le eq ne gt ge".split(),
+            "+ - * / // % ** << >> & | ^ < <= == != > >=".split(),
             strict=True,
         )
     },
@@ -45,6 +46,40 @@ class Meaning(NamedTuple):
     def calls(self) -> bool:
         """Whether a signal handler may run, and raise, in it."""
         return "(" in self.value + self.check
+
+
+_CALL = Meaning("k(*args)")
+
+# How bytecode does the operations whose meaning is a function, or is written for the evaluator.
+_FORMS = {
+    **dict.fromkeys((ops.GUARD_KIND, ops.TEST_KIND, ops.GUARD_UNSHADOWED, ops.CALL_UNIT, ops.CHECKPOINT), Meaning()),
+    **dict.fromkeys((ops.RETYPE, ops.CHANGE_SIGN), Meaning("a")),
+    **{ops.WORD_OPS[name]: Meaning(ops.INT_OPS[name].meaning) for name in ops.WORD_OPS},
+    ops.INT_OPS["truediv"]: Meaning("a / b"),
+    ops.NUMBER_OF: Meaning("a", "type(a) is float or type(a) is int"),
+    ops.NUMBER_TO_FLOAT: Meaning("a * 1.0"),
+    ops.FRAME_IS_PRIVATE: Meaning("not is_shared(frame)"),
+    ops.LIST_SET: Meaning("a[b] = c"),
+    ops.LIST_APPEND: Meaning("a.append(b)"),
+    ops.LIST_INSERT: Meaning("a.insert(b, c)"),
+    ops.LIST_POP: Meaning("a.pop(b)"),
+    ops.DEQUE_GET: Meaning("a[b]"),
+    ops.FIELD_GET: Meaning("a.k"),
+    ops.FIELD_FIND: Meaning("getattr(a, name(k), NULL)"),
+    ops.FIELD_SET: Meaning("a.k = b"),
+    ops.ATTRIBUTE_DELETE: Meaning("delattr(a, b)"),
+    ops.CELL_SET: Meaning("a.cell_contents = b"),
+    ops.GLOBAL_GET: Meaning("namespace[name(k)]"),
+    ops.GLOBAL_SET: Meaning("namespace[name(k)] = a"),
+    **dict.fromkeys((ops.PART_GET, ops.PART_WORD), Meaning("k.read(a)")),
+    **dict.fromkeys((array_ops.KERNEL, array_ops.KERNEL_STORE, array_ops.PRODUCT), _CALL),
+    **dict.fromkeys((array_ops.CALL, array_ops.CALL_STORE, array_ops.DRAW), _CALL),
+    array_ops.DRAW_INTEGER: Meaning("int(k(*args))"),
+}
+
+
+def has_spelling(op: ops.Op) -> bool:
+    return op in _FORMS or bool(op.meaning or op.check)
 
 
 @functools.cache
@@ -73,6 +108,8 @@ def mentions(source: str) -> collections.Counter[str]:
 def _test_of(kind: Kind) -> Meaning:
     if kind is kinds.NONE:
         return Meaning("a is None")
+    if kind is kinds.CHAR:
+        return Meaning("type(a) is str and len(a) == 1")
     if kind.test == "identity":
         return Meaning("a is k.subject")
     if kind.test == "function":
@@ -92,7 +129,7 @@ def _returns_only(call: ValueNode, kind: Kind) -> bool:
 def _narrowing(node: ValueNode) -> Meaning:
     kind, source = node.attr, node.args[0]
     value = {"f": "float(a)", "b": "bool(a)"}.get(kind.detail.kind, "int(a)") if kind.test == "scalar" else "a"
-    if node.op is ops.ASSUME_KIND or (source.op is ops.CALL_UNIT and _returns_only(source, kind)):
+    if node.op is not ops.GUARD_KIND or (source.op is ops.CALL_UNIT and _returns_only(source, kind)):
         return Meaning(value)
     test = _test_of(kind)
     return Meaning(value, test.value, test.names)
@@ -102,12 +139,12 @@ def _bounds(node: ValueNode) -> tuple[float, float]:
     """What an integer is known to lie between."""
     if node.op is ops.SCALAR_FIT:
         return node.attr
-    if node.op is ops.RETYPE:
-        return _bounds(node.args[0])
     if node.kind.test == "scalar" and node.kind.detail.kind in "iu":
         size = 1 << 8 * node.kind.detail.itemsize
         return (0, size - 1) if node.kind.detail.kind == "u" else (-size // 2, size // 2 - 1)
-    return float("-inf"), float("inf")
+    if node.op in (ops.INT_OPS["and"], ops.INT_OPS["mod"]) and node.args[1].is_const and node.args[1].attr > 0:
+        return 0, node.args[1].attr
+    return _bounds(node.args[0]) if node.op is ops.RETYPE else (float("-inf"), float("inf"))
 
 
 def _fitting(node: ValueNode) -> Meaning:
@@ -146,6 +183,17 @@ def _inertness(node: ValueNode, stored: ValueNode | None, leaves: set[tuple[Valu
     return Meaning(check=f"{' and '.join(tests)} or {general}", names={"usual": stored.kind.cls, **fields})
 
 
+def _slice_length(node: ValueNode) -> Meaning:
+    """Most slices of arrays have no step, and lie within the array or leave out a few elements at either end."""
+    start, stop, step = (bound.attr if bound.is_const else None for bound in node.args[1:])
+    if step != 1:
+        return Meaning(node.op.meaning)
+    if start is not None and stop is not None and start >= 0 and not 0 <= stop < kinds.INT_MAX:
+        return Meaning("a - left_out if a > left_out else 0", names={"left_out": start - min(stop, 0)})
+    is_within, length = ("0 <= b <= a", "a - b") if stop == kinds.INT_MAX else ("0 <= b <= c and c <= a", "c - b")
+    return Meaning(f"{node.op.meaning} if not ({is_within}) else {length}")
+
+
 def _is_power_of_two(node: ValueNode) -> bool:
     return node.is_const and node.attr > 0 and node.attr.bit_count() == 1
 
@@ -154,7 +202,7 @@ def _meaning_of(node: ValueNode, following: ValueNode | None, leaves: set[tuple[
     op = node.op
     if op is ops.TEST_KIND:
         return _test_of(node.attr)
-    if op in (ops.GUARD_KIND, ops.ASSUME_KIND):
+    if op in (ops.GUARD_KIND, ops.ASSUME_KIND, ops.UNBOX):
         return _narrowing(node)
     if op is ops.GUARD:
         return Meaning(check="a" if node.attr else "not a")
@@ -164,15 +212,23 @@ def _meaning_of(node: ValueNode, following: ValueNode | None, leaves: set[tuple[
         return Meaning(_COMMUTED[op])
     if op is ops.INT_OPS["mod"] and _is_power_of_two(node.args[1]):
         return Meaning("a & mask", names={"mask": node.args[1].attr - 1})
-    if op is ops.SCALAR_FIT:
+    if op in (ops.SCALAR_FIT, rows.GUARD_WORD):
         return _fitting(node)
+    if op is ops.RETYPE and node.args[0].kind is kinds.CHAR:
+        return Meaning("ord(a)")
+    if op is ops.NUMBER_OF and node.args[0].kind.unboxed:
+        return Meaning("a")
+    if op in (ops.SIZED_LENGTH, ops.DICT_LENGTH) and memory.is_static(node.args[0].kind.cls):
+        return Meaning("len(a)")
+    if op is array_ops.SLICE_LENGTH:
+        return _slice_length(node)
     if op is ops.SCALAR_QUIET:
         return _quiet(node)
-    if op is ops.GUARD_INERT:
+    if op is rows.GUARD_INERT:
         return _inertness(node, following.args[-1] if following and following.op in _STORES else None, leaves)
     if op.meaning == "k(*args)" and len(node.args) == 2 and id(node.attr) in _SPELLINGS_BY_ID:
         return Meaning(_SPELLINGS_BY_ID[id(node.attr)], op.check)
-    return Meaning(op.meaning, op.check)
+    return _FORMS.get(op) or Meaning(op.meaning, op.check)
 
 
 def meanings_of(graph: Graph) -> dict[ValueNode, Meaning]:

@@ -1,5 +1,6 @@
 """Rewrites of a graph that pay only in bytecode. Doing them again changes nothing."""
 
+from pijit.codegen.bytecode import rows
 from pijit.codegen.bytecode.counters import derive_counters
 from pijit.codegen.bytecode.lists import trust_private_lists
 from pijit.codegen.support import line_cutter, lowest_quiet_result
@@ -23,6 +24,10 @@ _SPREADING = ("add", "sub", "mul")  # an operand that is not finite makes the re
 
 
 def rewrite(graph: Graph, is_root: bool) -> None:
+    if any(node.op.is_kernel for node in graph.nodes()):
+        from pijit.codegen.bytecode.adapting.arrays import write_kernels  # it needs NumPy
+
+        write_kernels(graph)
     flow = Flow(graph)
     _read_along_lines(flow)
     if is_root:
@@ -41,7 +46,7 @@ def rewrite(graph: Graph, is_root: bool) -> None:
 def _test_inputs_at_polls(loop: Loop) -> None:
     """If all that a loop can reach is inert then so is all that it drops, since it makes nothing with a finaliser."""
     nodes = [node for block in loop.blocks for node in block.nodes]
-    guards = [node for node in nodes if node.op is ops.GUARD_INERT and not node.attr and len(node.args) == 1]
+    guards = [node for node in nodes if node.op is rows.GUARD_INERT and not node.attr and len(node.args) == 1]
     if not guards or any(map(_reaches_further, nodes)):
         return
     inside = {*nodes, *(param for block in loop.blocks for param in block.params)}
@@ -81,7 +86,7 @@ def _read_along_lines(flow: Flow) -> None:
     for block in flow.order:
         around = [loop for loop in loops if block in loop.blocks]
         for node in block.nodes if around else ():
-            if node.op not in (ops.ITEM_GET, ops.ITEM_SET) or node.args[1].op is not ops.INDEX_TUPLE:
+            if node.op not in (rows.ITEM_GET, rows.ITEM_SET) or node.args[1].op is not rows.INDEX_TUPLE:
                 continue
             view, indexes = node.args[0], node.args[1].args
             fixed = [axis for axis, index in enumerate(indexes) if index not in inside[around[0].header]]

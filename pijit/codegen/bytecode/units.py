@@ -2,6 +2,7 @@
 
 import ast
 
+from pijit.codegen.bytecode import rows
 from pijit.codegen.bytecode.meanings import mentions, parsed
 from pijit.codegen.bytecode.rewrites import rewrite
 from pijit.codegen.bytecode.schedule import Counted
@@ -39,7 +40,7 @@ class UnitWriter(StubWriter):
             self._call_unit(node)
         elif node.op is ops.GUARD_UNSHADOWED:
             self._require_method(node)
-        elif node.op is ops.GUARD_INERT and len(node.args) > 1:
+        elif node.op is rows.GUARD_INERT and len(node.args) > 1:
             needless = Label()
             self.jump_if_value(True, node.args[1], needless)
             self._by_meaning(node)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from pijit.arrays import blocked
-from pijit.arrays.errors import strictly
 from pijit.arrays.exactness import is_exact
 from pijit.arrays.generators import Draw
 from pijit.arrays.originals import np
@@ -44,8 +43,7 @@ def array_kernel_store(*args: Any, k: Plan) -> tuple[Any, ...]:
 
 
 def array_kernel_product(left: Any, right: Any, *others: object, k: Product) -> tuple[Any]:
-    result = strictly(np.dot if k.is_dot else np.matmul, *map(_array_of, (left, right), k.ranks))
-    return (result if result.ndim else result.item(),)
+    return k(*map(_array_of, (left, right), k.ranks))
 
 
 def array_call(*args: Any, k: Routine) -> Any:

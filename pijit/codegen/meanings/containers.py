@@ -124,7 +124,3 @@ def buffer_load(place: Address, *, k: ElementType) -> Any:
 
 def buffer_store(place: Address, value: object, *, k: ElementType) -> None:
     struct.pack_into(_format(k), *place.resolved(), value)
-
-
-def item_set(buffer: Any, index: object, value: object) -> None:
-    buffer[index] = value

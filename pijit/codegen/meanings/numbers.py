@@ -4,13 +4,12 @@ from typing import Any
 
 from pijit.codegen.meanings.world import require
 from pijit.codegen.support import unbox
-from pijit.cpython.originals import math, operator, struct
+from pijit.cpython.originals import operator
 from pijit.graph import kinds
 from pijit.graph.kinds import CHAR, FLOAT, INT, INT_MAX, INT_MIN, UINT, UINT_MAX, Kind, Rep
 
 _EXACT = 1 << 53  # floats hold every integer up to this
 _WORD_BITS = 64
-_TINY_SINGLE = 1.2e-38  # below this NumPy may report an underflow
 
 
 def fits(value: int, kind: Kind) -> bool:
@@ -30,10 +29,6 @@ def kind_guard(value: Any, *, k: Kind) -> Any:
     return unbox(value, k)
 
 
-def kind_unbox(value: Any, *, k: Kind) -> Any:
-    return unbox(value, k)
-
-
 def retype(value: Any, *, kind: Kind) -> Any:
     """The same bits as another kind."""
     if type(value) is str:
@@ -47,13 +42,13 @@ def int_overflows(a: int, b: int, *, k: str) -> bool:
     return not fits(getattr(operator, k)(a, b), INT)
 
 
-def int_to_exact_float(a: int) -> float:
+def _exactly(a: int) -> float:
     require(abs(a) <= _EXACT)
     return float(a)
 
 
 def int_truediv(a: int, b: int) -> float:
-    return int_to_exact_float(a) / int_to_exact_float(b)
+    return _exactly(a) / _exactly(b)
 
 
 def word_add(a: int, b: int) -> int:
@@ -78,17 +73,10 @@ def word_change_sign(a: int) -> int:
     return a
 
 
-def scalar_round(a: float) -> float:
-    """To float32. An overflow raises."""
-    result: float = struct.unpack("<f", struct.pack("<f", a))[0]
-    require(result == a or a != a or (math.isfinite(result) and abs(result) > _TINY_SINGLE))
-    return result
-
-
 def number_of(value: Any) -> Any:
     require(kind_test(value, k=FLOAT) or kind_test(value, k=INT))
     return value
 
 
 def number_to_float(a: float) -> float:
-    return int_to_exact_float(a) if isinstance(a, int) else a
+    return _exactly(a) if isinstance(a, int) else a

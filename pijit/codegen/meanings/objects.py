@@ -83,6 +83,10 @@ def unshadowed_guard(instance: object, method: object, name: str) -> None:
     require(name not in (_own_dict(instance) or ()))
 
 
+def unshadowed_note(instance: object, method: object, name: str) -> None:
+    unshadowed_guard(instance, method, name)
+
+
 def part_get(owner: object, *, k: Part) -> Any:
     return _object_in(id(owner) + k.offset)
 

@@ -80,10 +80,9 @@ def _interp(cx: Interpreter, x: Value, xp: Value, fp: Value) -> MaybeValue:
 
 
 def _lapack(cx: Interpreter, name: str, *values: Value) -> MaybeValue:
-    """A singular matrix raises the flag for an invalid value, so the call fails, and NumPy says what is wrong.
-    Bytecode would miss that flag if the user ignores it."""
+    """A singular matrix raises the flag for an invalid value, so the call fails, and NumPy says what is wrong."""
     arrays = [shapes.describe(cx, value) for value in values]
-    if not cx.native or any(array.dtype != np.float64 for array in arrays) or arrays[0].rank < 2:
+    if any(array.dtype != np.float64 for array in arrays) or arrays[0].rank < 2:
         return None
     like = routines.tried(_LAPACK[name], *(sample + 1 for sample in _samples(cx, *values)))
     guess = shapes.examples_of(cx, arrays[-1].sizes) if arrays[-1].rank == like.ndim else []

@@ -105,7 +105,7 @@ def _pad(
     is_plain = filler.kind is kinds.INT and filler.is_const and 0 <= filler.attr < 128
     if how not in ("constant", "edge", "wrap", "reflect", "symmetric") or (constant_values and how != "constant"):
         return None
-    if not (cx.native and inner.rank and (is_plain or (filler.kind is kinds.FLOAT and inner.dtype.kind == "f"))):
+    if not (inner.rank and (is_plain or (filler.kind is kinds.FLOAT and inner.dtype.kind == "f"))):
         return None
     widths, strides = _widths(cx, pad_width, inner.rank), shapes.layout(cx, inner).strides
     for outer, following in itertools.pairwise(strides):  # NumPy keeps Fortran's order

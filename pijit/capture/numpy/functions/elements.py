@@ -13,7 +13,7 @@ from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython import memory
-from pijit.graph import forms, kinds, ops
+from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value
 
 _MOST_DIFFERENCES = 4
@@ -148,9 +148,6 @@ def _roll(cx: Interpreter, a: Value, shift: Value, axis: MaybeValue = None) -> M
         along = [arguments.axis(cx, item, array.rank) for item in arguments.items(cx, axis)]
     if len(set(along)) != len(along) or len(along) != len(amounts) or not along:
         return None
-    if not cx.native:
-        given = [a, cx.virtual(forms.TUPLE, None, *amounts), cx.none if flattens else cx.const(tuple(along))]
-        return routines.call(cx, abi.implementation(np.roll), given, routines.sample(array))
     shifts = [cx.const(0)] * array.rank
     for position, amount in zip(along, amounts, strict=True):
         shifts[position] = cx.emit(ops.INT_OPS["mod"], amount, array.sizes[position])

@@ -131,6 +131,6 @@ def _norm(
 
 def _length(cx: Interpreter, array: Array) -> Value:
     flat = array.value
-    if array.rank != 1 or cx.shape(flat, forms.VIEW) is not None or cx.failed(array_ops.SAME_SIZE) or not cx.native:
+    if array.rank != 1 or cx.shape(flat, forms.VIEW) is not None or cx.failed(array_ops.SAME_SIZE):
         flat = routines.call(cx, np.ndarray.ravel, [flat, cx.const("K")], routines.sample(array).ravel())
     return elementwise.apply(cx, np.sqrt, routines.matrix_product(cx, np.ndarray.dot, flat, flat))

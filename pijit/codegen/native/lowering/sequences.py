@@ -51,6 +51,10 @@ def sized_length(value: Object, k: Kind) -> int:
     return word(value + (layout.SET_USED if k.cls in (set, frozenset) else layout.SIZE), "table")
 
 
+def dict_length(table: Object) -> int:
+    return word(table + layout.SIZE, "table")
+
+
 def _items(items: int) -> int:
     return word(items + layout.LIST_ITEMS, "size")
 

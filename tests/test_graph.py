@@ -147,6 +147,14 @@ def drop_an_argument(graph):
     back_edge(graph).args = back_edge(graph).args[1:]
 
 
+def guard_on_a_class(graph):
+    named("kind.guard", graph)[0].attr = int
+
+
+def give_a_sum_an_attribute(graph):
+    named("int.add", graph)[0].attr = 0
+
+
 def pass_floats(graph):
     back_edge(graph).args = (ValueNode(ops.CONST, (), 0.5, kinds.FLOAT),) * len(back_edge(graph).args)
 
@@ -160,6 +168,8 @@ def pass_floats(graph):
         (drop_checkpoints_after_a_write, "no checkpoint covers"),
         (exit_to_the_start, "stale checkpoint"),
         (drop_an_argument, "wrong number of values"),
+        (guard_on_a_class, "the attribute of kind.guard is no"),
+        (give_a_sum_an_attribute, "the attribute of int.add is no"),
         (pass_floats, "a float is passed as"),
     ],
 )

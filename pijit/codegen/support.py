@@ -50,10 +50,11 @@ def is_inert(value: Any, budget: int = _MOST_INSPECTED) -> bool:
         if any(map(weakref.getweakrefcount, holders)) or not all(map(_holds_harmlessly, holding - {ndarray})):
             return False
         level = gc.get_referents(*holders)
-        for item in holders if ndarray in holding else ():
-            if type(item) is ndarray and item.dtype.hasobject:
+        arrays: list[Any] = [item for item in holders if type(item) is ndarray] if ndarray in holding else []
+        for item in arrays:
+            if item.dtype.hasobject:
                 return False
-            level += [item.base] if type(item) is ndarray else []
+            level.append(item.base)
         budget -= len(level) + 100
         if budget < 0:
             return False
@@ -94,7 +95,7 @@ def lowest_quiet_result() -> float:
 def line_cutter(matrix: Any, axis: int) -> Callable[[int], memoryview]:
     """A function from an index on the axis to a view of that line, which is empty if there is none."""
     count, length = matrix.shape[axis], matrix.shape[1 - axis]
-    flat = matrix.cast("B").cast(matrix.format) if matrix.c_contiguous and matrix.nbytes else None
+    flat: memoryview | None = matrix.cast("B").cast(matrix.format) if matrix.c_contiguous and matrix.nbytes else None
     lines = matrix.obj.T if axis else matrix.obj.view()
 
     def cut(index: int) -> memoryview:

@@ -21,7 +21,7 @@ def dict_keys_with_hash(table: object, code: int) -> list[object] | None:
     has_only_strings, width = BYTES[keys + layout.KEYS_KIND], 1 << log_bytes - log_size
     indexes, first_index = _INDEXES[width], (keys + layout.KEYS_INDICES) // width
     entries, mask = (keys + layout.KEYS_INDICES + (1 << log_bytes)) >> 3, (1 << log_size) - 1
-    position, perturb, found = code & mask, code & _WORD, {}
+    position, perturb, found = code & mask, code & _WORD, dict[int, object]()
     while WORDS[home] == keys and BYTES[keys + layout.KEYS_LOG_SIZE] == log_size:
         index = indexes[first_index + position]
         if index == _EMPTY:
@@ -39,7 +39,7 @@ def members_with_hash(members: object, code: int) -> list[object] | None:
     """The same for a set."""
     home, mask_home = (id(members) + layout.SET_TABLE) >> 3, (id(members) + layout.SET_MASK) >> 3
     entries, mask = WORDS[home], WORDS[mask_home]
-    position, perturb, step, found = code & mask, code & _WORD, 0, {}
+    position, perturb, step, found = code & mask, code & _WORD, 0, dict[int, object]()
     while WORDS[home] == entries and WORDS[mask_home] == mask:
         entry = (entries >> 3) + 2 * (position + step)
         if not WORDS[entry]:

@@ -1,8 +1,11 @@
 """The rows of the operation table for whole arrays."""
 
+from collections.abc import Callable
+
 from pijit.cpython.originals import functools
 from pijit.graph import ops
-from pijit.graph.kinds import ADDRESS, ANY, FLOAT, INT
+from pijit.graph.attributes import Function, ArrayStep, ArrayWork, StoredNumber
+from pijit.graph.kinds import ADDRESS, ANY, FLOAT, INT, Kind
 from pijit.graph.ops import Heap
 
 _define = functools.partial(ops.define, lowering="arrays", on_arrays=True)
@@ -17,10 +20,10 @@ SLICE_LENGTH = _define("slice.length", INT, "len(range(a)[b:c:d])", exits=True)
 OFFSET = _define("buffer.offset", ADDRESS, steady=True)  # address, index, stride
 WINDOW = _define("buffer.window", ADDRESS, steady=True, skips_elements=True)
 
-_sharing = functools.partial(_define, exits=True, others_run=True)
+_sharing = functools.partial(_define, exits=True, others_run=True, attr=ArrayWork)
 
 # Capture emits these, with a `Step` as the attribute. Fusion turns them all into kernels, for either back end.
-_step = functools.partial(_sharing, check="True", reads=Heap.BUFFER, fuses=True)
+_step = functools.partial(_sharing, check="True", reads=Heap.BUFFER, fuses=True, attr=ArrayStep)
 MAP = _step("array.map", fresh=True, no_container=True)
 REDUCE = _step("array.reduce", fresh=True, no_container=True)
 # In bytecode, to store a whole array costs more than to store a few of its elements.
@@ -32,8 +35,10 @@ _kernel = functools.partial(_sharing, result=ADDRESS, reads=Heap.BUFFER, is_kern
 KERNEL = _kernel("array.kernel", pinned=True)
 KERNEL_STORE = _kernel("array.kernel_store", writes=Heap.BUFFER, adapts=True)
 PRODUCT = _kernel("array.kernel_product", pinned=True, keeps_no_array=True, lowering="products")
-OUTPUT = _define("array.output", ANY, "a[k]", fresh=True, no_container=True, is_output=True)
-RESULT = _define("array.result", ANY, "a[k[0]]", exits=True, pinned=True, is_output=True)  # a scalar; k has its dtype
+OUTPUT = _define("array.output", ANY, "a[k]", fresh=True, no_container=True, is_output=True, attr=int)
+RESULT = _define(
+    "array.result", ANY, "a[k[0]]", exits=True, pinned=True, is_output=True, attr=tuple[int, StoredNumber]
+)  # a scalar; k has its dtype
 # It never exits, but must not be removed.
 PRODUCT_OUTPUT = _define("array.product_output", ANY, "a[0]", exits=True, fresh=True, no_container=True, is_output=True)
 UNREPORTED = _define("array.unreported", INT, "0", pinned=True)  # the flags of the store just before; see `Store`
@@ -43,6 +48,8 @@ _draw = functools.partial(_sharing, reads=Heap.OTHER, writes=Heap.OTHER, lowerin
 DRAW, DRAW_INTEGER = _draw("array.draw", FLOAT), _draw("array.draw_integer", INT)  # k is a `Draw`
 SETTLED = _define("array.settled", None, check="True", exits=True, pinned=True)
 
-ALL_OF_KIND = _define("items.all_of_kind", None, exits=True, reads=Heap.LIST)  # the items of a list or tuple
+ALL_OF_KIND = _define("items.all_of_kind", None, exits=True, reads=Heap.LIST, attr=Kind)  # the items of a list or tuple
 # A vector of these floats; k is np.array.
-PACK = _define("array.pack", ANY, "k(args)", slow_in_bytecode=True, exits=True, fresh=True, no_container=True)
+PACK = _define(
+    "array.pack", ANY, "k(args)", slow_in_bytecode=True, exits=True, fresh=True, no_container=True, attr=Function
+)

@@ -1,6 +1,7 @@
 """Checks that a graph is well formed."""
 
 from pijit.graph import ops
+from pijit.graph.attributes import is_of_type
 from pijit.graph.flow import Flow
 from pijit.graph.kinds import covers
 from pijit.graph.nodes import Block, Graph, Jump, Leave, ValueNode
@@ -29,6 +30,7 @@ def check_graph(graph: Graph) -> None:
         checkpoint = current[predecessors[0]] if len(predecessors) == 1 else None
         for node in block.nodes:
             require(node not in homes, f"{node.op} is defined twice")
+            require(is_of_type(node.attr, node.op.attr), f"the attribute of {node.op} is no {node.op.attr}")
             for arg in node.args:
                 use(arg, node.op)
             if node.op is ops.CHECKPOINT:

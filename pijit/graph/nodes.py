@@ -1,11 +1,10 @@
 """Values, blocks, effects and snapshots."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Generic, NamedTuple
 
-from pijit.cpython import memory
 from pijit.cpython.listing import Listing
 from pijit.cpython.protocol import Then as Then
 from pijit.graph import ops
@@ -65,25 +64,6 @@ class SideEffect(NamedTuple):
 
     def changes(self, reads: int, name: str | None) -> bool:
         return bool(self.heap & reads) and (self.name is None or name is None or self.name == name)
-
-
-class Field(NamedTuple):
-    name: str
-    offset: int  # from the object for a slot, else from its inline values
-    inline: bool
-
-
-class Part(NamedTuple):
-    """A member of one of CPython's own structures."""
-
-    name: str
-    offset: int
-    read: Callable[[Any], Any]
-
-    @classmethod
-    def word(cls, name: str, offset: int) -> "Part":
-        """One that is a plain number."""
-        return cls(name, offset, lambda owner: memory.field(owner, offset))
 
 
 class ValueNode:

@@ -1,14 +1,18 @@
 """The operation table. A row gives an operation's result, its effects and its meaning.
 
 The meaning is a Python expression over the operands `a`, `b`, `c`, `d` (or all of them, `args`) and the node's
-attribute `k`. The evaluator runs it and the bytecode back end emits it; if it raises, or `check` is false of the
-result `r`, the region exits. An operation without a meaning exists only natively. The native lowering is the function
-of the same name, with `_` for `.`, in `codegen/native/lowering/`.
+attribute `k`. If it raises, or `check` is false of the result `r`, the region exits. A row without one has a function
+in `codegen/meanings/`, and each has a lowering in `codegen/native/lowering/`: both go by its name, with `_` for `.`.
+The bytecode back end emits the expression, unless `codegen/bytecode/` has another form for it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from types import NoneType
+from typing import Literal
 
 from pijit.cpython.originals import functools
+from pijit.graph.attributes import Function, Callee, Field, GlobalName, Part, RecordedState, StoredNumber
 from pijit.graph.kinds import ADDRESS, ANY, BOOL, CHAR, COMPLEX, DICT, FLOAT, INT, LIST, NUMBER, STR, TUPLE, UINT, Kind
 
 
@@ -37,6 +41,7 @@ class Op:
     result: Kind | None = ANY  # capture may know better
     meaning: str = ""
     check: str = ""
+    attr: object = NoneType  # the type of the node's attribute; see `attributes.py`
     lowering: str = ""  # the module of lowering/ that has it, if not one of the usual
 
     # What it does.
@@ -95,10 +100,10 @@ def _family(prefix: str, result: Kind, meanings: dict[str, str], **facts: object
 _giving = functools.partial(define, exits=True, fresh=True, no_container=True)
 
 # Structure.
-CONST = define("const", never_null=True)
+CONST = define("const", never_null=True, attr=object)
 PARAM = define("param", pinned=True, never_null=True)
-CHECKPOINT = define("checkpoint", None, pinned=True)
-POLL = define("poll", None, check="True", exits=True, pinned=True)
+CHECKPOINT = define("checkpoint", None, pinned=True, attr=RecordedState)
+POLL = define("poll", None, check="True", exits=True, pinned=True, attr=Literal["call", "never"] | None)
 CALL_UNIT = _giving(
     "unit.call",
     reads=Heap.ALL,
@@ -107,16 +112,19 @@ CALL_UNIT = _giving(
     never_null=True,
     others_run=True,
     slow_in_bytecode=True,
+    attr=Callee,
 )
-GUARD = define("guard", None, check="a if k else not a", exits=True)
+GUARD = define("guard", None, check="a if k else not a", exits=True, attr=bool)
 _testing = functools.partial(define, steady=True, takes_null=True, leaves_list=True)
-_narrowing = functools.partial(define, result=ANY, steady=True, never_null=True, narrows=True)
+_narrowing = functools.partial(define, result=ANY, steady=True, never_null=True, narrows=True, attr=Kind)
 GUARD_KIND = _narrowing("kind.guard", exits=True, takes_null=True, leaves_list=True, blames=True)
 GUARD_BOUND = _testing("bound.guard", None, check="a is not NULL", exits=True)
 GUARD_UNAUDITED = define("unaudited.guard", None, check="not is_audited()", exits=True, adapts=True)
-TEST_KIND = _testing("kind.test", BOOL)
+TEST_KIND = _testing("kind.test", BOOL, attr=Kind)
 ASSUME_KIND = _narrowing("kind.assume", meaning="unbox(a, k)", pinned=True, leaves_list=True)
-UNBOX = define("kind.unbox", ANY, "unbox(a, k)", steady=True)  # the result of a C function that always gives this kind
+UNBOX = define(
+    "kind.unbox", ANY, "unbox(a, k)", steady=True, attr=Kind
+)  # the result of a C function that always gives this kind
 SHADOW = define("shadow", ANY, "a", steady=True, takes_numbers=True)
 IS = define("is_same", BOOL, "a is b", steady=True, takes_null=True)
 IS_BOUND = define("is_bound", BOOL, "a is not NULL", steady=True, takes_null=True)
@@ -140,9 +148,9 @@ INT_OPS |= _family(
 )
 INT_OPS["pow"] = define("int.pow", INT, "a ** b", check="b >= 0", exits=True, adapts=True)
 INT_OPS["truediv"] = define("int.truediv", FLOAT, exits=True, adapts=True)
-INT_OVERFLOWS = define("int.overflows", BOOL)  # k names the operation
+INT_OVERFLOWS = define("int.overflows", BOOL, attr=str)  # k names the operation
 # The value of an instance of a subclass.
-INT_INSIDE = define("int.inside", INT, "k(a)", exits=True, steady=True, adapts=True)
+INT_INSIDE = define("int.inside", INT, "k(a)", exits=True, steady=True, adapts=True, attr=Function)
 INT_STEP = define("int.step", INT, "a + b")  # of an iterator, which cannot overflow where it matters
 INT_TO_FLOAT = define("int.to_float", FLOAT, "float(a)", exits=True, adapts=True)
 INT_TO_EXACT_FLOAT = define(
@@ -174,9 +182,11 @@ FLOAT_OPS |= _family(
     "float", FLOAT, {"truediv": "a / b", "floordiv": "a // b", "mod": "a % b"}, exits=True, adapts=True
 )
 FLOAT_OPS["pow"] = define("float.pow", FLOAT, "a ** b", check="type(r) is float", exits=True, adapts=True)
-FLOAT_TO_INT = define("float.to_int", INT, "k(a)", exits=True, adapts=True)  # k is int, round, math.floor or math.ceil
-FLOAT_TEST = define("float.test", BOOL, "k(a)")  # k is math.isnan, math.isinf or math.isfinite
-FLOAT_MATH = define("float.math", FLOAT, "k(*args)", exits=True, adapts=True)
+FLOAT_TO_INT = define(
+    "float.to_int", INT, "k(a)", exits=True, adapts=True, attr=Function
+)  # k is int, round, math.floor or math.ceil
+FLOAT_TEST = define("float.test", BOOL, "k(a)", attr=Function)  # k is math.isnan, math.isinf or math.isfinite
+FLOAT_MATH = define("float.math", FLOAT, "k(*args)", exits=True, adapts=True, attr=Function)
 COMPLEX_OPS = _family("complex", COMPLEX, {"add": "a + b", "sub": "a - b", "neg": "-a", "make": "complex(a, b)"})
 COMPLEX_OPS |= _family("complex", COMPLEX, {"mul": "a * b"}, exits=True, adapts=True)
 COMPLEX_OPS |= _family("complex", FLOAT, {"real": "a.real", "imag": "a.imag"})
@@ -190,18 +200,24 @@ NUMBER_OPS = _family(
 )
 
 # NumPy scalars exit wherever NumPy might warn.
-SCALAR_FIT = define("scalar.fit", ANY, "a", check="k[0] <= a <= k[1]", exits=True, takes_numbers=True)
-SCALAR_QUIET = define("scalar.quiet", ANY, "a", check="1e-300 < a < 1e300 or is_quiet(a, b, c, k)", exits=True)
+SCALAR_FIT = define(
+    "scalar.fit", ANY, "a", check="k[0] <= a <= k[1]", exits=True, takes_numbers=True, attr=tuple[int, int]
+)
+SCALAR_QUIET = define(
+    "scalar.quiet", ANY, "a", check="1e-300 < a < 1e300 or is_quiet(a, b, c, k)", exits=True, attr=str
+)
 SCALAR_ROUND = define("scalar.round", ANY, "to_single(a)", exits=True)  # to float32
 
 # Sequences.
 LIST_NEW = define("list.new", LIST, "[*args]", exits=True, fresh=True, removable=True)
 TUPLE_NEW = define("tuple.new", TUPLE, "(*args,)", exits=True, fresh=True, repeatable=True, removable=True)
 LIST_LENGTH = define("list.length", INT, "len(a)", reads=Heap.LIST_SIZE, leaves_list=True)
-FIXED_LENGTH = define("fixed.length", INT, "len(a)", steady=True)  # of a tuple, str or bytes
+FIXED_LENGTH = define("fixed.length", INT, "len(a)", steady=True, attr=Kind | None)  # of a tuple, str or bytes
 # It may be an instance's, to which bytecode can add by setting a field.
 DICT_LENGTH = define("dict.length", INT, "dict.__len__(a)", reads=Heap.TABLE | Heap.FIELD)
-SIZED_LENGTH = define("sized.length", INT, "k.cls.__len__(a)", reads=Heap.TABLE | Heap.BUFFER_SHAPE | Heap.OTHER)
+SIZED_LENGTH = define(
+    "sized.length", INT, "k.cls.__len__(a)", reads=Heap.TABLE | Heap.BUFFER_SHAPE | Heap.OTHER, attr=Kind
+)
 LIST_GET = define("list.get", ANY, "a[b]", exits=True, reads=Heap.LIST, never_null=True, leaves_list=True)
 TUPLE_GET = define("tuple.get", ANY, "a[b]", exits=True, steady=True, never_null=True)
 STR_GET = define("str.get", STR, "a[b]", exits=True, steady=True)
@@ -209,7 +225,7 @@ STR_ORD = define("str.ord", INT, "ord(a)", exits=True, steady=True)
 STR_CHR = define("str.chr", CHAR, "chr(a)", exits=True)
 STR_EQUAL = define("str.equal", BOOL, "a == b", steady=True)
 STR_CONTAINS = define("str.contains", BOOL, "b in a", steady=True)
-STR_TEST = define("str.test", BOOL, "k(a)", steady=True)  # k is str.isdigit or its like
+STR_TEST = define("str.test", BOOL, "k(a)", steady=True, attr=Function)  # k is str.isdigit or its like
 STR_CONCATENATE = _giving("str.concatenate", STR, lowering="text", repeatable=True)
 # `a` is gone after it.
 STR_EXTEND = _giving("str.extend", STR, writes=Heap.OTHER, lowering="text")
@@ -224,38 +240,52 @@ LIST_INSERT = define(
 LIST_POP = _giving(
     "list.pop", ANY, "list.pop(a, b)", called_in_bytecode=True, writes=Heap.LIST, never_null=True, leaves_list=True
 )
-SLICE_GET = define("slice.get", ANY, "a[b:c:d]", exits=True, reads=Heap.LIST, fresh=True, leaves_list=True)
+SLICE_GET = define("slice.get", ANY, "a[b:c:d]", exits=True, reads=Heap.LIST, fresh=True, leaves_list=True, attr=Kind)
 LIST_SET_SLICE = define("list.set_slice", None, exits=True, reads=Heap.LIST, writes=Heap.LIST, frees="anything")
 # Items, keys, reverse.
 LIST_SORT = define("list.sort", None, exits=True, writes=Heap.LIST_ITEM, lowering="sorting", adapts=True)
 LIST_VACATE = define("list.vacate", LIST, exits=True, writes=Heap.LIST, fresh=True, lowering="sorting")
 LIST_REFILL = define("list.refill", None, exits=True, writes=Heap.LIST, lowering="sorting")
-HEAP_MAKE = define("heap.make", None, exits=True, writes=Heap.LIST_ITEM, lowering="heaps", adapts=True)
-HEAP_REPLACE = _giving("heap.replace", ANY, writes=Heap.LIST_ITEM, lowering="heaps", adapts=True)
+HEAP_MAKE = define("heap.make", None, exits=True, writes=Heap.LIST_ITEM, lowering="heaps", adapts=True, attr=bool)
+HEAP_REPLACE = _giving("heap.replace", ANY, writes=Heap.LIST_ITEM, lowering="heaps", adapts=True, attr=bool)
 HEAP_PUSH = define("heap.push", None, exits=True, reads=Heap.LIST, writes=Heap.LIST, adapts=True)
 HEAP_POP = _giving("heap.pop", ANY, reads=Heap.LIST, writes=Heap.LIST, never_null=True, adapts=True)
-BISECT = define("list.bisect", INT, exits=True, reads=Heap.CONTENTS, adapts=True)
-LIST_FIND = define("list.find", INT, exits=True, reads=Heap.CONTENTS, adapts=True)  # -1 if absent; also of a tuple
+BISECT = define("list.bisect", INT, exits=True, reads=Heap.CONTENTS, adapts=True, attr=bool)
+LIST_FIND = define(
+    "list.find", INT, exits=True, reads=Heap.CONTENTS, adapts=True, attr=Kind
+)  # -1 if absent; also of a tuple
 
 # Buffers.
-BUFFER_DATA = define("buffer.data", ADDRESS, reads=Heap.BUFFER_SHAPE)  # of bytes, a bytearray or an array.array
+BUFFER_DATA = define(
+    "buffer.data", ADDRESS, reads=Heap.BUFFER_SHAPE, attr=Kind
+)  # of bytes, a bytearray or an array.array
 ARRAY_DATA = define("array.data", ADDRESS, steady=True, skips_elements=True)
-ARRAY_SIZE = define("array.size", INT, "a.shape[k]", steady=True, skips_elements=True, keeps_no_array=True)
-ARRAY_STRIDE = define("array.stride", INT, "a.strides[k]", steady=True, skips_elements=True)
+ARRAY_SIZE = define("array.size", INT, "a.shape[k]", steady=True, skips_elements=True, keeps_no_array=True, attr=int)
+ARRAY_STRIDE = define("array.stride", INT, "a.strides[k]", steady=True, skips_elements=True, attr=int)
 ARRAY_WRITEABLE = define("array.writeable", BOOL, "(a.flags.num & 0x80000400) == 0x400", steady=True)  # and silently so
 BUFFER_INDEX = define("buffer.index", ADDRESS, exits=True, steady=True)  # address, index, size, stride
-BUFFER_LOAD = define("buffer.load", ANY, reads=Heap.BUFFER)
-BUFFER_STORE = define("buffer.store", None, writes=Heap.BUFFER)
+BUFFER_LOAD = define("buffer.load", ANY, reads=Heap.BUFFER, attr=StoredNumber)
+BUFFER_STORE = define("buffer.store", None, writes=Heap.BUFFER, attr=StoredNumber)
 
 # Objects. The attribute of a field operation is a `Field`.
-INSTANCE_NEW = define("instance.new", ANY, "new_instance(k, args)", exits=True, fresh=True, removable=True)
-VALUES_OF = define("instance.values", ADDRESS, exits=True, blames=True)
+INSTANCE_NEW = define(
+    "instance.new",
+    ANY,
+    "new_instance(k, args)",
+    exits=True,
+    fresh=True,
+    removable=True,
+    attr=tuple[Kind, tuple[Field, ...]],
+)
+VALUES_OF = define("instance.values", ADDRESS, exits=True, blames=True, attr=bool)
 # Where its dict keeps a field; k guesses the index.
-ENTRY_OF = define("instance.entry", ADDRESS, exits=True, reads=Heap.TABLE, adapts=True)
-FIELD_GET = define("field.get", ANY, exits=True, reads=Heap.FIELD, never_null=True)
-FIELD_FIND = define("field.find", ANY, reads=Heap.FIELD)  # unbound if absent
-FIELD_SET = _giving("field.set", ANY, writes=Heap.FIELD, adapts=True)
-FIELD_SET_NUMBER = define("field.set_number", None, exits=True, writes=Heap.FIELD, frees="leaves", adapts=True)
+ENTRY_OF = define("instance.entry", ADDRESS, exits=True, reads=Heap.TABLE, adapts=True, attr=int)
+FIELD_GET = define("field.get", ANY, exits=True, reads=Heap.FIELD, never_null=True, attr=Field)
+FIELD_FIND = define("field.find", ANY, reads=Heap.FIELD, attr=Field)  # unbound if absent
+FIELD_SET = _giving("field.set", ANY, writes=Heap.FIELD, adapts=True, attr=Field)
+FIELD_SET_NUMBER = define(
+    "field.set_number", None, exits=True, writes=Heap.FIELD, frees="leaves", adapts=True, attr=Field
+)
 ATTRIBUTE_SET = define("attribute.set", ANY, exits=True, writes=Heap.FIELD | Heap.TABLE, fresh=True)  # through its dict
 ATTRIBUTE_DELETE = define(
     "attribute.delete",
@@ -266,17 +296,21 @@ ATTRIBUTE_DELETE = define(
     frees="anything",
 )
 # The instance `a` has no field named `c`. `b` is the method that it would hide, or None.
-GUARD_UNSHADOWED = define("unshadowed.guard", None, exits=True, reads=Heap.TABLE)
-NOTE_NO_FIELD = define("unshadowed.note", None, reads=Heap.TABLE, is_note=True)  # its layout has shown the same
-PART_GET = define("part.get", ANY)  # what never changes in a region; the attribute is a `Part`
-PART_WORD = define("part.word", INT, reads=Heap.OTHER)
-PART_INCREMENT = define("part.increment", None, writes=Heap.OTHER)
+GUARD_UNSHADOWED = define("unshadowed.guard", None, exits=True, reads=Heap.TABLE, attr=Field)
+NOTE_NO_FIELD = define(
+    "unshadowed.note", None, reads=Heap.TABLE, is_note=True, attr=Field
+)  # its layout has shown the same
+PART_GET = define("part.get", ANY, attr=Part)  # what never changes in a region; the attribute is a `Part`
+PART_WORD = define("part.word", INT, reads=Heap.OTHER, attr=Part)
+PART_INCREMENT = define("part.increment", None, writes=Heap.OTHER, attr=Part)
 CELL_GET = define("cell.get", ANY, "a.cell_contents", exits=True, reads=Heap.CELL, never_null=True)
 CELL_SET = _giving("cell.set", ANY, writes=Heap.CELL)
 CELL_SET_NUMBER = define("cell.set_number", None, exits=True, writes=Heap.CELL, frees="leaves", adapts=True)
-GLOBAL_GET = define("global.get", ANY, reads=Heap.GLOBAL, never_null=True)
-GLOBAL_SET = _giving("global.set", ANY, writes=Heap.GLOBAL)
-GLOBAL_SET_NUMBER = define("global.set_number", None, exits=True, writes=Heap.GLOBAL, frees="leaves", adapts=True)
+GLOBAL_GET = define("global.get", ANY, reads=Heap.GLOBAL, never_null=True, attr=GlobalName)
+GLOBAL_SET = _giving("global.set", ANY, writes=Heap.GLOBAL, attr=GlobalName)
+GLOBAL_SET_NUMBER = define(
+    "global.set_number", None, exits=True, writes=Heap.GLOBAL, frees="leaves", adapts=True, attr=GlobalName
+)
 
 # Dicts and sets. They exit before any key could run user code. A probe takes a key, or the items of a tuple.
 TABLE_SLOT = define("dict.probe", ADDRESS, exits=True, reads=Heap.TABLE)  # of the key's value; 0 if absent
@@ -289,31 +323,39 @@ DICT_POP = _giving("dict.pop", ANY, writes=Heap.TABLE, frees="anything", never_n
 SET_CONTAINS = define("set.contains", BOOL, exits=True, reads=Heap.TABLE)
 SET_ADD = define("set.add", None, exits=True, writes=Heap.TABLE)
 SET_DISCARD = define("set.discard", None, exits=True, writes=Heap.TABLE, frees="anything")
-TABLE_CLEAR = define("table.clear", None, exits=True, writes=Heap.TABLE, frees="anything")
+TABLE_CLEAR = define("table.clear", None, exits=True, writes=Heap.TABLE, frees="anything", attr=type)
 PLAIN_HASH = define("plain.hash", INT, exits=True)
 TUPLE_HASH = define("tuple.hash", INT)  # from those of its items
 # With a hash `b` that the region has worked out, and a key `c` that is the stored one, or is known to be absent.
-HASHED_KEY = define("hashed.key", ANY, exits=True, reads=Heap.TABLE)  # unbound if absent; k is dict or set
-HASHED_EQUAL = define("hashed.equal", ANY, exits=True, reads=Heap.TABLE)  # likewise, where `c` compares plainly
+HASHED_KEY = define("hashed.key", ANY, exits=True, reads=Heap.TABLE, attr=type)  # unbound if absent; k is dict or set
+HASHED_EQUAL = define(
+    "hashed.equal", ANY, exits=True, reads=Heap.TABLE, attr=type
+)  # likewise, where `c` compares plainly
 HASHED_VALUE = define("hashed.value", ANY, reads=Heap.TABLE, never_null=True)
 HASHED_SET = _giving("hashed.set", ANY, writes=Heap.TABLE)
 HASHED_ADD = define("hashed.add", None, exits=True, writes=Heap.TABLE)
-HASHED_POP = _giving("hashed.pop", ANY, writes=Heap.TABLE, frees="anything")
-GUARD_PLAIN = define("plain.guard", None, exits=True, reads=Heap.ALL)  # compares, hashes and prints without user code
-PLAIN_COMPARE = define("plain.compare", BOOL, exits=True, reads=Heap.CONTENTS, adapts=True)
-PLAIN_TRY_COMPARE = define("plain.try_compare", INT, reads=Heap.CONTENTS)  # -1 where the other would exit
+HASHED_POP = _giving("hashed.pop", ANY, writes=Heap.TABLE, frees="anything", attr=type)
+GUARD_PLAIN = define(
+    "plain.guard", None, exits=True, reads=Heap.ALL, attr=Literal["p", "P"]
+)  # compares, hashes and prints without user code
+PLAIN_COMPARE = define("plain.compare", BOOL, exits=True, reads=Heap.CONTENTS, adapts=True, attr=int)
+PLAIN_TRY_COMPARE = define("plain.try_compare", INT, reads=Heap.CONTENTS, attr=int)  # -1 where the other would exit
 PLAIN_SHARED = define("plain.shared", INT, reads=Heap.CONTENTS)  # how many items of two tuples are plainly equal
-PLAIN_COUNT = define("plain.count", INT, exits=True, reads=Heap.CONTENTS)
+PLAIN_COUNT = define("plain.count", INT, exits=True, reads=Heap.CONTENTS, attr=type)
 PLAIN_IS_KEY = define("plain.is_key", BOOL)
 
 _whole = functools.partial(define, exits=True, lowering="whole_tables")
 SET_NEW = _whole("keys.new_set", fresh=True, adapts=True)
 DICT_NEW = _whole("keys.new_dict", DICT, fresh=True, adapts=True)  # of keys and values in turn
 DICT_LIKE = _whole("dict.like", DICT, fresh=True)  # a dict whose keys are strings, and a value for each
-KEYS_GUARD = _whole("keys.guard", None, reads=Heap.LIST | Heap.TABLE, adapts=True)  # C code may put them in a new table
-SET_COMBINE = _whole("set.combine", reads=Heap.TABLE, fresh=True)  # k is the operator, and the function
-SET_CHANGE = _whole("set.change", writes=Heap.TABLE, fresh=True, frees="anything")
-SET_SIFT = _whole("set.sift", reads=Heap.LIST | Heap.TABLE, fresh=True)  # by a list or a tuple
+KEYS_GUARD = _whole(
+    "keys.guard", None, reads=Heap.LIST | Heap.TABLE, adapts=True, attr=type
+)  # C code may put them in a new table
+SET_COMBINE = _whole(
+    "set.combine", reads=Heap.TABLE, fresh=True, attr=tuple[str, Function]
+)  # k is the operator, and the function
+SET_CHANGE = _whole("set.change", writes=Heap.TABLE, fresh=True, frees="anything", attr=tuple[str, Function])
+SET_SIFT = _whole("set.sift", reads=Heap.LIST | Heap.TABLE, fresh=True, attr=Function)  # by a list or a tuple
 SET_DISJOINT = _whole("set.disjoint", BOOL, reads=Heap.TABLE)
 DICT_MERGE = _whole("dict.merge", None, writes=Heap.TABLE, frees="anything")
 DICT_UNION = _whole("dict.union", DICT, reads=Heap.CONTENTS, fresh=True)
@@ -324,15 +366,15 @@ _ordered = functools.partial(define, exits=True, lowering="ordered")
 ORDERED_SET = _ordered("ordered.set", writes=Heap.TABLE, fresh=True, no_container=True)
 ORDERED_POP = _ordered("ordered.pop", writes=Heap.TABLE, fresh=True, frees="anything", no_container=True)
 # The key; k says whether it is the last.
-ORDERED_END = _ordered("ordered.end", reads=Heap.TABLE | Heap.OTHER, never_null=True)
-ORDERED_MOVE = _ordered("ordered.move", None, writes=Heap.OTHER)
+ORDERED_END = _ordered("ordered.end", reads=Heap.TABLE | Heap.OTHER, never_null=True, attr=bool)
+ORDERED_MOVE = _ordered("ordered.move", None, writes=Heap.OTHER, attr=bool)
 
 _deque = functools.partial(define, exits=True, lowering="deques")
 DEQUE_HAS_ROOM = _deque("deque.has_room", None, check="not a", adapts=True)
-DEQUE_PUSH = _deque("deque.push", None, called_in_bytecode=True, writes=Heap.OTHER)
-DEQUE_SHIFT = _deque("deque.shift", writes=Heap.OTHER, fresh=True, no_container=True)
+DEQUE_PUSH = _deque("deque.push", None, called_in_bytecode=True, writes=Heap.OTHER, attr=bool)
+DEQUE_SHIFT = _deque("deque.shift", writes=Heap.OTHER, fresh=True, no_container=True, attr=bool)
 DEQUE_POP = _deque(
-    "deque.pop", called_in_bytecode=True, writes=Heap.OTHER, fresh=True, never_null=True, no_container=True
+    "deque.pop", called_in_bytecode=True, writes=Heap.OTHER, fresh=True, never_null=True, no_container=True, attr=bool
 )
 DEQUE_GET = _deque("deque.get", reads=Heap.OTHER, never_null=True)
 DEQUE_SET = _deque("deque.set", writes=Heap.OTHER, fresh=True, no_container=True)
@@ -341,9 +383,13 @@ DEQUE_CLEAR = _deque("deque.clear", None, writes=Heap.OTHER, frees="anything")
 
 # Calls of C functions that, with these operands, run no user code and change nothing if they fail.
 # Reads nothing mutable.
-CALL_CONSTANT = define("call.constant", ANY, "k(*args)", exits=True, fresh=True, never_null=True, repeatable=True)
-CALL_READ = define("call.read", ANY, "k(*args)", exits=True, reads=Heap.ALL, fresh=True, never_null=True)
-ATTEMPT = define("attempt", ANY, "k(*args)", exits=True, reads=Heap.ALL, fresh=True)  # of `a`; gives a ValueError too
+CALL_CONSTANT = define(
+    "call.constant", ANY, "k(*args)", exits=True, fresh=True, never_null=True, repeatable=True, attr=Function
+)
+CALL_READ = define("call.read", ANY, "k(*args)", exits=True, reads=Heap.ALL, fresh=True, never_null=True, attr=Function)
+ATTEMPT = define(
+    "attempt", ANY, "k(*args)", exits=True, reads=Heap.ALL, fresh=True, attr=Function
+)  # of `a`; gives a ValueError too
 CALL_WRITE = define(
     "call.write",
     ANY,
@@ -353,6 +399,7 @@ CALL_WRITE = define(
     writes=Heap.LIST | Heap.TABLE | Heap.BUFFER | Heap.BUFFER_SHAPE | Heap.OTHER,
     fresh=True,
     called_in_bytecode=True,
+    attr=Function,
 )
 CALL_ADVANCE = define(
     "call.advance",
@@ -364,7 +411,8 @@ CALL_ADVANCE = define(
     writes=Heap.OTHER,
     fresh=True,
     never_null=True,
+    attr=Function,
 )
 ITERATOR_NEXT = define(
-    "iterator.next", ANY, exits=True, reads=Heap.ALL, writes=Heap.OTHER, fresh=True, frees="anything"
+    "iterator.next", ANY, exits=True, reads=Heap.ALL, writes=Heap.OTHER, fresh=True, frees="anything", attr=Kind
 )

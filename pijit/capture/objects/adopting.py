@@ -12,10 +12,11 @@ from pijit.cpython.iterators import BUFFER_ITERATORS, ITERATORS, RANGE_ITERATOR,
 from pijit.cpython.listing import Listing, listing_of
 from pijit.cpython.memory import word
 from pijit.graph import forms, kinds, ops
+from pijit.graph.attributes import Part
 from pijit.graph.forms import Continuation
 from pijit.graph.kinds import ANY, INT, UNBOUND, Kind
 from pijit.graph.lazy import LAZY, Holds, Lazy
-from pijit.graph.nodes import Expect, Part, Paused, Value, ValueNode
+from pijit.graph.nodes import Expect, Paused, Value, ValueNode
 from pijit.graph.scope import Scope
 from pijit.guard.assumptions import Alive, Attr
 

@@ -11,8 +11,9 @@ from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import functools
 from pijit.feedback.store import HAS_OWN_LAYOUT, straying_of
 from pijit.graph import ops
+from pijit.graph.attributes import Field, Part
 from pijit.graph.kinds import Kind
-from pijit.graph.nodes import EffectKind, Field, Part, Value, ValueNode, Virtual
+from pijit.graph.nodes import EffectKind, Value, ValueNode, Virtual
 from pijit.guard.assumptions import Attr, SharedField
 
 
@@ -23,7 +24,7 @@ class Absent(Opaque):
 
 def dict_offset(cls: type) -> int:
     """0 if instances have no dict, and negative if it has no fixed place."""
-    return vars(type)["__dictoffset__"].__get__(cls)
+    return int(vars(type)["__dictoffset__"].__get__(cls))
 
 
 @functools.cache

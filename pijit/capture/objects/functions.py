@@ -12,8 +12,9 @@ from pijit.cpython import layout, memory
 from pijit.cpython.listing import VARARGS, VARKEYWORDS, Listing, listing_of
 from pijit.cpython.originals import operator
 from pijit.graph import forms, kinds, ops
+from pijit.graph.attributes import Part
 from pijit.graph.kinds import Kind
-from pijit.graph.nodes import Part, Value, ValueNode, Virtual
+from pijit.graph.nodes import Value, ValueNode, Virtual
 from pijit.graph.scope import Scope
 from pijit.guard.assumptions import Alive, Attr, FunctionPart, is_atom
 from pijit.reasons import Reason

@@ -152,7 +152,7 @@ def loosely(cx: Interpreter, symbol: str, left: Value, right: Value) -> ValueNod
         cx.narrow(value) if len(options) == 1 else cx.view(value)
         for value, options in zip((left, right), likely, strict=True)
     ]
-    a, b = (view if view.kind is NUMBER else cx.emit(ops.NUMBER_OF, view) for view in views)  # type: ignore[arg-type, union-attr]
+    a, b = (view if view.kind is NUMBER else cx.emit(ops.NUMBER_OF, view) for view in views)
     if symbol in "+-*" and {FLOAT} not in likely:
         return cx.emit(ops.NUMBER_OPS[NAMES[symbol]], a, b)
     x, y = (

@@ -11,8 +11,9 @@ from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.originals import operator
 from pijit.graph import forms, kinds, ops
+from pijit.graph.attributes import Part
 from pijit.graph.kinds import INT, INT_MAX, INT_MIN
-from pijit.graph.nodes import EffectKind, Part, Value, ValueNode
+from pijit.graph.nodes import EffectKind, Value, ValueNode
 
 LONGEST_VIRTUAL = 16
 _RANGE_PARTS = [
@@ -69,7 +70,7 @@ def item(cx: Interpreter, value: Value, base: type, index: ValueNode) -> Value:
     if items is not None and index.is_const:
         if not -len(items) <= index.attr < len(items):
             raise Opaque("an index out of range")
-        return items[index.attr]
+        return items[int(index.attr)]
     if base is range:
         start, _, step = range_bounds(cx, value)
         cx.guard(numbers.compare(cx, ">=", index, cx.const(0)))

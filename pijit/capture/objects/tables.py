@@ -12,7 +12,8 @@ from pijit.cpython import layout
 from pijit.cpython.frames import NULL
 from pijit.cpython.originals import collections, operator
 from pijit.graph import forms, kinds, ops
-from pijit.graph.nodes import EffectKind, Part, Value, ValueNode
+from pijit.graph.attributes import Part
+from pijit.graph.nodes import EffectKind, Value, ValueNode
 
 _MOST_PARTS = 6
 _VIEWED = Part("dict", layout.VIEW_SOURCE, lambda view: gc.get_referents(view)[0])

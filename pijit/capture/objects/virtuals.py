@@ -14,11 +14,12 @@ from pijit.capture.walker.state import Opaque
 from pijit.cpython import iterators, memory
 from pijit.cpython.originals import functools
 from pijit.graph import forms, kinds, ops
+from pijit.graph.attributes import Field
 from pijit.graph.form import Form
 from pijit.graph.forms import Definition, Named
 from pijit.graph.kinds import ANY, INT, Kind
 from pijit.graph.lazy import Lazy
-from pijit.graph.nodes import Field, Shape, Value, ValueNode, Virtual
+from pijit.graph.nodes import Shape, Value, ValueNode, Virtual
 
 Build = Callable[[Any, Shape[Any], list[ValueNode]], ValueNode]  # given the builder, and the fields as nodes
 _BUILDERS: dict[Form[Any], Build] = {}

@@ -8,7 +8,8 @@ from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.graph import forms, ops
-from pijit.graph.nodes import Part, ValueNode
+from pijit.graph.attributes import Part
+from pijit.graph.nodes import ValueNode
 from pijit.guard.assumptions import Inherited, is_atom
 
 _FLAGS = Part("flags", layout.TYPE_FLAGS, memory.type_flags)

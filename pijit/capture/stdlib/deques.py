@@ -9,7 +9,8 @@ from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython import layout
 from pijit.cpython.originals import collections
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import Part, Value, ValueNode
+from pijit.graph.attributes import Part
+from pijit.graph.nodes import Value, ValueNode
 
 deque = collections.deque
 

@@ -13,7 +13,8 @@ from pijit.capture.walker.state import Outcome
 from pijit.cpython import layout
 from pijit.cpython.originals import operator
 from pijit.graph import forms, kinds, ops
-from pijit.graph.nodes import Part, Value
+from pijit.graph.attributes import Part
+from pijit.graph.nodes import Value
 
 _ARGS = Part("args", layout.EXCEPTION_ARGS, operator.attrgetter("args"))
 _REFUSAL = kinds.exact(ValueError)

@@ -17,7 +17,8 @@ from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import functools, math, operator
 from pijit.cpython.semantics import PARTIAL_PLACEHOLDER
 from pijit.graph import forms, kinds, ops
-from pijit.graph.nodes import Part, Value, ValueNode
+from pijit.graph.attributes import Part
+from pijit.graph.nodes import Value, ValueNode
 from pijit.guard.assumptions import is_atom
 from pijit.reasons import Reason
 

@@ -7,7 +7,8 @@ from pijit.capture.walker.state import Outcome
 from pijit.cpython import layout
 from pijit.cpython.originals import io
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import Part, Value
+from pijit.graph.attributes import Part
+from pijit.graph.nodes import Value
 
 _PARTS = (
     Part.word("is over a plain file", layout.BUFFERED_CLOSED_CHECKS),  # in the upper half

@@ -8,8 +8,9 @@ from pijit.cpython import memory
 from pijit.cpython.iterators import TABLE_ITERATORS
 from pijit.cpython.originals import itertools
 from pijit.graph import kinds
+from pijit.graph.attributes import Field
 from pijit.graph.kinds import Kind
-from pijit.graph.nodes import Field, ValueNode
+from pijit.graph.nodes import ValueNode
 
 _MOST = 8
 ITEMS, KEYS = "[]", "{}"

@@ -85,8 +85,8 @@ class Interpreter(Narrower):
         state = self.state
         if state.checkpoint is None:
             return
-        value = state.built.get(value, value)  # type: ignore[arg-type]
-        if type(value) is Virtual:
+        value = state.built.get(value, value) if isinstance(value, Virtual) else value
+        if isinstance(value, Virtual):
             held = value in state.checkpoint.attr.shapes or any(map(self._is_held, state.shapes[value].fields))
         else:
             held = self._is_held(value)

@@ -138,7 +138,7 @@ def _narrowing(node: ValueNode) -> Meaning:
 def _bounds(node: ValueNode) -> tuple[float, float]:
     """What an integer is known to lie between."""
     if node.op is ops.SCALAR_FIT:
-        return node.attr
+        return node.attr[0], node.attr[1]
     if node.kind.test == "scalar" and node.kind.detail.kind in "iu":
         size = 1 << 8 * node.kind.detail.itemsize
         return (0, size - 1) if node.kind.detail.kind == "u" else (-size // 2, size // 2 - 1)

@@ -8,7 +8,7 @@ from pijit.codegen.meanings.world import World, require, require_no_watcher
 from pijit.cpython import frames, iterators, layout, memory
 from pijit.cpython.frames import NULL
 from pijit.cpython.originals import itertools
-from pijit.graph.nodes import Field, Part
+from pijit.graph.attributes import Field, Part
 
 _PAIR_ITERATOR = iterators.TABLE_ITERATORS[iterators.DICT_VIEWS[2]]
 

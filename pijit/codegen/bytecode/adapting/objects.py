@@ -11,7 +11,8 @@ from pijit.cpython import memory
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import collections, operator
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import Field, Graph, Program, ValueNode
+from pijit.graph.attributes import Field
+from pijit.graph.nodes import Graph, Program, ValueNode
 from pijit.graph.ops import Op
 
 deque = collections.deque

@@ -32,8 +32,8 @@ from pijit.codegen.native.primitives import (
 from pijit.cpython import layout, memory
 from pijit.cpython.iterators import DICT_VIEWS, RANGE_ITERATOR, TABLE_ITERATORS, TOOLS
 from pijit.cpython.originals import collections, itertools
+from pijit.graph.attributes import Field, Part
 from pijit.graph.kinds import Kind, Rep
-from pijit.graph.nodes import Field, Part
 
 _STYLE = layout.VALUES_STYLE
 _NO_ARGUMENTS = ()

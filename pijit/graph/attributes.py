@@ -1,0 +1,100 @@
+"""The types of nodes' attributes. Each row of the operation table names one, and the checker tests it.
+
+The graph cannot import the layers above it, so what they hang on a node is described here by a protocol.
+"""
+
+from collections.abc import Callable
+from types import UnionType
+from typing import Any, Literal, NamedTuple, Protocol, Union, get_args, get_origin, runtime_checkable
+
+from pijit.cpython import memory
+
+Function = Callable[..., object]
+
+
+class Field(NamedTuple):
+    """Where an instance keeps an attribute."""
+
+    name: str
+    offset: int  # from the object for a slot, else from its inline values
+    inline: bool
+
+
+class Part(NamedTuple):
+    """A member of one of CPython's own structures."""
+
+    name: str
+    offset: int
+    read: Callable[[Any], Any]
+
+    @classmethod
+    def word(cls, name: str, offset: int) -> "Part":
+        """Describe a member that is a plain number."""
+        return cls(name, offset, lambda owner: memory.field(owner, offset))
+
+
+@runtime_checkable
+class RecordedState(Protocol):
+    """A `Snapshot`."""
+
+    frames: tuple[object, ...]
+    waiting: bool
+
+
+@runtime_checkable
+class Callee(Protocol):
+    """A `Unit`."""
+
+    graph: object
+
+
+@runtime_checkable
+class GlobalName(Protocol):
+    """An `Entry`: a name in a module or a class."""
+
+    name: str
+
+    def namespace(self) -> dict[str, object]: ...
+
+
+@runtime_checkable
+class StoredNumber(Protocol):
+    """A dtype, or an `Element`."""
+
+    kind: str
+    itemsize: int
+
+
+@runtime_checkable
+class ArrayStep(Protocol):
+    """A `Map`, a `Reduce` or a `Store`."""
+
+    inputs: tuple[object, ...]
+    rank: int
+
+
+@runtime_checkable
+class ArrayWork(Protocol):
+    """A kernel's plan, a product, or a call of one of NumPy's own functions. Calling it does the work."""
+
+    setting: object
+
+    def __call__(self, *operands: object) -> object: ...
+
+
+def is_of_type(value: object, hint: object) -> bool:
+    """Test a value against a class, a protocol, a union, a `Literal` or a `tuple[...]`. It runs no user code."""
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return any(is_of_type(value, part) for part in parts)
+    if origin is Literal:
+        return type(value) is str and value in parts
+    if origin is tuple:
+        if type(value) is not tuple:
+            return False
+        parts = parts[:1] * len(value) if parts[-1] is ... else parts
+        return len(parts) == len(value) and all(map(is_of_type, value, parts))
+    if origin is Callable:
+        return callable(value)
+    assert isinstance(hint, type)
+    return isinstance(value, hint) if Protocol in hint.__bases__ else memory.inherits(type(value), hint)

@@ -187,7 +187,7 @@ GROUPS = {
     },
     "Guards": {
         "specialize_scalar": Option(
-            FLAG, True, "A global number or string is a constant of native code, until it changes"
+            FLAG, True, "A global number or string is a constant of compiled code, until it changes"
         ),
         "specialize_container": Option(FLAG, False, "The same for the contents of small containers"),
         "specialize_tensor": Option(FLAG, False, "The same for the contents of small arrays"),

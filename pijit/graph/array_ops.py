@@ -1,10 +1,8 @@
 """The rows of the operation table for whole arrays."""
 
-from collections.abc import Callable
-
 from pijit.cpython.originals import functools
 from pijit.graph import ops
-from pijit.graph.attributes import Function, ArrayStep, ArrayWork, StoredNumber
+from pijit.graph.attributes import ArrayStep, ArrayWork, Function, StoredNumber
 from pijit.graph.kinds import ADDRESS, ANY, FLOAT, INT, Kind
 from pijit.graph.ops import Heap
 

@@ -6,13 +6,12 @@ in `codegen/meanings/`, and each has a lowering in `codegen/native/lowering/`: b
 The bytecode back end emits the expression, unless `codegen/bytecode/` has another form for it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import NoneType
 from typing import Literal
 
 from pijit.cpython.originals import functools
-from pijit.graph.attributes import Function, Callee, Field, GlobalName, Part, RecordedState, StoredNumber
+from pijit.graph.attributes import Callee, Field, Function, GlobalName, Part, RecordedState, StoredNumber
 from pijit.graph.kinds import ADDRESS, ANY, BOOL, CHAR, COMPLEX, DICT, FLOAT, INT, LIST, NUMBER, STR, TUPLE, UINT, Kind
 
 

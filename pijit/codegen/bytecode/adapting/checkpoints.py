@@ -1,4 +1,7 @@
-"""Drops the checkpoints that serve only to release objects. Bytecode never lets an object with a finaliser die."""
+"""Drops the checkpoints that serve only to release objects. Bytecode never lets an object with a finaliser die.
+
+Those at which an array goes stay, for its memory's sake.
+"""
 
 from pijit.graph import ops
 from pijit.graph.flow import Flow
@@ -26,6 +29,8 @@ def _needed(graph: Graph) -> set[ValueNode | None]:
 
 def drop_needless_checkpoints(graph: Graph) -> None:
     flow, needed, entry = Flow(graph), _needed(graph), graph.blocks[0].nodes[0]
+    values = (node for block in graph.blocks for node in (*block.params, *block.nodes))
+    arrays = {node.base for node in values if node.kind.test == "ndarray"} - {*graph.params}
     at_end: dict[Block, ValueNode | None] = {}
     earlier: dict[ValueNode | None, ValueNode] = {}
     for block in flow.order:
@@ -35,7 +40,7 @@ def drop_needless_checkpoints(graph: Graph) -> None:
             node.checkpoint = earlier.get(node.checkpoint, node.checkpoint)
             if node.op is not ops.CHECKPOINT:
                 current = None if node.op.writes else current
-            elif current is None or current is entry or node in needed:
+            elif current is None or current is entry or node in needed or arrays & {*current.args} - {*node.args}:
                 current = node
             else:
                 earlier[node] = current

@@ -25,6 +25,7 @@ LOWERINGS = ("arrays", "array_shortcuts", "draws", "jobs", "picking", "products"
 NUMPY_MODULES = (
     *numpy_support.PARTS,
     "pijit.passes.chains",
+    "pijit.codegen.bytecode.adapting.arrays",
     "pijit.codegen.meanings.arrays",
     *(f"pijit.codegen.native.lowering.{n}" for n in LOWERINGS),
 )

@@ -1,5 +1,7 @@
 """Rewrites of a graph that pay only in bytecode. Doing them again changes nothing."""
 
+import importlib
+
 from pijit.codegen.bytecode import rows
 from pijit.codegen.bytecode.counters import derive_counters
 from pijit.codegen.bytecode.lists import trust_private_lists
@@ -25,9 +27,7 @@ _SPREADING = ("add", "sub", "mul")  # an operand that is not finite makes the re
 
 def rewrite(graph: Graph, is_root: bool) -> None:
     if any(node.op.is_kernel for node in graph.nodes()):
-        from pijit.codegen.bytecode.adapting.arrays import write_kernels  # it needs NumPy
-
-        write_kernels(graph)
+        importlib.import_module("pijit.codegen.bytecode.adapting.arrays").write_kernels(graph)  # it needs NumPy
     flow = Flow(graph)
     _read_along_lines(flow)
     if is_root:

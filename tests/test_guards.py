@@ -20,20 +20,10 @@ from pijit.cache import registry
 from pijit.cpython.memory import MISSING
 from pijit.graph import kinds
 from pijit.graph.printer import describe
-from pijit.guard import assumptions
-from pijit.guard.assumptions import (
-    Assumption,
-    Attr,
-    Entry,
-    Equal,
-    FunctionPart,
-    Id,
-    Inherited,
-    Repr,
-    Type,
-    hold,
-    is_atom,
-)
+from pijit.guard.assumptions import Assumption
+from pijit.guard.holding import hold, is_atom
+from pijit.guard.origins import Alive, Bases, Definer, Entry, FunctionPart, Inherited, InheritedAfter, SharedField
+from pijit.guard.tests import Attr, Equal, Id, Repr, Type
 from pijit.strategy import verdicts
 from tests.harness import assert_ran, assert_same, compiled, isolated, load, outcome
 from tests.modes import each_mode, needs_llvmlite
@@ -167,7 +157,7 @@ def test_an_assumption_about_the_dead_fails():
     module = load("class Gone:\n    size = 1\ndef gone(x=1): pass")
     identity = Id(hold(module.gone))
     facts = [fact_about(Inherited(module.Gone, "size")), fact_about(FunctionPart(module.gone, "__defaults__"))]
-    facts.append(Assumption(assumptions.Alive(weakref.ref(module.Gone)), Attr(True)))
+    facts.append(Assumption(Alive(weakref.ref(module.Gone)), Attr(True)))
     assert all(fact.holds() for fact in facts)
     del module.Gone, module.gone
     gc.collect()
@@ -193,8 +183,8 @@ def test_assumptions_run_no_user_code(name):
     module = load(HOSTILE)
     value, cls = module.cases[name], type(module.cases[name])
     origins = [Entry(lambda: module.cases, "global", name), Inherited(cls, "method"), Inherited(cls, "absent")]
-    origins += [kind(cls, "method") for kind in (assumptions.Definer, assumptions.Bases, assumptions.SharedField)]
-    origins.append(assumptions.InheritedAfter(cls, cls, "method"))
+    origins += [kind(cls, "method") for kind in (Definer, Bases, SharedField)]
+    origins.append(InheritedAfter(cls, cls, "method"))
     assert all(fact_about(origin).holds() for origin in origins)
     tests = [*map(Equal, (1, 1.0, (1, 2), [1], {1: 2})), Id(hold(len)), Type(hold(int)), Attr(False)]
     assert not any(test.passes(value) for test in tests)

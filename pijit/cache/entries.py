@@ -5,7 +5,8 @@ import weakref
 from pijit.cache import fronts
 from pijit.cache.armed import Gate
 from pijit.codegen.region import Region
-from pijit.guard.assumptions import Id, is_dead
+from pijit.guard.holding import is_dead
+from pijit.guard.tests import Id
 
 _everywhere: weakref.WeakSet[Region] = weakref.WeakSet()
 

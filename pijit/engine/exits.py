@@ -24,7 +24,10 @@ from pijit.feedback.observer import Observer
 from pijit.feedback.store import VARIABLES, feedback_of, note_layout, note_operand
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import HOISTED
-from pijit.guard.assumptions import Assumption, Entry, Equal, Id, is_atom, is_dead
+from pijit.guard.assumptions import Assumption
+from pijit.guard.holding import is_atom, is_dead
+from pijit.guard.origins import Entry
+from pijit.guard.tests import Equal, Id
 from pijit.platform import unpatched
 from pijit.runtime import landing, turn
 from pijit.runtime.interruptions import is_interruption

@@ -13,7 +13,9 @@ from pijit.cpython import frames
 from pijit.cpython.originals import bisect, collections, itertools, operator
 from pijit.engine import diagnostics
 from pijit.feedback import sizes
-from pijit.guard.assumptions import Assumption, Attr, Entry, FunctionPart, Id
+from pijit.guard.assumptions import Assumption
+from pijit.guard.origins import Entry, FunctionPart
+from pijit.guard.tests import Attr, Id
 from pijit.platform import unpatched
 from pijit.runtime.trigger import ALWAYS_MISS, Trigger
 from pijit.strategy.constants import COUNTING_COST, INSTRUCTION_SECONDS

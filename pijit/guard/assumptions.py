@@ -5,46 +5,9 @@ from dataclasses import dataclass
 
 from pijit.cpython.memory import MISSING
 from pijit.guard.forms import Code, Rows
-from pijit.guard.holding import anchor_of, hold, is_atom, is_dead
-from pijit.guard.origins import (
-    Alive,
-    Bases,
-    ClassName,
-    Definer,
-    Entry,
-    FunctionPart,
-    Inherited,
-    InheritedAfter,
-    Origin,
-    OwnName,
-    SharedField,
-)
-from pijit.guard.tests import Attr, Equal, Id, Repr, Test, Type
-
-__all__ = [
-    "Alive",
-    "Assumption",
-    "Attr",
-    "Bases",
-    "ClassName",
-    "Definer",
-    "Entry",
-    "Equal",
-    "FunctionPart",
-    "Id",
-    "Inherited",
-    "InheritedAfter",
-    "Origin",
-    "OwnName",
-    "Repr",
-    "SharedField",
-    "Test",
-    "Type",
-    "emit_all",
-    "hold",
-    "is_atom",
-    "is_dead",
-]
+from pijit.guard.holding import anchor_of
+from pijit.guard.origins import Entry, Origin
+from pijit.guard.tests import Attr, Id, Test, Type
 
 
 @dataclass(eq=False)

@@ -80,17 +80,17 @@ def _span(listing: Listing) -> range:
 
 
 def _guards_of(region: Region) -> tuple[list[str], list[str]]:
-    from pijit.guard import assumptions
+    from pijit.guard import origins, tests
 
     guards = dict.fromkeys(region.summary.type_guards)
     bindings: dict[str, None] = {}
     for assumption in region.assumptions:
         origin = assumption.origin
-        is_descriptor = isinstance(origin, assumptions.Inherited) and isinstance(assumption.test, assumptions.Equal)
-        if not is_descriptor and not isinstance(assumption.test, assumptions.Id | assumptions.Attr):
+        is_descriptor = isinstance(origin, origins.Inherited) and isinstance(assumption.test, tests.Equal)
+        if not is_descriptor and not isinstance(assumption.test, tests.Id | tests.Attr):
             guards[str(assumption)] = None
-        elif not isinstance(origin, assumptions.Alive | assumptions.FunctionPart | assumptions.Bases):
-            bindings[origin.name if isinstance(origin, assumptions.Entry) else str(origin)] = None
+        elif not isinstance(origin, origins.Alive | origins.FunctionPart | origins.Bases):
+            bindings[origin.name if isinstance(origin, origins.Entry) else str(origin)] = None
     return list(map(printable, guards)), list(map(printable, bindings))
 
 

@@ -18,7 +18,8 @@ from pijit.graph.kinds import ANY, INT, UNBOUND, Kind
 from pijit.graph.lazy import LAZY, Holds, Lazy
 from pijit.graph.nodes import Expect, Paused, Value, ValueNode
 from pijit.graph.scope import Scope
-from pijit.guard.assumptions import Alive, Attr
+from pijit.guard.origins import Alive
+from pijit.guard.tests import Attr
 
 MAYBE = kinds.join((ANY, UNBOUND))
 INDEXED = SEQUENCE_ITERATORS | BUFFER_ITERATORS  # NumPy's part adds that of its arrays

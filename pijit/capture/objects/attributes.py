@@ -15,7 +15,8 @@ from pijit.cpython.memory import MISSING
 from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import COMPLEX, FLOAT, INT, Kind
 from pijit.graph.nodes import Then, Value, ValueNode, Virtual
-from pijit.guard.assumptions import Definer, OwnName, is_atom
+from pijit.guard.holding import is_atom
+from pijit.guard.origins import Definer, OwnName
 
 _GENERIC_GETATTR = memory.field(object, layout.TYPE_GETATTR)
 _GENERIC_SETATTR = memory.field(object, layout.TYPE_SETATTR)

@@ -18,7 +18,8 @@ from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import collections
 from pijit.graph.kinds import Kind
-from pijit.guard.assumptions import Attr, Bases, Equal, Inherited, InheritedAfter, Type
+from pijit.guard.origins import Bases, Inherited, InheritedAfter
+from pijit.guard.tests import Attr, Equal, Type
 
 _TUPLE_GETTER = collections._tuplegetter  # type: ignore[attr-defined]
 _BUILTIN = (

@@ -14,7 +14,8 @@ from pijit.graph import ops
 from pijit.graph.attributes import Field, Part
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import EffectKind, Value, ValueNode, Virtual
-from pijit.guard.assumptions import Attr, SharedField
+from pijit.guard.origins import SharedField
+from pijit.guard.tests import Attr
 
 
 class Absent(Opaque):

@@ -16,7 +16,9 @@ from pijit.graph.attributes import Part
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Value, ValueNode, Virtual
 from pijit.graph.scope import Scope
-from pijit.guard.assumptions import Alive, Attr, FunctionPart, is_atom
+from pijit.guard.holding import is_atom
+from pijit.guard.origins import Alive, FunctionPart
+from pijit.guard.tests import Attr
 from pijit.reasons import Reason
 
 

@@ -15,7 +15,8 @@ from pijit.cpython.originals import collections, heapq, operator
 from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
-from pijit.guard.assumptions import ClassName, Equal
+from pijit.guard.origins import ClassName
+from pijit.guard.tests import Equal
 
 
 def _as_raised_by(cx: Interpreter, function: Callable[..., Any], *samples: Any) -> Value:

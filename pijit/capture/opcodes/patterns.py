@@ -10,7 +10,8 @@ from pijit.cpython import layout, memory
 from pijit.graph import forms, ops
 from pijit.graph.attributes import Part
 from pijit.graph.nodes import ValueNode
-from pijit.guard.assumptions import Inherited, is_atom
+from pijit.guard.holding import is_atom
+from pijit.guard.origins import Inherited
 
 _FLAGS = Part("flags", layout.TYPE_FLAGS, memory.type_flags)
 

@@ -14,8 +14,9 @@ from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import UNBOUND
 from pijit.graph.nodes import EffectKind, Value, ValueNode, Virtual
 from pijit.graph.ops import Op
-from pijit.guard.assumptions import Attr, Entry, Equal, Id, Repr, is_atom
-from pijit.guard.origins import View
+from pijit.guard.holding import is_atom
+from pijit.guard.origins import Entry, View
+from pijit.guard.tests import Attr, Equal, Id, Repr
 
 _STEADY = (FunctionType, BuiltinFunctionType, ModuleType, MethodType)
 

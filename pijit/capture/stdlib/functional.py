@@ -19,7 +19,7 @@ from pijit.cpython.semantics import PARTIAL_PLACEHOLDER
 from pijit.graph import forms, kinds, ops
 from pijit.graph.attributes import Part
 from pijit.graph.nodes import Value, ValueNode
-from pijit.guard.assumptions import is_atom
+from pijit.guard.holding import is_atom
 from pijit.reasons import Reason
 
 

@@ -22,7 +22,7 @@ from pijit.graph.kinds import ANY, BIG, BOOL, BYTES, COMPLEX, FLOAT, INT, LIST, 
 from pijit.graph.nodes import Value, ValueNode
 from pijit.graph.ops import CALL_ADVANCE, CALL_CONSTANT, CALL_READ, CALL_WRITE, Op
 from pijit.graph.printer import describe
-from pijit.guard.assumptions import is_atom
+from pijit.guard.holding import is_atom
 from pijit.reasons import Reason
 
 deque = collections.deque

@@ -27,7 +27,10 @@ from pijit.graph.nodes import (
     Virtual,
 )
 from pijit.graph.ops import Op
-from pijit.guard.assumptions import Assumption, Equal, Id, Origin, Test, hold, is_atom
+from pijit.guard.assumptions import Assumption
+from pijit.guard.holding import hold, is_atom
+from pijit.guard.origins import Origin
+from pijit.guard.tests import Equal, Id, Test
 from pijit.reasons import Reason
 
 _HARMLESS_FAILURES = {ops.GUARD_KIND.name, HOISTED}

@@ -9,7 +9,9 @@ from pijit.cpython.memory import MISSING
 from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 from pijit.graph.printer import describe
-from pijit.guard.assumptions import Entry, Equal, Id, Origin, Repr, hold, is_atom
+from pijit.guard.holding import hold, is_atom
+from pijit.guard.origins import Entry, Origin
+from pijit.guard.tests import Equal, Id, Repr
 from pijit.reasons import Reason
 
 _LONGEST_CONSTANT = 64

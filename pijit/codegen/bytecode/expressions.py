@@ -18,7 +18,7 @@ from pijit.graph import ops
 from pijit.graph.kinds import Rep
 from pijit.graph.nodes import ValueNode
 from pijit.graph.scope import Scope
-from pijit.guard.assumptions import hold
+from pijit.guard.holding import hold
 
 _SYMBOLS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//"}
 _SYMBOLS |= {ast.Mod: "%", ast.Pow: "**", ast.LShift: "<<", ast.RShift: ">>"}

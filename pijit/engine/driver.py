@@ -47,7 +47,7 @@ def _answer(gate: Gate, frame: int) -> bool:
         ledger.collect()
     order = MACHINE.fire(gate, _event_at(gate, frame))
     if order.action is Action.BACK_CALLERS:
-        order = MACHINE.fire(gate, gates.back_callers(gate, order.share))
+        order = MACHINE.fire(gate, gates.back_callers(gate, order))
     return _obey(gate, frame, order)
 
 
@@ -71,7 +71,7 @@ def _obey(gate: Gate, frame: int, order: Order) -> bool:
         return False
     if order.action is Action.OPEN:
         armed.adopt(function, function.__code__)
-        gates.open_gates(armed, at_start=True, share=order.share)
+        gates.open_gates(armed, at_start=True, order=order)
         return True
     if armed.holders and registry.armed_running(function.__code__, armed.options) is armed:
         armed.adopt(function)

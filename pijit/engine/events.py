@@ -22,6 +22,7 @@ class Backed(NamedTuple):
 
     by: int
     share: float
+    is_enough: bool  # the budget would allow that gate to be compiled
     standing: Standing
     is_needed: bool  # no loop between the two could be compiled by itself
 

@@ -8,7 +8,7 @@ from pijit.cpython.listing import OPTIMIZED, SUSPENDS
 from pijit.engine import events, ledger
 from pijit.engine.callers import callers_of
 from pijit.engine.machine import MACHINE
-from pijit.engine.states import Action, Order, State
+from pijit.engine.states import NOTHING, Action, Order, State
 from pijit.feedback import sizes
 from pijit.reasons import Fallback
 from pijit.runtime import alarm
@@ -30,16 +30,16 @@ def add_gate(armed: ArmedCode, pc: int, is_eager: bool = False) -> bool:
     return True
 
 
-def open_gates(armed: ArmedCode, at_start: bool, share: float = 0.0) -> None:
+def open_gates(armed: ArmedCode, at_start: bool, order: Order = NOTHING) -> None:
     """Give the code its gates: at its loops, and at its start if it is a function that the user has armed.
 
-    `share` is what its doorstep has found, if it has one.
+    The `order` is its doorstep's, if that has found it hot.
     """
     listing, doorstep = armed.listing, armed.gates.get(DOORSTEP)
     if (at_start or doorstep) and listing.code.co_flags & OPTIMIZED and listing.next_gate(listing.start) is not None:
         is_new = add_gate(armed, listing.start, is_eager=armed.is_explicit)
-        if is_new and doorstep and share:
-            back(armed.gates[listing.start], doorstep, share, doorstep.record.is_needed)
+        if is_new and doorstep and order.share:
+            back(armed.gates[listing.start], doorstep, order, doorstep.record.is_needed)
     if doorstep:
         armed.remove_gate(doorstep)
         forward(doorstep)
@@ -87,8 +87,9 @@ def _retire(gate: Gate, fallback: Fallback) -> None:
     armed.install()
 
 
-def back(caller: Gate, gate: Gate, share: float, is_needed: bool) -> None:
-    obey(caller, MACHINE.fire(caller, events.Backed(gate.number, share, caller.armed.standing, is_needed)))
+def back(caller: Gate, gate: Gate, order: Order, is_needed: bool) -> None:
+    event = events.Backed(gate.number, order.share, order.is_enough, caller.armed.standing, is_needed)
+    obey(caller, MACHINE.fire(caller, event))
 
 
 def _is_own_loop(gate: Gate) -> bool:
@@ -97,13 +98,13 @@ def _is_own_loop(gate: Gate) -> bool:
     return gate.pc != DOORSTEP and gate.pc in listing.loops and not listing.code.co_flags & SUSPENDS
 
 
-def back_callers(gate: Gate, share: float) -> events.CallersBacked:
+def back_callers(gate: Gate, order: Order) -> events.CallersBacked:
     """Offer the gate's share to its callers, up to the first that is compiled: what runs below that is its concern."""
     backed, in_loop = 0, _is_own_loop(gate)
     for caller in callers_of(gate):
         if caller.record.compilations:
             break
-        back(caller, gate, share, is_needed=not in_loop)
+        back(caller, gate, order, is_needed=not in_loop)
         backed, in_loop = backed + 1, in_loop or _is_own_loop(caller)
     return events.CallersBacked(backed)
 

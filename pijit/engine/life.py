@@ -8,7 +8,7 @@ from pijit.engine.states import NEED_COMPILER, NOTHING, Action, Order, State
 from pijit.reasons import Reason
 from pijit.strategy import budget as budgets
 from pijit.strategy import heat, observing, payoff, verdicts
-from pijit.strategy.constants import FIRST_PASSES, FIRST_PAUSE, SHORTEST_REST
+from pijit.strategy.constants import BACKED_PASSES, FIRST_PASSES, FIRST_PAUSE, SHORTEST_REST
 from pijit.strategy.facts import Budget, Count, Record, Standing, Tally
 
 _MOST_FORWARDED = 1000  # functions; after that, something keeps making them of the old code
@@ -94,18 +94,18 @@ def _counted(at: Moment, event: events.Passed) -> Step:
         return Step(State.COUNTING, record._replace(span=span), Order(Action.COUNT, more))
     if heat.is_cold(record) or (is_early and record.traits.standing is Standing.HOOKED):
         return _rest(at, record)
-    # A gate that cannot be afforded offers only its own share, or the shares of its callees would be added up twice.
-    share = record.share if budgets.affords(record, at.budget, at.now) else heat.own_share(record)
-    return Step(State.DEFERRING, record._replace(span=Count(at.now)), Order(Action.BACK_CALLERS, share=share))
+    is_enough = budgets.affords(record, at.budget, at.now)
+    order = Order(Action.BACK_CALLERS, share=record.share if is_enough else heat.own_share(record), is_enough=is_enough)
+    return Step(State.DEFERRING, record._replace(span=Count(at.now)), order)
 
 
 def _backed(at: Moment, event: events.Backed) -> Step:
     """Time that is spread over many small functions adds up in their callers, which are woken once it is enough."""
-    backing = {**at.record.backing, event.by: event.share}
+    backing = heat.with_backer(at.record.backing, event.by, event.share, event.is_enough)
     record = at.record._replace(backing=backing, is_needed=at.record.is_needed or event.is_needed)
     traits, share = record.traits._replace(standing=event.standing), min(1.0, sum(record.backing.values()))
     is_enough = budgets.affords(record._replace(traits=traits, share=share), at.budget, at.now)
-    if is_enough and (at.state is State.IDLE or not at.record.backing):  # a backed count is short, so it starts anew
+    if is_enough and (at.state is State.IDLE or record.span.passes > BACKED_PASSES):  # it needs no long count now
         return Step(State.IDLE, record, Order(Action.COUNT))
     return Step(at.state, record, NOTHING)
 
@@ -126,8 +126,11 @@ def _deferred(at: Moment, event: events.Passed) -> Step:
     record = at.record
     if record.span.since <= at.budget.claimed_until or record.traits.is_doorstep:  # a caller may take it in
         return _rest(at, record, SHORTEST_REST)
-    if at.now < record.span.until:  # its rate may fall, so it looks again half-way
-        return Step(at.state, record, Order(Action.COUNT, heat.passes_in(record, (record.span.until - at.now) / 2)))
+    if record.span.passes:
+        record = record._replace(interval=heat.measured(record, at.now).interval)
+    if passes := heat.passes_until(record, at.now):
+        span = record.span._replace(passes=record.span.passes + passes)
+        return Step(at.state, record._replace(span=span), Order(Action.COUNT, passes))
     return _work_on(record)
 
 

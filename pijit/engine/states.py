@@ -50,6 +50,7 @@ class Order(NamedTuple):
     passes: int = 0
     seconds: float = 0.0
     share: float = 0.0
+    is_enough: bool = False  # the share is, for the budget
     reason: Reason | None = None
     drops_region: bool = False  # that which the event was about
     is_in_doubt: bool = False  # the new region is to be timed against plain code

@@ -1,5 +1,7 @@
 """Finds hot code by counting passes, and says how long the rest of it waits."""
 
+from collections.abc import Mapping
+
 from pijit.strategy import costs
 from pijit.strategy.constants import (
     BACKED_PASSES,
@@ -91,6 +93,21 @@ def wait_for_callers(record: Record, callers: int) -> float:
     Each of those waits for fewer callers, so the outermost that runs often wins.
     """
     return callers * WINDOW * (0.1 if _is_urgent(record) else 1)
+
+
+def passes_until(record: Record, now: float) -> int:
+    """Return the passes after which a gate that waits for its callers looks again; 0 if it has waited enough."""
+    left = record.span.until - now
+    if left < (record.span.until - record.span.since) / 20:
+        return 0
+    return passes_in(record, left if record.span.passes else left / 2)  # the first rate comes from few passes
+
+
+def with_backer(backing: Mapping[int, float], by: int, share: float, is_enough: bool) -> Mapping[int, float]:
+    """Add a callee's share to a caller's. One that is enough by itself may include the others, so it is not added."""
+    if not is_enough:
+        return {**backing, by: share}
+    return backing if sum(backing.values()) >= share else {by: share}
 
 
 def passes_in(record: Record, seconds: float) -> int:

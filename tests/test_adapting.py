@@ -15,7 +15,7 @@ from pijit.graph.nodes import Leave
 from pijit.graph.printer import format_graph
 from tests.harness import assert_ran, assert_same, compiled, load, outcome
 
-POINT = "class Point:\n    scale = 2\n    def __init__(self): self.x = 1\n"
+POINT = "import numpy as np\nclass Point:\n    scale = 2\n    def __init__(self): self.x = 1\n"
 
 
 def adapted(source, make_arguments):
@@ -53,6 +53,8 @@ def grid(module):
         ("return a[1:, ::-2][2][1]", grid, "slice.start", "array.view"),
         ("return a[1:].T[:, None] * 2", grid, "buffer.window", "array.transpose"),
         ("a[::2, 1] += 1", grid, "buffer.window", "array.view"),
+        ("a[1, ::2] = np.array([1.0, 2.0, 3.0]) * a[0, 1]", grid, "buffer.store", "item.set_surely"),
+        ("return np.roll(a[1:], 2, 1) + 1", grid, "buffer.window", "array.call"),
         ("return f'{a}{a}'", lambda m: (5,), "str.concatenate", "call.constant"),
     ],
 )

@@ -168,7 +168,7 @@ class _Evaluator:
 
 
 def _release_at(checkpoint: ValueNode) -> ValueNode:
-    """Stands for the release that would have run a finaliser."""
+    """Make a node that stands for the release which would have run a finaliser."""
     source = ValueNode(ops.CHECKPOINT)
     source.checkpoint, source.place = checkpoint, checkpoint.place
     return source

@@ -23,7 +23,7 @@ def _is_paused(address: int, paused: Paused) -> bool:
 
 
 def _has_its_indexes(address: int, expect: Expect, paused: Paused) -> bool:
-    """On the generator's stack a sequence may stand with a tagged index, in the place of an iterator."""
+    """Test the tagged indexes that stand beside sequences on a generator's stack, in the place of iterators."""
     first = layout.GENERATOR_FRAME + layout.FRAME_SLOTS + 8 * len(paused.listing.names)
     indexed = [offset for offset, _ in expect.parts if offset >= first and offset + 8 not in dict(expect.words)]
     return layout.ITERATOR_SLOTS == 1 or all(word(address + offset + 8) & 3 == 3 for offset in indexed)

@@ -23,7 +23,7 @@ _QUIET = {
 
 
 def live_values(graph: Graph) -> dict[ValueNode, set[ValueNode]]:
-    """For each checkpoint and each call of a unit, the values that are still needed once it has begun."""
+    """Find, for each checkpoint and each call of a unit, the values that are still needed once it has begun."""
     blocks = Flow(graph).order[::-1]
     at_start: dict[Block, set[ValueNode]] = {block: set() for block in blocks}
     found, changed = {}, True
@@ -45,7 +45,7 @@ def live_values(graph: Graph) -> dict[ValueNode, set[ValueNode]]:
 
 
 def _held_by(address: int) -> list[int] | None:
-    """The addresses of what an object holds; None if its own death could run user code."""
+    """List the addresses of what an object holds. Give None if its own death could run user code."""
     value = memory.object_at(address)
     cls = type(value)
     is_ndarray = cls is classes.ndarray

@@ -81,19 +81,19 @@ def to_single(value: float) -> float:
 
 @hidden
 def are_quiet(operations: tuple[str, ...], values: tuple[float, ...]) -> bool:
-    """After the first two, `values` has the result and the operands of each operation."""
+    """Say whether all the operations are quiet. After its first two, `values` has the result and operands of each."""
     return all(map(is_quiet, values[2::3], values[3::3], values[4::3], operations))
 
 
 @hidden
 def lowest_quiet_result() -> float:
-    """No result is above suspicion while underflow is reported."""
+    """Give the bound above which a finite result needs no closer look. There is none while underflow is reported."""
     return math.inf if any(map(operator.call, UNDERFLOW_REPORTERS)) else -1e300
 
 
 @hidden
 def line_cutter(matrix: Any, axis: int) -> Callable[[int], memoryview]:
-    """A function from an index on the axis to a view of that line, which is empty if there is none."""
+    """Make a function from an index on the axis to a view of that line, which is empty if there is none."""
     count, length = matrix.shape[axis], matrix.shape[1 - axis]
     flat: memoryview | None = matrix.cast("B").cast(matrix.format) if matrix.c_contiguous and matrix.nbytes else None
     lines = matrix.obj.T if axis else matrix.obj.view()

@@ -14,7 +14,7 @@ _INDEXES = {size: BYTES.cast(code) for size, code in ((1, "b"), (2, "h"), (4, "i
 
 
 def dict_keys_with_hash(table: object, code: int) -> list[object] | None:
-    """In the order in which CPython would meet them. None if the table has changed meanwhile."""
+    """List a dict's keys with this hash, as CPython would meet them. Give None if the table has changed meanwhile."""
     home = (id(table) + layout.DICT_KEYS) >> 3
     keys = WORDS[home]
     log_size, log_bytes = BYTES[keys + layout.KEYS_LOG_SIZE], BYTES[keys + layout.KEYS_LOG_INDEX_BYTES]
@@ -36,7 +36,7 @@ def dict_keys_with_hash(table: object, code: int) -> list[object] | None:
 
 
 def members_with_hash(members: object, code: int) -> list[object] | None:
-    """The same for a set."""
+    """List a set's members with this hash, in the same way."""
     home, mask_home = (id(members) + layout.SET_TABLE) >> 3, (id(members) + layout.SET_MASK) >> 3
     entries, mask = WORDS[home], WORDS[mask_home]
     position, perturb, step, found = code & mask, code & _WORD, 0, dict[int, object]()

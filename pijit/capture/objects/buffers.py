@@ -12,7 +12,7 @@ BYTEARRAY = kinds.exact(bytearray)
 
 
 def is_buffer(cx: Interpreter, value: Value) -> bool:
-    """Of a narrowed value. An array with no axes is no sequence."""
+    """Say whether a narrowed value is a buffer. An array with no axes is no sequence."""
     if ndarrays.is_array(cx, value):
         return bool(ndarrays.numpy.sizes(cx, value))
     return isinstance(value, ValueNode) and (value.kind.test == "array" or value.kind in (BYTES, BYTEARRAY))

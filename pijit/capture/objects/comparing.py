@@ -35,7 +35,7 @@ def _number(cx: Interpreter, value: Value) -> ValueNode | None:
 
 
 def _item_by_item(cx: Interpreter, symbol: str, a: Value, b: Value) -> ValueNode | None:
-    """Of short tuples that have not been built, as dataclasses compare them; as far as they hold numbers."""
+    """Compare short tuples of numbers that have not been built, as dataclasses make them."""
     xs, ys = constants.known_items(cx, a), constants.known_items(cx, b)
     if xs is None or ys is None or not 0 < len(xs) == len(ys) <= _LONGEST_INLINE or cx.failed(ops.GUARD):
         return None
@@ -53,7 +53,7 @@ def _item_by_item(cx: Interpreter, symbol: str, a: Value, b: Value) -> ValueNode
 
 
 def compare(cx: Interpreter, symbol: str, a: Value, b: Value) -> Outcome:
-    """Of narrowed values whose classes have no comparisons in Python."""
+    """Compare narrowed values whose classes have no comparisons in Python."""
     are_tuples = virtuals.class_of(cx, a) is tuple and virtuals.class_of(cx, b) is tuple
     if are_tuples and (answer := _item_by_item(cx, symbol, a, b)) is not None:
         return answer
@@ -69,7 +69,7 @@ def compare(cx: Interpreter, symbol: str, a: Value, b: Value) -> Outcome:
 
 
 def with_own_order(examples: list[Any]) -> list[Any]:
-    """Those whose class has `__lt__` in Python."""
+    """Pick the examples whose class has `__lt__` in Python."""
     classes = (kind_of_example(example).cls for example in examples)
     return [e for e, cls in zip(examples, classes, strict=True) if cls and type(lookup(cls, "__lt__")) is FunctionType]
 
@@ -83,7 +83,7 @@ def _item_at(cx: Interpreter, items: Value, index: Value, /) -> Outcome:
 
 
 def position(cx: Interpreter, items: Value, value: Value, base: type) -> ValueNode:
-    """-1 if it is absent."""
+    """Find the value's index among the items, which is -1 if it is absent."""
     return cx.emit(ops.LIST_FIND, cx.node(items), cx.real(value), attr=kinds.exact(base))
 
 

@@ -24,7 +24,7 @@ class Absent(Opaque):
 
 
 def dict_offset(cls: type) -> int:
-    """0 if instances have no dict, and negative if it has no fixed place."""
+    """Give the place of an instance's dict: 0 if there is none, and negative if it has no fixed place."""
     return int(vars(type)["__dictoffset__"].__get__(cls))
 
 
@@ -41,7 +41,10 @@ def _lacks_in_dict(cx: Interpreter, owner: ValueNode, offset: int, name: str) ->
 
 
 def _inline_values(cx: Interpreter, owner: ValueNode, cls: type) -> ValueNode | None:
-    """Where the fields stand in their class's shared order; None if they are to be found through the dict."""
+    """Load the address of the fields in their class's shared order.
+
+    Give None if they are to be found through the dict.
+    """
     if (
         not memory.shared_keys(cls)
         or straying_of(owner.kind) == HAS_OWN_LAYOUT
@@ -52,7 +55,7 @@ def _inline_values(cx: Interpreter, owner: ValueNode, cls: type) -> ValueNode | 
 
 
 def _dict_entry(cx: Interpreter, owner: ValueNode, cls: type, name: str) -> ValueNode | None:
-    """Where the instance's dict keeps the field, unless it has turned out to be missing here."""
+    """Find where the instance's dict keeps the field, unless it has turned out to be missing here."""
     if not memory.type_flags(cls) & layout.MANAGED_DICT_FLAG:
         raise Opaque(f"a field of {owner.kind}, which is built on a class with its own kind of dict,")
     if cx.failed(ops.ENTRY_OF) or cx.failed(ops.FIELD_SET):
@@ -72,7 +75,7 @@ def _hinted(cx: Interpreter, loaded: ValueNode, owner: ValueNode, field: Field) 
 def own_value(
     cx: Interpreter, owner: Value, kind: Kind, name: str, found: Found, has_fallback: bool, may_be_absent: bool
 ) -> Value | None:
-    """The instance's own value for the name; None once it is certain that there is none."""
+    """Load the instance's own value for the name. Give None once it is certain that there is none."""
     if isinstance(owner, Virtual):
         own = virtuals.fields_of(cx, owner).get(name)
         if own is None and found.form == "slot":

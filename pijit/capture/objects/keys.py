@@ -50,7 +50,7 @@ def _hash_in_python(cx: Interpreter, subject: Value) -> ValueNode | None:
 
 
 def _items_to_hash(cx: Interpreter, key: Value) -> list[Value] | None:
-    """Those of a tuple, if the examples show that one of them has its hash in Python."""
+    """List the items of a tuple key, if the examples show that one of them has its hash in Python."""
     view = cx.view(key)
     if (shape := cx.shape(view, forms.TUPLE)) is not None:
         nodes = [field for field in map(cx.view, shape.fields) if isinstance(field, ValueNode)]
@@ -76,7 +76,7 @@ def _look_up_tuple(cx: Interpreter, table: Value, key: Value, items: list[Value]
 
 
 def look_up(cx: Interpreter, table: Value, key: Value, base: type) -> Hashed | None:
-    """None for a key that the table's own probing can take."""
+    """Look up a key whose hash is written in Python. Give None for one that the table's own probing can take."""
     if (items := _items_to_hash(cx, key)) is not None:
         return _look_up_tuple(cx, table, key, items, base)
     if not _may_hash_in_python(cx, key):

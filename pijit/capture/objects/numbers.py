@@ -32,7 +32,7 @@ def function_of(name: str) -> Any:
 
 
 def kind_of(cx: Interpreter, value: Value) -> Kind:
-    """The kind of a narrowed value, as far as arithmetic cares."""
+    """Give the kind of a narrowed value, as far as arithmetic cares."""
     if isinstance(value, ValueNode):
         return value.kind
     return BIG if cx.shape(value, forms.WIDE) else ANY
@@ -43,7 +43,7 @@ def through_c(cx: Interpreter, function: Any, *args: Value, kind: Kind = ANY) ->
 
 
 def as_int(cx: Interpreter, value: Value) -> ValueNode:
-    """An index or count as a machine integer."""
+    """Convert an index or a count to a machine integer."""
     node = cx.node(value, INT)
     kind = node.kind
     if kind is INT:
@@ -71,7 +71,9 @@ def _leaves_to_int(cx: Interpreter, cls: type, names: Iterable[str]) -> bool:
 
 
 def demoted(cx: Interpreter, symbol: str, *operands: Value) -> tuple[Value, ...]:
-    """Narrowed operands, as plain integers if they are of classes like `IntEnum` that leave the operator to `int`."""
+    """Turn narrowed operands into plain integers, if they are of classes like `IntEnum` that leave the operator to
+    `int`.
+    """
     found = [kind_of(cx, operand) for operand in operands]
     below = [kind.cls for kind in found if _is_below_int(kind)]
     if not below or cx.failed(ops.INT_INSIDE) or not all(kind in NUMBERS or kind.cls in below for kind in found):
@@ -140,7 +142,9 @@ def binary(cx: Interpreter, symbol: str, a: Any, b: Any) -> Value:
 
 
 def loosely(cx: Interpreter, symbol: str, left: Value, right: Value) -> ValueNode | None:
-    """Arithmetic or a comparison where an operand has been both an int and a float, if that is all it has been."""
+    """Compute or compare without a path for each type, if an operand has been both an int and a float and nothing
+    else.
+    """
     if symbol not in ("+", "-", "*", "/", *RELATIONS) or any(name.startswith("number.") for name in cx.site.failures):
         return None
     if not (first := cx.likely_kinds(left)) or not first <= NUMBER.members:
@@ -233,7 +237,7 @@ def _may_be_unsigned(cx: Interpreter, *values: Any) -> bool:
 
 
 def _wide_binary(cx: Interpreter, symbol: str, a: Any, b: Any) -> Value | None:
-    """Arithmetic past 63 bits in machine words: a result that is about to be cut short is kept as its formula."""
+    """Compute past 63 bits in machine words. A result that is about to be cut short is kept as its formula."""
     if (
         symbol == "%"
         and isinstance(b, ValueNode)
@@ -268,7 +272,7 @@ def _narrowed(cx: Interpreter, values: tuple[Value, ...]) -> list[Any]:
 
 
 def _product_plus(cx: Interpreter, value: Value) -> tuple[Any, ...]:
-    """`value` as x * y + z."""
+    """Write the value as x * y + z, and give those three; or nothing, if it has no such form."""
     shape = cx.shape(value)
     if shape is None or shape.detail not in "*+":
         return ()
@@ -319,7 +323,7 @@ def compare(cx: Interpreter, symbol: str, left: Value, right: Value) -> ValueNod
 
 
 def _settled_by_range(cx: Interpreter, symbol: str, a: ValueNode, b: ValueNode) -> ValueNode | None:
-    """The answer if it is the same for every machine integer, as that of `n < 10**20` is."""
+    """Give a comparison's answer if it is the same for every machine integer, as that of `n < 10**20` is."""
     word, limit = (b, a) if a.is_const else (a, b)
     if word.kind is not INT or not limit.is_const or limit.kind not in (INT, UINT, BIG) or cx.failed(ops.NOTE_WORD):
         return None
@@ -341,7 +345,7 @@ def _exactly_float(cx: Interpreter, node: ValueNode) -> ValueNode:
 
 
 def unboxed(cx: Interpreter, node: ValueNode, kind: Kind) -> ValueNode:
-    """The result of a C function that is known to give this kind."""
+    """Unbox the result of a C function that is known to give this kind."""
     return cx.emit(ops.UNBOX, node, attr=kind, kind=kind)
 
 
@@ -359,7 +363,7 @@ def truth(cx: Interpreter, value: Value) -> ValueNode:
 
 
 def select(cx: Interpreter, condition: ValueNode, yes: Value, no: Value) -> Value:
-    """One of two values, without a branch where both are numbers that have no identity to keep."""
+    """Pick one of two values, without a branch where both are numbers that have no identity to keep."""
     if (
         cx.decided(condition) is None
         and isinstance(yes, ValueNode)

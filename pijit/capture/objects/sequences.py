@@ -23,7 +23,7 @@ _RANGE_PARTS = [
 
 
 def classes_in(cx: Interpreter, value: Value) -> list[type] | None:
-    """The classes of an `except` clause or of `isinstance`: one, or a tuple of them."""
+    """List the classes of an `except` clause or of `isinstance`, which takes one or a tuple of them."""
     given = cx.narrow(value)
     items = known_items(cx, given) if virtuals.class_of(cx, given) is tuple else (given,)
     if items is None:
@@ -101,7 +101,7 @@ def slice_fields(cx: Interpreter, key: Value) -> tuple[Value, ...] | None:
 
 
 def slice_bounds(cx: Interpreter, fields: tuple[Value, ...]) -> list[ValueNode]:
-    """Start, stop and step as integers; an absent end is one that lies beyond any sequence."""
+    """Give start, stop and step as integers. An absent end becomes one that lies beyond any sequence."""
     start, stop, step = (cx.narrow(field, INT) for field in fields)
     stride = cx.const(1) if step is cx.none else numbers.as_int(cx, step)
     ends = (0, INT_MAX) if cx.choose(numbers.compare(cx, ">", stride, cx.const(0))) else (INT_MAX, INT_MIN)
@@ -197,7 +197,7 @@ def equal_strings(cx: Interpreter, a: ValueNode, b: ValueNode) -> ValueNode:
 
 
 def code_points(cx: Interpreter, *strings: ValueNode) -> list[ValueNode]:
-    """The strings as integers, if each is known to be one character."""
+    """Give the strings as integers, if each is known to be one character."""
     if not all(node.kind is kinds.CHAR or (node.is_const and len(node.attr) == 1) for node in strings):
         return []
     return [cx.const(ord(node.attr)) if node.is_const else cx.emit(ops.RETYPE, node, kind=INT) for node in strings]

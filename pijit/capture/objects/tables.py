@@ -21,20 +21,20 @@ _FACTORY = Part("default_factory", layout.DEFAULTDICT_FACTORY, operator.attrgett
 
 
 def key_of(cx: Interpreter, key: Value) -> ValueNode:
-    """A key as it is; only its being an integer or a string is worth knowing early."""
+    """Give the node for a key. Only its being an integer or a string is worth knowing early."""
     view = cx.view(key)
     return view if isinstance(view, ValueNode) and view.kind in (kinds.INT, kinds.STR) else cx.real(key)
 
 
 def _probed(cx: Interpreter, key: Value) -> list[ValueNode]:
-    """The key; or its items, if it is a tuple that need not be built."""
+    """Give the operands of a probe: the key, or its items if it is a tuple that need not be built."""
     shape = cx.shape(key, forms.TUPLE)
     fields = shape.fields if shape is not None and 1 < len(shape.fields) <= _MOST_PARTS else (key,)
     return [key_of(cx, field) for field in fields]
 
 
 def _virtual_entries(cx: Interpreter, table: Value, key: Value) -> dict[str, Value] | None:
-    """The entries of a virtual dict, whose keys are strings, if `key` is a constant one too."""
+    """Give the entries of a virtual dict, whose keys are strings, if `key` is a constant string too."""
     shape = cx.shape(table, forms.DICT)
     if shape is None or not isinstance(key, ValueNode) or not key.is_const or type(key.attr) is not str:
         return None
@@ -42,7 +42,7 @@ def _virtual_entries(cx: Interpreter, table: Value, key: Value) -> dict[str, Val
 
 
 def find(cx: Interpreter, table: Value, key: Value) -> tuple[Value, ValueNode]:
-    """The value, and whether there is one."""
+    """Look up a key. Give the value, and the condition that there is one."""
     entries = _virtual_entries(cx, table, key)
     if entries is not None:
         return entries.get(key.attr, cx.null), cx.const(key.attr in entries)  # type: ignore[union-attr]
@@ -73,7 +73,7 @@ def _hinted(cx: Interpreter, value: ValueNode, table: ValueNode) -> ValueNode:
 
 
 def viewed(cx: Interpreter, view: Value) -> ValueNode:
-    """The dict of a view."""
+    """Give the dict that a view shows."""
     node = cx.node(view)
     if node.op is ops.CALL_READ and node.attr in (dict.keys, dict.values, dict.items):
         return node.args[0]
@@ -102,7 +102,7 @@ def get_item(cx: Interpreter, table: Value, key: Value) -> Outcome:
 
 
 def _expect_like(cx: Interpreter, value: Value, default: Value | None) -> None:
-    """For want of a better guess, the values of a table are like the default."""
+    """Guess, for want of a better hint, that the values of a table are like the default."""
     if isinstance(value, ValueNode) and not cx.hints.of(value) and default is not None and default is not cx.none:
         view = cx.view(default)
         if isinstance(view, ValueNode):

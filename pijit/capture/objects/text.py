@@ -18,7 +18,7 @@ def concatenate(cx: Interpreter, *parts: ValueNode) -> ValueNode:
 
 
 def _variable_to_extend(cx: Interpreter, left: Value) -> int | None:
-    """The variable of `text += tail`, if nothing else in the frames has its string."""
+    """Find the variable of `text += tail`, if nothing else in the frames has its string."""
     frame = cx.frame
     name, index = steps(frame.listing.instructions[frame.pc + 1])[0]
     if name != "store_local" or frame.slots[index] is not left or not isinstance(left, ValueNode) or left.is_const:
@@ -29,7 +29,7 @@ def _variable_to_extend(cx: Interpreter, left: Value) -> int | None:
 
 
 def extend_variable(cx: Interpreter) -> ValueNode | None:
-    """CPython grows a variable's string in place. A copy on each pass would make such a loop quadratic."""
+    """Grow a variable's string in place, as CPython does. A copy on each pass would make such a loop quadratic."""
     left, right = cx.stack[-2:]
     if (index := _variable_to_extend(cx, left)) is None or kinds.STR not in cx.likely_kinds(left):
         return None
@@ -41,7 +41,7 @@ def extend_variable(cx: Interpreter) -> ValueNode | None:
 
 
 def shortcut(cx: Interpreter, function: Any, args: list[Value]) -> ValueNode | None:
-    """`str`, `repr` or `format` of an integer, or `int` of a string."""
+    """Compute `str`, `repr` or `format` of an integer, or `int` of a string, without the call."""
     if len(args) != 1 or not any(function is known for known in (str, repr, format, int)):
         return None
     node = cx.view(args[0])

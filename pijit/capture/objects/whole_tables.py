@@ -22,7 +22,7 @@ def reads_as_dict(cx: Interpreter, value: Value) -> bool:
 
 
 def combine(cx: Interpreter, symbol: str, function: Any, left: Value, right: Value) -> ValueNode:
-    """Of two sets, by a function that does what the operator does."""
+    """Combine two sets, by a function that does what the operator does."""
     a, b = cx.node(left), cx.node(right)
     if symbol.endswith("="):
         cx.emit(ops.SET_CHANGE, a, b, attr=(symbol, function))
@@ -33,7 +33,7 @@ def combine(cx: Interpreter, symbol: str, function: Any, left: Value, right: Val
 
 
 def merge(cx: Interpreter, table: Value, source: Value) -> ValueNode:
-    """`dict.update` from something that reads as a dict."""
+    """Do `dict.update` from something that reads as a dict."""
     node, shape = cx.node(table), cx.shape(source, forms.DICT)
     if shape is not None and len(shape.fields) == 1:
         tables.set_item(cx, node, cx.const(shape.detail[0]), shape.fields[0])
@@ -53,7 +53,7 @@ def copy(cx: Interpreter, function: Any, source: Value) -> ValueNode:
 
 
 def operate(cx: Interpreter, symbol: str, function: Any, a: Value, b: Value) -> ValueNode | None:
-    """An operator between builtin sets or dicts; None for other operands."""
+    """Apply an operator to builtin sets or dicts. Give None for other operands."""
     first, second = virtuals.class_of(cx, a), virtuals.class_of(cx, b)
     if first in SETS and second in SETS and symbol[0] in "|&-^":
         return combine(cx, symbol if first is set else symbol[0], function, a, b)

@@ -135,7 +135,7 @@ class Builder:
         self.state.shapes[handle] = Shape(form, detail, tuple([value.base for value in fields]))
 
     def view(self, value: Value) -> Value:
-        """The narrowest node known for the value, or its handle while it is virtual."""
+        """Give the narrowest node known for the value, or its handle while it is virtual."""
         node = self.state.built.get(value) if isinstance(value, Virtual) else value
         return value if node is None else self.view_of(node)
 
@@ -149,23 +149,26 @@ class Builder:
     def shape(self, value: Value, form: Form[Detail]) -> Shape[Detail] | None: ...
 
     def shape(self, value: Value, form: Form[Any] | None = None) -> Shape[Any] | None:
-        """The contents of the value if it is virtual, and of this form if one is given."""
+        """Give the contents of the value if it is virtual, and of this form if one is given."""
         if type(value) is not Virtual or value in self.state.built:
             return None
         found = self.state.shapes[value]
         return found if form is None or found.form is form else None
 
     def shape_of(self, handle: Value) -> Shape[Any]:
-        """The contents of a value that is known to be virtual."""
+        """Give the contents of a value that is known to be virtual."""
         assert isinstance(handle, Virtual)
         return self.state.shapes[handle]
 
     def real(self, value: Value) -> ValueNode:
-        """The value as something that can be stored: built if it is virtual, and with its identity if it has one."""
+        """Make the value something that can be stored: built if it is virtual, and with its identity if it has one."""
         raise NotImplementedError
 
     def release(self, value: Value) -> None:
-        """A reference has gone. If it may have been the last, a finaliser is due before the next instruction."""
+        """Note that a reference has gone.
+
+        If it may have been the last, a finaliser is due before the next instruction.
+        """
         raise NotImplementedError
 
     # Nodes.
@@ -210,7 +213,7 @@ class Builder:
         self.state.loaded[op, attr, None, *args] = value, op.reads, name
 
     def recall(self, op: Op, *args: ValueNode) -> ValueNode | None:
-        """What a load would give, if that is known without loading."""
+        """Give what a load would give, if that is known without loading."""
         return self.state.loaded.get((op, None, None, *args), (None,))[0]
 
     def checkpoint(self, held: Iterable[ValueNode] = (), waiting: bool = False, link: Link | None = None) -> ValueNode:
@@ -244,7 +247,7 @@ class Builder:
         return self.state.truths.get(condition)
 
     def choose(self, condition: ValueNode) -> bool:
-        """The condition's value on this path; the other value gets a path of its own."""
+        """Give the condition's value on this path. The other value gets a path of its own."""
         answer = self.decided(condition)
         if answer is None:
             raise Fork(condition)

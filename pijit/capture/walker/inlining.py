@@ -89,7 +89,9 @@ def package_of(scope: Scope) -> str:
 
 
 def _defines(outer: Listing, inner: Listing) -> bool:
-    """As when a region starts in a generator expression that recurses."""
+    """Say whether one function's code defines the other, as when a region starts in a generator expression that
+    recurses.
+    """
     codes = (value for value in outer.code.co_consts if type(value) is CodeType)
     return any(original_of(code) is inner.code for code in codes)
 
@@ -156,7 +158,7 @@ def call_unit(
 
 
 def _constant_results(listing: Listing) -> list[Any]:
-    """A guess at what a function returns, before it has been captured."""
+    """Guess what a function returns, before it has been captured."""
     found = []
     for pc, step in enumerate(listing.instructions):
         if step.name == "return_const":

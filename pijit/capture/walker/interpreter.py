@@ -25,7 +25,7 @@ HANDLERS: dict[str, Handler] = {}
 
 
 def instruction(handler: Handler) -> Handler:
-    """Handlers leave their operands on the stack until nothing can stop them, since they may be run again."""
+    """Register a handler. It leaves its operands on the stack until nothing can stop it, since it may be run again."""
     HANDLERS[handler.__name__.rstrip("_")] = handler
     return handler
 
@@ -53,7 +53,9 @@ class Interpreter(Narrower):
         return virtuals.build(self, value)
 
     def choose(self, condition: ValueNode) -> bool:
-        """An instruction is run again after a fork. It then makes its calls anew, and must recognise their results."""
+        """Give the condition's value, also where the instruction is run again after a fork and has made its calls
+        anew.
+        """
         if self.decided(condition) is None:
             formula = self._formula(condition, _DEEPEST_FORMULA)
             earlier = self.state.computed.setdefault((Branch, self.state.checkpoint, formula), condition)
@@ -62,7 +64,7 @@ class Interpreter(Narrower):
         return super().choose(condition)
 
     def _formula(self, node: ValueNode, depth: int) -> object:
-        """A key that is the same for two nodes that must have the same value."""
+        """Make a key that is the same for two nodes that must have the same value."""
         op = node.op
         is_repeatable = node.checkpoint is self.state.checkpoint if op.fresh else not op.reads
         if not (depth and node.args and is_repeatable) or op.writes or op.pinned:
@@ -118,7 +120,7 @@ class Interpreter(Narrower):
             self.push(*[self.null] * (layout.ITERATOR_SLOTS - 1))
 
     def without_effects(self, call: Invoke) -> Value:
-        """The result of a call that is made in the midst of an instruction."""
+        """Inline a call in the midst of an instruction, and give its result. It must change nothing."""
         state, outer = self.state, (self.next, self.pause, self.is_pure)
         depth, shapes, self.is_pure = len(state.frames), state.shapes.copy(), True
         try:
@@ -172,7 +174,7 @@ class Interpreter(Narrower):
             HANDLERS.get(name, _unsupported)(self, arg)
 
     def raising(self, key: Any, *args: Any) -> Invoke | None:
-        """The call that raises an operation's error, on the path where it has one."""
+        """Give the call that raises an operation's error, on the path where it has one."""
         error = FAILURES[key](self, *args) if key in FAILURES and self.expects_error else None
         return None if error is None else Invoke(self.const(standins.fail), (error,))
 

@@ -29,7 +29,7 @@ class Narrower(Builder):
         self.inner_operands = 0
 
     def narrow(self, value: Value, guess: Kind | None = None, group: Callable[[Kind], Any] | None = None) -> Value:
-        """The value with a kind that is specific enough to act on, behind whatever guards and branches that takes.
+        """Give the value a kind that is specific enough to act on, behind whatever guards and branches that takes.
 
         Classes for which `group` gives the same answer share one path, and the result has their union as its kind.
         """
@@ -58,7 +58,10 @@ class Narrower(Builder):
         return self._refine(ops.ASSUME_KIND if complete else ops.GUARD_KIND, node, options[-1], operand)
 
     def _grouped(self, node: ValueNode, options: list[Kind], group: Callable[[Kind], Any]) -> list[Kind]:
-        """Related classes that have been met elsewhere join a group for nothing, which saves an exit later."""
+        """Join the kinds that share a path.
+
+        Related classes met elsewhere join for nothing, which saves an exit later.
+        """
         groups: dict[Any, list[Kind]] = {}
         for option in options:
             groups.setdefault(group(option) or option, []).append(option)
@@ -74,7 +77,7 @@ class Narrower(Builder):
         return [kinds.join(members) for members in groups.values()]
 
     def likely_kinds(self, value: Value) -> set[Kind]:
-        """What `narrow` would tell apart."""
+        """Give the kinds that `narrow` would tell apart."""
         node = self.view(value)
         if not isinstance(node, ValueNode) or node.is_const or kinds.is_final(node.kind):
             return {node.kind} if isinstance(node, ValueNode) else set()
@@ -108,7 +111,7 @@ class Narrower(Builder):
         return _INNER_OPERANDS + self.inner_operands
 
     def _likely_kinds(self, node: ValueNode, operand: int, guess: Kind | None) -> tuple[list[Kind], bool]:
-        """The kinds to try in order, and whether they are all that the value can be."""
+        """List the kinds to try in order, and say whether they are all that the value can be."""
         site = self.site
         members = {m.detail if m.test == "shadow" else m for m in node.kind.members if m is not UNBOUND}
         by_trace = self.options.compile_by_trace
@@ -157,7 +160,7 @@ class Narrower(Builder):
         return refined
 
     def _may_guard_entry(self, node: ValueNode) -> bool:
-        """Entries are made for the types they meet, unless this instruction takes several classes in its stride."""
+        """Say whether to guard a parameter on entry. Not if this instruction takes several classes in its stride."""
         if not memory.type_flags(self.entry_examples[node.base].cls) & layout.HEAP_TYPE_FLAG:
             return True
         return len(self.site.operands.get(self._operand_number(node.base), ())) < 2
@@ -171,12 +174,12 @@ class Narrower(Builder):
         return self.entry_known[param]
 
     def node(self, value: Value, guess: Kind | None = None) -> ValueNode:
-        """Narrowed, and built if it is virtual."""
+        """Narrow the value, and build it if it is virtual."""
         found = self.narrow(value, guess)
         return found if isinstance(found, ValueNode) else self.narrow(self.real(found), guess)  # type: ignore[return-value]
 
     def assured(self, value: Value, kind: Kind) -> Value:
-        """A value whose kind follows from the bytecode."""
+        """Narrow a value whose kind follows from the bytecode."""
         view = self.view(value)
         if isinstance(view, ValueNode) and view.kind is not kind:
             return self._refine(ops.GUARD_KIND, view, kind, 0)

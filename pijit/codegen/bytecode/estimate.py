@@ -15,7 +15,7 @@ _UNTIMED_MARGIN = 1.7
 
 
 def _frequencies(flow: Flow) -> dict[Block, float]:
-    """How often each block runs for one run of the first. Branches are even, but loops go on and exits are rare."""
+    """Guess how often each block runs for one run of the first. Branches are even, loops go on and exits are rare."""
     loops = flow.loops()
     found = dict.fromkeys(flow.order, 0.0)
     found[flow.order[0]] = 1.0
@@ -34,7 +34,7 @@ def _frequencies(flow: Flow) -> dict[Block, float]:
 
 
 def saving(program: Program) -> float:
-    """The share of the original code's time that the generated code would save."""
+    """Estimate the share of the original code's time that the generated code would save."""
     context = Context(program, Exits(program), Fuel(0))
     repeats = len(program.units) > 1 or Flow(program.units[0]).has_cycle()
     root, entry_cost = write_root(context, program)

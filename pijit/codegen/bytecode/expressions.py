@@ -37,7 +37,7 @@ _PYTHON_CALL_COST = 60
 
 @functools.cache
 def _constant_code(tree: Any) -> CodeType | None:
-    """The code of an expression that mentions no operand."""
+    """Compile an expression if it mentions no operand."""
     if any(isinstance(part, ast.Name) and part.id in _VARIABLES for part in ast.walk(tree)):
         return None
     return compile(ast.Expression(tree), "", "eval")
@@ -105,7 +105,7 @@ class ExpressionWriter:
 
     @contextlib.contextmanager
     def calling(self, function: Any, count: int) -> Iterator[None]:
-        """The block pushes the arguments."""
+        """Emit a call of the function. The `with` block pushes the arguments."""
         self.out.before_callee()
         self.constant(function)
         self.out.after_callee()

@@ -14,7 +14,7 @@ def _is_copy(node: ValueNode) -> bool:
 
 
 def _families(graph: Graph) -> dict[ValueNode, set[ValueNode]]:
-    """The values that may be the same list, or a copy of it."""
+    """Group the values that may be the same list, or a copy of it."""
     links = [(node, node.args[0]) for node in graph.nodes() if node.op.narrows or _is_copy(node)]
     for block in graph.blocks:
         if isinstance(block.end, Jump):

@@ -90,7 +90,7 @@ def parsed(source: str) -> Any:
 
 @functools.cache
 def mentions(source: str) -> collections.Counter[str]:
-    """How often each name is evaluated. One that may not be evaluated at all counts twice."""
+    """Count how often each name is evaluated. One that may not be evaluated at all counts twice."""
 
     def names(tree: Any) -> Iterator[str]:
         if isinstance(tree, ast.Name):
@@ -136,7 +136,7 @@ def _narrowing(node: ValueNode) -> Meaning:
 
 
 def _bounds(node: ValueNode) -> tuple[float, float]:
-    """What an integer is known to lie between."""
+    """Give the bounds between which an integer is known to lie."""
     if node.op is ops.SCALAR_FIT:
         return node.attr[0], node.attr[1]
     if node.kind.test == "scalar" and node.kind.detail.kind in "iu":
@@ -157,13 +157,13 @@ def _fitting(node: ValueNode) -> Meaning:
 
 
 def _quiet(node: ValueNode) -> Meaning:
-    """A sum cannot underflow."""
+    """Spell the test of a float result with its usual range first. A sum cannot underflow."""
     usual = "-1e300 < a < 1e300" if node.attr in ("add", "sub") else "1e-300 < a < 1e300 or -1e300 < a < -1e-300"
     return Meaning("a", f"{usual} or is_quiet(a, b, c, k)")
 
 
 def _inertness(node: ValueNode, stored: ValueNode | None, leaves: set[tuple[ValueNode, str]]) -> Meaning:
-    """What a store drops is most often just like what it stores."""
+    """Spell the test of a dropped value. What a store drops is most often just like what it stores."""
     general = node.op.check
     if stored is not None and kinds.is_leaf(stored.kind) and stored.kind.cls:
         return Meaning(check=f"type(a) is usual or {general}", names={"usual": stored.kind.cls})
@@ -184,7 +184,7 @@ def _inertness(node: ValueNode, stored: ValueNode | None, leaves: set[tuple[Valu
 
 
 def _slice_length(node: ValueNode) -> Meaning:
-    """Most slices of arrays have no step, and lie within the array or leave out a few elements at either end."""
+    """Spell a slice's length. Most have no step, and lie within the array or leave out a few elements at its ends."""
     start, stop, step = (bound.attr if bound.is_const else None for bound in node.args[1:])
     if step != 1:
         return Meaning(node.op.meaning)

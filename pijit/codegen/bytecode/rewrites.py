@@ -44,7 +44,7 @@ def rewrite(graph: Graph, is_root: bool) -> None:
 
 
 def _test_inputs_at_polls(loop: Loop) -> None:
-    """If all that a loop can reach is inert then so is all that it drops, since it makes nothing with a finaliser."""
+    """Test a loop's inputs at polls, in the place of what it drops. It makes nothing with a finaliser itself."""
     nodes = [node for block in loop.blocks for node in block.nodes]
     guards = [node for node in nodes if node.op is rows.GUARD_INERT and not node.attr and len(node.args) == 1]
     if not guards or any(map(_reaches_further, nodes)):
@@ -71,7 +71,7 @@ def _reaches_further(node: ValueNode) -> bool:
 
 
 def _read_along_lines(flow: Flow) -> None:
-    """A loop along one axis of a matrix indexes a view of that line, which needs no tuple."""
+    """Let a loop along one axis of a matrix index a view of that line, which needs no tuple."""
     loops = flow.loops()
     inside = {loop.header: {n for block in loop.blocks for n in (*block.params, *block.nodes)} for loop in loops}
     made: dict[tuple[object, ...], ValueNode] = {}
@@ -97,7 +97,7 @@ def _read_along_lines(flow: Flow) -> None:
 
 
 def _check_results_once(graph: Graph) -> None:
-    """NumPy has nothing to report of a formula whose result is finite, unless it has been asked about underflow."""
+    """Test only a formula's result. If that is finite NumPy has nothing to report, unless asked about underflow."""
     lowest = ValueNode(_PREPARE, (), lowest_quiet_result, FLOAT)
     for block in graph.blocks:
         unspent: set[ValueNode] = set()  # checks since the last checkpoint

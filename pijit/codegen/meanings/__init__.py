@@ -22,7 +22,7 @@ _MODULES = (numbers, containers, ordering, plain, tables, objects)
 
 
 def function_of(op: Op) -> Any:
-    """The function that gives the operation's meaning, or None."""
+    """Find the function that gives the operation's meaning, or None."""
     needs_numpy = op.on_arrays and op.others_run
     modules = [importlib.import_module(f"{__name__}.arrays")] if needs_numpy else _MODULES
     name = op.name.replace(".", "_")

@@ -87,7 +87,7 @@ class Address(NamedTuple):
     offset: int
 
     def resolved(self) -> tuple[Any, int]:
-        """Something that `struct` can index, and the index."""
+        """Give something that `struct` can index, and the index."""
         if self.is_ndarray:
             return memory.BYTES, memory.field(self.buffer, layout.NDARRAY_DATA) + self.offset
         return self.buffer, self.offset

@@ -30,7 +30,7 @@ def kind_guard(value: Any, *, k: Kind) -> Any:
 
 
 def retype(value: Any, *, kind: Kind) -> Any:
-    """The same bits as another kind."""
+    """Read the same bits as another kind."""
     if type(value) is str:
         return ord(value)
     if type(value) is not int:

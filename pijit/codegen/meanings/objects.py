@@ -19,7 +19,7 @@ def _object_in(address: int) -> Any:
 
 
 def _own_dict(instance: object) -> dict[str, Any] | None:
-    """The instance's dict, if it has been made. Looking up a name in it runs no user code."""
+    """Give the instance's dict, if it has been made. Decline if looking up a name in it could run user code."""
     table = memory.own_dict(instance)
     require(table is None or memory.BYTES[memory.field(table, layout.DICT_KEYS) + layout.KEYS_KIND])
     return table
@@ -123,7 +123,7 @@ def global_set_number(value: object, *, k: Any, world: World) -> None:
 
 
 def iterator_next(iterator: Any, *, world: World) -> Any:
-    """A step may let go of the iterator's source, or of the parts of the pair that it uses again."""
+    """Take a step, which may let go of the iterator's source or of the parts of the pair that it uses again."""
     cls = type(iterator)
     if cls is itertools.count:
         require(all(type(part) in (int, float, type) for part in gc.get_referents(iterator)))

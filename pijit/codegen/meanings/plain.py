@@ -26,12 +26,12 @@ _HASHED_LIKE = {memory.field(cls, layout.TYPE_HASH): cls for cls in (*_ATOMS, by
 
 
 def _compared_like(value: object) -> Any:
-    """The builtin class whose comparisons the value has, or None."""
+    """Find the builtin class whose comparisons the value has, or None."""
     return _COMPARED_LIKE.get(_slot(value, layout.TYPE_COMPARE))
 
 
 def contents_of(container: Any) -> list[Any]:
-    """The items of a list, tuple or set, or the keys and values of a dict. A subclass has no say."""
+    """List the items of a list, tuple or set, or the keys and values of a dict. A subclass has no say."""
     base = next(cls for cls in (*_SEQUENCES, set, frozenset, dict) if memory.inherits(type(container), cls))
     return [*dict.keys(container), *dict.values(container)] if base is dict else [*base.__iter__(container)]
 
@@ -59,12 +59,12 @@ def _prints_plainly(value: Any, depth: int = 0) -> bool:
 
 
 def equal(a: object, b: object, depth: int = 0) -> bool:
-    """As containers compare their items: by identity first."""
+    """Compare two items as containers do: by identity first."""
     return a is b or compare(a, b, EQUAL, depth)
 
 
 def compare(a: Any, b: Any, relation: int, depth: int = 0) -> bool:
-    """Sequences are compared no further than CPython goes."""
+    """Compare two objects. Sequences are compared no further than CPython goes."""
     base, other = _compared_like(a), _compared_like(b)
     require(base and other and depth < _DEEPEST)
     if base is other and base in _SEQUENCES:

@@ -31,7 +31,7 @@ def _with_hash(table: object, code: int) -> list[object]:
 
 
 def hashed_equal(table: object, code: int, key: object) -> Any:
-    """The stored key that equals this one, or NULL."""
+    """Find the stored key that equals this one, or NULL."""
     for stored in _with_hash(table, code):
         if equal(stored, key):
             return stored
@@ -39,7 +39,7 @@ def hashed_equal(table: object, code: int, key: object) -> Any:
 
 
 def _stored_key(table: object, *parts: object) -> Any:
-    """Several parts stand for their tuple."""
+    """Find the stored key that equals the one part, or the tuple of several."""
     key = parts[0] if len(parts) == 1 else parts
     return hashed_equal(table, plain_hash(key), key)
 
@@ -55,7 +55,7 @@ def dict_find(entry: Entry | None) -> Any:
 
 
 def hashed_set(table: dict[Any, Any], code: int, key: object, value: object, *, world: World) -> Any:
-    """Here and below CPython asks the key for its hash again. Capture has made sure that nobody can tell."""
+    """Store a value. CPython asks the key for its hash again, but capture has made sure that nobody can tell."""
     world.require_unwatched(table)
     old = dict.get(table, key)
     dict.__setitem__(table, key, value)
@@ -134,7 +134,7 @@ def _require_keys(keys: Iterable[object]) -> None:
 
 
 def _require_stored_keys(*tables: Any) -> None:
-    """CPython takes the stored hashes, so these keys are only compared."""
+    """Decline unless the keys compare plainly. CPython takes their hashes from the table."""
     for table in tables:
         require(all(map(compares_plainly, [*dict.keys(table)] if _is_dict(table) else contents_of(table))))
 

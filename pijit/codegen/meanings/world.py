@@ -15,7 +15,7 @@ def require(condition: object) -> None:
 
 
 def require_no_watcher(table: object) -> None:
-    """CPython would call a dict's watcher in the midst of the region."""
+    """Decline if the dict has a watcher, which CPython would call in the midst of the region."""
     require(
         not (memory.inherits(type(table), dict) and memory.field(table, layout.DICT_TAG) & layout.DICT_WATCHER_BITS)
     )
@@ -32,6 +32,6 @@ class World:
         self.dropped += values
 
     def require_unwatched(self, table: object) -> None:
-        """Before a write to a dict, or to None. One to a namespace would get past the assumptions."""
+        """Decline a write to a dict with a watcher, or to a namespace, which would get past the assumptions."""
         require(id(table) not in self.watched)
         require_no_watcher(table)

@@ -9,7 +9,7 @@ import importlib
 
 from pijit.codegen.bytecode.adapting import buffers, numbers, objects
 from pijit.codegen.bytecode.adapting.checkpoints import drop_needless_checkpoints
-from pijit.codegen.bytecode.adapting.rewriter import RULES, Refused, Rewriter
+from pijit.codegen.bytecode.adapting.rewriter import REWRITES, Refused, Rewriter
 from pijit.codegen.bytecode.meanings import has_spelling
 from pijit.cpython.listing import Listing
 from pijit.graph import ops
@@ -33,8 +33,8 @@ def _adapt_unit(graph: Graph, is_root: bool, absent_fields: set[str], ends: Ends
     cx = Rewriter(graph, absent_fields)
     for node in cx.walk():
         try:
-            if node.op in RULES:
-                RULES[node.op](cx, node)
+            if node.op in REWRITES:
+                REWRITES[node.op](cx, node)
             if node not in cx.removed and not has_spelling(node.op):
                 raise Refused
         except Refused as refusal:

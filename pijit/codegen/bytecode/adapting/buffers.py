@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pijit.codegen.bytecode import rows
 from pijit.codegen.bytecode.adapting.rewriter import Refused, Rewriter, const, rewrites
 from pijit.graph import array_ops, ops
-from pijit.graph.kinds import ANY
+from pijit.graph.kinds import ANY, INT_MAX
 from pijit.graph.nodes import ValueNode
 
 _SCALAR_WORK = 14  # what making a scalar costs NumPy, in instructions
@@ -28,7 +28,7 @@ class Path(NamedTuple):
 
 
 def axis_of(stride: ValueNode) -> int | None:
-    """None for an axis that a view has added."""
+    """Say along which of the buffer's axes a stride moves. Give None for an axis that a view has added."""
     if stride.op is rows.STRIDE:
         return axis_of(stride.args[0])
     return None if stride.is_const else int(stride.attr)
@@ -67,16 +67,19 @@ def _step(cx: Rewriter, node: ValueNode) -> None:
 
 
 def _spare_guards(cx: Rewriter, steps: tuple[Step, ...]) -> None:
-    """A subscript tests its own indexes. That will do if nothing has happened since their guards."""
+    """Drop the guards of indexes that a subscript is about to test, if nothing has happened since."""
     for guard in filter(None, (step.guard for step in steps)):
         if cx.homes[guard] is cx.block and guard.checkpoint is cx.checkpoint:
             cx.removed.add(guard)
 
 
 def _key(cx: Rewriter, at: tuple[ValueNode, ...]) -> ValueNode:
-    """Without bounds it is the whole axis."""
+    """Make the subscript for one axis. Without bounds it is the whole axis."""
     if len(at) == 1:
         return at[0]
+    if at and at[2].is_const and at[2].attr == 1:  # NumPy reads an absent bound faster
+        is_usual = [bound.is_const and bound.attr == usual for bound, usual in zip(at, (0, INT_MAX, 1))]
+        at = tuple(const(None) if is_absent else bound for bound, is_absent in zip(at, is_usual))
     if all(bound.is_const for bound in at):
         return const(slice(*[bound.attr for bound in at] or [None]))
     return cx.add(rows.SLICE, *at)
@@ -87,7 +90,7 @@ def subscripted(cx: Rewriter, array: ValueNode, keys: list[ValueNode]) -> ValueN
 
 
 def view_along(cx: Rewriter, path: Path) -> tuple[ValueNode, list[int]]:
-    """The view to which the steps lead, and the axes that it still has."""
+    """Build the view to which the steps lead, and list the axes that it still has."""
     view, axes, steps = path.buffer, list(range(path.rank)), list(path.steps)
     while steps:
         taken: dict[int, tuple[ValueNode, ...]] = {}
@@ -101,7 +104,7 @@ def view_along(cx: Rewriter, path: Path) -> tuple[ValueNode, list[int]]:
 
 
 def _element(cx: Rewriter, address: ValueNode) -> tuple[ValueNode, ValueNode]:
-    """What to subscript, and with what. A memory view reads an array's elements without making NumPy scalars."""
+    """Give what to subscript, and with what. A memory view reads an array's elements without making NumPy scalars."""
     path: Path = cx.notes[address]
     sliced = max((count for count, step in enumerate(path.steps, 1) if len(step.at) > 1), default=0)
     view, axes = view_along(cx, path._replace(steps=path.steps[:sliced]))
@@ -121,5 +124,5 @@ def _load(cx: Rewriter, node: ValueNode) -> None:
 
 @rewrites(ops.BUFFER_STORE)
 def _store(cx: Rewriter, node: ValueNode) -> None:
-    """The stores of a short vector follow one another with no checkpoint between, and cannot fail."""
+    """Store an element. Those of a short vector follow one another with no checkpoint between, and cannot fail."""
     cx.become(rows.ITEM_SET if cx.checkpoint else rows.SURE_ITEM_SET, *_element(cx, node.args[0]), node.args[1])

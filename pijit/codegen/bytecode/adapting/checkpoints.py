@@ -9,7 +9,7 @@ from pijit.graph.nodes import Block, Graph, Jump, Leave, Return, ValueNode
 
 
 def _needed(graph: Graph) -> set[ValueNode | None]:
-    """Those at which CPython goes on as planned, or from which nothing may be done again."""
+    """Find the checkpoints at which CPython goes on as planned, or before which nothing may be done again."""
     found: set[ValueNode | None] = set()
     for block in graph.blocks:
         latest = None

@@ -43,14 +43,14 @@ def _unsigned_to_float(cx: Rewriter, node: ValueNode) -> None:
 
 @rewrites(ops.INT_TO_EXACT_FLOAT, ops.NUMBER_TO_FLOAT)
 def _conversion(cx: Rewriter, node: ValueNode) -> None:
-    """It stays only if something other than a comparison or a division needs it."""
+    """Drop a conversion to float that only comparisons and divisions use."""
     if cx.is_used_only_by(node, (*ops.COMPARE[FLOAT].values(), ops.FLOAT_OPS["truediv"])):
         cx.removed.add(node)
 
 
 @rewrites(*ops.COMPARE[FLOAT].values(), ops.FLOAT_OPS["truediv"])
 def _of_mixed_numbers(cx: Rewriter, node: ValueNode) -> None:
-    """Python compares and divides integers exactly, however large."""
+    """Use the unconverted operands: Python compares and divides integers exactly, however large."""
     converting = ops.INT_TO_EXACT_FLOAT, ops.NUMBER_TO_FLOAT
     node.args = tuple(arg.args[0] if arg.op in converting else arg for arg in node.args)
 
@@ -89,7 +89,7 @@ def _concatenate(cx: Rewriter, node: ValueNode) -> None:
 
 @rewrites(ops.STR_EXTEND)
 def _extend(cx: Rewriter, node: ValueNode) -> None:
-    """Bytecode keeps the old string for its exits, so it has to copy. A long one is left to CPython."""
+    """Copy a short string, since bytecode keeps the old one for its exits. A long one is left to CPython."""
     assert node.place is not None and node.kind is STR
     if rows.GUARD_SHORT.name in node.place.site.failures:
         raise Refused("adding to a long string")

@@ -31,7 +31,7 @@ _STORES = {
 
 
 def guard_taken_variables(graph: Graph) -> None:
-    """The frame keeps the values of the variables that the region assigns, until the region ends."""
+    """Require that the variables which the region assigns start out inert, since the frame keeps their old values."""
     entry, *nodes = graph.blocks[0].nodes
     on_entry = [node for node in nodes if node.place is None]
     leaves = {node.args[0] for node in on_entry if node.op.narrows and kinds.is_leaf(node.kind)}
@@ -52,7 +52,7 @@ def _require_inert(cx: Rewriter, value: ValueNode, is_likely_a_leaf: bool | None
 
 
 def _in_classes(cx: Rewriter, owner: ValueNode, name: str) -> list[object]:
-    """What each class that the owner may have keeps under the name. Capture has assumed that it stays so."""
+    """List what each class that the owner may have keeps under the name. Capture has assumed that it stays so."""
     classes = [member.cls for member in cx.view(owner).kind.members]
     if None in classes:
         raise Refused
@@ -90,7 +90,7 @@ def _by_name(cx: Rewriter, node: ValueNode) -> tuple[ValueNode, Field]:
 
 @rewrites(ops.FIELD_GET, ops.FIELD_FIND)
 def _load_field(cx: Rewriter, node: ValueNode) -> None:
-    """Where the instance lacks the field, a plain class attribute serves as if it were its own."""
+    """Load a field by its name. Where the instance lacks it, a plain class attribute serves as if it were its own."""
     owner, field = _by_name(cx, node)
     defaults = _in_classes(cx, owner, field.name) if field.inline else [MISSING]
     known = cx.known(ValueNode(ops.FIELD_GET, (owner,), field))
@@ -133,7 +133,7 @@ def _lacks_field(cx: Rewriter, node: ValueNode) -> None:
 
 
 def _old_value(cx: Rewriter, load: ValueNode) -> ValueNode:
-    """A cell or a field may be empty."""
+    """Load what a store is about to replace. A cell or a field may be empty."""
     if (known := cx.known(load)) is not None:
         return known
     if load.op is ops.CELL_GET:

@@ -16,7 +16,7 @@ _Key = tuple[object, ...]
 _Loads = dict[_Key, tuple[ValueNode, int, str | None]]  # the value, what the load reads, and its location
 
 _LITERAL = (kinds.INT, kinds.NONE, kinds.exact(slice))
-RULES: dict[Op, Rewrite] = {}
+REWRITES: dict[Op, Rewrite] = {}
 
 
 class Refused(Exception):
@@ -29,7 +29,7 @@ class Refused(Exception):
 
 def rewrites(*operations: Op) -> Callable[[Rewrite], Rewrite]:
     def register(rewrite: Rewrite) -> Rewrite:
-        RULES.update(dict.fromkeys(operations, rewrite))
+        REWRITES.update(dict.fromkeys(operations, rewrite))
         return rewrite
 
     return register
@@ -60,7 +60,7 @@ class Rewriter:
         self._is_abandoned = False
 
     def walk(self) -> Iterator[ValueNode]:
-        """Each node that can still be reached. It joins its block once the caller has dealt with it."""
+        """Yield each node that can still be reached. It joins its block once the caller has dealt with it."""
         arrivals: dict[Block, list[tuple[ValueNode | None, _Loads]]] = {self.block: [(None, {})]}
         for block in self._flow.order:
             if block not in arrivals:
@@ -114,7 +114,7 @@ class Rewriter:
 
     @functools.cached_property
     def _users(self) -> dict[ValueNode, set[Op | None]]:
-        """None stands for the end of a block."""
+        """Find the operations that use each value. None stands for the end of a block."""
         found: dict[ValueNode, set[Op | None]] = {}
         for block in self.graph.blocks:
             for op, args in (*((node.op, node.args) for node in block.nodes), (None, block.end_operands)):
@@ -132,7 +132,7 @@ class Rewriter:
         return self._flow.dominates(self.homes[node], self.block)
 
     def view(self, node: ValueNode) -> ValueNode:
-        """The narrowest node known for the value."""
+        """Give the narrowest node known for the value."""
         found = next(filter(self._reaches_here, reversed(self._views.get(node.base, []))), node)
         return self.view(found.args[0]) if found.op is rows.ALIAS else found
 
@@ -142,7 +142,7 @@ class Rewriter:
         node.checkpoint, node.place = self.checkpoint if node.op.exits else None, self._node.place
 
     def add(self, op: Op, *args: ValueNode, attr: object = None, kind: Kind | None = None) -> ValueNode:
-        """A node before the present one, or an earlier one that gives the same."""
+        """Add a node before the present one, unless an earlier one gives the same."""
         is_shared = not (op.fresh or op.writes)
         key = _key(op, attr, args) if is_shared else ()
         if key in self._loads:
@@ -157,7 +157,7 @@ class Rewriter:
         return node
 
     def known(self, load: ValueNode) -> ValueNode | None:
-        """What the load would give, if that is known without it."""
+        """Give the value that the load would give, if that is known without it."""
         return self._loads.get(_key(load.op, load.attr, load.args), (None,))[0]
 
     def become(self, op: Op, *args: ValueNode, attr: object = None) -> None:
@@ -169,6 +169,6 @@ class Rewriter:
         node.effect = SideEffect(effect, op.writes, node.location) if op.writes else None
 
     def decide(self, answer: bool) -> None:
-        """The present node is a condition that always has this value."""
+        """Turn the present node, a condition, into a constant."""
         self.become(ops.RETYPE, const(answer))
         self.notes[self._node] = answer

@@ -212,7 +212,7 @@ class Schedule:
                 self.postponed |= parts
                 heights[node] = 1 + max((heights[part] for part in parts), default=0)
                 meaning = self.meanings[node]
-                if node.op.writes:
+                if node.op.writes or node.op.others_run:  # a formula that waited would keep its arrays alive
                     waiting.clear()
                 elif uses[node] == 1 and not meaning.check and node.op not in _SPELT_OUT and heights[node] < _HIGHEST:
                     waiting.add(node)

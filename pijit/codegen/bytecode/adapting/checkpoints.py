@@ -30,7 +30,9 @@ def _needed(graph: Graph) -> set[ValueNode | None]:
 def drop_needless_checkpoints(graph: Graph) -> None:
     flow, needed, entry = Flow(graph), _needed(graph), graph.blocks[0].nodes[0]
     values = (node for block in graph.blocks for node in (*block.params, *block.nodes))
-    arrays = {node.base for node in values if node.kind.test == "ndarray"} - {*graph.params}
+    arrays = {node.base for node in values if any(kind.test == "ndarray" for kind in node.kind.members)} - {
+        *graph.params
+    }
     at_end: dict[Block, ValueNode | None] = {}
     earlier: dict[ValueNode | None, ValueNode] = {}
     for block in flow.order:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from types import CodeType
 
 import bytecode
-from bytecode import BinaryOp, Compare, Instr, TryBegin, TryEnd
+from bytecode import BinaryOp, Compare, Instr
 from bytecode import Label as Label
-from bytecode.instr import InstrLocation
+from bytecode.instr import InstrLocation, TryBegin, TryEnd
 
 from pijit.cpython.frames import replace_constant
 from pijit.cpython.host import hide

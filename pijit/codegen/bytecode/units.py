@@ -172,6 +172,7 @@ class UnitWriter(StubWriter):
             out.protect(None)
             self._return()
         else:
+            assert end is not None
             out.protect(None)
             self._leave(end)
 

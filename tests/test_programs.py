@@ -1,14 +1,20 @@
 """Generated programs behave the same plainly, in the graph evaluator and in both back ends."""
 
+import contextlib
+import random
+
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from tests.harness import TIMEOUT
 from tests.heap import first_difference
 from tests.modes import MODES, each_mode
-from tests.programs.generator import Program, generate
+from tests.programs.generator import Program, generate, generate_with_hazard
 from tests.programs.harness import compare, observe
+from tests.programs.hazards import HAZARDS
 from tests.programs.shrink import shrink
+from tests.programs.worker import Worker
 
 # A program may rightly leave compiled code in every call, so these are shares of all the programs tried.
 LEAST_COMPILED = 0.8
@@ -35,6 +41,28 @@ def test_programs_are_exact(mode):
     assert sum(verdict.ran_compiled for verdict in verdicts) >= LEAST_COMPILED * len(verdicts)
     if mode == "O1":
         assert sum(verdict.ran_native for verdict in verdicts) >= LEAST_NATIVE * len(verdicts)
+
+
+@each_mode("O0", "O1")
+@pytest.mark.parametrize("hazard", HAZARDS)
+def test_programs_are_exact_among_hazards(hazard, mode, monkeypatch):
+    """In a new process, since an audit hook stays for good, and a fault here is often a crash."""
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    first = 0 if settings().derandomize else random.randrange(2**32)
+    seeds, outcomes = range(first, first + settings().max_examples), []
+    with contextlib.closing(Worker(TIMEOUT, 6, False, HAZARDS[hazard].meets_first_import)) as worker:
+        for seed in seeds:
+            outcome = worker.check(generate_with_hazard(seed, hazard), [mode])
+            command = f"python -m tests.programs --hazard {hazard} --shrink {seed} --levels {mode}"
+            assert outcome.failure is None, f"{outcome}\n{command}"
+            outcomes.append(outcome)
+    ran = sum(outcome.ran_native if mode == "O1" else outcome.ran_compiled for outcome in outcomes)
+    assert ran >= LEAST_NATIVE * len(seeds)
+
+
+@pytest.mark.parametrize("hazard", HAZARDS)
+def test_a_short_run_tries_every_exposed_statement(hazard):
+    assert len(HAZARDS[hazard].templates["exposed"]) <= 2 * settings.get_profile("quick").max_examples
 
 
 def test_programs_mostly_finish_and_are_sometimes_surprised():

@@ -7,18 +7,19 @@ import sys
 import tempfile
 
 from tests.modes import MODES
-from tests.programs.generator import SIZES, generate
+from tests.programs.generator import SIZES, generate, generate_with_hazard
+from tests.programs.hazards import HAZARDS
 from tests.programs.shrink import shrink
 from tests.programs.worker import Worker
 
 _PROGRESS_EVERY = 500
 
 
-def run_many(worker, seeds, size, levels):
+def run_many(worker, seeds, make, levels):
     failed = []
     compiled = native = 0
     for done, seed in enumerate(seeds, 1):
-        outcome = worker.check(generate(seed, size), levels)
+        outcome = worker.check(make(seed), levels)
         compiled += outcome.ran_compiled
         native += outcome.ran_native
         if outcome.failure:
@@ -32,8 +33,8 @@ def run_many(worker, seeds, size, levels):
     return int(bool(failed))
 
 
-def shrink_one(worker, seed, size, levels):
-    program = generate(seed, size)
+def shrink_one(worker, seed, make, levels):
+    program = make(seed)
     original = worker.check(program, levels)
     if not original.failure:
         print(f"seed {seed} does not fail")
@@ -55,25 +56,31 @@ def main():
     parser.add_argument("--start", type=int, default=0, metavar="SEED", help="the first seed")
     parser.add_argument("--levels", nargs="+", choices=MODES, default=["evaluator", "O0", "O1"])
     parser.add_argument("--size", choices=SIZES, default="large")
+    parser.add_argument("--hazard", choices=HAZARDS, help="what every program is to meet")
     parser.add_argument("--compilations", type=int, default=6, help="the most at one entry point")
     parser.add_argument("--optimised", action="store_true", help="optimise native code at once, and not only draft it")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one program at one level")
     parser.add_argument("--show", type=int, metavar="SEED", help="print this program")
     parser.add_argument("--shrink", type=int, metavar="SEED", help="print the least of this program that still fails")
     args = parser.parse_args()
+
+    def make(seed):
+        return generate_with_hazard(seed, args.hazard) if args.hazard else generate(seed, args.size)
+
+    is_untouched = bool(args.hazard) and HAZARDS[args.hazard].meets_first_import
     if args.show is not None:
-        print(generate(args.show, args.size))
+        print(make(args.show))
         return 0
     with (
         tempfile.TemporaryDirectory() as cache,
-        contextlib.closing(Worker(args.timeout, args.compilations, args.optimised)) as worker,
+        contextlib.closing(Worker(args.timeout, args.compilations, args.optimised, is_untouched)) as worker,
     ):
         os.environ["PIJIT_CACHE_DIR"] = cache
         # On a machine with many cores, the buffers of OpenBLAS's threads alone would pass the memory limit.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         if args.shrink is not None:
-            return shrink_one(worker, args.shrink, args.size, args.levels)
-        return run_many(worker, range(args.start, args.start + args.count), args.size, args.levels)
+            return shrink_one(worker, args.shrink, make, args.levels)
+        return run_many(worker, range(args.start, args.start + args.count), make, args.levels)
 
 
 if __name__ == "__main__":

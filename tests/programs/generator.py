@@ -6,11 +6,11 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-from tests.programs import library
+from tests.programs import hazards, library
 from tests.programs.themes import CORE, THEMES
 
 _LOCALS = library.Definitions(library.LOCALS)
-_GLOBALS = library.Definitions(library.GLOBALS)
+_GLOBALS = library.Definitions(library.GLOBALS + hazards.GLOBALS)
 
 _HOLE = re.compile(r"( *)\$([a-z]+)")
 _DEEPEST_LOOP = 2  # below the main loop; bounds the running time
@@ -53,13 +53,31 @@ def generate(seed, size="large"):
     return Program(f"# seed {seed}: {', '.join(themes)}\n{_module(loop)}\n", _calls(rng, size))
 
 
-def _module(loop):
+def generate_with_hazard(seed, name):
+    """A small program that is sure to meet one of `hazards.HAZARDS`. It makes few passes, since some are slow."""
+    rng, hazard = random.Random(f"{name} {seed}"), hazards.HAZARDS[name]
+    theme = rng.choice(sorted(THEMES))
+    writer = _Writer(rng, SIZES["small"], [THEMES[theme]], hazard.templates)
+    exposed = hazard.templates["exposed"]
+    # Consecutive seeds go through all of these, so a short run leaves none out.
+    templates = [exposed[(2 * seed + step) % len(exposed)] for step in range(2)]
+    statements = [writer.fill(template, 1, 1) for template in templates]
+    statements += [writer.statement(depth=0, may_jump=False) for _ in range(rng.randint(0, 1))]
+    statements.append("if i == at:\n" + textwrap.indent(writer.fill(writer.pick("upset"), 1, 1), "    "))
+    rng.shuffle(statements)
+    loop = "for i in range(n):\n" + textwrap.indent("\n".join(statements), "    ")
+    body = ast.unparse(ast.parse("\n".join([hazard.before, loop, hazard.after])))
+    calls = (f"(8, {at}, {rng.randint(1, 9)}, 0.5, [3, -1, 40, 7], [4, 0, -3, 8])" for at in (-1, -1, 3, -1, 5, -1))
+    return Program(f"# seed {seed}: {name}, {theme}\n{_module(body, hazard.setup)}\n", tuple(calls))
+
+
+def _module(loop, setup=""):
     variables = _LOCALS.needed_by(loop)
     rebound = sorted(library.names_in(loop).intersection(library.GLOBAL_VARIABLES))
     lines = [f"global {name}" for name in rebound]
     lines += [*variables.values(), loop, f"return [{', '.join(['xs', 'ys', *variables])}]"]
     main = "def main(n, at, k, w, xs, ys):\n" + textwrap.indent("\n".join(lines), "    ")
-    return "\n".join(_GLOBALS.needed_by(main).values()) + "\n\n" + main
+    return "\n".join(_GLOBALS.needed_by(f"{main}\n{setup}").values()) + f"\n\n{main}\n{setup}".rstrip()
 
 
 def _calls(rng, size):
@@ -81,7 +99,9 @@ def _calls(rng, size):
 
 
 class _Writer:
-    def __init__(self, rng, size, themes):
+    def __init__(self, rng, size, themes, own=None):
+        """`own` has templates of further kinds."""
+        self.own = own or {}
         self.rng = rng
         self.size = size
         self.themes = themes
@@ -102,6 +122,8 @@ class _Writer:
                 return loop
 
     def pick(self, kind):
+        if kind in self.own:
+            return self.rng.choice(self.own[kind])
         themed = [template for theme in self.themes for template in theme.get(kind, ())]
         return self.rng.choice(themed if themed and self.rng.random() < self.size.themed else CORE[kind])
 
@@ -124,7 +146,7 @@ class _Writer:
             if not too_deep and (size > 0 or "$" not in template):
                 # These two only wrap an int, so they do not count towards the size.
                 return f"({self.fill(template, 0, size if kind in ('small', 'divisor') else size - 1)})"
-        return f"({CORE[kind][0]})"
+        return f"({(CORE | self.own)[kind][0]})"
 
     def fill(self, template, depth, size, may_jump=False):
         variable = None

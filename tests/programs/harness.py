@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import pijit
 from tests.heap import describe, first_difference
+from tests.programs import world
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,10 @@ class Verdict:
 def observe(program, options=None):
     """Describe each call of a fresh copy of the program; compiled if there are options."""
     namespace = {"__name__": "program"}
-    exec(compile(program.source, "<program>", "exec"), namespace)
-    main = namespace["main"] if options is None else pijit.compile(namespace["main"], **options)
-    try:
+    with world.fresh(options):
+        exec(compile(program.source, "<program>", "exec"), namespace)
+        main = world.compiled(namespace["main"])
         return [_observe_call(main, eval(call, {}), namespace) for call in program.calls]
-    finally:
-        if options is not None:
-            pijit.reset(main)
 
 
 def compare(program, want, options):
@@ -46,7 +44,7 @@ def compare(program, want, options):
 
 def _observe_call(main, arguments, namespace):
     result = raised = None
-    with warnings.catch_warnings(record=True) as seen:
+    with warnings.catch_warnings(record=True) as seen, world.others_running():
         warnings.simplefilter("always")
         try:
             result = main(*arguments)

@@ -30,13 +30,16 @@ class Outcome:
 
 
 class Worker:
-    def __init__(self, seconds, compilations, optimised):
+    def __init__(self, seconds, compilations, optimised, is_untouched=False):
+        """If it `is_untouched`, nothing is set, so that the first program is what loads the compiler."""
         self.seconds = seconds
         self.settings = {
             "pijit.strategy.verdicts.MOST_FORCED_COMPILATIONS": compilations,
             "pijit.codegen.python_region.INSTRUCTIONS_BETWEEN_POLLS": _POLL_OFTEN,
             **({"pijit.codegen.native.region.FORCED_DRAFT_WORK": -1} if optimised else {}),
         }
+        if is_untouched:
+            self.settings = {}
         self.process = None
         self.served = 0
 

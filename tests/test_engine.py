@@ -155,6 +155,24 @@ def test_many_kernels_wait_until_the_program_has_run_long_enough(now, standing, 
     assert script.tell(events.Captured(GRAPH._replace(kernels=60))) is action
 
 
+def test_code_is_not_even_captured_while_its_kernels_would_cost_too_much():
+    assert [Script(now).observe(array_sites=60) for now in (1, 10)] == [Action.SHUT, Action.CAPTURE]
+
+
+def test_a_caller_in_a_long_count_is_woken_once_its_callees_have_enough():
+    """It is called every 0.1 s, and only drives a generator."""
+    happenings = [
+        Happening(0.1, 0, events.Reached(Traits(is_start=True, instructions=8))),
+        Happening(0.6, 0, events.Backed(1, 0.2, False, Standing.HOOKED, is_needed=True)),
+        Happening(1.0, 0, events.Backed(2, 0.3, False, Standing.HOOKED, is_needed=True)),
+        Happening(1.1, 0, events.Reached(Traits(is_start=True, instructions=8))),
+        Happening(1.2, 0, events.Passed()),
+        Happening(1.2, 0, events.CallersBacked(0)),
+    ]
+    states = [decision.state.name for decision in replay(Budget(), happenings)]
+    assert states == ["COUNTING", "COUNTING", "IDLE", "COUNTING", "DEFERRING", "OBSERVING"]
+
+
 @pytest.mark.parametrize(
     ("fared", "action"),
     [(tally(10**7, 64), Action.NOTHING), (tally(1000, 64), Action.RETIRE), (tally(1000, 64, 1), Action.RECOMPILE)],

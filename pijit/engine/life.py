@@ -148,8 +148,10 @@ def _confirmed(at: Moment, event: events.Passed) -> Step:
     if not observing.must_confirm(at.record):
         return _work_on(at.record)
     record = heat.measured(at.record, at.now)
-    is_judged = observing.has_seen_enough(record) or record.observations > 2  # the first rates are upset by tracing
-    return _rest(at, record) if is_judged and not budgets.affords(record, at.budget, at.now) else _work_on(record)
+    if not record.seen.passes:  # no whole pass was seen, so nothing is known against its share
+        record = record._replace(share=at.record.share)
+    judged = record if observing.is_rate_reliable(record) else record._replace(share=1.0)
+    return _work_on(record) if budgets.affords(judged, at.budget, at.now) else _rest(at, record)
 
 
 def _retry(at: Moment, event: events.Passed) -> Step:

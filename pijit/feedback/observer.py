@@ -86,6 +86,7 @@ class Observer:
         """It counts the passes at a loop's `header`. If it `may_give_up`, it ends once there is clearly no gain."""
         self.spend, self.started, self.may_give_up, self.header = spend, 0.0, may_give_up, header
         self.passes = self.array_calls = self.array_elements = self.functions = 0
+        self.array_sites: set[int] = set()
         self.saw_return = False
         self.patience, self.quiet, self.left = patience, patience, most
         self.is_opaque = is_opaque  # of a callee
@@ -102,9 +103,8 @@ class Observer:
     def sighting(self) -> Sighting:
         """Sum up what it has seen so far."""
         passes = max(1, self.passes) if self.saw_return or self.passes > 1 else 0
-        return Sighting(
-            self.events, self.array_calls, self.array_elements, self.opaque_calls, passes, self.functions, self.news
-        )
+        counts = self.events, self.array_calls, self.array_elements, self.opaque_calls
+        return Sighting(*counts, passes, self.functions, self.news, len(self.array_sites))
 
     def start(self, innermost: FrameType, count: int) -> None:
         self.has_started = True
@@ -198,6 +198,12 @@ class Observer:
         if self.quiet < 0 or self.left < 0 or not self.frames:
             self.stop()
 
+    def _count_arrays(self, site: int, elements: int) -> None:
+        if elements:
+            self.array_calls += 1
+            self.array_elements += elements
+            self.array_sites.add(site)
+
     def _record(
         self, frame: int, feedback: Feedback, pc: int, step: Instruction, top: int, count: int, is_header: bool
     ) -> bool:
@@ -220,9 +226,7 @@ class Observer:
             if is_clear and observing.is_full_of_breaks(self.sighting()):
                 self.left = -1
         elif step.name in _WHOLE_ARRAY_STEPS or (step.is_call and _is_numpys(values)):
-            elements = sizes.array_elements(values)
-            self.array_calls += bool(elements)
-            self.array_elements += elements
+            self._count_arrays(id(site), sizes.array_elements(values))
         if step.name in ("load_attr", "load_method", "store_attr"):
             news |= note_layout(feedback, values[0])
         if step.name == "branch":

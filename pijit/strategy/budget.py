@@ -64,7 +64,7 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
     stake = _stake(record, budget, now)
     may_repay = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget) <= HORIZON * stake
     has_credit = budget.debt <= ADVANCE * record.share * _trust(budget, now) + UPKEEP * stake
-    return may_repay and has_credit and not too_early_by(budget, now)
+    return may_repay and has_credit and record.price <= stake and not too_early_by(budget, now)
 
 
 def affords_kernels(record: Record, budget: Budget, now: float) -> bool:

@@ -8,6 +8,7 @@ from pijit.strategy.constants import (
     ELEMENTS_PER_INSTRUCTION,
     EXIT_COST,
     INSTRUCTION_SECONDS,
+    KERNEL_SECONDS,
     LOADING_SECONDS,
     NATIVE_SAVING,
 )
@@ -37,6 +38,10 @@ def seconds_saved(usage: Usage, is_native: bool) -> float:
     """Return what a region has saved, less what its exits have cost. Its resumed callees gain at least a little."""
     work = usage.work + usage.resumed_seconds / INSTRUCTION_SECONDS * (1 - NATIVE_SAVING)
     return (work * (NATIVE_SAVING if is_native else BYTECODE_SAVING) - usage.frames * EXIT_COST) * INSTRUCTION_SECONDS
+
+
+def seconds_for_kernels(kernels: int) -> float:
+    return kernels * KERNEL_SECONDS
 
 
 def seconds_to_compile(record: Record, budget: Budget) -> float:

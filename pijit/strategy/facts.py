@@ -41,6 +41,7 @@ class Sighting(NamedTuple):
     passes: int = 0  # 0 if it did not see a whole one
     functions: int = 0
     news: int = 0
+    array_sites: int = 0  # the instructions that made its array calls
 
 
 class Outline(NamedTuple):
@@ -112,7 +113,7 @@ class Record(NamedTuple):
     seen: Sighting = Sighting()
     observations: int = 0
     wanted_observations: int = 1
-    price: float = 0.0  # the seconds that its kernels would take to compile, once a capture has shown them
+    price: float = 0.0  # the seconds that its kernels would take to compile
     compilations: int = 0
     replaced_size: int = -1  # of the region that exits have had compiled again
     repeats: int = 0  # how often that gave the same code

@@ -43,7 +43,10 @@ def after_sighting(record: Record, sighting: Sighting) -> Record:
         wanted = count + MANY_FUNCTIONS if sighting.news or count == 1 else record.wanted_observations
     else:
         wanted = count + (sighting.news > LITTLE_NEWS * count)
-    return record._replace(seen=seen, observations=count, wanted_observations=min(wanted, MOST_OBSERVATIONS))
+    price = max(record.price, costs.seconds_for_kernels(sighting.array_sites // 2))  # two operations fuse, at a guess
+    return record._replace(
+        seen=seen, observations=count, wanted_observations=min(wanted, MOST_OBSERVATIONS), price=price
+    )
 
 
 def has_seen_enough(record: Record) -> bool:
@@ -53,6 +56,11 @@ def has_seen_enough(record: Record) -> bool:
 def must_confirm(record: Record) -> bool:
     """Whether the gate's share is measured again between observations. One guessed from bytecode is often too large."""
     return record.traits.standing is Standing.HOOKED and bool(record.interval)
+
+
+def is_rate_reliable(record: Record) -> bool:
+    """Whether to act on the rate that follows an observation. Tracing upsets the first two."""
+    return has_seen_enough(record) or record.observations > 2
 
 
 def passes_between(record: Record) -> int:

@@ -1,7 +1,7 @@
 """Judges a captured program by its outline, before any code is generated for it."""
 
 from pijit.strategy import costs
-from pijit.strategy.constants import ENTRY_COST, EXIT_COST, KERNEL_SECONDS, LARGEST_GUESS, LEAST_SAVING
+from pijit.strategy.constants import ENTRY_COST, EXIT_COST, LARGEST_GUESS, LEAST_SAVING
 from pijit.strategy.facts import Outline, Record, Standing
 
 
@@ -11,7 +11,7 @@ def _repeats(outline: Outline) -> bool:
 
 def price(outline: Outline) -> float:
     """Return the seconds that generating code would take, beyond about as long as capture has taken."""
-    return outline.kernels * KERNEL_SECONDS if outline.is_native else 0.0
+    return costs.seconds_for_kernels(outline.kernels) if outline.is_native else 0.0
 
 
 def _breaks_too_often(record: Record, outline: Outline) -> bool:

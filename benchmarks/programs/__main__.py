@@ -29,7 +29,11 @@ class Run:
         self.seconds, self.megabytes, self.outcome = 0.0, 0, None
         self._output = tempfile.TemporaryFile()  # noqa: SIM115  (closed when the process ends)
         environment = os.environ | {"PIJIT_CACHE_DIR": str(cache), "OPENBLAS_NUM_THREADS": "1"}
-        self._child = subprocess.Popen(command, stdout=self._output, env=environment, cwd=checkout, process_group=0)
+        self._ending, held = os.pipe()  # it closes when the process ends; conda's Python has no `os.pidfd_open`
+        self._child = subprocess.Popen(
+            command, stdout=self._output, env=environment, cwd=checkout, process_group=0, pass_fds=[held]
+        )
+        os.close(held)
         self.send(signal.SIGSTOP)
 
     def send(self, number):
@@ -37,13 +41,13 @@ class Run:
             os.killpg(self._child.pid, number)
 
     def take_turn(self):
-        with open(os.pidfd_open(self._child.pid), "rb") as ending:
-            start = time.perf_counter()
-            self.send(signal.SIGCONT)
-            has_ended = bool(select.select([ending], [], [], _TURN_SECONDS)[0]) or self.seconds > _MOST_SECONDS
-            self.seconds += time.perf_counter() - start
+        start = time.perf_counter()
+        self.send(signal.SIGCONT)
+        has_ended = bool(select.select([self._ending], [], [], _TURN_SECONDS)[0]) or self.seconds > _MOST_SECONDS
+        self.seconds += time.perf_counter() - start
         self.send(signal.SIGKILL if has_ended else signal.SIGSTOP)
         if has_ended:
+            os.close(self._ending)
             _, status, usage = os.wait4(self._child.pid, 0)
             self._child.returncode, self.megabytes = status, usage.ru_maxrss // 1024
             with self._output:

@@ -60,7 +60,7 @@ def _has_replacement(borrowed: dict[str, str]) -> bool:
 
 
 def _has_replaced_issubdtype() -> bool:
-    """NumPy calls it by its public name to print a dtype."""
+    """Whether `numpy.issubdtype` is replaced. NumPy calls it by that name to print a dtype."""
     if "numpy._core.numerictypes" not in sys.modules or "numpy" not in sys.modules:  # a lazy NumPy must stay lazy
         return False
     real = vars(sys.modules["numpy._core.numerictypes"]).get("issubdtype")

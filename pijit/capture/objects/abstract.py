@@ -16,7 +16,7 @@ _CACHES = type(memory.lookup(abc.ABC, "_abc_impl"))
 
 
 def cached_answer(cls: type, target: Any) -> bool | None:
-    """A yes stands for good, and a no until any class is registered."""
+    """Give what the abstract class's caches say of `cls`. A yes stands for good, a no until any class is registered."""
     if type(target) is not abc.ABCMeta or type(memory.lookup(target, "_abc_impl")) is not _CACHES:
         return None
     _, accepted, refused, token = _abc._get_dump(target)
@@ -31,7 +31,7 @@ def _is_usual(check: object) -> bool:
 
 
 def answer(cx: Interpreter, members: list[type], target: type) -> bool | None:
-    """For instances whose `__class__` is their class. None if CPython has to be asked."""
+    """Answer `isinstance` for instances whose `__class__` is their class. None means that CPython has to be asked."""
     if type(target) is not abc.ABCMeta or not _is_usual(classes.find(cx, abc.ABCMeta, "__instancecheck__").value):
         return None
     answers = {cached_answer(cls, target) for cls in members}

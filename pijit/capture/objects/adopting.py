@@ -39,7 +39,7 @@ def _as_it_is(address: int) -> Expect:
 
 
 def _inner(cx: Interpreter, address: int) -> Expect | None:
-    """An iterator inside another may also stay real, if its steps run no user code."""
+    """Say how to recognise an iterator inside another. It may also stay real, if its steps run no user code."""
     found = expect(cx, address)
     is_quiet = address and any(_class_at(address) is cls for cls in ITERATORS)
     return _as_it_is(address) if found is None and is_quiet else found
@@ -53,7 +53,7 @@ def _inner_tuple(cx: Interpreter, address: int) -> Expect | None:
 
 
 def expect(cx: Interpreter, address: int, references: int = 1) -> Expect | None:
-    """How to recognise an iterator like this one; None if it has to stay as it is."""
+    """Say how to recognise an iterator like this one, or give None if it has to stay as it is."""
     if address <= 1 or address & 1 or memory.INTS[address >> 2] != references:
         return None
     cls, zeros, flags = _class_at(address), [], []

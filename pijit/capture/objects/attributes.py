@@ -40,12 +40,12 @@ def get_attribute(cx: Interpreter, value: Value, name: str) -> Outcome:
 
 
 def _asked_of(cx: Interpreter, found: Outcome, owner: Value, name: str) -> Outcome:
-    """An AttributeError that comes out of a getter is told which attribute of which object was asked for."""
+    """Arrange that an AttributeError from a getter is told which attribute of which object was asked for."""
     return found._replace(finish=after_getter, extras=(owner, cx.const(name))) if isinstance(found, Invoke) else found
 
 
 def find_attribute(cx: Interpreter, value: Value, name: str) -> Value | None:
-    """For those that take an AttributeError in their stride: None on the path where there is no such attribute."""
+    """Look an attribute up as `hasattr` does, and give None on the path where there is none."""
     try:
         found = _look_up(cx, value, name, may_be_absent=True)
     except fields.Absent:

@@ -58,7 +58,7 @@ def _home(value: Any) -> tuple[Any, str | None] | None:
 
 
 def _is_misplaced(cls: type, name: str, value: Any) -> bool:
-    """As in `__setattr__ = dict.__setitem__`, where neither the name nor the owner says what happens."""
+    """Whether a builtin descriptor stands under another name or class, as in `__setattr__ = dict.__setitem__`."""
     if (home := _home(value)) is None:
         return False
     is_alias = type(value) is MethodDescriptorType and not name.startswith("__")  # its rule goes by the object
@@ -80,7 +80,7 @@ def _classify(value: Any) -> tuple[str, int]:
 
 
 def _signature(value: Any) -> tuple[Any, ...]:
-    """All that `find` goes by, without a reference to the value."""
+    """Give all that `find` goes by, without a reference to the value."""
     home = _home(value)
     return _classify(value) + (() if home is None else (id(home[0]), home[1]))
 
@@ -128,7 +128,7 @@ def find(cx: Builder, cls: type, name: str, after: type | None = None, setting: 
 
 
 def same_answer(cx: Builder, *names: str) -> Any:
-    """For `narrow`: groups the user's classes that find the same things under these names."""
+    """Give a `group` for `narrow` that joins the user's classes that find the same things under these names."""
 
     def group(kind: Kind) -> Any:
         cls = kind.cls

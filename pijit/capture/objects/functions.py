@@ -113,7 +113,7 @@ def _free_cells(cx: Interpreter, function: Value, count: int) -> list[Value]:
 
 
 def bind(cx: Interpreter, call: Invoke, listing: Listing) -> list[Value]:
-    """The callee's variables before its prologue. A call that CPython would refuse is left to it."""
+    """Give the callee's variables before its prologue. A call that CPython would refuse is left to it."""
     code = listing.code
     count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
     positional = call.args[: len(call.args) - len(call.keywords)]

@@ -44,7 +44,7 @@ def class_of(cx: Builder, value: Value) -> Any:
 
 
 def kind_of(cx: Builder, value: Value) -> Kind:
-    """Of a narrowed value."""
+    """Give the kind of a narrowed value, whether it is real or virtual."""
     if isinstance(value, ValueNode):
         return value.kind
     cls = class_of(cx, value)
@@ -98,7 +98,7 @@ def build(cx: Builder, value: Value, pending: frozenset[Virtual] = frozenset()) 
 
 
 def _can_escape(cx: Builder, shape: Shape[Any]) -> bool:
-    """A lazy builtin can only while its constructor would give it the same state."""
+    """Whether a region can build it. It can build a lazy builtin only in the state that its constructor gives."""
     form = shape.form
     if isinstance(form, Lazy):
         return all(field is cx.const(member.default) for member, field in form.beyond_arguments(shape.fields))
@@ -120,7 +120,7 @@ def _made(cx: Builder, shape: Shape[Any], fields: list[ValueNode], kind: Kind | 
 
 
 def _cell(cx: Builder, handle: Virtual, contents: Value, pending: frozenset[Virtual]) -> ValueNode:
-    """It is built before its contents, which may be the closure that holds it."""
+    """Build a cell, and only then its contents, which may be the closure that holds it."""
     cell = cx.state.built[handle] = _made(cx, cx.state.shapes[handle], [])
     if contents is not cx.null:
         node = build(cx, contents, pending)

@@ -17,7 +17,7 @@ _SIZED = (set, frozenset, collections.deque)
 
 
 def implementation(cx: Interpreter, value: Value, name: str) -> tuple[Value, Any, ValueNode | None]:
-    """A narrowed value with either the builtin class whose special method it uses, or its own Python function."""
+    """Narrow the value, and give it with the builtin class or the Python function that has its special method."""
     owner = cx.narrow(value)
     cls = virtuals.class_of(cx, owner)
     found = classes.find(cx, cls, name) if cls is not None else classes.Found("missing")

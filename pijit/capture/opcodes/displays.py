@@ -120,7 +120,7 @@ def dict_add(cx: Interpreter, depth: int) -> None:
 
 @instruction
 def dict_update(cx: Interpreter, depth: int) -> None:
-    """Of a display with `**`, and of the rest of a mapping pattern."""
+    """Add a dict's entries to a display with `**`, or to the rest of a mapping pattern."""
     target, source = cx.stack[-depth - 1], cx.narrow(cx.stack[-1])
     first, second = cx.shape(target, forms.DICT), cx.shape(source, forms.DICT)
     if virtuals.class_of(cx, source) is not dict:

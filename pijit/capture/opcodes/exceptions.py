@@ -35,7 +35,7 @@ def _tuple(cx: Interpreter, items: tuple[Value, ...]) -> Value:
 
 
 def initialise(cx: Interpreter, base: type, exception: Value, args: tuple[Value, ...]) -> None:
-    """The work of a builtin class's `__init__`."""
+    """Do the work of a builtin class's `__init__`."""
     virtuals.set_field(cx, exception, "args", _tuple(cx, args))
     if base is StopIteration:
         virtuals.set_field(cx, exception, "value", args[0] if args else cx.none)
@@ -76,7 +76,7 @@ def _marker(cx: Interpreter, depth: int) -> Virtual | None:
 
 
 def require_forgotten(cx: Interpreter) -> None:
-    """The running frame is about to return or yield, which is left to CPython while a traceback mentions it."""
+    """Leave the return or yield of the running frame to CPython if a traceback still mentions that frame."""
     depth = len(cx.state.frames) - 1
     if _marker(cx, depth) is not None:
         cx.state.moved = True

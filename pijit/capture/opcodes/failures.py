@@ -20,7 +20,7 @@ from pijit.guard.tests import Equal
 
 
 def _as_raised_by(cx: Interpreter, function: Callable[..., Any], *samples: Any) -> Value:
-    """The messages differ between releases, so this one is asked for its own."""
+    """Make a virtual exception like the one that this call raises. The messages differ between releases."""
     try:
         function(*samples)
     except Exception as error:

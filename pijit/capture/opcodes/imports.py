@@ -17,7 +17,7 @@ def _is_usual(hook: object) -> bool:
 
 
 def _is_complete(module: object) -> bool:
-    """If not, CPython waits for the thread that is importing it."""
+    """Whether the module's import has finished. If not, CPython waits for the thread that is importing it."""
     spec = vars(module).get("__spec__") if type(module) is ModuleType else None
     return type(spec) is type(sys.__spec__) and vars(spec).get("_initializing", False) is False
 

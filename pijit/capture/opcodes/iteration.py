@@ -105,7 +105,7 @@ def reversed_of(cx: Interpreter, iterable: Value) -> Value:
 
 
 def end_loop(cx: Interpreter, result: Value) -> None:
-    """The iterator of the current instruction is exhausted. `yield from` also takes its result."""
+    """Leave the loop of the current instruction, whose iterator is exhausted. `yield from` also takes its result."""
     step = cx.frame.listing.instructions[cx.frame.pc]
     cx.pop(layout.ITERATOR_SLOTS)
     if step.name == "send":
@@ -127,7 +127,7 @@ def needs_stand_in(cx: Interpreter, iterator: Value) -> bool:
 
 
 def _call_of_step(cx: Interpreter, iterator: Value) -> Invoke:
-    """Several sources that are stepped together are zipped, since capture can do that inline."""
+    """Give the call of the iterator's stand-in. Sources that step together are zipped, which capture does inline."""
     form, detail, fields = cx.shape_of(iterator)
     if form is forms.ZIP and detail:
         raise Opaque("a strict zip of such iterators")

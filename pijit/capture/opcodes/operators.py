@@ -41,7 +41,7 @@ def _is_instance(cls: Any) -> bool:
 
 
 def _are_own_dicts(cx: Interpreter, first: Any, second: Any, name: str) -> bool:
-    """As two of `Counter` are, whose class has the operator in Python."""
+    """Whether both are of one subclass of dict that has the operator in Python, as `Counter` does."""
     is_derived = first is second and first and classes.is_mutable(first) and classes.builtin_base(first) is dict
     return bool(is_derived) and classes.find(cx, first, f"__{name}__").form == "function"
 

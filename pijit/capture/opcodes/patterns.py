@@ -29,7 +29,7 @@ def match_flag(cx: Interpreter, flag: int) -> None:
 
 
 def _positional_names(cx: Interpreter, cls: type, count: int) -> tuple[str | None, ...]:
-    """None stands for the subject itself."""
+    """Give the attributes that a class pattern's positions match. None stands for the subject itself."""
     if not count:
         return ()
     found = classes.find(cx, cls, "__match_args__")

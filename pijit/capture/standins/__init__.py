@@ -44,13 +44,13 @@ def after_setter(answer: Any) -> None:
 
 
 def after_update(array: Any, report: Any, ufunc: Any, flags: int) -> Any:
-    """NumPy reports the floating-point errors of an update in place once all of it is done."""
+    """Report the floating-point errors of an update in place, which NumPy does once all of it is done."""
     report(ufunc, flags)
     return array
 
 
 def after_operator(answer: Any, left: Any, right: Any, rest: Any, symbol: str) -> Any:
-    """`rest` names the methods still to be tried, each with whether its operands are swapped."""
+    """Give an operator's answer, or try the methods in `rest`, each named with whether its operands are swapped."""
     return answer if answer is not NotImplemented else _declined(left, right, rest, symbol)
 
 
@@ -117,7 +117,7 @@ def fail(error: BaseException) -> Any:
 
 
 def attempt(function: Any, *args: Any) -> Any:
-    """The result of a C function of the library's table, or its ValueError."""
+    """Call a C function of the library's table, and give its result or its ValueError."""
     try:
         return function(*args)
     except ValueError as error:
@@ -131,7 +131,7 @@ def is_refusal(answer: Any) -> bool:
 
 
 def renewed(error: ValueError) -> ValueError:
-    """In a region, a virtual exception like this one."""
+    """Give the error back. In a region, its rule makes a virtual exception like it."""
     return error
 
 

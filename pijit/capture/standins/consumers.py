@@ -12,7 +12,7 @@ isfinite = math.isfinite
 
 
 def as_iterable(iterator: Any) -> Any:
-    """For several loops in a row. C code never calls an iterator's own `__iter__`, which may well rewind it."""
+    """Make an iterator safe for several loops in a row. C code never calls its `__iter__`, which may rewind it."""
     return relayed(iterator)
 
 
@@ -28,7 +28,7 @@ def plain_sum(iterable: Any, total: Any) -> Any:
 
 
 def compensated_sum(iterable: Any, total: Any) -> Any:
-    """`sum` moves from integers to floats to anything, and never back."""
+    """Add up as `sum` does from 3.12 on. It moves from integers to floats to anything, and never back."""
     items = as_iterable(iter(iterable))
     if type(total) is int and LONG_MIN <= total <= LONG_MAX:
         for item in items:
@@ -135,7 +135,7 @@ def list_of(iterable: Any) -> list[Any]:
 
 
 def collect_for(consumer: Any, iterable: Any) -> Any:
-    """For consumers that make a list of their argument before they look at it."""
+    """Call a consumer that makes a list of its argument before it looks at it."""
     return consumer(list_of(iterable))
 
 
@@ -146,7 +146,7 @@ def next_of(iterator: Any, default: Any) -> Any:
 
 
 def unpacked(iterator: Any, count: int) -> Any:
-    """The items; or, if they are too few or too many, an iterator of them for CPython to complain of."""
+    """Give the items as a tuple. If they are too few or too many, give an iterator for CPython to complain of."""
     items: tuple[Any, ...] = ()
     for _ in range(count + 1):
         for item in iterator:

@@ -28,7 +28,7 @@ def set_with(members: set[Any], iterable: Any) -> set[Any]:
 
 
 def frozenset_of(iterable: Any) -> frozenset[Any]:
-    """The items can wait for as long as nobody could tell when they are hashed."""
+    """Make a frozenset. The items wait in a list for as long as nobody could tell when they are hashed."""
     items: list[Any] = []
     rest = as_iterable(iter(iterable))
     for item in rest:
@@ -39,7 +39,7 @@ def frozenset_of(iterable: Any) -> frozenset[Any]:
 
 
 def is_plain_key(value: Any) -> bool:
-    """Only a region can tell."""
+    """Whether the value hashes and compares without user code. Only its rule can tell, so after an exit it says no."""
     return False
 
 
@@ -91,7 +91,7 @@ def dict_of(pairs: Any) -> dict[Any, Any]:
 
 
 def _resumed(table: dict[Any, Any], count: int, pair: Any, rest: Any) -> Any:
-    """CPython's complaints give the number of the pair, so it first gets as many as have gone by."""
+    """Give the remaining pairs, after as many dummies as have gone by, since CPython's errors number the pair."""
 
     def padding() -> Any:
         for _ in range(count):

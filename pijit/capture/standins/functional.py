@@ -70,7 +70,7 @@ def count_miss(memo: Any) -> None:
 
 
 def recalled(memo: Any, key: Any, *args: Any) -> Any:
-    """Gives the key a frame to stand in, so that it is the same one on both ways from the lookup."""
+    """Call a cached function. The key has this frame to stand in, so it is the same on both ways from the lookup."""
     return look_up(memo, key, *args)
 
 
@@ -79,7 +79,7 @@ def look_up(memo: Any, key: Any, *args: Any) -> Any:
 
 
 def remembered(memo: Any, table: dict[Any, Any], key: Any, function: Any, *args: Any) -> Any:
-    """A miss of `functools.cache`, for a key that hashes without user code."""
+    """Handle a miss of `functools.cache`, for a key that hashes without user code."""
     count_miss(memo)
     table[key] = value = function(*args)
     return value

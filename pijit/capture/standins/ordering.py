@@ -17,7 +17,7 @@ sort, reverse_list = list.sort, list.reverse
 
 
 def compare_tuples(a: tuple[Any, ...], b: tuple[Any, ...], index: int, relation: int) -> Any:
-    """The items before the index are equal."""
+    """Compare two tuples whose items before the index are equal."""
     while index < len(a) and index < len(b):
         x, y = item_at(a, index), item_at(b, index)
         if x is not y and not x == y:  # noqa: SIM201
@@ -27,7 +27,7 @@ def compare_tuples(a: tuple[Any, ...], b: tuple[Any, ...], index: int, relation:
 
 
 def item_at(items: tuple[Any, ...], index: int) -> Any:
-    """A region expects the sort of item that has brought it here."""
+    """Give an item. Its rule hints that the item has an order of its own, since such a one has led here."""
     return items[index]
 
 
@@ -84,7 +84,7 @@ def sorted_by(iterable: Any, key: Any, reverse: bool) -> list[Any]:
 
 
 def sort_by(items: list[Any], key: Any, reverse: bool) -> None:
-    """The key function sees an empty list."""
+    """Sort a list in place by a key. As in C, the key function sees an empty list."""
     taken = vacate(items)
     try:
         arrange(taken, keys_for(taken, key), reverse)
@@ -166,7 +166,7 @@ def heap_push(heap: list[Any], item: Any) -> None:
 
 
 def heap_pop(heap: list[Any]) -> Any:
-    """Of one that is not empty."""
+    """Pop from a heap that is not empty."""
     last = pop(heap)
     return heap_replace(heap, last) if heap else last
 
@@ -184,7 +184,7 @@ def heap_push_pop(heap: list[Any], item: Any) -> Any:
 
 
 def heapify(heap: list[Any]) -> None:
-    """Of a short one; CPython takes the subtrees of a long one in another order."""
+    """Make a heap of a short list. CPython takes the subtrees of a long one in another order."""
     for root in range((len(heap) >> 1) - 1, -1, -1):
         sink(heap, root)
 

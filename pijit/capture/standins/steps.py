@@ -42,7 +42,7 @@ def filterfalse_step(function: Function | None, source: Iterator[object]) -> obj
 
 
 def compress_step(pairs: Iterator[tuple[object, object]]) -> object:
-    """It gets its two sources zipped."""
+    """Give the next selected item. Capture passes the two sources zipped."""
     for item, selected in pairs:
         if selected:
             return item
@@ -80,7 +80,7 @@ def pairwise_step(self: object, source: Iterator[object]) -> object:
 
 
 def _end_pairwise(iterator: object) -> None:
-    """Once its source has ended or failed, it never asks that again."""
+    """Drop the source and the last item. Once its source has ended or failed, it never asks that again."""
     write(iterator, "iterable", iter(()))
     clear(iterator, "old")
 

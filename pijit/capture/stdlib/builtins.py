@@ -33,7 +33,7 @@ def rule(*targets: Any) -> Callable[[Rule], Rule]:
 
 
 def rule_for_instances(cls: type) -> Callable[[Rule], Rule]:
-    """For calls of the instances of a C class. It gets the instance, the arguments and the keywords' names."""
+    """Register a rule for calling instances of a C class. It gets the instance, the arguments and the keywords."""
     return lambda function: INSTANCE_RULES.setdefault(kinds.exact(cls), function)
 
 
@@ -63,7 +63,7 @@ def is_opaque(callee: Any) -> bool:
 
 
 def call_unbound(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str, ...]) -> Outcome:
-    """A method taken from its class checks the class of its first argument."""
+    """Call a C function. A method that was taken from its class first checks the class of its first argument."""
     if type(function) in (MethodDescriptorType, WrapperDescriptorType):
         cls = virtuals.class_of(cx, cx.narrow(args[0])) if len(args) > len(keywords) else None
         if cls is None or not memory.inherits(cls, function.__objclass__):

@@ -115,7 +115,7 @@ def _defaultdict(cx: Interpreter, factory: Value, /) -> Outcome:
 
 @rule(filling.count_elements)
 def _count_elements(cx: Interpreter, table: Value, iterable: Value, /) -> Outcome | None:
-    """What `Counter.update` comes down to."""
+    """Count items in a dict, which is what `Counter.update` comes down to."""
     cls = class_of(cx, table)
     if cls is None or not memory.inherits(cls, dict):
         return None

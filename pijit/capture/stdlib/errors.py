@@ -37,7 +37,7 @@ for _cls in vars(builtins).values():
 
 
 def message_of(cx: Interpreter, exception: Value) -> Value | None:
-    """`str` of a virtual exception."""
+    """Give `str` of a virtual exception, or None if its class has its own."""
     if classes.find(cx, virtuals.class_of(cx, exception), "__str__").builtin_owner is not BaseException:
         return None
     args = virtuals.fields_of(cx, exception)["args"]

@@ -80,14 +80,14 @@ _WITH_KEYWORDS: dict[Any, Any] = {}  # compiled code holds them only weakly
 
 
 def canonical(function: Any, keep: bool = False) -> Any:
-    """A builtin class binds its class method anew each time, so one binding stands for all."""
+    """Give the one object that stands for a C function. A builtin class binds its class methods anew each time."""
     if type(function) is BuiltinFunctionType and type(function.__self__) is type:
         function = (_CLASS_METHODS.setdefault if keep else _CLASS_METHODS.get)(function, function)
     return function
 
 
 def _is_defined_by(cls: type, name: str, method: object) -> bool:
-    """A few C classes, such as `_random.Random`, let programs replace their methods."""
+    """Whether the method is the class's own. A few C classes, such as `_random.Random`, can be patched."""
     return (
         isinstance(method, BuiltinFunctionType | MethodDescriptorType)
         and method.__qualname__ == f"{cls.__name__}.{name}"
@@ -309,7 +309,7 @@ def is_printable(kind: Kind) -> bool:
 
 
 def with_items(cx: Interpreter, op: Op, function: Any, container: ValueNode, *rest: ValueNode) -> ValueNode:
-    """A call that gives one of the container's items."""
+    """Add a call that gives one of the container's items."""
     result = cx.emit(op, container, *rest, attr=function)
     cx.hints.set(result, cx.hints.items(container))
     return result

@@ -189,7 +189,7 @@ def _share_own_less(cx: Interpreter, a: Value, b: Value, /) -> Outcome:
 
 
 def _bounds(cx: Interpreter, items: ValueNode, lo: Value | None, hi: Value | None) -> list[ValueNode]:
-    """Within the sequence; CPython takes all other cases."""
+    """Give the bounds of a search, guarded to lie within the sequence. CPython takes all other cases."""
     size = sequences.length(cx, items, items.kind.cls)
     low, high = numbers.as_int(cx, lo or cx.const(0)), size
     cx.guard(numbers.compare(cx, ">=", low, cx.const(0)))

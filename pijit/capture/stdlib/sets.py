@@ -28,7 +28,7 @@ def is_walked(cx: Interpreter, value: Value) -> bool:
 
 
 def _is_taken_by_items(cx: Interpreter, value: Value) -> bool:
-    """From a set or a dict CPython takes the hashes too, and makes room for all at once."""
+    """Whether CPython adds its items one by one. From a set or dict it takes the hashes, and makes room at once."""
     cls = class_of(cx, value)
     has_hashes = cls is dict or (cls is not None and any(memory.inherits(cls, base) for base in SETS))
     return not has_hashes and is_walked(cx, value)

@@ -22,7 +22,10 @@ _MOST_CHAINED_LOOPS = 32  # each part gets a loop of its own, so nested chains m
 
 @rule(itertools.chain)
 def _chain(cx: Interpreter, *parts: Value) -> Outcome | None:
-    """It makes all its iterators at once, which nobody can tell for these sources. A last, empty part holds them."""
+    """Make a virtual chain, whose last, empty part keeps the arguments alive.
+
+    All its iterators are made at once, which nobody can tell for these sources.
+    """
     others = (shape for shape in cx.state.shapes.values() if shape.form is forms.CHAIN)
     if math.prod(len(shape.fields) - 1 for shape in others) * len(parts) > _MOST_CHAINED_LOOPS:
         return None

@@ -111,7 +111,7 @@ class Hints:
                 example.parts[part] = thinned([*example.parts.get(part, ()), *items])
 
     def lengths(self, node: ValueNode, *classes: type) -> Set[int]:
-        """Of its examples of these classes, and of the tuples that the region builds."""
+        """Give the lengths of the node's examples of these classes, and of the tuples that the region builds."""
         examples = self.of(node)
         built = {len(each.parts) - 1 for each in examples if type(each) is Made and 0 in each.parts}
         return built | {len(each) for each in examples if any(type(each) is cls for cls in classes)}

@@ -193,7 +193,7 @@ def _keep_common_facts(merged: State, others: list[State]) -> None:
 
 
 def _newest(facts: dict[Any, Any]) -> dict[Any, Any]:
-    """Every branch copies them, so a long function would take quadratic time if it never forgot any."""
+    """Drop the oldest facts. Every branch copies them, so a long function would otherwise take quadratic time."""
     return facts if len(facts) < 2 * _FACTS_KEPT else dict(list(facts.items())[-_FACTS_KEPT:])
 
 

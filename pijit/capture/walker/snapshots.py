@@ -19,7 +19,7 @@ from pijit.limits import Limit
 
 
 def _unbox_dead_variables(frame: Frame, known: dict[ValueNode, ValueNode]) -> None:
-    """Nobody will ask for the identity of a number in a dead variable, so its object need not be kept."""
+    """Replace each number in a dead variable by its value, since nobody will ask for its identity."""
     live = frame.listing.live[frame.pc]
     for index, value in enumerate(frame.slots[: len(frame.listing.names)]):
         if (

@@ -1,4 +1,4 @@
-"""Models of NumPy's functions and of the methods of arrays. Importing this package registers them."""
+"""Rules for NumPy's functions and of the methods of arrays. Importing this package registers them."""
 
 from pijit.capture.numpy.functions import (
     algebra,

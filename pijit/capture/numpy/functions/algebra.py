@@ -1,4 +1,4 @@
-"""Models of products and of linear algebra, which NumPy's own routines compute."""
+"""Rules for products and of linear algebra, which NumPy's own routines compute."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from pijit.arrays import abi
 from pijit.arrays.originals import np
 from pijit.arrays.views import Index
 from pijit.capture.numpy import arguments, elementwise, routines, shapes
-from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
+from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import numbers
 from pijit.capture.stdlib import builtins
@@ -56,7 +56,7 @@ def _correlating(function: Any) -> builtins.Rule:
 
 
 for _name in ("correlate", "correlate2"):
-    model(Family.FUNCTIONS, _C[_name])(_correlating(_C[_name]))
+    rule(Family.FUNCTIONS, _C[_name])(_correlating(_C[_name]))
 
 
 @by_name("convolve")
@@ -89,12 +89,12 @@ def _lapack(cx: Interpreter, name: str, *values: Value) -> MaybeValue:
     return routines.call(cx, _LAPACK[name], values, like, may_warn=True, shape=guess)
 
 
-@model(Family.FUNCTIONS, np.linalg.solve)
+@rule(Family.FUNCTIONS, np.linalg.solve)
 def _solve(cx: Interpreter, a: Value, b: Value) -> MaybeValue:
     return _lapack(cx, "solve1" if shapes.describe(cx, b).rank == 1 else "solve", a, b)
 
 
 for _name, _routine in {"inv": "inv", "det": "det", "cholesky": "cholesky_lo"}.items():
-    model(Family.FUNCTIONS, getattr(np.linalg, _name))(
+    rule(Family.FUNCTIONS, getattr(np.linalg, _name))(
         functools.partial(lambda r, cx, a, /: _lapack(cx, r, a), _routine)
     )

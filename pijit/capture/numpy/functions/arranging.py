@@ -1,4 +1,4 @@
-"""Models of what scans, reshapes and joins arrays, which is mostly left to NumPy's own routines."""
+"""Rules for what scans, reshapes and joins arrays, which is mostly left to NumPy's own routines."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from pijit.arrays.originals import np
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
 from pijit.capture.numpy import arguments, indexing, routines, shapes
 from pijit.capture.numpy.functions import constructors
-from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
+from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import ndarrays, virtuals
 from pijit.capture.stdlib import builtins
@@ -32,7 +32,7 @@ for _name in ("argmax", "argmin", "cumsum", "cumprod"):
     by_name(_name)(_along_axis(getattr(np.ndarray, _name), may_warn=_name.startswith("cum")))
 
 
-@model(Family.OPERATORS, np.ndarray.reshape)
+@rule(Family.OPERATORS, np.ndarray.reshape)
 def _reshape(cx: Interpreter, a: Value, first: Value, /, *others: Value) -> Value:
     sizes = [arguments.integer(cx, item) for item in ((first, *others) if others else arguments.items(cx, first))]
     like = np.zeros((1,) * len(sizes), shapes.describe(cx, a).dtype)
@@ -51,7 +51,7 @@ for _name in ("ravel", "flatten"):
     by_name(_name)(_flattening(getattr(np.ndarray, _name)))
 
 
-@model(Family.OPERATORS, np.ndarray.transpose)
+@rule(Family.OPERATORS, np.ndarray.transpose)
 def _transpose(cx: Interpreter, a: Value, /, *order: Value) -> MaybeValue:
     array = shapes.describe(cx, a)
     given = arguments.items(cx, order[0]) if len(order) == 1 else order

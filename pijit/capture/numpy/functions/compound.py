@@ -1,4 +1,4 @@
-"""Models of functions that NumPy builds from others in Python, step for step as it does."""
+"""Rules for functions that NumPy builds from others in Python, step for step as it does."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Models of the functions that make arrays, and of the scalar types."""
+"""Rules for the functions that make arrays, and of the scalar types."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from pijit.arrays.originals import np
 from pijit.arrays.steps import DType
 from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes, small
 from pijit.capture.numpy.elementwise import FLOAT64
-from pijit.capture.numpy.functions.registry import MaybeValue, model
+from pijit.capture.numpy.functions.registry import MaybeValue, rule
 from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
 from pijit.capture.stdlib import builtins
@@ -17,7 +17,7 @@ from pijit.graph import forms, kinds
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
 
-_constructor = functools.partial(model, Family.CONSTRUCTORS)
+_constructor = functools.partial(rule, Family.CONSTRUCTORS)
 
 
 def _filled(cx: Interpreter, value: Value, dtype: DType, sizes: shapes.Sizes) -> Value:

@@ -1,4 +1,4 @@
-"""Models of the ufuncs, and of other functions and methods that work element by element."""
+"""Rules for the ufuncs, and of other functions and methods that work element by element."""
 
 from pijit.arrays import abi
 from pijit.arrays.originals import np, ufuncs
@@ -6,7 +6,7 @@ from pijit.arrays.steps import Axis, Basic, Input
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
 from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes
 from pijit.capture.numpy.functions import constructors, searching
-from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
+from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Family
 from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.stdlib import builtins
@@ -47,7 +47,7 @@ def _where(cx: Interpreter, condition: Value, /, *choices: Value) -> MaybeValue:
     return elementwise.where(cx, condition, *choices) if len(choices) == 2 else None
 
 
-@model(Family.FUNCTIONS, np.clip)
+@rule(Family.FUNCTIONS, np.clip)
 def _clip_anything(cx: Interpreter, a: Value, a_min: Value, a_max: Value, out: MaybeValue = None) -> Outcome | None:
     if ndarrays.is_array(cx, cx.narrow(a)):
         return _clip(cx, a, a_min, a_max, out)
@@ -58,7 +58,7 @@ def _clip_anything(cx: Interpreter, a: Value, a_min: Value, a_max: Value, out: M
     return elementwise.apply(cx, abi.CLIP, *given)
 
 
-@model(Family.OPERATORS, np.ndarray.clip)
+@rule(Family.OPERATORS, np.ndarray.clip)
 def _clip(
     cx: Interpreter, a: Value, /, min: MaybeValue = None, max: MaybeValue = None, out: MaybeValue = None
 ) -> Outcome | None:
@@ -71,13 +71,13 @@ def _clip(
     return _with_out(cx, elementwise.apply(cx, ufunc, a, *bounds), out) if bounds else None
 
 
-@model(Family.OPERATORS, np.ndarray.astype)
+@rule(Family.OPERATORS, np.ndarray.astype)
 def _astype(cx: Interpreter, a: Value, /, dtype: Value, *, copy: MaybeValue = None) -> Value:
     array, wanted = shapes.describe(cx, a), arguments.dtype(cx, dtype) or elementwise.FLOAT64
     return a if wanted == array.dtype and not arguments.flag(cx, copy, True) else elementwise.cast(cx, array, wanted)
 
 
-@model(Family.OPERATORS, np.ndarray.copy)
+@rule(Family.OPERATORS, np.ndarray.copy)
 def _copy(cx: Interpreter, a: Value, /) -> Value:
     """The method's result is in C order, whatever the array's is."""
     array = shapes.describe(cx, a)
@@ -86,7 +86,7 @@ def _copy(cx: Interpreter, a: Value, /) -> Value:
     return routines.call(cx, np.ndarray.copy, [a], routines.sample(array), shape=shapes.examples_of(cx, array.sizes))
 
 
-@model(Family.OPERATORS, np.ndarray.fill)
+@rule(Family.OPERATORS, np.ndarray.fill)
 def _fill(cx: Interpreter, a: Value, value: Value, /) -> MaybeValue:
     if ndarrays.is_array(cx, cx.narrow(value)):
         return None
@@ -112,7 +112,7 @@ def _item(cx: Interpreter, scalar: Value, /) -> MaybeValue:
 builtins.rule(*{memory.lookup(cls, "item") for cls in kinds.SCALARS})(_item)
 
 
-@model(Family.FUNCTIONS, np.ufunc.outer)
+@rule(Family.FUNCTIONS, np.ufunc.outer)
 def _outer(cx: Interpreter, ufunc: Value, a: Value, b: Value, /) -> MaybeValue:
     function, left, right = builtins.constant(cx, ufunc, np.ufunc), shapes.describe(cx, a), shapes.describe(cx, b)
     if left.rank != 1 or right.rank != 1 or function.nin != 2 or not builtins.has_rule(function) or function.signature:

@@ -1,10 +1,10 @@
-"""NumPy's functions that are written in Python and use only what has a model. Capture inlines their own code."""
+"""NumPy's functions that are written in Python and use only what has a rule. Capture inlines their own code."""
 
 from typing import Any
 
 from pijit.arrays import abi
 from pijit.arrays.originals import np
-from pijit.capture.numpy.functions.registry import model
+from pijit.capture.numpy.functions.registry import rule
 from pijit.capture.numpy.shapes import Family
 from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
 from pijit.capture.walker.interpreter import Interpreter
@@ -32,4 +32,4 @@ def _inline(function: Any, cx: Interpreter, /, *args: Value, **named: Value) -> 
 
 
 for _function in (getattr(np, name) for name in _NAMES.split()):
-    model(Family.FUNCTIONS, _function)(functools.partial(_inline, abi.implementation(_function)))
+    rule(Family.FUNCTIONS, _function)(functools.partial(_inline, abi.implementation(_function)))

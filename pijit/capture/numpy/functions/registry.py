@@ -1,4 +1,4 @@
-"""Registers models so that they heed the options on inference."""
+"""Registers rules so that they heed the options on inference."""
 
 import sys
 import weakref
@@ -20,7 +20,7 @@ from pijit.graph import ops
 from pijit.graph.nodes import Value
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
-MaybeValue = Value | None  # as an argument: it was not given; as a result: the model declines
+MaybeValue = Value | None  # as an argument: it was not given; as a result: the rule declines
 
 
 @functools.cache
@@ -54,7 +54,7 @@ def _require_unpatched(cx: Interpreter, function: object) -> None:
             raise Opaque(f"this function while numpy.{name} is replaced")
 
 
-def model(family: Family, *targets: Any) -> Callable[[Rule], Rule]:
+def rule(family: Family, *targets: Any) -> Callable[[Rule], Rule]:
     def register(run: Rule) -> Rule:
         for target in targets:
 
@@ -71,13 +71,13 @@ def model(family: Family, *targets: Any) -> Callable[[Rule], Rule]:
 
 
 def by_name(*names: str, method: bool = True) -> Callable[[Rule], Rule]:
-    """Register a model for these functions of NumPy, and for the methods of the same names."""
+    """Register a rule for these functions of NumPy, and for the methods of the same names."""
 
     def register(run: Rule) -> Rule:
         for name in names:
-            model(Family.FUNCTIONS, *[getattr(np, name)] if hasattr(np, name) else [])(run)
+            rule(Family.FUNCTIONS, *[getattr(np, name)] if hasattr(np, name) else [])(run)
             if method and hasattr(np.ndarray, name):
-                model(Family.OPERATORS, getattr(np.ndarray, name))(run)
+                rule(Family.OPERATORS, getattr(np.ndarray, name))(run)
         return run
 
     return register

@@ -1,11 +1,11 @@
-"""Models of what sorts, counts and picks elements, which is left to NumPy's own routines."""
+"""Rules for what sorts, counts and picks elements, which is left to NumPy's own routines."""
 
 from typing import Any
 
 from pijit.arrays import abi
 from pijit.arrays.originals import np
 from pijit.capture.numpy import arguments, elementwise, routines, shapes
-from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
+from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import sequences
 from pijit.capture.walker.hints import Made
@@ -51,7 +51,7 @@ def _argsort(cx: Interpreter, a: Value, axis: MaybeValue = None, kind: MaybeValu
     return routines.call(cx, np.ndarray.argsort, [a, cx.const(along), _sort_kind(cx, kind)], like)
 
 
-@model(Family.OPERATORS, np.ndarray.sort)
+@rule(Family.OPERATORS, np.ndarray.sort)
 def _sort_in_place(cx: Interpreter, a: Value, /, axis: MaybeValue = None, kind: MaybeValue = None) -> MaybeValue:
     array, along = shapes.describe(cx, a), _axis(cx, a, axis, -1)
     if along is None or not array.rank:
@@ -123,7 +123,7 @@ for _name in ("diagonal", "trace"):
     by_name(_name)(_of_diagonal(getattr(np.ndarray, _name)))
 
 
-@model(Family.OPERATORS, np.ndarray.tolist)
+@rule(Family.OPERATORS, np.ndarray.tolist)
 def _tolist(cx: Interpreter, a: Value, /) -> MaybeValue:
     like = _sample(cx, a).tolist()
     if type(like) is not list:

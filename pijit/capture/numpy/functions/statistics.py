@@ -1,11 +1,11 @@
-"""Models of the reductions."""
+"""Rules for the reductions."""
 
 from numpy._core import multiarray
 
 from pijit.arrays.originals import np
 from pijit.capture.numpy import arguments, elementwise, reductions, routines, shapes
 from pijit.capture.numpy.functions import constructors
-from pijit.capture.numpy.functions.registry import MaybeValue, by_name, model
+from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
@@ -59,7 +59,7 @@ def _count_nonzero(cx: Interpreter, a: Value, axis: MaybeValue = None, *, keepdi
     return reductions.reduce(cx, np.add, array, arguments.axes(cx, axis, array.rank), keeps)
 
 
-@model(Family.FUNCTIONS, np.ufunc.reduce)
+@rule(Family.FUNCTIONS, np.ufunc.reduce)
 def _reduce(cx: Interpreter, ufunc: Value, a: Value, /, axis: MaybeValue = None, **named: Value) -> MaybeValue:
     function = builtins.constant(cx, ufunc, np.ufunc)
     if function not in _REDUCTIONS.values() or not named.keys() <= {"dtype", "keepdims"}:
@@ -67,7 +67,7 @@ def _reduce(cx: Interpreter, ufunc: Value, a: Value, /, axis: MaybeValue = None,
     return _reduction(function)(cx, a, axis or cx.const(0), **named)  # type: ignore[return-value]
 
 
-@model(Family.FUNCTIONS, np.ufunc.accumulate)
+@rule(Family.FUNCTIONS, np.ufunc.accumulate)
 def _accumulate(cx: Interpreter, ufunc: Value, a: Value, /, axis: MaybeValue = None) -> MaybeValue:
     function, array = builtins.constant(cx, ufunc, np.ufunc), shapes.describe(cx, a)
     if function not in _REDUCTIONS.values():
@@ -109,7 +109,7 @@ def _std(
     return elementwise.apply(cx, np.sqrt, _var(cx, a, axis, ddof=ddof, keepdims=keepdims))
 
 
-@model(Family.FUNCTIONS, np.linalg.norm)
+@rule(Family.FUNCTIONS, np.linalg.norm)
 def _norm(
     cx: Interpreter, x: Value, ord: MaybeValue = None, axis: MaybeValue = None, keepdims: MaybeValue = None
 ) -> MaybeValue:

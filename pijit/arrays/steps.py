@@ -203,13 +203,18 @@ class Product:
     dtype: DType
     ranks: tuple[int, int]
     loop: int  # of np.matmul
-    is_dot: bool
+    function: Any  # the one that the program has called
 
     name = "product"
 
+    @property
+    def is_dot(self) -> bool:
+        """Whether it is `dot` of two vectors, which for single elements multiplies without adding to a zero."""
+        return self.function is not np.matmul and self.ranks == (1, 1)
+
     def __call__(self, left: Any, right: Any) -> tuple[Any]:
-        result = strictly(np.dot if self.is_dot else np.matmul, left, right)
-        return (result if result.ndim else result.item(),)
+        result = strictly(self.function, left, right)
+        return (float(result) if self.ranks == (1, 1) else result,)
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ def matrix_product(cx: Interpreter, function: Any, left: Value, right: Value) ->
         return call(cx, function, [left, right], like, True, guess)
     loop = abi.loop_index(np.matmul, (a.dtype,) * 3)
     assert loop is not None
-    product = Product(shapes.setting(cx), a.dtype, (a.rank, b.rank), loop, function is not np.matmul and not outer)
+    product = Product(shapes.setting(cx), a.dtype, (a.rank, b.rank), loop, function)
     done = shapes.emit(cx, array_ops.PRODUCT, [shapes.operand(cx, a), shapes.operand(cx, b)], product, None)
     if not outer:
         return cx.emit(array_ops.RESULT, done, attr=(0, a.dtype), kind=kinds.kind_of(like))

@@ -23,7 +23,7 @@ def _flag(name: str) -> str:
 def _reader(kind: options.Type) -> Callable[[str], Any]:
     def read(text: str) -> Any:
         try:
-            return kind.convert(kind.from_text(text))
+            return kind.convert((kind.from_text or str)(text))
         except (TypeError, ValueError):
             raise argparse.ArgumentTypeError(f"takes {kind.takes}, not {text!r}") from None
 

@@ -4,6 +4,17 @@ from typing import NamedTuple
 
 from pijit.strategy.facts import Outline, Sighting, Standing, Tally, Traits
 
+# Making a named tuple takes far longer than making a subclass of one, and every program loads these.
+
+
+class _Bare(NamedTuple):
+    pass
+
+
+class _OfRegion(NamedTuple):
+    tally: Tally
+
+
 # While its code runs plainly.
 
 
@@ -13,7 +24,7 @@ class Reached(NamedTuple):
     traits: Traits
 
 
-class Passed(NamedTuple):
+class Passed(_Bare):
     """Its countdown has ended."""
 
 
@@ -73,52 +84,42 @@ class Timed(NamedTuple):
     tally: Tally
 
 
-class Exited(NamedTuple):
+class Exited(_OfRegion):
     """A region has left its work to CPython."""
 
-    tally: Tally
 
-
-class Missed(NamedTuple):
+class Missed(_OfRegion):
     """The frame has fitted none of its entries."""
 
-    tally: Tally
 
-
-class WentStale(NamedTuple):
+class WentStale(_OfRegion):
     """A region has found the world changed."""
 
-    tally: Tally
 
-
-class Broke(NamedTuple):
+class Broke(_OfRegion):
     """That region could not be adapted to the change."""
 
-    tally: Tally
 
-
-class Proved(NamedTuple):
+class Proved(_OfRegion):
     """A draft has run for a while."""
 
-    tally: Tally
 
-
-class Unpaid(NamedTuple):
+class Unpaid(_Bare):
     """The runs of a region are too short to pay for entering it."""
 
 
-class Nested(NamedTuple):
+class Nested(_Bare):
     """A region has exited in the midst of another exit."""
 
 
 # At any time.
 
 
-class Closed(NamedTuple):
+class Closed(_Bare):
     """It is given up from outside: by a fault, a limit, a reset or the end of its hook."""
 
 
-class Outdated(NamedTuple):
+class Outdated(_Bare):
     """It stands in code that is no longer, or never was, its function's current code."""
 
 
@@ -146,7 +147,7 @@ GateEvent = (
 # To the budget.
 
 
-class AccountOpened(NamedTuple):
+class AccountOpened(_Bare):
     """A hook has been installed."""
 
 

@@ -22,6 +22,14 @@ EXAMPLES = {
     "compress": ["compress(xs, selectors=[1, 0, 1, 1, 1])"],
     "takewhile": ["takewhile(f, xs)"],
     "pairwise": ["pairwise(xs)", "pairwise(map(f, xs))", "pairwise(f(x) for x in xs)"],
+    "accumulate": [
+        "accumulate(xs)",
+        "accumulate(xs, f)",
+        "accumulate(xs, initial=0)",
+        "accumulate(xs, func=f, initial=70.5)",
+        "accumulate(map(f, xs), None, initial=None)",
+        "accumulate((f(x) for x in xs), max)",
+    ],
 }
 CASES = [pytest.param(example, id=example) for examples in EXAMPLES.values() for example in examples]
 
@@ -90,6 +98,142 @@ def test_a_running_one_is_taken_over(example, mode):
     assert "made elsewhere" not in " ".join(str(pijit.explain(module.run)).split())
 
 
+@each_mode("O0", "O1")
+@pytest.mark.parametrize("arguments", ["xs", "xs, max", "xs, lambda a, b: a * b, initial=2", "xs, initial=0"])
+def test_a_sum_over_accumulate_stays_in_the_region(arguments, mode):
+    source = f"def run(xs):\n return sum(accumulate({arguments}))"
+    plain, module = load(PRELUDE, source), compiled(mode, PRELUDE, source)
+    assert module.run([3, 1, 4, 1, 5]) == plain.run([3, 1, 4, 1, 5])
+    assert_ran(module.run, mode)
+    assert pijit.stats(module.run).exits == 0
+
+
+NOISY = """
+class Noisy:
+    def __init__(self, name):
+        self.name = name
+    def __add__(self, other):
+        log.append(("add", self.name, other.name))
+        if other.name == "exit":
+            id(self)
+        if other.name == "raise":
+            raise ValueError(self.name)
+        return Noisy(self.name + other.name)
+    def __call__(self, total, item):
+        return total + item
+    def __del__(self):
+        log.append(("del", self.name))
+def noisy(names):
+    return [Noisy(name) for name in names]
+"""
+ENDINGS = {"end": "pass", "break": "if len(log) > 3: break", "exit and break": "if len(log) > 3: id(log); break"}
+
+
+@each_mode("evaluator", "O1")
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "map(Noisy, xs)",
+        "map(Noisy, xs), Noisy('func'), initial=Noisy('initial')",
+        "noisy(xs), Noisy('func')",
+        "held.pop(), held.pop(), initial=held.pop()",
+    ],
+)
+def test_accumulate_releases_objects_as_the_real_one_does(arguments, ending, mode):
+    source = f"""
+    def run(xs, held):
+        for item in accumulate({arguments}):
+            log.append(item.name)
+            del item
+            {ENDINGS[ending]}
+        log.append("after")
+    """
+
+    def effects(module, names):
+        module.log.clear()
+        held = [module.Noisy("initial"), module.Noisy("func"), module.noisy(names)]
+        return outcome(lambda: module.run(names, held)), module.log.copy()
+
+    plain, module = load(PRELUDE, NOISY, source), compiled(mode, PRELUDE, NOISY, source)
+    for names in [["a", "b", "c", "d"], [], ["a"], ["a", "exit", "c"], ["a", "raise", "c"]] * 2:
+        assert effects(module, names) == effects(plain, names)
+    assert_ran(module.run, mode)
+
+
+@each_mode("evaluator", "O1")
+@pytest.mark.parametrize("steps", range(3))
+def test_an_unfinished_accumulate_releases_its_members_in_order(steps, mode):
+    source = f"""
+    def run(held):
+        it = accumulate(held.pop(), held.pop(), initial=held.pop())
+        {"next(it); " * steps}del it
+        log.append("after")
+    """
+    plain, module = load(PRELUDE, NOISY, source), compiled(mode, PRELUDE, NOISY, source)
+    for each in (plain, module):
+        each.run([each.Noisy("initial"), each.Noisy("func"), each.noisy("abc")])
+    assert module.log == plain.log
+    if steps:
+        assert_ran(module.run, mode)
+    else:  # the only region exits when the members die, and so does not count as having run
+        assert "exit: an object with a finaliser" in str(pijit.explain(module.run))
+
+
+@each_mode("evaluator", "O0", "O1")
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("arguments", ["xs, initial=start", "xs, func, initial=start"])
+def test_accumulate_takes_any_values(arguments, use, mode):
+    source = "def run(xs, func, start):\n " + USES[use].format(f"accumulate({arguments})")
+
+    def result(module, xs, func, start):
+        module.log.clear()
+        found = iter(module.run(xs, module.f if func == "f" else func, start))
+        return [outcome(lambda: next(found)) for _ in range(6)], module.log
+
+    plain, module = load(PRELUDE, source), compiled(mode, PRELUDE, source)
+    for case in [
+        ([1, 2, 3], None, None),
+        ([1, 2, 3], "f", 0),
+        ([], "f", False),
+        ([2**62, 2**62, 0.5, 1j], None, 1),
+        ([1, "a", 2], None, None),
+        ([None, None], None, None),
+        ([[1], [2], [3]], None, []),
+        ("abc", None, ""),
+        ([1, 2, 3], lambda total, item: None, None),
+        ([1, 2], 5, None),
+        (5, None, 1),
+    ]:
+        assert_same(*(outcome(functools.partial(result, each), *case) for each in (plain, module)))
+    assert_ran(module.run, mode)
+
+
+@each_mode("evaluator", "O0", "O1")
+@pytest.mark.parametrize("arguments", ["xs, again", "map(again, xs)", "map(again, xs), initial=100"])
+def test_accumulate_may_be_stepped_from_within_its_step(arguments, mode):
+    source = f"""
+    def run(xs):
+        def again(x, y=0):
+            if x in (1, 4):
+                log.append(next(it))
+            return x + y
+        it = accumulate({arguments})
+        for item in it:
+            log.append(item)
+        return log
+    """
+    plain, module = load(PRELUDE, source), compiled(mode, PRELUDE, source)
+    for xs in ([2, 3, 5], [3, 4, 5, 6], [1, 2, 3, 4, 5]):
+        assert_same(outcome(plain.run, xs), outcome(module.run, xs))
+    assert_ran(module.run, mode)
+
+
 def test_a_member_that_cannot_be_found_is_refused():
     with pytest.raises(ValueError, match="the member count of filter was found in 0 places"):
         Lazy(filter, lambda test, items, /: ..., "items", State("count", lambda marker: filter(None, [])))
+
+
+def test_an_order_of_release_that_lacks_a_member_is_refused():
+    with pytest.raises(ValueError, match="must name each member of filter once"):
+        Lazy(filter, lambda test, items, /: ..., "items", releases="items")

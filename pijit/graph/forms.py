@@ -231,6 +231,13 @@ PAIRWISE = Lazy(
     is_inline=True,
     stays_exhausted=True,
 )
+ACCUMULATE = Lazy(
+    itertools.accumulate,
+    lambda iterable, func=None, *, initial=None: ...,
+    "iterable",
+    State("total", lambda marker: after_step(itertools.accumulate([marker]))),
+    releases="func total iterable initial",
+)
 
 # Generators, which `runtime/landing.py` builds. The fields are the slots of the frame, if it is not running or
 # finished, and then the name and the qualified name.

@@ -78,6 +78,7 @@ class Lazy(Form[None]):
     """The form of an iterator whose step is the stand-in `<name>_step`.
 
     `signature` has the parameters of `cls`, and is never called. `sources` names those that are iterables.
+    `releases` names all the members in the order in which a dying iterator releases them, if that is not the row's.
     """
 
     def __init__(
@@ -86,6 +87,7 @@ class Lazy(Form[None]):
         signature: Callable[..., object],
         sources: str,
         *state: State | Flag,
+        releases: str = "",
         is_inline: bool = False,
         stays_exhausted: bool = False,
     ) -> None:
@@ -99,12 +101,16 @@ class Lazy(Form[None]):
         self.is_variadic = any(member.holds is Holds.SOURCES for member in self.members)
         if self.is_variadic and self.members[-1].holds is not Holds.SOURCES:
             raise ValueError(f"nothing can follow the starred parameter of {cls.__name__}")
+        if releases and (self.is_variadic or sorted(releases.split()) != sorted(self.indexes)):
+            raise ValueError(f"`releases` must name each member of {cls.__name__} once, and none can be starred")
+        order = [self.indexes[name] for name in releases.split()]
         super().__init__(
             cls.__name__,
             cls,
             self._make,
             made_from=ALL if self.is_variadic else self.positional,
             fill=self._fill,
+            release_order=(lambda detail, count: order) if order else None,
             is_iterator=True,
             is_inline=is_inline,
             has_stand_in=True,

@@ -85,6 +85,26 @@ def _end_pairwise(iterator: object) -> None:
     clear(iterator, "old")
 
 
+def accumulate_step(self: object, source: Iterator[object], function: Function | None) -> object:
+    del function  # or this frame might be the last to hold it, and it would outlive the total
+    if read(self, "initial") is not None:
+        write(self, "total", read(self, "initial"))
+        write(self, "initial", None)
+        return read(self, "total")
+    for item in source:
+        if not is_set(self, "total"):
+            write(self, "total", item)
+            return item
+        if read(self, "func") is None:
+            total = read(self, "total") + item
+        else:
+            total = read(self, "func")(read(self, "total"), item)
+        del item
+        write(self, "total", total)
+        return total
+    raise StopIteration
+
+
 def zip_step(*sources: Iterator[object]) -> tuple[object, ...]:
     items: tuple[object, ...] = ()
     for source in sources:

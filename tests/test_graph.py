@@ -63,7 +63,7 @@ def point():
 @pytest.mark.parametrize("op", ops.OPS.values(), ids=str)
 def test_every_operation_has_a_meaning(op):
     """The evaluator itself gives the structural ones theirs."""
-    if op not in (ops.CONST, ops.PARAM, ops.CHECKPOINT, ops.CALL_UNIT):
+    if op not in (ops.CONST, ops.PARAM, ops.CHECKPOINT, ops.CALL_UNIT, ops.CALL_OUT):
         assert callable(meaning_of(op))
 
 
@@ -94,10 +94,10 @@ def test_printer():
 
 
 def test_printer_shows_effects_and_inlined_frames():
-    text = format_graph(capture("def add(xs): xs.append(1); xs.append(2)\ndef run(xs): add(xs); print()", []))
+    text = format_graph(capture("def add(xs): xs.append(1); xs.append(2)\ndef run(xs): add(xs); locals()", []))
     assert "# ListAppend" in text
     assert re.search(r"checkpoint run@\d+ > add@\d+", text)
-    assert "leave the call of print is not compiled" in text
+    assert "leave the call of locals is not compiled" in text
 
 
 def test_constants_are_described_briefly():

@@ -93,6 +93,7 @@ CPYTHON = {
         "PyTypeObject",
         TYPE_NAME="tp_name",
         TYPE_SIZE="tp_basicsize",
+        TYPE_VECTORCALL_OFFSET="tp_vectorcall_offset",
         TYPE_DEALLOC="tp_dealloc",
         TYPE_HASH="tp_hash",
         TYPE_GETATTR="tp_getattro",
@@ -114,6 +115,9 @@ CPYTHON = {
     **members("PyMemberDef", MEMBER_TYPE="type", MEMBER_OFFSET="offset", MEMBER_FLAGS="flags"),
     "MEMBER_IS_OBJECT": "T_OBJECT_EX",
     "METH_FASTCALL": "METH_FASTCALL",
+    "ARGUMENTS_OFFSET_FLAG": "PY_VECTORCALL_ARGUMENTS_OFFSET",
+    **members("PyDateTime_Time", HAS_ZONE="hastzinfo", TIME_ZONE="tzinfo"),
+    **members("PyDateTime_DateTime", DATETIME_ZONE="tzinfo"),
     **members("PyCellObject", CELL_VALUE="ob_ref"),
     **members("PyMethodObject", METHOD_FUNCTION="im_func", METHOD_SELF="im_self"),
     **members("PyCFunctionObject", BUILTIN_DEFINITION="m_ml", BUILTIN_SELF="m_self"),
@@ -153,12 +157,20 @@ CPYTHON = {
     ),
     "GENERATOR_CREATED": "(unsigned char)FRAME_CREATED",
     "GENERATOR_SUSPENDED": "(unsigned char)FRAME_SUSPENDED",
-    **members("PyFrameObject", FRAME_OBJECT_BACK="f_back", FRAME_OBJECT_FRAME="f_frame"),
+    **members(
+        "PyFrameObject",
+        FRAME_OBJECT_BACK="f_back",
+        FRAME_OBJECT_FRAME="f_frame",
+        FRAME_OBJECT_TRACE="f_trace",
+        FRAME_OBJECT_EXTRA_LOCALS=since(v11=None, v13="f_extra_locals"),
+    ),
+    "GENERATOR_CLEARED": "FRAME_CLEARED",
     **members("PyTracebackObject", TRACEBACK_FRAME="tb_frame"),
     **members(
         "_PyInterpreterFrame",
         FRAME_FUNCTION=since(v11="f_func", v12="f_funcobj"),
         FRAME_GLOBALS="f_globals",
+        FRAME_BUILTINS="f_builtins",
         FRAME_NAMES="f_locals",
         FRAME_OBJECT="frame_obj",
         FRAME_CODE=since(v11="f_code", v13="f_executable"),
@@ -169,12 +181,14 @@ CPYTHON = {
         FRAME_SLOTS="localsplus",
     ),
     "TAGGED_SLOTS": since(v11="0", v14="Py_TAG_REFCNT == 1 && Py_INT_TAG == 3"),
+    "BORROWED_TAG": since(v11="0", v14="Py_TAG_REFCNT"),
     "NULL_SLOT": since(v11="0", v14="PyStackRef_NULL.bits"),
     **members(
         "PyThreadState",
         THREAD_INTERPRETER="interp",
         THREAD_HANDLED="exc_info",
         THREAD_RECURSION=since(v11="recursion_remaining", v12="py_recursion_remaining"),
+        THREAD_C_RECURSION=since(v11=None, v12="c_recursion_remaining", v14=None),
         THREAD_C_FRAME=since(v11="cframe", v13=None),
         THREAD_ORIGIN_DEPTH=since(v11="coroutine_origin_tracking_depth", v12=None),
         THREAD_PROFILER="c_profilefunc",
@@ -209,7 +223,13 @@ CPYTHON = {
     "NDARRAY_OWNS_DATA": "NPY_ARRAY_OWNDATA",
     "NDARRAY_ALIGNED": "NPY_ARRAY_ALIGNED",
     "NDARRAY_WRITEABLE": "NPY_ARRAY_WRITEABLE",
-    **members("PyArray_Descr", DTYPE_SCALAR_TYPE="typeobj", DTYPE_KIND="kind", DTYPE_BYTE_ORDER="byteorder"),
+    **members(
+        "PyArray_Descr",
+        DTYPE_SCALAR_TYPE="typeobj",
+        DTYPE_KIND="kind",
+        DTYPE_BYTE_ORDER="byteorder",
+        DTYPE_ITEM_SIZE="elsize",
+    ),
     **members("PyCDoubleScalarObject", SCALAR_VALUE="obval"),
 }
 CPYTHON |= since(
@@ -229,10 +249,7 @@ CPYTHON |= since(
     },
 )
 
-FOUND = {
-    **members("PyInterpreterState", INTERPRETER_EVAL_HOOK="eval_frame"),
-    "_STACK_POINTER": "offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]) / 8",
-}
+FOUND = members("PyInterpreterState", INTERPRETER_EVAL_HOOK="eval_frame")
 GIL = members("struct _gil_runtime_state", _HOLDER="last_holder", _LOCKED="locked", _SWITCHES="switch_number")
 CODE_FLAGS = {
     name: f"CO_{name}"
@@ -257,10 +274,11 @@ INTERNAL = ("runtime", "interp", "ceval", "frame", "dict", "gc", "long", "object
 INTERNAL += ("interpframe", "genobject", "instruments")
 PROGRAM = """
 #define Py_BUILD_CORE 1
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <Python.h>
 #include <structmember.h>
-#include <ucontext.h>
+#include <datetime.h>
 %s
 #include <numpy/arrayobject.h>
 #include <numpy/arrayscalars.h>

@@ -14,7 +14,7 @@ from tests.modes import needs_llvmlite
 
 ROOT = Path(pijit.__file__).parent
 
-STRUCTURAL = {"const", "param", "checkpoint", "unit.call", "array.map", "array.reduce", "array.store"}
+STRUCTURAL = {"const", "param", "checkpoint", "unit.call", "call_out", "array.map", "array.reduce", "array.store"}
 NOTES = {"word.note", "unshadowed.note"}  # no pass leaves them in a graph
 
 

@@ -91,7 +91,7 @@ class Gate(Trigger):
 class Callbacks(NamedTuple):
     """What armed code needs of the engine."""
 
-    land: Callable[[Gate], None]  # host code calls it when a gate asks
+    land: Callable[[Gate], object]  # host code calls it when a gate asks
     give_up_gates: Callable[[BaseException, ArmedCode, list[Gate]], bool]  # when no host can be built
     follow_copies: Callable[[ArmedCode, weakref.ref[CodeType]], None]  # when a copy outlives a host
     reduce_gate: Callable[[Gate], tuple[object, ...]]  # for a pickle

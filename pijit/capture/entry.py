@@ -17,7 +17,7 @@ from pijit.cpython.frames import KEEP, NULL, TaggedInt
 from pijit.cpython.listing import Listing, original_of
 from pijit.feedback.store import feedback_of
 from pijit.graph import kinds, ops
-from pijit.graph.flow import Flow
+from pijit.graph.flow import Flow, units_that_call_out
 from pijit.graph.kinds import ANY, INT, Kind
 from pijit.graph.nodes import Graph, Leave, Program, Site, Slot, Terms, Value, ValueNode
 from pijit.graph.scope import Scope
@@ -76,7 +76,7 @@ def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program
                 _capture_unit(session, node.attr)
                 units.append(node.attr.graph)
         graph.keeps_unused = not session.options.enable_eliminate_unused_operation
-    if _has_news_of_results(session, units):
+    if _has_news_of_results(session, units) | _has_news_of_calls_out(session, units):
         raise Restart
     if session.fixes_containers and any(_writes_containers(node) for graph in units for node in graph.nodes()):
         session.lessons.writes_containers = True  # any of them may be one whose contents were taken for granted
@@ -96,6 +96,17 @@ def _has_news_of_results(session: Session, units: list[Graph]) -> bool:
     news = {listing: session.returned[listing] for listing in wanted if session.returned.get(listing)}
     session.lessons.returned |= news
     return bool(news)
+
+
+def _has_news_of_calls_out(session: Session, units: list[Graph]) -> bool:
+    """A unit that turns out to call out needs callers whose variables are real."""
+    calling_out, lessons = units_that_call_out(units), session.lessons
+    calls = [
+        node for graph in units for node in graph.nodes() if node.op is ops.CALL_UNIT and node.attr.graph in calling_out
+    ]
+    news = [node for node in calls if node.attr.listing not in lessons.calling_out]
+    lessons.calling_out |= {node.attr.listing for node in news}
+    return any(node.checkpoint and not node.checkpoint.attr.can_stand for node in news)
 
 
 def _writes_containers(node: ValueNode) -> bool:

@@ -7,19 +7,21 @@ user code, and makes signal handlers wait.
 from collections.abc import Sequence
 from typing import Any
 
+from pijit.codegen import standing
 from pijit.codegen.exits import Exits
-from pijit.codegen.lifetimes import dies_quietly, live_values
+from pijit.codegen.lifetimes import dies_quietly, live_values, signature_of
 from pijit.codegen.meanings import meaning_of
 from pijit.codegen.meanings.numbers import fits
 from pijit.codegen.meanings.world import Declined, World
 from pijit.codegen.python_region import Body, Run, add_exit, culprit_of, needs_box
-from pijit.cpython import layout, signals, slots
-from pijit.cpython.frames import NULL
+from pijit.cpython import host, layout, quiet_classes, signals, slots
+from pijit.cpython.frames import KEEP, NULL
 from pijit.cpython.fuel import Fuel
 from pijit.cpython.memory import BYTES, INTS, RUNTIME
+from pijit.cpython.standing import Inlined, Standing
 from pijit.graph import ops
 from pijit.graph.kinds import NUMBER, Rep
-from pijit.graph.nodes import Branch, Graph, Jump, Leave, Program, Return, ValueNode
+from pijit.graph.nodes import Branch, FrameState, Graph, Jump, Leave, Program, Return, Snapshot, ValueNode
 from pijit.graph.scope import Scope
 from pijit.guard.origins import Entry
 
@@ -33,10 +35,26 @@ class Activation:
     def __init__(self, run: Run, world: World, depth: int, values: dict[ValueNode, Any]) -> None:
         self.run, self.world, self.depth, self.values = run, world, depth, values
         self.checkpoint: ValueNode | None = None
+        self.caller: Activation | None = None
 
     def get(self, node: ValueNode, boxed: bool = False) -> Any:
         value = self.values[node] if not node.is_const else node.attr() if type(node.attr) is Scope else node.attr
         return node.kind.cls(value) if boxed else value
+
+    @property
+    def snapshot(self) -> Snapshot:
+        assert self.checkpoint is not None
+        found: Snapshot = self.checkpoint.attr
+        return found
+
+    def chain(self) -> list["Activation"]:
+        """The calls that lead to this one, outermost first, and itself."""
+        return [*(self.caller.chain() if self.caller else ()), self]
+
+    def signatures(self) -> list[object]:
+        """What a callee must not change of the objects that the unit holds."""
+        assert self.checkpoint is not None
+        return [signature_of(self.get(node)) for node in self.checkpoint.args if node.kind.holds_object]
 
     def passed(self, args: Sequence[ValueNode], params: list[ValueNode]) -> dict[ValueNode, Any]:
         return {param: self.get(arg, needs_box(arg, param)) for arg, param in zip(args, params, strict=True)}
@@ -80,6 +98,8 @@ class _Evaluator:
     def __init__(self, program: Program, exits: Exits) -> None:
         self.root, self.exits = program.units[0], exits
         self.live = {node: live for unit in program.units for node, live in live_values(unit).items()}
+        self.frame_parts: standing.FrameParts = {}
+        quiet_classes.find_new()
         self.numbers: dict[Any, int] = {}
         positions = [slot.position for slot in program.slots if slot.form != "empty"]
         self.taken = [at for at, param in zip(positions, self.root.params, strict=True) if param in self.root.taken]
@@ -119,21 +139,65 @@ class _Evaluator:
                 slots.empty_slot(call.run.frame, position)
         call.give_up_all_but(self.live[checkpoint])
         call.checkpoint = checkpoint
-        return call.release()
+        return call.release() and not call.world.must_leave
 
     def _calls(self, call: Activation, node: Any) -> bool:
         callee, depth = node.attr.graph, call.depth - max(_FRAMES_PER_CALL, len(node.checkpoint.attr.frames))
         inner = Activation(call.run, call.world, depth, call.passed(node.args, callee.params))
+        inner.caller = call
         call.give_up_all_but(self.live[node])
         call.release()  # the callee now has all of those
         call.values[node] = self._walk(callee, inner)
         return call.values[node] is not call.run or call.values.pop(node) is None
+
+    def _stand(self, call: Activation) -> Standing:
+        chain = call.chain()
+        frames = [(each, frame) for each in chain for frame in each.snapshot.frames]
+
+        def variables(each: Activation, frame: FrameState) -> list[object]:
+            return [each.get(node, needs_box(node)) for node in standing.variables_of(each.snapshot, frame)]
+
+        def inlined(depth: int, each: Activation, frame: FrameState) -> Inlined:
+            function, builtins = standing.function_and_builtins(frame.scope, self.frame_parts)
+            listing = frame.listing
+            unit = listing.instructions[frame.pc].unit
+            return Inlined(depth, listing.code, unit, function, frame.scope(), builtins, variables(each, frame))
+
+        own, values = frames[0][1], variables(*frames[0])
+        for index, node in enumerate(standing.variables_of(chain[0].snapshot, own)):
+            values[index] = KEEP if self.exits.home_of(node) == index else values[index]
+        others = [inlined(depth, *pair) for depth, pair in enumerate(frames) if depth and not pair[1].hidden]
+        return Standing(call.run.frame, host.units_after_pad(own.listing, own.pc), values, others)
+
+    def _calls_out(self, call: Activation, node: ValueNode) -> bool:
+        run, how, operands = call.run, node.attr, [*map(call.get, node.args)]
+        call.give_up_all_but(self.live[node])
+        call.release()  # `operands` has all of those
+        signatures, frames = [each.signatures() for each in call.chain()], self._stand(call)
+        was_holding = signals.is_holding()
+        try:
+            if was_holding:
+                signals.release()
+            call.values[node] = frames.call(operands, how.keywords, how.is_starred, how.only_releases)
+        except BaseException as error:
+            run.error = error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
+        finally:
+            if was_holding:
+                signals.hold()
+            run.kept = frames.take_down()
+        has_changed = signatures != [each.signatures() for each in call.chain()] or run.region.broken_assumptions()
+        call.world.must_leave = bool(run.kept or has_changed or run.is_watched())
+        return node in call.values and run.error is None
 
     def _passes(self, call: Activation, node: ValueNode) -> bool:
         if node.op is ops.CHECKPOINT:
             return self._reaches(call, node)
         if node.op is ops.CALL_UNIT:
             return self._calls(call, node)
+        if node.op is ops.CALL_OUT:
+            return self._calls_out(call, node)
+        if node.op is ops.GUARD_CALL_OUT:
+            return all(each.snapshot.can_stand for each in call.chain()[:-1])
         try:
             return call.passes(node)
         except Exception as error:

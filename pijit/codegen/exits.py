@@ -45,7 +45,9 @@ class Exits:
         assert source.checkpoint is not None
         recipe = None if source.checkpoint is self.entry else self._describe(source.checkpoint)[1]
         if isinstance(source, Leave):
-            self.all.append(Exit(recipe, source.place, fallback=source.reason, planned=source.planned))
+            self.all.append(
+                Exit(recipe, source.place, fallback=source.reason, planned=source.planned, is_untried=source.is_untried)
+            )
         else:
             self.all.append(Exit(recipe, source.place, source.op, hoisted=source.hoisted))
         return len(self.all) - 1
@@ -54,6 +56,10 @@ class Exits:
         """Add the exit on which an object's finaliser is run."""
         self.all.append(Exit(self._describe(checkpoint)[1], checkpoint.place, checkpoint.op))
         return len(self.all) - 1
+
+    def home_of(self, node: ValueNode) -> int | None:
+        """The slot of the region's own frame in which a parameter stays."""
+        return self._homes.get(node)
 
     def delivered(self, checkpoint: ValueNode) -> list[ValueNode]:
         """Give the values that an exit delivers, oldest first, so that neighbouring exits start alike."""

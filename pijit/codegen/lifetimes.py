@@ -2,28 +2,19 @@
 
 import gc
 import weakref
-from types import BuiltinFunctionType, CellType, FunctionType, GeneratorType, MethodType
+from types import FunctionType, GeneratorType, MethodType
+from typing import Any
 
 from pijit.arrays import classes
 from pijit.codegen import support
-from pijit.cpython import iterators, layout, memory
-from pijit.cpython.originals import array, collections, itertools, operator
+from pijit.cpython import layout, memory, quiet_classes
 from pijit.graph import ops
 from pijit.graph.flow import Flow
 from pijit.graph.nodes import Block, Graph, ValueNode
 
-# Their instances do nothing by dying, but let go of what the collector sees in them.
-_QUIET = {
-    *(object, tuple, list, dict, set, frozenset, collections.deque, collections.defaultdict, slice),
-    *(bytearray, array.array, enumerate, zip, type(reversed([])), ValueError, map, filter),
-    *(CellType, FunctionType, MethodType, BuiltinFunctionType, operator.itemgetter, operator.attrgetter),
-    *(itertools.filterfalse, itertools.starmap, itertools.compress, itertools.chain, itertools.islice),
-    *(iterators.ITEM_ITERATOR, *iterators.ITERATORS, *iterators.BUFFER_ITERATORS, *iterators.DICT_VIEWS),
-}
-
 
 def live_values(graph: Graph) -> dict[ValueNode, set[ValueNode]]:
-    """Find, for each checkpoint and each call of a unit, the values that are still needed once it has begun."""
+    """Find, for each checkpoint and each call that waits, the values that are still needed once it has begun."""
     blocks = Flow(graph).order[::-1]
     at_start: dict[Block, set[ValueNode]] = {block: set() for block in blocks}
     found, changed = {}, True
@@ -33,7 +24,7 @@ def live_values(graph: Graph) -> dict[ValueNode, set[ValueNode]]:
             live = set(block.end_operands).union(*(at_start[after] for after in block.successors))
             for node in reversed(block.nodes):
                 live.discard(node)
-                if node.op is ops.CALL_UNIT and node.checkpoint:
+                if node.op.waits and node.checkpoint:
                     found[node] = live.union(node.checkpoint.args)
                 live.update(node.args)
                 if node.op is ops.CHECKPOINT:
@@ -49,14 +40,19 @@ def _held_by(address: int) -> list[int] | None:
     value = memory.object_at(address)
     cls = type(value)
     is_ndarray = cls is classes.ndarray
-    if cls is GeneratorType:  # only one that a region has taken apart
-        is_quiet = bool(memory.word(address + layout.GC_FLAGS) & layout.GC_FINALISED)
+    if cls is GeneratorType:  # one that has ended, or that a region has taken apart
+        has_ended = memory.BYTES[address + layout.GENERATOR_STATE] == layout.GENERATOR_CLEARED
+        is_quiet, base = has_ended or bool(memory.word(address + layout.GC_FLAGS) & layout.GC_FINALISED), cls
     else:
         base = next(each for each in memory.bases_of(cls) if memory.type_flags(each) & layout.IMMUTABLE_TYPE_FLAG)
-        is_quiet = not memory.has_finaliser(cls) and (base in _QUIET or base in support.LEAVES or is_ndarray)
+        is_quiet = not memory.has_finaliser(cls) and (
+            base in quiet_classes.FOUND or base in support.LEAVES or is_ndarray
+        )
     if not is_quiet or weakref.getweakrefcount(value):
         return None
     held = gc.get_referents(value)
+    if (zone := quiet_classes.FOUND.get(base)) and memory.BYTES[address + layout.HAS_ZONE]:
+        held.append(memory.object_at(memory.word(address + zone)))
     if is_ndarray:
         if value.dtype.hasobject:
             return None
@@ -76,3 +72,12 @@ def dies_quietly(address: int) -> bool:
                 return False
             pending += held
     return True
+
+
+def signature_of(value: object) -> object:
+    """The geometry of an array, the code of a function or method, and else the class."""
+    value = value.__func__ if type(value) is MethodType else value
+    if type(value) is classes.ndarray:
+        array: Any = value
+        return array.shape, array.strides, id(array.dtype), array.flags.num, memory.field(array, layout.NDARRAY_DATA)
+    return id(value.__code__ if type(value) is FunctionType else type(value))

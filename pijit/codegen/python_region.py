@@ -57,6 +57,7 @@ class Run(BaseException):
     depth: int  # how many calls it may nest
     breaker: int  # the address of the flags that ask this thread to pause
     records: list[tuple[Any, ...]]
+    kept: list[bytes | bool | None] | None = None
     _next_look = 0.0  # when it is to look at the world again
     _has_looked = False  # at the latest poll
     _may_be_inert = True
@@ -86,6 +87,9 @@ class Run(BaseException):
         self._next_look = perf_counter() + SECONDS_BETWEEN_LOOKS
         is_untraced = sys.gettrace() is None and sys.getprofile() is None
         return is_untraced and not _is_watched(self.frame) and not self.region.broken_assumptions()
+
+    def is_watched(self) -> bool:
+        return frames.is_traced() or _is_watched(self.frame)
 
     @hidden
     def are_inert(self, were_inert: bool, values: tuple[Any, ...]) -> bool:
@@ -292,7 +296,7 @@ def deliver(run: Run, region: PythonRegion) -> object:
     holds_signals = run.records[0][0] >= 0 and BYTES[run.breaker] & layout.SIGNAL_BITS != 0
     if holds_signals:
         BYTES[run.breaker] &= ~layout.SIGNAL_BITS
-    region.gate.ticket = region, run.records, None, run.error, holds_signals
+    region.gate.ticket = region, run.records, None, run.error, run.kept, holds_signals
     return region.land
 
 

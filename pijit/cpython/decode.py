@@ -46,6 +46,11 @@ class Instruction:
         return opcode.opname[self.raw[-1].op]
 
     @property
+    def unit(self) -> int:
+        """Where its own opcode stands, after any prefixes."""
+        return self.raw[-1].end - self.raw[-1].caches - 1
+
+    @property
     def is_call(self) -> bool:
         return self.name in ("call", "call_kw", "call_star")
 
@@ -279,11 +284,14 @@ def body_start(instructions: list[Instruction]) -> int:
     return 0  # hidden code
 
 
+def _takes_argument(op: int) -> bool:
+    return op in opcode.hasarg if MINOR >= 12 else op >= opcode.HAVE_ARGUMENT  # type: ignore[attr-defined]
+
+
 def _measure_depths(instructions: list[Instruction], pending: list[tuple[int, int]]) -> None:
     def effect(instruction: Instruction, jump: bool) -> int:
-        takes_arg = lambda op: op in opcode.hasarg if MINOR >= 12 else op >= opcode.HAVE_ARGUMENT  # type: ignore[attr-defined]  # noqa: E731
         return sum(
-            dis.stack_effect(raw.op, raw.arg if takes_arg(raw.op) else None, jump=jump) for raw in instruction.raw
+            dis.stack_effect(raw.op, raw.arg if _takes_argument(raw.op) else None, jump=jump) for raw in instruction.raw
         )
 
     while pending:

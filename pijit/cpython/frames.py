@@ -35,6 +35,8 @@ MISS: Any = Marker("MISS")  # a gate's answer: go on with the original code
 
 
 _without_gil = ctypes.CFUNCTYPE(ctypes.c_int)(("Py_IsInitialized", ctypes.pythonapi))
+_restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_size_t] * 3)(("PyErr_Restore", ctypes.pythonapi))
+_leave_tracing = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyThreadState_LeaveTracing", ctypes.pythonapi))
 set_handled_exception = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyErr_SetHandledException", ctypes.pythonapi))
 
 
@@ -67,11 +69,13 @@ def frame_address(frame: FrameType) -> int:
 
 
 def function_of(frame: int) -> FunctionType:
-    return object_at(word(frame + layout.FRAME_FUNCTION) & ~1)
+    function: FunctionType = object_at(word(frame + layout.FRAME_FUNCTION) & ~1)
+    return function
 
 
 def code_of(frame: int) -> CodeType:
-    return object_at(word(frame + layout.FRAME_CODE) & ~1)
+    code: CodeType = object_at(word(frame + layout.FRAME_CODE) & ~1)
+    return code
 
 
 def unit_of(frame: int) -> int:
@@ -154,6 +158,13 @@ def release_signals() -> None:
     if layout.BREAKER_IN_THREAD:
         BYTES[thread_state() + layout.EVAL_BREAKER] |= layout.SIGNAL_BITS
     _without_gil()  # taking the GIL again works the flag out afresh
+
+
+@hidden
+def raise_as_it_is(error: BaseException) -> None:
+    """Unlike `raise`, this leaves its context alone."""
+    trace = error.__traceback__
+    _restore_error(id(incref(type(error))), id(incref(error)), 0 if trace is None else id(incref(trace)))
 
 
 def adopt_generator(generator: Any, code: CodeType) -> None:
@@ -241,3 +252,20 @@ def replace_constant(code: CodeType, index: int, value: object) -> None:
     decref(old)
     if layout.TUPLE_HASH:
         WORDS[(id(code.co_consts) + layout.TUPLE_HASH) >> 3] = -1
+
+
+class _Token:
+    __slots__ = ("__del__",)
+
+
+@hidden
+def tracing_token() -> object:
+    """Return an object whose death lets the tool that a callee has started see the frames.
+
+    The innermost frame drops it, since 3.12 would report the returns of the hidden frames as that frame's.
+    """
+    if sys.version_info >= (3, 12):
+        sys.monitoring.restart_events()  # the one call that instruments the code that the frames have been given
+    token = _Token()
+    token.__del__ = functools.partial(_leave_tracing, thread_state())  # type: ignore[attr-defined]
+    return token

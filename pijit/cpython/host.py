@@ -137,6 +137,11 @@ class Offsets(NamedTuple):
         return self.first_pad + _PAD_UNITS * pc
 
 
+def units_after_pad(listing: Listing, pc: int) -> int:
+    """How far from the end of any host a frame waits at this instruction. The instructions' pads come last."""
+    return _PAD_UNITS * (len(listing.instructions) - pc) - 1
+
+
 # A pad makes each instruction a jump target. 3.12 sends tracers a `line` event for one that a return reaches directly,
 # and sends `sys.monitoring` tools one for the first `RESUME`. So the jumps and returns reach this instead.
 _SPACER = since(v11=b"", v12=_op("NOP"), v13=b"")
@@ -198,10 +203,10 @@ def build_host(
     starts = [moved[i.raw[0].start] + len(stubs.get(i.raw[0].start, b"")) // 2 for i in instructions]
     gate_starts = [moved[instructions[pc].raw[0].start] for pc in gates]
     drop, prefix, jump = _OP["POP_TOP"], _OP["EXTENDED_ARG"], _OP["JUMP_BACKWARD_NO_INTERRUPT"]
-    for target in starts + gate_starts:
+    for target in gate_starts + starts:
         distance = len(out) // 2 + _PAD_UNITS - target
         out.extend((drop, 0, prefix, distance >> 16, prefix, distance >> 8 & 255, jump, distance & 255))
-    padded = [*instructions, *(instructions[pc] for pc in gates)]
+    padded = [*(instructions[pc] for pc in gates), *instructions]
     spans += [(_PAD_UNITS, listing.positions[instruction.raw[-1].start]) for instruction in padded]
 
     old_handlers = read_handlers(code)
@@ -209,15 +214,16 @@ def build_host(
     handlers = [handler.shifted(front_start) for handler in front.handlers]
     handlers += [Handler(moved[h.start], moved[h.end], moved[h.target], h.depth_and_lasti) for h in old_handlers]
     units = [instruction.raw[-1].start for instruction in instructions]
-    for h in old_handlers:
-        first, last = (unit + _PAD_UNITS * bisect.bisect_left(units, edge) for edge in (h.start, h.end))
-        handlers += [Handler(first, last, moved[h.target], h.depth_and_lasti)] * (first < last)
-    for n, pc in enumerate(gates, len(instructions)):
+    for n, pc in enumerate(gates):
         around = [h for h in old_handlers if h.start <= units[pc] < h.end]
         handlers += [
             Handler(unit + _PAD_UNITS * n, unit + _PAD_UNITS * (n + 1), moved[h.target], h.depth_and_lasti)
             for h in around
         ]
+    first_pad = unit + _PAD_UNITS * len(gates)
+    for h in old_handlers:
+        first, last = (first_pad + _PAD_UNITS * bisect.bisect_left(units, edge) for edge in (h.start, h.end))
+        handlers += [Handler(first, last, moved[h.target], h.depth_and_lasti)] * (first < last)
     stamp = Stamp(code, listing, starts, GATE_STACK + front.stack)
     host = code.replace(
         co_code=bytes(out),
@@ -228,10 +234,10 @@ def build_host(
         co_exceptiontable=_exception_table(handlers),
     )
     stamp.seal(host, gate_starts, [moved[at] + len(stubs.get(at, b"")) // 2 for at in returns], outlived)
-    gate_pads = {pc: unit + _PAD_UNITS * (len(starts) + n) for n, pc in enumerate(gates)}
+    gate_pads = {pc: unit + _PAD_UNITS * n for n, pc in enumerate(gates)}
     switches = {pc: Switch(at, starts[pc] - at - 1) for pc, at in zip(gates, gate_starts, strict=True)}
     front_switch = Switch(front_start, front.instructions[1]) if front.instructions else None
-    offsets, key = Offsets(unit, gate_pads, switches, front_switch), id(host)
+    offsets, key = Offsets(first_pad, gate_pads, switches, front_switch), id(host)
     _hosts[key] = offsets, weakref.ref(host, functools.partial(_hosts.pop, key))
     return host, offsets
 

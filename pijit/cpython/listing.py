@@ -166,6 +166,11 @@ class Listing(OldStamp):
         """The loop headers at which compiled code can be entered; `yield from` loops must stay in one piece."""
         return [header for header in self.loops if self.instructions[header].name != "send"]
 
+    def raises_after(self, pc: int) -> bool:
+        """Whether the straight line from this instruction ends in a `raise`."""
+        ends = (step for step in self.instructions[pc:] if step.target >= 0 or not step.falls_through)
+        return next(ends).name == "throw"
+
     def next_gate(self, pc: int) -> int | None:
         """The first instruction from `pc` on, in a straight line, before which a gate can stand."""
         while pc < len(self.instructions) and self.instructions[pc].depth >= 0:

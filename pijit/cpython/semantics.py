@@ -1,6 +1,6 @@
 """What the same Python code means in one release and not in another."""
 
-import _functools
+import _functools  # type: ignore[import-not-found]
 
 from pijit.cpython.layout import since
 from pijit.cpython.memory import MISSING
@@ -12,6 +12,7 @@ SUM_IS_COMPENSATED = since(v11=False, v12=True)
 SUM_COMPENSATES_INTS = since(v11=False, v14=True)
 COMPLEX_MIXES_WITH_REAL = since(v11=False, v14=True)  # `z * 2.0` does not convert 2.0 to a complex first
 FRAMES_CLEAR_BACKWARDS = since(v11=False, v14=True)
+CONVERSION_ALSO_FORMATS = since(v11=True, v13=False)  # the instruction for `!r`
 MIN_MAX_WORK = since(v11=30, v13=5)  # what a call of `min` costs, in instructions; later it takes a vector call
 BISECT_ASKS_DIRECTLY = since(v11=False, v12=True)  # `__lt__` of two of one class; and anew, once that has declined
 MAX_HEAP_NAME = since(v11="_{}_max", v14="{}_max")  # of the functions of `heapq`

@@ -48,6 +48,11 @@ def hold() -> bool:
     return True
 
 
+def is_holding() -> bool:
+    """Whether this thread has made them wait."""
+    return not WORDS[_MAIN_THREAD] and _holder[0] == -_this_thread
+
+
 @hidden
 def release() -> None:
     """Let handlers run again. CPython may have forgotten those that have waited, so `run_handlers` must follow."""

@@ -50,6 +50,8 @@ def _compile(gate: Gate, frame: int) -> None:
         return gates.obey(gate, order)
     for end in breaks:
         gate.armed.note(end.place.listing, end.place.pc, end.reason)
+    for place, cause in diagnostics.calls_out(captured.program):
+        gate.armed.note(place.listing, place.pc, cause)
     near_arrays = bool(outline.kernels) or gates.is_near_arrays(gate, frame)
     if order.action is Action.DECLINE:
         _resume_after_breaks(gate, captured.program, near_arrays)

@@ -10,9 +10,10 @@ from pijit.cpython.listing import Listing
 from pijit.cpython.originals import functools
 from pijit.feedback.store import VARIABLES, feedback_of
 from pijit.graph import ops
-from pijit.graph.nodes import Graph, Leave, Program
+from pijit.graph.nodes import Graph, Leave, Place, Program
 from pijit.graph.printer import format_graph
 from pijit.platform import unpatched
+from pijit.reasons import Fallback, Reason
 
 
 def logger() -> Any:
@@ -45,6 +46,12 @@ def breaks(program: Program) -> list[Leave]:
     """Where the program leaves an operation to CPython."""
     ends = (block.end for unit in program.units for block in unit.blocks)
     return [end for end in ends if isinstance(end, Leave) and end.planned]
+
+
+def calls_out(program: Program) -> list[tuple[Place, Fallback]]:
+    """Where the program has CPython do one operation, and goes on."""
+    nodes = (node for unit in program.units for node in unit.nodes() if node.op is ops.CALL_OUT)
+    return [(node.place, Fallback(Reason.CALLS_OUT, str(node.attr.cause))) for node in nodes if node.place]
 
 
 def describe_break(end: Leave) -> str:
@@ -83,7 +90,8 @@ def show_capture(gate: Gate, program: Program) -> None:
     if options.print_tb:
         show_at(gate, _traceback(program))
     if options.log_graph_break:
-        for line in dict.fromkeys(map(describe_break, breaks(program))):
+        outs = [f"graph break in {where(at.listing, at.pc)}: {cause}" for at, cause in calls_out(program)]
+        for line in dict.fromkeys([*map(describe_break, breaks(program)), *outs]):
             show(line)
 
 

@@ -163,7 +163,7 @@ def _resumption_after(gate: Gate, ticket: Ticket, frame: int) -> Resumption:
 
 
 @hidden
-def land(gate: Gate) -> None:
+def land(gate: Gate) -> object:
     """Answer a gate's stub. This may move the calling frame, so it must be the stub's direct callee."""
     resumption: Resumption | None
     ticket, gate.ticket = gate.ticket, None
@@ -176,14 +176,12 @@ def land(gate: Gate) -> None:
             setback = caught  # dealt with below, where a signal handler does not find it in `sys.exception()`
         else:
             del ticket
-            if resumption is not None:
-                resume(frame, resumption.old_count, resumption)
-            return
+            return None if resumption is None else resume(frame, resumption.old_count, resumption)
         try:
             if ticket is not None and ticket[HELD_SIGNALS]:
                 frames.release_signals()
             if _may_go_on(gate, setback):
-                return
+                return None
             raise setback
         finally:
             del setback
@@ -199,7 +197,7 @@ def land(gate: Gate) -> None:
         resumption = _resumption_after(gate, ticket, frame)
         resumption.holds_handlers, holds = holds, False
         del ticket
-        resume(frame, resumption.old_count, resumption)
+        return resume(frame, resumption.old_count, resumption)
     finally:
         if holds or (resumption is not None and resumption.holds_handlers):
             signals.release()

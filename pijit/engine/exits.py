@@ -23,7 +23,7 @@ from pijit.engine.states import Action, State
 from pijit.feedback.observer import Observer
 from pijit.feedback.store import VARIABLES, feedback_of, note_layout, note_operand
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import HOISTED
+from pijit.graph.nodes import FINALISED, HOISTED, LEFT, Site
 from pijit.guard.assumptions import Assumption
 from pijit.guard.holding import is_atom, is_dead
 from pijit.guard.origins import Entry
@@ -33,11 +33,22 @@ from pijit.runtime import landing, turn
 from pijit.runtime.interruptions import is_interruption
 from pijit.runtime.recipes import NOT_IN_FRONT, PROVED, STALE, UNPAID, Exit, FrameRecipe
 from pijit.runtime.resuming import Resumption
-from pijit.runtime.tickets import CULPRIT, EXIT_NUMBER, INNERMOST, OUTERMOST, REGION, ExitRecord, Ticket
+from pijit.runtime.tickets import (
+    CULPRIT,
+    DOOMED,
+    EXIT_NUMBER,
+    INNERMOST,
+    OUTERMOST,
+    RECORDS,
+    REGION,
+    ExitRecord,
+    Ticket,
+)
 from pijit.strategy.constants import LONGEST_OBSERVATION, PATIENCE
 
 Host = tuple[CodeType, Offsets]
 
+_REPEATED = 2  # exits at one place, from which a call out is better
 _OBSERVED_EXITS = 3  # of each kind; what follows them is watched, so that one recompilation learns all of it
 _CALLS_LIKE_AN_EXIT = 100  # a poll this deep counts against the region, as when recursion outgrows its stack
 _landing: set[int] = set()  # the threads that are in the midst of an exit
@@ -118,10 +129,18 @@ def _is_data(assumption: Assumption) -> bool:
     return is_value and isinstance(assumption.origin, Entry)
 
 
-def _learn(exit: Exit, culprit: object) -> bool:
+def _note(site: Site, failure: str) -> bool:
+    is_news = failure not in site.failures
+    site.failures.add(failure)
+    return is_news
+
+
+def _learn(exit: Exit, culprit: object, has_finaliser: bool) -> bool:
     """Record why a guard failed. True if that is news."""
-    if exit.place is None or exit.op in (ops.POLL, ops.CHECKPOINT):
+    if exit.place is None or exit.op in (ops.POLL, ops.CALL_OUT):
         return False
+    if exit.op is ops.CHECKPOINT:
+        return has_finaliser and exit.count >= _REPEATED and _note(exit.place.site, FINALISED)
     if exit.op is ops.VALUES_OF:
         return note_layout(feedback_of(exit.place.listing), culprit) or exit.count == 1
     site = exit.place.site
@@ -138,7 +157,7 @@ def _frames_of(region: Region, records: list[ExitRecord]) -> list[FrameRecipe]:
     return [frame for recipe in recipes if recipe is not None for frame in recipe.frames]
 
 
-def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord]) -> Observer | None:
+def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord], has_finaliser: bool) -> Observer | None:
     """The region has left its work to CPython. Return the observer that is to watch what follows, if any."""
     account, is_forced = region.account, gate.armed.options.force
     exit, frames = region.exits[records[INNERMOST][EXIT_NUMBER]], _frames_of(region, records)
@@ -154,7 +173,7 @@ def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord]) -> Obse
     if exit.planned:
         _on_break(gate, region, exit)
     elif exit.op is not ops.POLL:
-        observer = _on_failed_guard(gate, region, exit, records[INNERMOST][CULPRIT])
+        observer = _on_failed_guard(gate, region, exit, records[INNERMOST][CULPRIT], has_finaliser)
     if len(records) > 2:
         _resume_recursion(gate.armed, _frames_of(region, records[1:]))
     if account.surprises or is_forced or ledger.is_review_due(region):  # else there is nothing to decide
@@ -165,18 +184,21 @@ def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord]) -> Obse
 def _on_break(gate: Gate, region: Region, exit: Exit) -> None:
     for counter in region.counters:
         counter[0] += 1
+    if exit.is_untried and exit.count == _REPEATED and exit.place is not None:
+        exit.place.site.failures.add(LEFT)
+        region.account.surprises, region.account.surprised_at = region.account.surprises + 1, MACHINE.now()
     if exit.count == 1 and exit.recipe is not None and not exit.recipe.frames[-1].hidden:
         inner = armed_callee(gate.armed, exit.recipe.frames[-1].listing)
         if resume_after(inner, exit.recipe.frames[-1].pc, gate, region.account.near_arrays):
             inner.install()
 
 
-def _on_failed_guard(gate: Gate, region: Region, exit: Exit, culprit: object) -> Observer | None:
+def _on_failed_guard(gate: Gate, region: Region, exit: Exit, culprit: object, has_finaliser: bool) -> Observer | None:
     armed, account, options = gate.armed, region.account, gate.armed.options
     armed.counters.add("exits" if exit.recipe else "guard_misses")
     if options.print_guard and exit.count == 1 and exit.place is not None:
         diagnostics.show(f"{diagnostics.where(exit.place.listing, exit.place.pc)}: a guard failed: {cause_of(exit)}")
-    if _learn(exit, culprit) or (exit.count == 1 and exit.op is ops.GUARD_KIND):
+    if _learn(exit, culprit, has_finaliser) or (exit.count == 1 and exit.op is ops.GUARD_KIND):
         account.surprises, account.surprised_at = account.surprises + 1, MACHINE.now()
     if account.surprises and exit.count <= _OBSERVED_EXITS and not options.force and options.compile_by_trace:
         return make_observer(armed, PATIENCE, LONGEST_OBSERVATION // _OBSERVED_EXITS)
@@ -219,8 +241,10 @@ def on_exit(ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
         _landing.discard(thread)
 
 
-def _react(gate: Gate, region: Region, records: list[ExitRecord], frame: int) -> tuple[bool, Observer | None]:
+def _react(gate: Gate, region: Region, ticket: Ticket, frame: int) -> tuple[bool, Observer | None]:
     """Return whether the gate is to be asked again at once, and who is to watch what follows."""
+    records = ticket[RECORDS]
+    has_finaliser = not ticket[DOOMED] or any(value is not None for value in ticket[DOOMED])  # None only asks to exit
     number = records[INNERMOST][EXIT_NUMBER]
     if region not in gate.regions:
         gate.shut_front()  # a dormant entry may stand there; through the gate it becomes one that is learnt from
@@ -233,7 +257,11 @@ def _react(gate: Gate, region: Region, records: list[ExitRecord], frame: int) ->
         return False, None
     if number < 0:
         return _on_proof(gate, region) if number == PROVED else _on_miss(gate, region, number), None
-    return False, _on_real_exit(gate, region, records)
+    return False, _on_real_exit(gate, region, records, has_finaliser)
+
+
+def _cannot_be_repeated(exit: Exit) -> bool:
+    return exit.op is not None and exit.op.error_stands
 
 
 def _not_yet_raised_in(frame: int, error: BaseException) -> BaseException:
@@ -245,22 +273,24 @@ def _not_yet_raised_in(frame: int, error: BaseException) -> BaseException:
 
 
 def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
-    _, records, doomed, error, held_signals = ticket
+    _, records, doomed, error, kept, held_signals = ticket
     gate, number = region.gate, records[INNERMOST][EXIT_NUMBER]
-    again, observer = (turn.if_free(_react, gate, region, records, frame) if may_learn else None) or (False, None)
+    again, observer = (turn.if_free(_react, gate, region, ticket, frame) if may_learn else None) or (False, None)
     watched = staying.watched_host(frame)
     if number < 0 or region.exits[records[OUTERMOST][EXIT_NUMBER]].recipe is None:
         resumption = staying.stay(gate, watched, again)
     else:
         resumption = landing.prepare(records, region.exits, functools.partial(_host_of, gate.armed, watched))
+        landing.keep_frames(resumption, frame, kept or [])
         resumption.old_count = staying.slot_count(gate)
         if len(resumption.targets) > 1 and region.exits[number].planned:
             resumption.account = region.account
     resumption.released[:0], resumption.held_signals = doomed or (), held_signals
     from_handler = error is not None and ((region.is_native and error.__traceback__) or is_interruption(error))
-    if from_handler or (error is not None and region.exits[number].op is ops.ITERATOR_NEXT):
+    if from_handler or (error is not None and number >= 0 and _cannot_be_repeated(region.exits[number])):
         assert error is not None
         resumption.error = _not_yet_raised_in(frame, error)  # any other operation is done again, and raises in CPython
+        resumption.is_error_whole = not from_handler or region.exits[number].op is ops.CALL_OUT
     if observer is not None:
         count = sum(not state.hidden for state in _frames_of(region, records))
         resumption.settled = lambda: observer.start(sys._getframe(1), count or 1)

@@ -7,7 +7,7 @@ from pijit.cache.armed import ArmedCode, Gate
 from pijit.capture.stdlib.builtins import is_opaque
 from pijit.cpython.listing import Listing
 from pijit.cpython.originals import functools
-from pijit.engine import faults, gates
+from pijit.engine import compiler, faults, gates
 from pijit.engine.machine import MACHINE
 from pijit.feedback.observer import Observer
 
@@ -34,7 +34,8 @@ def make_observer(armed: ArmedCode, patience: int, most: int, gate: Gate | None 
     header = (armed.listing, gate.pc) if gate is not None and gate.pc in armed.listing.loops else None
     spend = functools.partial(MACHINE.spend, armed.standing)
     may_give_up = gate is not None and not gate.is_eager
-    return Observer(patience, most, armed.keep_alive, is_opaque, spend, absorb, header, may_give_up)
+    ends_region = (lambda callee: False) if compiler.is_native(armed.options) else is_opaque  # native code calls out
+    return Observer(patience, most, armed.keep_alive, ends_region, spend, absorb, header, may_give_up)
 
 
 def resume_after(armed: ArmedCode, pc: int, before: Gate, near_arrays: bool) -> bool:

@@ -1,10 +1,12 @@
 """Sums a captured program up in the plain facts by which the strategy judges it."""
 
 from pijit.cache.armed import Gate
-from pijit.cpython.listing import SUSPENDS
+from pijit.cpython.listing import SUSPENDS, Listing
 from pijit.engine import compiler
+from pijit.feedback.store import feedback_of
+from pijit.graph import ops
 from pijit.graph.flow import Flow
-from pijit.graph.nodes import Block, Leave, Program
+from pijit.graph.nodes import Block, Leave, Program, ValueNode
 from pijit.reasons import Reason
 from pijit.strategy.facts import Outline
 
@@ -14,6 +16,21 @@ _RARE = 3  # runs of a break, which may be those of a first pass alone
 
 def _leaves(blocks: list[Block]) -> list[Leave]:
     return [block.end for block in blocks if isinstance(block.end, Leave)]
+
+
+def _is_certain(end: Leave) -> bool:
+    return end.planned and not end.is_untried and end.reason.reason in _CERTAIN
+
+
+def _runs(listing: Listing, pc: int) -> int:
+    site = feedback_of(listing).sites.get(pc)
+    return site.count if site else 0
+
+
+def _call_outs_per_step(program: Program, nodes: list[ValueNode]) -> float:
+    costs = {node.place[:2]: node.attr.cost for node in nodes if node.op is ops.CALL_OUT and node.place}
+    spent = sum(cost * _runs(*at) for at, cost in costs.items())
+    return spent and spent / max(1, sum(_runs(*at) for at in program.walked))
 
 
 def _work_before_break(block: Block) -> float:
@@ -43,8 +60,8 @@ def outline_of(gate: Gate, captured: compiler.Captured) -> Outline:
         has_loop=flow.has_cycle(),
         has_units=len(program.units) > 1,
         enters_loops=_enters_loops(program),
-        is_complete=all(end.planned for end in _leaves(blocks)),
-        is_settled=all(end.planned and end.reason.reason in _CERTAIN for end in _leaves(root.blocks)),
+        is_complete=all(end.planned and not end.is_untried for end in _leaves(blocks)),
+        is_settled=all(map(_is_certain, _leaves(root.blocks))),
         has_break=any(end.planned and end.reason.reason is not Reason.RAISES for end in _leaves(root.blocks)),
         work_before_break=max(map(_work_before_break, root.blocks)),
         straight_work=flow.straight_work(),
@@ -54,6 +71,7 @@ def outline_of(gate: Gate, captured: compiler.Captured) -> Outline:
             for site in {node.place.site for node in nodes if node.place and (node.op.exits or node.op.pinned)}
         ),
         observed_breaks=sum(site.count for site in opaque if site.count > _RARE),
+        call_outs_per_step=_call_outs_per_step(program, nodes),
         bytecode_saving=compiler.bytecode_saving(program) if needs_estimate else 0.0,
         may_be_timed=options.perf_statistics and not is_untimed,
         in_loop=bool(listing.enclosing_loops(gate.pc)),

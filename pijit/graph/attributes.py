@@ -8,6 +8,7 @@ from types import UnionType
 from typing import Any, Literal, NamedTuple, Protocol, Union, get_args, get_origin, runtime_checkable
 
 from pijit.cpython import memory
+from pijit.reasons import Fallback
 
 Function = Callable[..., object]
 
@@ -31,6 +32,21 @@ class Part(NamedTuple):
     def word(cls, name: str, offset: int) -> "Part":
         """Describe a member that is a plain number."""
         return cls(name, offset, lambda owner: memory.field(owner, offset))
+
+
+class CallOut(NamedTuple):
+    """How a call out is made, and why."""
+
+    cause: Fallback
+    keywords: tuple[str, ...] = ()
+    is_starred: bool = False  # the arguments are a tuple, and a dict or None
+    only_releases: bool = False  # there is no callee, but its operands may have finalisers
+    heeds_signals: bool = False  # their handlers may run after it
+    cost: int = 0  # of standing the frames, in instructions
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.keywords) or "*" * self.is_starred
 
 
 @runtime_checkable

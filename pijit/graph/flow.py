@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pijit.graph import ops
 from pijit.graph.nodes import Block, Graph
 
 
@@ -78,6 +79,15 @@ class Flow:
         """Of one run from the start to the end, passing through each loop once."""
         ends = [block for block in self.order if not block.successors and getattr(block.end, "planned", True)]
         return self._usual_work(self.order, ends)
+
+
+def units_that_call_out(units: list[Graph]) -> set[Graph]:
+    """Those that do so themselves, or through another."""
+    found = {unit for unit in units if any(node.op is ops.CALL_OUT for node in unit.nodes())}
+    callees = {unit: {node.attr.graph for node in unit.nodes() if node.op is ops.CALL_UNIT} for unit in units}
+    while more := {unit for unit in units if unit not in found and callees[unit] & found}:
+        found |= more
+    return found
 
 
 def _reverse_postorder(entry: Block) -> list[Block]:

@@ -63,7 +63,7 @@ class Kind:
     @property
     def is_alive(self) -> bool:
         if self.test == "method":
-            return self.detail.is_alive
+            return bool(self.detail.is_alive)
         if self.is_superseded:
             return False
         return self.cls is not None and (self.test not in ("identity", "function") or self.subject is not None)

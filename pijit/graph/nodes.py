@@ -15,6 +15,8 @@ from pijit.graph.scope import Scope
 
 HOISTED = "hoisted"  # a failure of a site: its guard failed before a loop that might never have reached it
 RAISED = "raised"  # a failure of a site: an exception has passed through it
+FINALISED = "finalised"  # a failure of a site: something with a finaliser has died just before it
+LEFT = "left"  # a failure of a site: a region has left it to CPython, so it is known to run
 
 
 class Site:
@@ -145,6 +147,7 @@ class Snapshot:
     leaves: frozenset[ValueNode]  # those operands that may be numbers or strings
     waiting: bool = False  # the last frame is inside a call of another unit
     link: Link | None = None  # to that unit's frame
+    can_stand: bool = False  # for a call out: no variable is virtual, and no exception is being handled
 
 
 @dataclass(eq=False, slots=True)
@@ -179,6 +182,7 @@ class Leave:
     place: Place
     checkpoint: ValueNode
     culprit: ValueNode | None = None
+    is_untried: bool = False  # it would be a call out, were it known to run
 
 
 Terminator = Jump | Branch | Return | Leave
@@ -190,6 +194,7 @@ class Block:
     nodes: list[ValueNode] = field(default_factory=list)
     end: Terminator | None = None
     work: int = 0  # the instructions that it stands for
+    assumed: list[set[Any]] = field(default_factory=lambda: [set()])  # at its start, and after each call that waits
 
     @property
     def successors(self) -> tuple["Block", ...]:

@@ -11,7 +11,7 @@ from types import NoneType
 from typing import Literal
 
 from pijit.cpython.originals import functools
-from pijit.graph.attributes import Callee, Field, Function, GlobalName, Part, RecordedState, StoredNumber
+from pijit.graph.attributes import Callee, CallOut, Field, Function, GlobalName, Part, RecordedState, StoredNumber
 from pijit.graph.kinds import ADDRESS, ANY, BOOL, CHAR, COMPLEX, DICT, FLOAT, INT, LIST, NUMBER, STR, TUPLE, UINT, Kind
 
 
@@ -50,6 +50,8 @@ class Op:
     others_run: bool = False  # other threads may run during it, so all cached facts end, except the `steady` ones
     fresh: bool = False  # the result is a new reference
     frees: str = ""  # it may free "leaves" or "anything", so what is still needed must be owned
+    waits: bool = False  # it is a call, whose checkpoint has the frame as it waits, without the operands
+    error_stands: bool = False  # what it raises is the program's to see, since it cannot be done again
     pinned: bool = False  # it relies on a branch, and stays where it is
 
     # What passes may count on.
@@ -103,16 +105,14 @@ CONST = define("const", never_null=True, attr=object)
 PARAM = define("param", pinned=True, never_null=True)
 CHECKPOINT = define("checkpoint", None, pinned=True, attr=RecordedState)
 POLL = define("poll", None, check="True", exits=True, pinned=True, attr=Literal["call", "never"] | None)
-CALL_UNIT = _giving(
-    "unit.call",
-    reads=Heap.ALL,
-    writes=Heap.ALL,
-    frees="anything",
-    never_null=True,
-    others_run=True,
-    slow_in_bytecode=True,
-    attr=Callee,
+_calling = functools.partial(
+    _giving, reads=Heap.ALL, writes=Heap.ALL, others_run=True, frees="anything", waits=True, never_null=True
 )
+CALL_UNIT = _calling("unit.call", slow_in_bytecode=True, attr=Callee)
+# It calls its first operand, and releases them all.
+CALL_OUT = _calling("call_out", no_container=False, error_stands=True, slow_in_bytecode=True, attr=CallOut)
+GUARD_CALL_OUT = define("call_out.guard", None, check="True", exits=True, steady=True, lowering="call_outs")
+BOX = _giving("box", ANY, "a", never_null=True, lowering="call_outs")  # any value, as an object
 GUARD = define("guard", None, check="a if k else not a", exits=True, attr=bool)
 _testing = functools.partial(define, steady=True, takes_null=True, leaves_list=True)
 _narrowing = functools.partial(define, result=ANY, steady=True, never_null=True, narrows=True, attr=Kind)
@@ -218,7 +218,7 @@ SIZED_LENGTH = define(
     "sized.length", INT, "k.cls.__len__(a)", reads=Heap.TABLE | Heap.BUFFER_SHAPE | Heap.OTHER, attr=Kind
 )
 LIST_GET = define("list.get", ANY, "a[b]", exits=True, reads=Heap.LIST, never_null=True, leaves_list=True)
-TUPLE_GET = define("tuple.get", ANY, "a[b]", exits=True, steady=True, never_null=True)
+TUPLE_GET = define("tuple.get", ANY, "a[b]", exits=True, never_null=True)
 STR_GET = define("str.get", STR, "a[b]", exits=True, steady=True)
 STR_ORD = define("str.ord", INT, "ord(a)", exits=True, steady=True)
 STR_CHR = define("str.chr", CHAR, "chr(a)", exits=True)
@@ -413,5 +413,13 @@ CALL_ADVANCE = define(
     attr=Function,
 )
 ITERATOR_NEXT = define(
-    "iterator.next", ANY, exits=True, reads=Heap.ALL, writes=Heap.OTHER, fresh=True, frees="anything", attr=Kind
+    "iterator.next",
+    ANY,
+    exits=True,
+    reads=Heap.ALL,
+    writes=Heap.OTHER,
+    fresh=True,
+    frees="anything",
+    error_stands=True,
+    attr=Kind,
 )

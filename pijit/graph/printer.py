@@ -25,9 +25,9 @@ def describe(value: Any) -> str:
     if cls is MethodType:
         return describe(value.__func__)
     if any(cls is named for named in (FunctionType, MethodDescriptorType, WrapperDescriptorType)):
-        return value.__qualname__
+        return str(value.__qualname__)
     if cls is BuiltinFunctionType:
-        return value.__name__
+        return str(value.__name__)
     module = memory.lookup(cls, "__module__")
     ours = type(module) is str and module.startswith("pijit.")
     return str(getattr(value, "name", cls.__name__)) if ours else memory.name_of(cls)

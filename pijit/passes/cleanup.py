@@ -14,6 +14,7 @@ def merge_blocks(graph: Graph) -> None:
             if target.params or len(flow.predecessors[target]) > 1:
                 break
             block.nodes += target.nodes
+            block.assumed[-1:] = block.assumed[-1] | target.assumed[0], *target.assumed[1:]
             block.end, block.work = target.end, block.work + target.work
             merged.add(target)
     graph.blocks = [block for block in flow.order if block not in merged]

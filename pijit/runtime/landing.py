@@ -8,6 +8,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pijit.cpython import frames
+from pijit.cpython.frame_blocks import KeptFrame, kept_frames
 from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import VARARGS, VARKEYWORDS, Listing
 from pijit.cpython.originals import functools
@@ -19,6 +20,7 @@ from pijit.runtime.raising import Raising
 from pijit.runtime.rebuild import Rebuilder
 from pijit.runtime.recipes import Exit
 from pijit.runtime.resuming import Resumption, Target, become
+from pijit.runtime.tickets import OWN_VARIABLES, PAUSED_TRACING
 
 HostOf = Callable[[Listing, bool], tuple[CodeType, Offsets]]
 
@@ -75,9 +77,21 @@ def prepare(records: list[tuple[Any, ...]], exits: list[Exit], host_of: HostOf) 
             stand = raising.enter(depth, slots, link is not None and link.then is Then.ITERATE)
             host = host_of(frame.listing, frame.hidden)
             target = Target(frame.listing, *host, frame.scope(), frame.pc, slots, link, stand)
-            resumption.targets.append(Target(*target[:-2], _blank_for(target, False), frame.hidden) if link else target)
+            resumption.targets.append(Target(*target[:-3], _blank_for(target, False), frame.hidden) if link else target)
         link = _linked(recipe.link, values)
     return resumption
+
+
+def keep_frames(resumption: Resumption, own_frame: int, kept: list[bytes | bool | None]) -> None:
+    """Have the real frames go on from those that stood for a call out, where the callee has kept or changed them."""
+    marks = [mark for mark in kept if type(mark) is not bytes]
+    resumption.has_paused_tracing = PAUSED_TRACING in marks
+    found = [pair for block in kept if type(block) is bytes for pair in kept_frames(block)]
+    found += [(0, KeptFrame(own_frame, len(resumption.targets[0].listing.names), None))] * (OWN_VARIABLES in marks)
+    for depth, frame in found:
+        target = resumption.targets[depth]
+        target.slots[: frame.variables] = frames.read_slots(frame.address, frame.variables)
+        resumption.targets[depth] = Target(*target[:-1], frame if frame.block else None)
 
 
 def _linked(link: Link | None, values: list[Any]) -> Link | None:

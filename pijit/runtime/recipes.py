@@ -50,6 +50,7 @@ class Exit:
     fallback: Fallback | None = None  # or why the path ends
     planned: bool = False
     hoisted: bool = False
+    is_untried: bool = False  # capture would make it a call out, once it is known to run
     boxes: tuple[tuple[int, type], ...] = ()  # delivered values that still have to become NumPy scalars
     count: int = 0
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple
 
-from pijit.cpython import attribute_errors, frames, layout, signals
+from pijit.cpython import attribute_errors, frame_blocks, frames, layout, signals
 from pijit.cpython.frames import NULL
 from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import Listing
@@ -34,6 +34,7 @@ class Target(NamedTuple):
     stand: Callable[[], None] | None = None  # called from it, once it stands
     blank: Any = None  # the function whose frame becomes this one
     is_hidden: bool = False  # it stands for C code
+    kept: frame_blocks.KeptFrame | None = None  # whose object becomes this one's
 
 
 class Resumption:
@@ -45,8 +46,10 @@ class Resumption:
         self.through_gate = through_gate  # the gate at its instruction is asked again
         self.released: list[Any] = []  # let go of once the innermost frame stands
         self.error: BaseException | None = None  # raised there
+        self.is_error_whole = False  # a callee has raised it, and it has its context and traceback
         self.settled: Callable[[], None] | None = None  # called there
         self.held_signals = False  # the region has lowered their flag, which is raised again there
+        self.has_paused_tracing = False  # until then
         self.holds_handlers = False  # until then
         self.account: Account | None = None  # which is credited with the time that the inner frames take
         self.depth = frames.recursion_index()
@@ -60,23 +63,24 @@ def _keep(resumption: Resumption, error: BaseException) -> None:
 
 
 @hidden
-def become(resumption: Resumption) -> None:
+def become(resumption: Resumption) -> object:
     try:
         frame = frames.calling_frame()
     except BaseException as interruption:
         _keep(resumption, interruption)
         frame = frames.calling_frame()
     held = [resumption]  # the parameter may be borrowed from the frame that is about to be rewritten
-    resume(frame, _BLANK_SLOTS, held[0])
+    return resume(frame, _BLANK_SLOTS, held[0])
 
 
 @hidden
-def resume(frame: int, old_count: int, resumption: Resumption) -> None:
+def resume(frame: int, old_count: int, resumption: Resumption) -> object:
     """Make `frame`, whose callee called this, the resumption's next target, after running the frames that it waits for.
 
-    Signal handlers wait, but at any call another thread may raise an exception in this one.
+    Signal handlers wait, but at any call another thread may raise an exception in this one. The result is for the frame
+    to drop.
     """
-    listing, code, offsets, _, pc, slots, _, stand, _, _ = resumption.targets[0]
+    listing, code, offsets, _, pc, slots, _, stand, _, _, stood = resumption.targets[0]
     del resumption.targets[0], _
     try:
         resumption.released += frames.rewrite(frame, code, offsets.pad(pc) + 1, slots, old_count)
@@ -84,12 +88,14 @@ def resume(frame: int, old_count: int, resumption: Resumption) -> None:
         _keep(resumption, interruption)
         resumption.released += frames.rewrite(frame, code, offsets.pad(pc) + 1, slots, old_count)
     try:
+        resumption.released += frame_blocks.take_over(frame, stood) if stood else ()
         stand = stand and stand()
     except BaseException as interruption:
         _keep(resumption, interruption)
     stand = stand and stand()  # not in the handler above, whose end would undo it
     if not resumption.targets:
         del slots
+        token = frames.tracing_token() if resumption.has_paused_tracing else None
         _let_go(resumption)
         if resumption.settled is not None:
             try:
@@ -98,7 +104,7 @@ def resume(frame: int, old_count: int, resumption: Resumption) -> None:
                 without_own_frames(interruption)
                 raise
         frames.continue_at(frame, code, offsets.gate_pads[pc] if resumption.through_gate else offsets.pad(pc))
-        return
+        return token
 
     then, finish, extras = resumption.targets[0].link
     step, after = listing.instructions[pc], pc + (then is not Then.AGAIN)
@@ -134,6 +140,7 @@ def resume(frame: int, old_count: int, resumption: Resumption) -> None:
     frames.rewrite(frame, code, offsets.pad(pc) + 1, kept + pushed, len(slots))
     del pushed
     frames.continue_at(frame, code, offsets.pad(after))
+    return None
 
 
 @hidden
@@ -150,6 +157,8 @@ def _let_go(resumption: Resumption) -> None:
             frames.release_signals()
         if held_handlers:
             signals.run_handlers()
+    if resumption.is_error_whole:
+        frames.raise_as_it_is(_taken_error(resumption))
     if resumption.error is not None:
         raise _taken_error(resumption)
 
@@ -157,4 +166,4 @@ def _let_go(resumption: Resumption) -> None:
 @hidden
 def _taken_error(resumption: Resumption) -> Any:
     error, resumption.error = resumption.error, None
-    return without_own_frames(error)
+    return error if resumption.is_error_whole else without_own_frames(error)

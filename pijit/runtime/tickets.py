@@ -12,7 +12,11 @@ REGION: Final = 0
 RECORDS: Final = 1  # one for each unit that exited
 DOOMED: Final = 2  # the objects whose release is due
 ERROR: Final = 3  # that an operation has raised
-HELD_SIGNALS: Final = 4  # whether the region has lowered the flag of waiting signals
+KEPT: Final = 4  # what a call out leaves to the landing: blocks of frames, and the two marks below
+HELD_SIGNALS: Final = 5  # whether the region has lowered the flag of waiting signals
+
+OWN_VARIABLES: Final = None  # a callee has changed those of the region's own frame, which are in place
+PAUSED_TRACING: Final = True  # so that a tracer that a callee has started does not see the landing
 
 INNERMOST: Final = 0  # the order of the records
 OUTERMOST: Final = -1
@@ -29,5 +33,7 @@ class Leaver(Protocol):
     on_exit: "OnExit"
 
 
-Ticket = tuple[Leaver, list[ExitRecord], list[object] | None, BaseException | None, bool]
+Ticket = tuple[
+    Leaver, list[ExitRecord], list[object] | None, BaseException | None, list[bytes | bool | None] | None, bool
+]
 OnExit = Callable[[Ticket, int, bool], Resumption]  # given the frame, and whether it may learn from the exit

@@ -5,6 +5,7 @@ INSTRUCTION_SECONDS = 10e-9  # what CPython takes for an average instruction
 COUNTING_COST = 4  # a gate that counts makes one call of C at each pass
 ENTRY_COST = 22  # a native region checks the thread and reads the frame before it starts
 EXIT_COST = 2500  # Python code has to rebuild each frame that an exit leaves
+INSTRUCTIONS_PER_STEP = 2.5  # for each one that the observer counts; the others only move values
 CALLEE_WORK = 25  # stands for a callee that has not been observed; a hot one speaks for itself
 ARRAY_CALL_WORK = 150  # what NumPy takes for an operation, however small its arrays are
 ELEMENTS_PER_INSTRUCTION = 20  # that NumPy's loops get through

@@ -62,6 +62,7 @@ class Outline(NamedTuple):
     assumptions: int
     observed_operations: int  # how often its operations were seen to run
     observed_breaks: int  # the same, of those that it leaves to CPython
+    call_outs_per_step: float  # what they cost, for each instruction of its own that the observer has counted
     bytecode_saving: float  # an estimate, as a part of the time; 0 unless it decides
     may_be_timed: bool  # the options allow it, each call ends in a return, and it is entered through its gate
     in_loop: bool  # its gate stands in one

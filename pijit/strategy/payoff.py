@@ -1,7 +1,14 @@
 """Judges a captured program by its outline, before any code is generated for it."""
 
 from pijit.strategy import costs
-from pijit.strategy.constants import ENTRY_COST, EXIT_COST, LARGEST_GUESS, LEAST_SAVING
+from pijit.strategy.constants import (
+    ENTRY_COST,
+    EXIT_COST,
+    INSTRUCTIONS_PER_STEP,
+    LARGEST_GUESS,
+    LEAST_SAVING,
+    NATIVE_SAVING,
+)
 from pijit.strategy.facts import Outline, Record, Standing
 
 
@@ -23,6 +30,11 @@ def _breaks_too_often(record: Record, outline: Outline) -> bool:
     return outline.observed_breaks * EXIT_COST > ENTRY_COST * outline.observed_operations * weight
 
 
+def _is_mostly_calls_out(outline: Outline) -> bool:
+    """Whether standing the frames for calls out would take more than the rest of the region saves."""
+    return outline.call_outs_per_step > INSTRUCTIONS_PER_STEP * NATIVE_SAVING
+
+
 def pays(record: Record, outline: Outline) -> bool:
     """Whether the program is worth generating."""
     traits = record.traits
@@ -35,6 +47,8 @@ def pays(record: Record, outline: Outline) -> bool:
         return False
     if outline.kernels:  # their size is not known until they run, so they are taken to pay until they are timed
         return True
+    if _is_mostly_calls_out(outline):
+        return False
     if not outline.is_native:
         return outline.bytecode_saving > LEAST_SAVING
     least = ENTRY_COST + outline.assumptions + EXIT_COST * outline.has_break

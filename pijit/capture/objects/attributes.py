@@ -281,6 +281,8 @@ def load_super(cx: Interpreter, arg: tuple[str, bool]) -> None:
 def special_method(cx: Interpreter, value: Value, name: str) -> Value:
     owner = cx.narrow(value)
     found = classes.find(cx, virtuals.kind_of(cx, owner).cls, name)
+    if type(found.value) is MethodDescriptorType:
+        return cx.virtual(forms.BUILTIN_METHOD, found.value, owner)
     if found.form != "function":
         raise Opaque(f"a builtin {name}")
     return cx.virtual(forms.METHOD, None, cx.const(found.value), owner)

@@ -215,7 +215,7 @@ def return_const(cx: Interpreter, value: Any) -> None:
     _return(cx, cx.const(value))
 
 
-def _callee_and_args(cx: Interpreter, slots: list[Value]) -> tuple[Value, tuple[Value, ...]]:
+def callee_and_args(cx: Interpreter, slots: list[Value]) -> tuple[Value, tuple[Value, ...]]:
     first, second, *args = slots
     if cx.null in (first, second):
         return first if second is cx.null else second, tuple(args)
@@ -225,18 +225,18 @@ def _callee_and_args(cx: Interpreter, slots: list[Value]) -> tuple[Value, tuple[
 @instruction
 def call(cx: Interpreter, arg: tuple[int, tuple[str, ...]]) -> None:
     count, keywords = arg
-    cx.finish(Invoke(*_callee_and_args(cx, cx.stack[-count - 2 :]), keywords), count + 2)
+    cx.finish(Invoke(*callee_and_args(cx, cx.stack[-count - 2 :]), keywords), count + 2)
 
 
 @instruction
 def call_kw(cx: Interpreter, count: int) -> None:
-    cx.finish(Invoke(*_callee_and_args(cx, cx.stack[-count - 3 : -1]), cx.node(cx.stack[-1]).attr), count + 3)
+    cx.finish(Invoke(*callee_and_args(cx, cx.stack[-count - 3 : -1]), cx.node(cx.stack[-1]).attr), count + 3)
 
 
 @instruction
 def call_star(cx: Interpreter, has_keywords: bool) -> None:
     operands = 3 + has_keywords
-    callee, (sequence, *mapping) = _callee_and_args(cx, cx.stack[-operands:][:2])[0], cx.stack[-operands:][2:]
+    callee, (sequence, *mapping) = callee_and_args(cx, cx.stack[-operands:][:2])[0], cx.stack[-operands:][2:]
     args = sequences.known_items(cx, cx.narrow(sequence))
     if args is None:
         hinted = cx.hints.lengths(cx.node(sequence), tuple, list)

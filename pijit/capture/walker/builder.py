@@ -13,7 +13,9 @@ from pijit.graph import kinds, ops
 from pijit.graph.form import Detail, Form
 from pijit.graph.kinds import ANY, UNBOUND, Kind
 from pijit.graph.nodes import (
+    FINALISED,
     HOISTED,
+    LEFT,
     Block,
     EffectKind,
     Graph,
@@ -33,7 +35,7 @@ from pijit.guard.origins import Origin
 from pijit.guard.tests import Equal, Id, Test
 from pijit.reasons import Reason
 
-_HARMLESS_FAILURES = {ops.GUARD_KIND.name, HOISTED}
+_HARMLESS_FAILURES = {ops.GUARD_KIND.name, HOISTED, LEFT, FINALISED}
 # What finds an operation's error: by instruction, or by a C function's id and its arguments' count.
 FAILURES: dict[Any, Callable[..., Value | None]] = {}
 IMPURE = "a `__hash__` or `__eq__` that does more than compute"
@@ -94,6 +96,13 @@ class Builder:
         visible = self._visible_frame
         sites = self.site, visible.sites.get(visible.pc, self.site)
         return any(site.failures - _HARMLESS_FAILURES for site in sites) and self.is_tried
+
+    @property
+    def has_run(self) -> bool:
+        """Whether the instruction, or the one that called this stand-in, is known to run."""
+        visible = self._visible_frame
+        sites = self.site, visible.sites.get(visible.pc, self.site)
+        return any(site.count or site.failures for site in sites)
 
     def failed(self, op: Op) -> bool:
         return op.name in self.site.failures
@@ -188,13 +197,17 @@ class Builder:
             found = state.loaded.get(key, (None,))[0] if op.reads else state.computed.get(key)
             if found is not None:
                 return found
-        if (op.frees and op is not ops.CALL_UNIT) or op in self.terms.interruptible:
+        if (op.frees and not op.waits) or op in self.terms.interruptible:
             self.checkpoint(held=args)
         node = ValueNode(op, args, attr, kind or op.result or ANY)
         node.checkpoint, node.place = state.checkpoint if op.exits else None, self.place()
         state.block.nodes.append(node)
         state.moved |= not op.is_note
         self.size += not op.is_note
+        if op.fresh:
+            state.alive += (node,)
+        if op.waits:
+            state.block.assumed.append(set())
         if op.others_run:
             state.forget_what_others_change()
         if op.writes:
@@ -233,7 +246,7 @@ class Builder:
         node.place = self.place()
         self.recorded += len(node.args)
         state.block.nodes.append(node)
-        state.checkpoint, state.moved = node, False
+        state.checkpoint, state.alive, state.moved = node, node.args, False
         return node
 
     # Conditions.
@@ -275,7 +288,8 @@ class Builder:
     # The world.
 
     def assume(self, key: Any, origin: Origin, test: Test) -> None:
-        self.session.assumptions.setdefault((key, type(origin), origin.name, type(test)), Assumption(origin, test))
+        key = key, type(origin), origin.name, type(test)
+        self.state.block.assumed[-1].add(self.session.assumptions.setdefault(key, Assumption(origin, test)))
 
     def assume_value(self, key: Any, origin: Origin, value: Any) -> None:
         self.assume(key, origin, Equal(value) if is_atom(value, self.options.max_trace_depth) else Id(hold(value)))

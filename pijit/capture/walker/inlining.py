@@ -1,12 +1,15 @@
 """Chooses between inlining a function and calling it as a unit of its own, and makes such calls."""
 
+import contextlib
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
 from pijit.capture.objects import classes
+from pijit.capture.walker.calling_out import build_variables
 from pijit.capture.walker.hints import kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
 from pijit.cpython.listing import Listing, original_of
 from pijit.feedback.store import feedback_of
 from pijit.graph import kinds, ops
@@ -127,6 +130,9 @@ def call_unit(
     cx: Interpreter, listing: Listing, scope: Scope, slots: list[Value], link: Link, operands: int
 ) -> ValueNode:
     passed = [cx.real(value) for value in slots]
+    if listing in cx.session.lessons.calling_out:
+        with contextlib.suppress(Opaque):  # then the unit exits where it would call out
+            build_variables(cx)
     views: list[Any] = [cx.view(node) for node in passed]
     wanted = [_parameter_kind(node, view) for node, view in zip(passed, views, strict=True)]
     variants = cx.session.units.setdefault((listing, scope), [])

@@ -11,17 +11,19 @@ from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Invoke, Opaque, Outcome, Restart, State, Unexpected
 from pijit.cpython import layout
 from pijit.cpython.originals import functools
-from pijit.graph import kinds
+from pijit.graph import kinds, ops
 from pijit.graph.nodes import Branch, Graph, Leave, Then, Value, ValueNode, Virtual
 from pijit.reasons import Fallback, Reason
 
 _MOST_PURE_STEPS = 300
+_LEFT_TO_CPYTHON = (Reason.RAISES, Reason.SUSPENDS)
 _DEEPEST_FORMULA = 4  # operations between a condition and the call that it tests
 
 Handler = Callable[["Interpreter", Any], None]
 Enter = Callable[["Interpreter", Invoke, int, Then], None]  # starts a call, which takes so many operands
 Check = Callable[..., Value | None]
 HANDLERS: dict[str, Handler] = {}
+GENERAL_FORMS: dict[str, Handler] = {}  # for where those raise `Opaque`
 
 
 def instruction(handler: Handler) -> Handler:
@@ -47,6 +49,7 @@ class Interpreter(Narrower):
         self.next: int | None = None  # where the running frame goes on; None once the path has ended
         self.pause = False  # let other paths catch up before going on
         self._released = False  # the instruction may have dropped a last reference
+        self.cause = Fallback(Reason.OPERATION)  # why the running instruction takes its general form
         self._running: list[tuple[State, bool, Any]] = []  # the paths that can go on
 
     def real(self, value: Value) -> ValueNode:
@@ -178,12 +181,27 @@ class Interpreter(Narrower):
         error = FAILURES[key](self, *args) if key in FAILURES and self.expects_error else None
         return None if error is None else Invoke(self.const(standins.fail), (error,))
 
-    def leave(self, fallback: Fallback) -> None:
+    @property
+    def calls_out(self) -> bool:
+        return ops.CALL_OUT not in self.terms.avoided and not self.options.compile_without_capture
+
+    def has_general_form(self, cause: Fallback) -> bool:
+        """Whether a call out would do for the instruction. On the way to an exit there is no point in it."""
+        listing, pc = self.frame.listing, self.frame.pc
+        if not self.calls_out or listing.instructions[pc].name not in GENERAL_FORMS or cause.reason in _LEFT_TO_CPYTHON:
+            return False
+        return self.is_tried or not listing.raises_after(pc)
+
+    def refuse_break_in_callee(self) -> None:
+        """Capture again, with the callees as calls, if the options allow no break in them."""
         callees = {frame.listing for frame in self.state.frames[self.is_root :] if not frame.hidden}
         if callees and not self.options.feature_break_at_inlined_function:
             self.session.lessons.broken |= callees
             raise Restart
-        self.state.block.end = Leave(fallback, True, self.place(), self.checkpoint())
+
+    def leave(self, fallback: Fallback, is_untried: bool = False) -> None:
+        self.refuse_break_in_callee()
+        self.state.block.end = Leave(fallback, True, self.place(), self.checkpoint(), None, is_untried)
 
 
 def _unsupported(cx: Interpreter, arg: Any) -> None:

@@ -112,6 +112,8 @@ class Narrower(Builder):
 
     def _likely_kinds(self, node: ValueNode, operand: int, guess: Kind | None) -> tuple[list[Kind], bool]:
         """List the kinds to try in order, and say whether they are all that the value can be."""
+        if node.base in self.session.unknowable:
+            raise Opaque(reason=Reason.MANY_TYPES)
         site = self.site
         members = {m.detail if m.test == "shadow" else m for m in node.kind.members if m is not UNBOUND}
         by_trace = self.options.compile_by_trace

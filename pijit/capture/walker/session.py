@@ -22,6 +22,7 @@ class Lessons:
     variable_globals: set[str]  # the region assigns them
     broken: set[Any] = field(default_factory=set)  # the listings of callees in which the region would end
     writes_containers: bool = False
+    calling_out: set[Any] = field(default_factory=set)  # the listings of the units that may call out
     started: float = field(default_factory=unpatched.thread_time)  # the first attempt
     returned: dict[Any, list[Any]] = field(default_factory=dict)  # examples of the results of units
 
@@ -40,6 +41,7 @@ class Session:
         self.new_fields: set[str] = set()  # that the region may be the first to give to an instance
         self.pruned: set[Site] = set()
         self.fixes_containers = False
+        self.unknowable: set[ValueNode] = set()  # the values whose kinds are not to be guessed
         self.units: dict[Any, Any] = {}
         self.inlined: dict[Any, set[Any]] = {}  # the call sites of each inlined function
         self.returned: dict[Any, list[Any]] = {}  # examples of each unit's results

@@ -65,4 +65,8 @@ def take(
     leaves = frozenset(
         [n for n in args if n.kind.holds_object and (known.get(n) or entry_known.get(n) or n).kind.may_be_leaf]
     )
-    return ValueNode(ops.CHECKPOINT, args, Snapshot(tuple(frames), shapes, dict(built), leaves, waiting, link))
+    return ValueNode(
+        ops.CHECKPOINT,
+        args,
+        Snapshot(tuple(frames), shapes, dict(built), leaves, waiting, link, waiting and state.can_stand),
+    )

@@ -1,9 +1,11 @@
 """The abstract state of one path through the bytecode."""
 
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pijit.cpython.listing import Listing
+from pijit.graph import forms
 from pijit.graph.nodes import Block, Link, Place, Shape, Site, Value, ValueNode, Virtual
 from pijit.graph.scope import Scope
 from pijit.reasons import Fallback, Reason
@@ -37,9 +39,31 @@ class State:
     computed: dict[tuple[Any, ...], ValueNode] = field(default_factory=dict)
     loaded: dict[tuple[Any, ...], tuple[ValueNode, int, str | None]] = field(default_factory=dict)  # until written
     checkpoint: ValueNode | None = None  # None after an effect
+    alive: tuple[ValueNode, ...] = ()  # the objects of the last checkpoint, and the new references since
     moved: bool = True  # the checkpoint no longer describes this state
     within: frozenset[Block] = frozenset()  # the loop headers that dominate it
     cold: bool = False  # it took a branch that was never seen taken
+
+    @property
+    def is_handling(self) -> bool:
+        """Whether a handler is running of whose exception CPython knows nothing."""
+        stacks = (value for frame in self.frames for value in frame.slots[len(frame.listing.names) :])
+        return any(
+            type(value) is Virtual and self.shapes[value].form is forms.HANDLING
+            for value in stacks
+            if value not in self.built
+        )
+
+    @property
+    def variables(self) -> list[Value]:
+        """The values that a look at the frames would show."""
+        return [value for frame in self.frames if not frame.hidden for value in frame.slots[: len(frame.listing.names)]]
+
+    @property
+    def can_stand(self) -> bool:
+        """Whether the frames could be shown to a callee as they are."""
+        is_virtual = any(type(value) is Virtual and value not in self.built for value in self.variables)
+        return not is_virtual and not self.is_handling
 
     def forget_what_others_change(self) -> None:
         """End the facts about mutable state, since another thread may have run."""
@@ -49,7 +73,8 @@ class State:
     @property
     def size(self) -> int:
         """The number of entries in its tables, of which each path has its own copy."""
-        return sum(map(len, (self.shapes, self.built, self.known, self.truths, self.computed, self.loaded)))
+        tables: list[Sized] = [self.shapes, self.built, self.known, self.truths, self.computed, self.loaded]
+        return sum(map(len, tables))
 
     def copy(self, block: Block) -> "State":
         return State(
@@ -62,6 +87,7 @@ class State:
             self.computed.copy(),
             self.loaded.copy(),
             self.checkpoint,
+            self.alive,
             self.moved,
             self.within,
             self.cold,

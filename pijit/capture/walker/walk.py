@@ -4,18 +4,21 @@ Paths wait for each other where they join. A loop header is first made for the s
 does not fit, everything since is rolled back and captured again with a wider header.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from pijit.capture.opcodes import iteration
-from pijit.capture.walker import merging, unrolling
-from pijit.capture.walker.interpreter import Enter, Interpreter
+from pijit.capture.walker import calling_out, merging, unrolling
+from pijit.capture.walker.interpreter import GENERAL_FORMS, Enter, Interpreter
 from pijit.capture.walker.merging import Header, Unbuildable, Widening
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Fork, Opaque, State, Unexpected
 from pijit.cpython import signals
+from pijit.cpython.decode import Instruction
+from pijit.cpython.originals import functools
 from pijit.graph import forms, ops
-from pijit.graph.nodes import Graph, Jump, Leave
+from pijit.graph.nodes import FINALISED, Graph, Jump, Leave
 from pijit.limits import Limit
 from pijit.platform import unpatched
 
@@ -64,16 +67,16 @@ class Walker(Interpreter):
             if not self.session.steps % _STEPS_BETWEEN_CHECKS:
                 self._check_limits()
             if state.checkpoint is None and rest is None:
-                self.checkpoint()
+                self._settle()
             self.next, self.pause, self._released, self.inner_operands = frame.pc + 1, False, False, 0
-            before = frame.slots.copy(), state.shapes.copy() if step.name in _RESHAPING else None
             at = frame.listing, frame.pc
-            try:
-                rest() if rest else self._execute(step.name, step.arg)
-            except (Fork, Opaque, Unexpected) as stop:
-                frame.slots = before[0]
-                if before[1] is not None:
-                    state.shapes.update(before[1])
+            stop = self._attempt(rest or functools.partial(self._execute, step.name, step.arg), step.name)
+            if isinstance(stop, Opaque) and rest is None and self.has_general_form(stop.fallback):
+                if not (self.has_run or self.options.force or not self.options.compile_by_trace):
+                    self.leave(stop.fallback, is_untried=True)  # an exit costs the paths that do run nothing
+                    return
+                stop = self._call_out(step, stop)
+            if stop is not None:
                 self._stop(stop)
                 return
             if not frame.hidden:
@@ -90,6 +93,30 @@ class Walker(Interpreter):
             if meets_others and self._arrive(state):
                 return
             forked, rest = False, None
+
+    def _settle(self) -> None:
+        """Make the checkpoint between two instructions. Finalisers that have been due there run in a call out."""
+        if self.calls_out and FINALISED in self.site.failures and self.state.checkpoint is None:
+            calling_out.release(self)
+        self.checkpoint()
+
+    def _attempt(self, handle: Callable[[], None], name: str) -> Exception | None:
+        """Run an instruction's handler. If it stops, undo what it did to the frame, and give the cause."""
+        state, frame = self.state, self.frame
+        slots, shapes = frame.slots.copy(), state.shapes.copy() if name in _RESHAPING else {}
+        try:
+            handle()
+        except (Fork, Opaque, Unexpected) as stop:
+            frame.slots = slots
+            state.shapes.update(shapes)
+            return stop.with_traceback(None)
+        return None
+
+    def _call_out(self, step: Instruction, cause: Opaque) -> Exception | None:
+        self.refuse_break_in_callee()
+        self.cause, self.next = cause.fallback, self.frame.pc + 1
+        stop = self._attempt(functools.partial(GENERAL_FORMS[step.name], self, step.arg), step.name)
+        return cause if isinstance(stop, Opaque) else stop
 
     def _check_limits(self) -> None:
         signals.give_turn()
@@ -128,7 +155,7 @@ class Walker(Interpreter):
             frame.laps = frozenset(lap for lap in frame.laps if listing.ranks[lap] < rank < listing.rank_after(lap))
         if frame.pc not in listing.loops and not self._waiting and not self._running:
             return False
-        self.checkpoint()
+        self._settle()
         key = self._key(state)
         if key not in self._headers:
             order = (*(outer.listing.ranks[outer.pc] for outer in state.frames[:-1]), position)

@@ -26,6 +26,7 @@ class World:
     frame: int  # the address of the region's real frame
     watched: frozenset[int]  # the identities of the namespaces about which the region has assumed things
     dropped: list[object] = field(default_factory=list)
+    must_leave: bool = False  # a callee has kept a frame, or changed what the region relies on
 
     def drop(self, *values: object) -> None:
         """Keep what an operation is about to let go of, so that it dies at the next checkpoint and in this order."""

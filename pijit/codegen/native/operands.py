@@ -65,6 +65,7 @@ class UnitValues(Function):
             for block in loop.blocks
         }
         self.block = graph.blocks[0]
+        self.stretch = 0  # the calls that wait, before this point of the block
 
     def run(self, function: Any, *args: Any) -> Any:
         return language.call(self, function, *args)
@@ -72,7 +73,13 @@ class UnitValues(Function):
     # What the lowerings may ask.
 
     def address_of(self, value: object) -> Value:
-        return self._table_word(self.table.constant(value))
+        return self._table_word(self.constant_index(value))
+
+    def constant_index(self, value: object) -> int:
+        index = self.table.constant(value)
+        if self.table.calling_out:
+            self.table.note_use(index, self.block, self.stretch)
+        return index
 
     def slot_of(self, origin: Any) -> Value:
         return self._table_word(self.table.slot(origin))
@@ -113,7 +120,7 @@ class UnitValues(Function):
         return kinds.is_leaf(self.node.args[index].kind)
 
     def operand_is(self, index: int, value: int) -> bool:
-        return self.node.args[index].is_const and self.node.args[index].attr == value
+        return self.node.args[index].is_const and bool(self.node.args[index].attr == value)
 
     def may_add_field(self) -> bool:
         if self.node.args[0].op is ops.ENTRY_OF:

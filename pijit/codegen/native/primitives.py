@@ -141,9 +141,9 @@ exported_data = primitive(lambda out, name: out.symbol(f"data.{name}", exported(
 def c_math(out: Function, name: str, *args: Any) -> Value:
     """A function of the C library, under a name that LLVM will not fold or rewrite."""
     out.module.imports[f"libm.{name}"] = exported(name)
-    return out.call(
-        f"libm.{name}", "double", [as_value(arg, "double") for arg in args], "nounwind willreturn memory(none)"
-    )
+    reals = [as_value(arg, "double") for arg in args]
+    result: Value = out.call(f"libm.{name}", "double", reals, "nounwind willreturn memory(none)")
+    return result
 
 
 def _result(out: Function, value: Any) -> Any:
@@ -165,7 +165,7 @@ class _CApi:
         "i32": "PyList_Append PyList_Insert PyList_SetSlice PyDict_SetItem PyDict_DelItem PySet_Add PySet_Discard "
         "PyObject_RichCompareBool PyObject_GenericSetAttr PyUnicode_Contains PyUnicode_Compare PyObject_IsTrue "
         "PyDict_Update PyODict_SetItem PyODict_DelItem pthread_getattr_np PyCode_Addr2Line PyUnicode_Resize "
-        "PySys_Audit",
+        "PyErr_CheckSignals PySys_Audit",
         "void": "_Py_Dealloc PyErr_Clear PyDict_Clear PyErr_Fetch PyErr_NormalizeException PyObject_GC_Track",
     }
 

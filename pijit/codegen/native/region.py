@@ -36,6 +36,7 @@ def generate(program: Program, exits: Exits, table: Table) -> Module:
     module = Module()
     for graph in program.units:
         UnitEmitter(module, program, graph, exits, table).emit()
+    table.close()
     entry = Function(module)
     result = language.call(
         entry, boundary.enter, *(Value("i64", f"ptrtoint (ptr @{name} to i64)") for name in ("table", "body"))
@@ -50,9 +51,11 @@ class NativeRegion(Region):
     is_native = True
 
     def __init__(self, program: Program, gate: Any, land: Any, counters: Any, show: Any = None) -> None:
+        references.learn_quiet_classes()
         exits = Exits(program)
         super().__init__(program, exits, gate, counters)
-        self._table = Table(program.assumptions)
+        self._table = Table(program)
+        self._calls_out = bool(self._table.calling_out)
         module = generate(program, exits, self._table)
         self._source: Any = module.text(), module.imports
         if show:
@@ -78,7 +81,7 @@ class NativeRegion(Region):
         self.size, self.is_reused = len(library.code.data), library.is_reused
         work = self.work if self._first else 0
         if self._first:  # another thread may still find the old entry
-            self._set(boundary.ROWS, ctypes.addressof(_NEVER))
+            self._withdraw_rows()
             self._draft = self._library
         self._library, self._entry, self._first = library, library.addresses["entry"], library.addresses["table"] >> 3
         self._source = self._source if draft and may_improve else None
@@ -88,6 +91,7 @@ class NativeRegion(Region):
             boundary.GATE: id(self.gate),
             boundary.REGION: id(self),
             boundary.LAND: id(self._land),
+            boundary.CALLS_OUT: self._calls_out,
             boundary.SCOPE: id(self.scope()),
         }
         limit = 1 << 62 if not self._source else FORCED_DRAFT_WORK if options.force else _DRAFT_WORK
@@ -117,9 +121,14 @@ class NativeRegion(Region):
         self._set(boundary.NEXT, other._entry if isinstance(other, NativeRegion) else 0)
         self._next = other
 
+    def _withdraw_rows(self) -> None:
+        """No run starts any more, and those that are calling out exit when they come back."""
+        self._set(boundary.ROWS, ctypes.addressof(_NEVER))
+        WORDS[self._first + (boundary.EPOCH >> 3)] += 1
+
     def refresh(self) -> bool:
         """Another thread may change the world in between, so the rows are made before the assumptions are trusted."""
-        self._set(boundary.ROWS, ctypes.addressof(_NEVER))
+        self._withdraw_rows()
         if self.broken_assumptions():
             return False
         try:

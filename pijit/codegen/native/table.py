@@ -5,13 +5,17 @@ The code itself holds no address, so it does not depend on the process.
 
 import ctypes
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from pijit.codegen.native.function import Module, Value
 from pijit.codegen.native.lowering import context
 from pijit.codegen.native.lowering.boundary import HEADER_WORDS
+from pijit.codegen.native.needs import Need, Needs
+from pijit.codegen.standing import FrameParts
 from pijit.cpython import layout, memory
 from pijit.cpython.originals import functools
+from pijit.graph.flow import units_that_call_out
+from pijit.graph.nodes import Block, Program, ValueNode
 from pijit.graph.scope import Scope
 from pijit.guard.assumptions import Assumption
 from pijit.guard.forms import Stale
@@ -24,12 +28,17 @@ def _namespace_address(origin: Entry) -> int:
 
 
 class Table:
-    def __init__(self, assumptions: list[Assumption]) -> None:
-        self.assumptions = assumptions
+    def __init__(self, program: Program) -> None:
+        self.assumptions = program.assumptions
+        self.calling_out = units_that_call_out(program.units)
+        self.needs = Needs(program.units if self.calling_out else [])
+        self.frame_parts: FrameParts = {}
+        self._calls: dict[ValueNode, int] = {}  # the words that lead to the rows that are checked after them
+        self._checks: dict[int, list[Need]] = {}  # what those rows stand for
         self._words: list[Callable[[], int]] = []
         self._indexes: dict[object, int] = {}
-        self._held: list[Held] = []
-        self._descriptors: dict[bytes, str] = {}
+        self._held: dict[int, Held] = {}
+        self._descriptors: dict[bytes | tuple[int, ...], str] = {}
         self._rows: object = None  # and what they keep alive
 
     @property
@@ -46,8 +55,31 @@ class Table:
         if id(value) in self._indexes:
             return self._indexes[id(value)]
         held = value if type(value) is Scope else hold(value)
-        self._held.append(held)
+        self._held[self.size] = held
         return self._add(id(value), lambda: id(held()))
+
+    def note_use(self, index: int, block: Block, stretch: int) -> None:
+        """The constant must be alive there, whatever an earlier callee has done."""
+        if type(anchor_of(self._held[index])) is weakref.ref:
+            self.needs.add(block, stretch, self._held[index])
+
+    def rows_after(self, call: ValueNode) -> int:
+        return self._calls.setdefault(call, self._add(("rows", len(self._calls)), int))
+
+    def close(self) -> None:
+        """All units have been emitted. What is kept from here on must not hold the graph."""
+        after, everything = self.needs.after_calls(), self.needs.all
+        lists = {bits: [need for n, need in enumerate(everything) if bits >> n & 1] for bits in {*after.values()}}
+        self._checks = {index: lists[after[call]] for call, index in self._calls.items()}
+        self._calls, self.needs, self.calling_out = {}, Needs([]), set()
+
+    def words(self, module: Module, values: tuple[int, ...]) -> Value:
+        """Give the address of constant data."""
+        if values not in self._descriptors:
+            name = self._descriptors[values] = f"@words.{len(self._descriptors)}"
+            data = ", ".join(f"i64 {int(value)}" for value in values)
+            module.parts.append(f"{name} = private constant [{len(values)} x i64] [{data}]")
+        return Value("i64", f"ptrtoint (ptr {self._descriptors[values]} to i64)")
 
     def slot(self, origin: Entry) -> int:
         return self._add(("slot", id(origin)), lambda: key_address(origin.namespace(), origin.name) + 8)
@@ -72,17 +104,31 @@ class Table:
 
     def fill(self, scope: Scope) -> tuple[list[int], int]:
         """Give the words after the header, and the address of rows that describe the world as it is now."""
-        rows = WordRows()
-        rows.alive(scope)
-        for held in self._held:
-            rows.alive(held)
-        for assumption in self.assumptions:
-            assumption.watch(rows)
-        flat = [number for address, (mask, expected) in rows.found.items() for number in (address, mask, expected)]
-        words = [read() for read in self._words]
-        stored = (ctypes.c_int64 * (len(flat) + 1))(*flat)
-        self._rows = stored, rows.kept
-        return words, ctypes.addressof(stored)
+        current = {id(assumption) for assumption in self.assumptions}
+        all_needs: list[Need] = [scope, *self._held.values(), *self.assumptions]
+        rows = {id(need): _rows_of(need) for need in all_needs}
+        words, arrays = [read() for read in self._words], {}
+        for index, needs in self._checks.items():
+            if id(needs) not in arrays:
+                relied_on = (need for need in needs if id(need) in current or not isinstance(need, Assumption))
+                arrays[id(needs)] = _as_array(rows[id(need)] for need in relied_on)
+            words[index - HEADER_WORDS] = ctypes.addressof(arrays[id(needs)])
+        everything = _as_array(rows.values())
+        self._rows = everything, arrays, [each.kept for each in rows.values()]
+        return words, ctypes.addressof(everything)
+
+
+def _rows_of(need: Need) -> "WordRows":
+    rows = WordRows()
+    need.watch(rows) if isinstance(need, Assumption) else rows.alive(need)
+    return rows
+
+
+def _as_array(parts: Iterable["WordRows"]) -> "ctypes.Array[ctypes.c_int64]":
+    """Each row makes it safe to read the later ones of its part, so one that parts share keeps its first place."""
+    found = {address: row for part in parts for address, row in part.found.items()}
+    flat = [number for address, (mask, expected) in found.items() for number in (address, mask, expected)]
+    return (ctypes.c_int64 * (len(flat) + 1))(*flat)
 
 
 class WordRows:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pijit.codegen.exits import Exits
 from pijit.codegen.native import language
+from pijit.codegen.native.calling_out import UnitCalls
 from pijit.codegen.native.function import Module, Value, as_value
 from pijit.codegen.native.lowering import (
     arithmetic,
@@ -20,7 +21,6 @@ from pijit.codegen.native.lowering import (
     values,
 )
 from pijit.codegen.native.operands import MIXED, TYPES, Operand, flat
-from pijit.codegen.native.stubs import UnitExits
 from pijit.codegen.native.table import Table
 from pijit.cpython.originals import functools
 from pijit.graph import kinds, ops
@@ -54,7 +54,7 @@ def lowering_of(op: ops.Op) -> tuple[Any, list[tuple[str, str]], str]:
     return function, [(param.arg, ast.unparse(param.annotation)) for param in params.args], rest  # type: ignore[arg-type]
 
 
-class UnitEmitter(UnitExits):
+class UnitEmitter(UnitCalls):
     def __init__(self, module: Module, program: Program, graph: Graph, exits: Exits, table: Table) -> None:
         super().__init__(module, program, graph, exits, table)
         self.labels = {block: f"b{n}" for n, block in enumerate(self.flow.order)}
@@ -127,6 +127,8 @@ class UnitEmitter(UnitExits):
         self.temporaries.clear()
 
     def _given_to(self, call: ValueNode) -> list[ValueNode]:
+        if call.op is ops.CALL_OUT:
+            return list(call.args)
         callee = call.attr.graph
         return [
             arg
@@ -137,8 +139,10 @@ class UnitEmitter(UnitExits):
     def _call_unit(self, node: ValueNode) -> Any:
         callee = node.attr.graph
         depth = self.value("i64", f"sub i64 %depth, {len(node.checkpoint.attr.frames)}")  # type: ignore[union-attr]
+        calls_out = callee in self.table.calling_out
         args = [
             depth,
+            *([self.record_for_callee(node)] if calls_out else []),
             *(
                 part
                 for arg, param in zip(node.args, callee.params, strict=True)
@@ -148,12 +152,14 @@ class UnitEmitter(UnitExits):
         result = self.value(
             MIXED, f'call fastcc {MIXED} @"unit.{self.program.units.index(callee)}"({", ".join(map(str, args))})'
         )
+        if calls_out:
+            self.after_callee()
         parts = tuple(self.value(type, f"extractvalue {result}, {n}") for n, type in enumerate(TYPES[Rep.MIXED]))
         self.fail_unless(self.value("i1", f"icmp ne {parts[0]}, {boundary.EXITED}"))
         return parts
 
     def _emit_block(self, block: Block) -> None:
-        self.block = block
+        self.block, self.stretch = block, 0
         for index, node in enumerate(block.nodes):
             self.node, self.exit_number = node, None
             if node.op is ops.CHECKPOINT:
@@ -163,10 +169,14 @@ class UnitEmitter(UnitExits):
                 self._count_work(self.loops[block].work)
             if node in self.arrays.needing_room:
                 self.run(array_shelf.make_room)
-            self.values[node] = self._call_unit(node) if node.op is ops.CALL_UNIT else self._lower(node)
+            if node.op.waits:
+                self.values[node] = self._call_unit(node) if node.op is ops.CALL_UNIT else self.call_out(node)
+                self.stretch += 1
+            else:
+                self.values[node] = self._lower(node)
             if node.op.fresh:
                 self.held.append(node)
-            self.may_be_doomed |= node.op.frees == "anything" and node.op is not ops.CALL_UNIT
+            self.may_be_doomed |= node.op.frees == "anything" and not self._is_quiet_call(node)
             for temporary in self.arrays.dying.get(node, ()):
                 self.held.remove(temporary)
                 self._with_object(temporary, references.drop)
@@ -175,6 +185,10 @@ class UnitEmitter(UnitExits):
             self.run(array_shelf.make_room)
         self.node, self.exit_number = block.end, None
         self._emit_end(block.end)
+
+    def _is_quiet_call(self, node: ValueNode) -> bool:
+        """A unit exits by itself if it has doomed anything, but its caller's frames are taken down after that."""
+        return node.op is ops.CALL_UNIT and node.attr.graph not in self.table.calling_out
 
     def _emit_end(self, end: Any) -> None:
         if isinstance(end, Branch):
@@ -223,6 +237,8 @@ class UnitEmitter(UnitExits):
 
     def emit(self) -> None:
         self.lines += ["%work = alloca i64", "store i64 0, ptr %work"]
+        if self.calls_out:
+            self.begin_record()
         header = self._read_frame() if self.is_root else self._receive_arguments()
         self.jump(self.labels[self.graph.blocks[0]])
         at_end: dict[Block, tuple[list[Any], ValueNode | None, bool]] = {}
@@ -252,6 +268,7 @@ class UnitEmitter(UnitExits):
                     f"[{part.text}, %{label}]" for part, label in zip(column, labels, strict=True)
                 )
         self._emit_stubs()
+        self.lines[1:1] = [f"%record = alloca i64, i64 {self.record_bytes // 8}"] * self.calls_out
         self.finish(header)
 
     def _read_frame(self) -> str:
@@ -266,7 +283,7 @@ class UnitEmitter(UnitExits):
         return "define internal i64 @body(i64 %frame, i64 %depth) nounwind"
 
     def _receive_arguments(self) -> str:
-        params = ["i64 %depth"]
+        params = ["i64 %depth", *["i64 %caller"] * self.calls_out]
         for param in self.graph.params:
             parts = tuple(Value(type, "%" + self.name()) for type in TYPES[param.kind.rep])
             self.values[param] = parts if len(parts) > 1 else parts[0]

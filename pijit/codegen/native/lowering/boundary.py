@@ -3,7 +3,7 @@
 from typing import Any
 
 from pijit.codegen.native.language import seldom, shared
-from pijit.codegen.native.lowering import context
+from pijit.codegen.native.lowering import context, stacks
 from pijit.codegen.native.lowering.calls import take_error
 from pijit.codegen.native.lowering.references import (
     clear_shelves,
@@ -28,7 +28,6 @@ from pijit.codegen.native.primitives import (
     set_word,
     stack_pointer,
     store,
-    to_word,
     unlikely,
     word,
 )
@@ -44,15 +43,14 @@ EXITED = 4000  # a unit's answer, in the place of a tag
 BORROWED, OWNED, FIRST_TAG = range(3)  # how an exit's descriptor names each value
 # The first words of a region's table.
 GATE, REGION, LAND, NEXT, ROWS, SCOPE, WORK, RUNS, ALL_RUNS, WORK_LIMIT = range(0, 80, 8)
-HEADER_WORDS = 10
+CALLS_OUT, EPOCH = 80, 88  # the latter counts the times that the table has been filled
+HEADER_WORDS = 12
 
-_STACK_BYTES = 256 * 1024  # that native calls may take of the C stack
-_STACK_MARGIN = 32 * 1024  # that they leave of a small one, for C functions and signal handlers
 _MOST_ATTEMPTS = 1000  # at an allocation that an exit needs
 _ALLOCATIONS = 150_000  # net new containers, after which the collector gets its turn
 
 
-def _is_watched(thread: int, frame: int) -> bool:
+def is_watched(thread: int, frame: int) -> bool:
     hooks = word(thread + layout.THREAD_TRACER, "") | word(thread + layout.THREAD_PROFILER, "")
     if hooks | word(word(thread + layout.THREAD_INTERPRETER) + memory.INTERPRETER_EVAL_HOOK, ""):
         return True
@@ -84,7 +82,7 @@ def spend_reserve() -> None:
     set_word(_reserve_slot(), incref(address(None)), "")
 
 
-def _insist(make: Any, *args: Any) -> int:
+def insist(make: Any, *args: Any) -> int:
     """An allocation without which the region's state would be lost."""
     made, attempts = 0, 0
     while not made and attempts != _MOST_ATTEMPTS:
@@ -120,14 +118,14 @@ def finish(table: int, result: int) -> int:
         return call_at("i64", word(table + NEXT, ""), 0, 0, 0)
     if context.get(context.EXIT) < 0:
         pack(0)
-    ticket = _insist(c.PyTuple_New, 5)
+    ticket = insist(c.PyTuple_New, 6)
     if not ticket or not context.get(context.TICKET):
         context.put(context.TICKET, 0)
         context.put(context.ERROR, 0)
         _give_up_context()
         return c.PyErr_NoMemory()
     set_word(ticket + layout.TUPLE_ITEMS, incref(word(table + REGION, "")), "item")
-    for index, offset in enumerate((context.TICKET, context.DOOMED, context.ERROR)):
+    for index, offset in enumerate((context.TICKET, context.DOOMED, context.ERROR, context.KEPT)):
         value = context.get(offset)
         set_word(ticket + layout.TUPLE_ITEMS + 8 + 8 * index, value if value else incref(address(None)), "item")
         context.put(offset, 0)
@@ -135,7 +133,7 @@ def finish(table: int, result: int) -> int:
     if breaker & layout.SIGNAL_BITS:
         store("u8", context.get(context.BREAKER), breaker & ~layout.SIGNAL_BITS, "state")
     set_word(
-        ticket + layout.TUPLE_ITEMS + 32,
+        ticket + layout.TUPLE_ITEMS + 40,
         incref(select(breaker & layout.SIGNAL_BITS, address(True), address(False))),
         "item",
     )
@@ -147,7 +145,10 @@ def finish(table: int, result: int) -> int:
 
 
 def rows_hold(table: int) -> bool:
-    row = word(table + ROWS, "")
+    return hold(word(table + ROWS, ""))
+
+
+def hold(row: int) -> bool:
     while word(row, ""):  # each row: an address, a mask, and what must stand there
         if unlikely(word(word(row, ""), "") & word(row + 8, "") != word(row + 16, "")):
             return False
@@ -162,15 +163,20 @@ def enter(table: int, body: int) -> int:
         (word(thread + layout.THREAD_C_FRAME, "") if layout.THREAD_C_FRAME else thread) + layout.CURRENT_FRAME, ""
     )
     room = load("i32", thread + layout.THREAD_RECURSION, "") - LEAST_RECURSION_ROOM
-    if unlikely(room < 0 or context.get(context.ACTIVE) or _is_watched(thread, frame)):
+    if unlikely(room < 0 or context.get(context.ACTIVE) or is_watched(thread, frame)):
         return incref(address(MISS))
     holder = thread if layout.BREAKER_IN_THREAD else word(thread + layout.THREAD_INTERPRETER)
     if layout.SIGNAL_CHECKS_COLLECT and unlikely(load("u8", holder + layout.EVAL_BREAKER, "volatile")):
         return incref(address(MISS))
     if unlikely(word(_reserve_slot(), "") == address(None)) and not refill_reserve():
         return incref(address(MISS))
+    if word(table + CALLS_OUT, "") and not stacks.has_room_to_call_out(thread):
+        return incref(address(MISS))
     young = context.get(context.YOUNG)
     context.put(context.ACTIVE, 1)
+    context.put(context.THREAD, thread)
+    context.put(context.FRAME, frame)
+    context.put(context.TABLE, table)
     context.put(context.WORK, 0)
     context.note_others_have_run()
     context.put(context.BREAKER, holder + layout.EVAL_BREAKER)
@@ -193,7 +199,7 @@ def enter(table: int, body: int) -> int:
 
 
 def _boxed(head: int, slot: int) -> int:
-    boxed = _insist(box_tagged, head, word(slot + 8, "state"), real_of(word(slot + 16, "state"))) if head else 0
+    boxed = insist(box_tagged, head, word(slot + 8, "state"), real_of(word(slot + 16, "state"))) if head else 0
     return boxed if boxed else incref(address(NULL))
 
 
@@ -209,13 +215,13 @@ def pack(descriptor: int) -> None:
             spend_reserve()
         context.put(context.ERROR, take_error())
     count = load("u16", descriptor) if descriptor else 0
-    record = _insist(c.PyTuple_New, count + 2)
+    record = insist(c.PyTuple_New, count + 2)
     if not context.get(context.TICKET):
-        context.put(context.TICKET, _insist(c.PyList_New, 0))
+        context.put(context.TICKET, insist(c.PyList_New, 0))
     if not record or not context.get(context.TICKET):
         return
     culprit = context.get(context.CULPRIT)
-    set_word(record + layout.TUPLE_ITEMS, _insist(c.PyLong_FromLongLong, context.get(context.EXIT)), "item")
+    set_word(record + layout.TUPLE_ITEMS, insist(c.PyLong_FromLongLong, context.get(context.EXIT)), "item")
     witness = incref(culprit) if is_object(culprit) else _boxed(culprit, context.place(context.NO_PAYLOAD))
     set_word(record + layout.TUPLE_ITEMS + 8, witness, "item")
     index = 0
@@ -228,27 +234,8 @@ def pack(descriptor: int) -> None:
             incref(value)
         set_word(record + layout.TUPLE_ITEMS + 16 + 8 * index, value, "item")
         index += 1
-    if _insist(_add_record, record):
+    if insist(_add_record, record):
         decref_harmless(record)
-
-
-@shared
-def has_stack() -> int:
-    """Set the floor for this run of the region, unless that has been done. 1 if the stack is still above it."""
-    if context.get(context.STACK_FLOOR) != INT_MAX:
-        return 0
-    thread = c.PyThreadState_GetID(c.PyThreadState_Get())
-    if thread != context.get(context.STACK_OWNER):
-        low = context.place(context.ARGUMENTS)
-        if c.pthread_getattr_np(c.pthread_self(), low + 16) != 0:
-            return 0
-        c.pthread_attr_getstack(low + 16, low, low + 8)
-        c.pthread_attr_destroy(low + 16)
-        context.put(context.STACK_LIMIT, word(low, "") + _STACK_MARGIN)
-        context.put(context.STACK_OWNER, thread)
-    limit, usual = context.get(context.STACK_LIMIT), stack_pointer() - _STACK_BYTES
-    context.put(context.STACK_FLOOR, select(limit > usual, limit, usual))
-    return to_word(stack_pointer() > limit)
 
 
 def poll(k: str | None) -> None:
@@ -257,7 +244,7 @@ def poll(k: str | None) -> None:
     if k == "call":
         require(ask("depth_left") > 0)
         if unlikely(stack_pointer() <= context.get(context.STACK_FLOOR)):
-            require(has_stack())
+            require(stacks.has_room_for_units())
     require(load("u8", context.get(context.BREAKER), "volatile") == 0)
     if k != "call" and not ask("is_small"):
         require(context.get(context.WORK) + ask("own_work") <= context.get(context.WORK_LEFT))

@@ -1,13 +1,14 @@
-"""What the running region keeps in memory. Only one runs at a time, since it holds the GIL."""
+"""What the running region keeps in memory. Only one runs at a time; one that calls out puts its part aside."""
 
 from pijit.codegen.native.primitives import memory_of, set_word, word, words
 from pijit.limits import Limit
 
 ACTIVE, BREAKER, THRESHOLD, ALLOCATION_LIMIT, YOUNG, TICKET, DOOMED, ERROR, WORK = range(0, 72, 8)
 EXIT, CULPRIT, DESCRIPTOR, STACK, STACK_TOP, STACK_END, WORK_LEFT, STACK_FLOOR, SHELVED, NO_PAYLOAD = range(72, 152, 8)
-RUNS, STACK_OWNER, STACK_LIMIT, KNOWN_HASH = range(176, 208, 8)  # NO_PAYLOAD takes three words
+RUNS, KNOWN_HASH = 176, 184  # NO_PAYLOAD takes three words
 NEXT_VERSION, FIRST_UNSEEN_VERSION = 208, 216  # of dicts
-ARGUMENTS = 256
+THREAD, FRAME, TABLE, CALL_FLOOR, KEPT, FREE_BLOCK = range(224, 272, 8)  # for calls out
+ARGUMENTS = 320
 VALUES = ARGUMENTS + 8 * Limit.ARGUMENTS.most
 MOST_VALUES = Limit.EXIT.most
 

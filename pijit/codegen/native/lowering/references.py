@@ -22,27 +22,31 @@ from pijit.codegen.native.primitives import (
     word,
     words,
 )
-from pijit.cpython import layout, memory
-from pijit.cpython.iterators import BUFFER_ITERATORS, DICT_VIEWS, ITEM_ITERATOR, ITERATORS
-from pijit.cpython.originals import array, collections, itertools, operator
+from pijit.cpython import layout, memory, quiet_classes
 
 _COUNT = f"i{layout.REFCOUNT_BITS}"
 LAST_TAG = 4095  # a mixed value's first word is an object only above this
 
-# Classes whose instances, once nothing that they hold dies with them, can be freed without running user code.
-_SIMPLE = [
-    *(object, tuple, list, dict, set, frozenset, collections.deque, collections.defaultdict, range, slice),
-    *(str, bytes, bytearray, array.array, complex, int, float, enumerate, zip, type(reversed([])), ValueError),
-    *(types.CellType, types.FunctionType, types.MethodType, types.BuiltinFunctionType),
-    *(map, filter, itertools.filterfalse, itertools.starmap, itertools.compress, itertools.chain, itertools.islice),
-    *(operator.itemgetter, operator.attrgetter),
-    *(*ITERATORS, *BUFFER_ITERATORS, ITEM_ITERATOR, *DICT_VIEWS),
-]
-_SIMPLE_CLASSES = words("simple", [*dict.fromkeys(map(id, _SIMPLE)), 0])
+_QUIET_PLACES = 512  # of a hash table, each for a class and the offset of a time zone
+_QUIET = words("quiet", [0] * 2 * _QUIET_PLACES)
 _SHELF_COUNT, _SHELF_WORDS = 8, 32
 _SHELVES = words("shelves", [0] * _SHELF_COUNT * _SHELF_WORDS)
 _BARE = type("_", (), {})
 _USER_DEALLOC = words("dealloc", [memory.field(_BARE, layout.TYPE_DEALLOC)])
+
+
+def _place_of(cls: int) -> int:
+    return (cls >> 4 ^ cls >> 13) & _QUIET_PLACES - 1
+
+
+def learn_quiet_classes() -> None:
+    """This one is run by Python, whenever a region is made."""
+    quiet_classes.find_new()
+    for cls in quiet_classes.FOUND:
+        place = _place_of(id(cls))
+        while _QUIET[2 * place] not in (0, id(cls)):
+            place = place + 1 & _QUIET_PLACES - 1
+        _QUIET[2 * place + 1], _QUIET[2 * place] = quiet_classes.FOUND[cls], id(cls)
 
 
 def type_of(value: int) -> int:
@@ -228,8 +232,10 @@ def clear_shelves() -> None:
 def _is_simple(value: int) -> bool:
     cls = type_of(value)
     weak_list = word(cls + layout.TYPE_WEAKLIST)
-    if cls == address(types.GeneratorType):  # only one that a region has taken apart
-        return word(value + layout.GC_FLAGS, "") & layout.GC_FINALISED != 0 and not word(value + weak_list, "")
+    if cls == address(types.GeneratorType):  # one that has ended, or that a region has taken apart
+        has_ended = load("u8", value + layout.GENERATOR_STATE, "") == layout.GENERATOR_CLEARED
+        is_closed = word(value + layout.GC_FLAGS, "") & layout.GC_FINALISED != 0
+        return (has_ended | is_closed) and not word(value + weak_list, "")
     if word(cls + layout.TYPE_FINALIZE) | word(cls + layout.TYPE_DEL) or (weak_list and word(value + weak_list, "")):
         return False
     if cls == numpy_object(classes.NDARRAY):
@@ -240,21 +246,13 @@ def _is_simple(value: int) -> bool:
     is_dict = word(cls + layout.TYPE_FLAGS) & layout.DICT_FLAG
     if layout.DICT_WATCHER_BITS and is_dict and word(value + layout.DICT_TAG, "table") & layout.DICT_WATCHER_BITS:
         return False
-    entry = memory_of(_SIMPLE_CLASSES)
-    while word(entry) != cls:
-        if not word(entry):
-            return _is_scalar_class(cls)
-        entry += 8
-    return True
-
-
-def _is_scalar_class(cls: int) -> bool:
-    index = classes.FIRST_SCALAR
-    while index != len(classes.ADDRESSES):
-        if numpy_object(index) == cls:
-            return True
-        index += 1
-    return False
+    place = _place_of(cls)
+    while word(memory_of(_QUIET) + 16 * place, "") != cls:
+        if not word(memory_of(_QUIET) + 16 * place, ""):
+            return False
+        place = place + 1 & _QUIET_PLACES - 1
+    zone = word(memory_of(_QUIET) + 16 * place + 8, "")
+    return not (zone and load("u8", value + layout.HAS_ZONE, "") and count_of(word(value + zone, "")) == 1)
 
 
 def _keep_children(value: int) -> None:

@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-from pijit.arrays import classes
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import boundary, context
@@ -14,9 +13,8 @@ from pijit.codegen.native.lowering.references import (
     free_emptied_instances,
     incref,
     is_object,
-    numpy_object,
-    type_of,
 )
+from pijit.codegen.native.lowering.signatures import mixed, signature_of
 from pijit.codegen.native.lowering.values import head
 from pijit.codegen.native.primitives import (
     Operand,
@@ -25,7 +23,6 @@ from pijit.codegen.native.primitives import (
     load,
     memory_of,
     set_word,
-    shift_down,
     store,
     word,
     words,
@@ -34,7 +31,6 @@ from pijit.cpython import gil, layout, memory
 
 _KEPT = words("kept", [0] * context.MOST_VALUES)
 _DIGEST = words("digest", [0])
-_ODD_MULTIPLIER = 0x2545F4914F6CDD1D
 _SWITCHES = words("switches", [gil.switch_count_address(), 0])  # and the count when the operation began
 _COUNTS_SWITCHES = bool(_SWITCHES[0])
 _TABLE: Any = Value("i64", "ptrtoint (ptr @table to i64)")
@@ -62,30 +58,12 @@ def _switch_count() -> int:
 
 @shared
 def digest_of_kept(count: int) -> int:
-    """A hash of what the region knows of these objects for good: their classes, and the geometry of arrays."""
     digest = 0
     while count:
         count -= 1
         value = word(memory_of(_KEPT) + 8 * count, "")
         if is_object(value):
-            digest = _mixed(digest, word(value + layout.TYPE, ""))
-            if type_of(value) == numpy_object(classes.NDARRAY):
-                digest = _with_geometry(digest, value)
-    return digest
-
-
-def _mixed(digest: int, value: int) -> int:
-    return (digest ^ shift_down(digest, 32) ^ value) * _ODD_MULTIPLIER
-
-
-def _with_geometry(digest: int, array: int) -> int:
-    axis = load("i32", array + layout.NDARRAY_RANK, "")
-    digest = _mixed(digest, axis << 32 | load("u32", array + layout.NDARRAY_FLAGS, ""))
-    digest = _mixed(_mixed(digest, word(array + layout.NDARRAY_DATA, "")), word(array + layout.NDARRAY_DTYPE, ""))
-    while axis:
-        axis -= 1
-        for part in (layout.NDARRAY_SHAPE, layout.NDARRAY_STRIDES):
-            digest = _mixed(digest, word(word(array + part, "") + 8 * axis, ""))
+            digest = mixed(digest, signature_of(value))
     return digest
 
 

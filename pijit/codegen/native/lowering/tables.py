@@ -160,7 +160,7 @@ def may_write(table: int) -> bool:
     tag = word(table + layout.DICT_TAG, "table")
     if not layout.DICT_HAS_VERSION:
         return tag & layout.DICT_WATCHER_BITS == 0
-    return not unlikely(tag < context.get(context.FIRST_UNSEEN_VERSION)) or renew_version(table)
+    return not unlikely(tag < context.get(context.FIRST_UNSEEN_VERSION)) or renew_version(table) != 0
 
 
 def require_no_namespace(table: int) -> None:

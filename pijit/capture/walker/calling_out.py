@@ -1,0 +1,70 @@
+"""Makes a call out: a call of anything at all, during which the frames are real and after which no fact is left."""
+
+import contextlib
+from collections.abc import Sequence
+
+from pijit.capture.walker import snapshots
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
+from pijit.graph import kinds, ops
+from pijit.graph.attributes import CallOut
+from pijit.graph.kinds import Kind, Rep
+from pijit.graph.nodes import Value, ValueNode, Virtual
+from pijit.reasons import Fallback, Reason
+
+_COST, _VARIABLE_COST, _BOX_COST = 6, 0.5, 2  # what standing the frames takes, in instructions
+
+
+def build_variables(cx: Interpreter) -> None:
+    """Build the virtual objects that a look at the frames would show. Those on a stack stay as they are."""
+    if cx.state.is_handling:
+        raise Opaque("a call in a handler")
+    for value in cx.state.variables:
+        cx.real(value)
+
+
+def _as_object(cx: Interpreter, node: ValueNode) -> ValueNode:
+    if node.kind.rep is Rep.OBJECT:
+        return node
+    if node.is_const and node.kind.test != "scalar":
+        return cx.const(node.attr, kinds.ANY)
+    return cx.emit(ops.BOX, node)
+
+
+def call_out(
+    cx: Interpreter,
+    how: CallOut,
+    given: Sequence[Value],
+    operands: int,
+    staying: Sequence[Value] = (),
+    kind: Kind = kinds.ANY,
+) -> ValueNode:
+    """Call the first of `given` with the rest. The operands make way for `staying`, and the call releases them."""
+    nodes = [cx.real(value) for value in given]
+    build_variables(cx)
+    if not cx.is_root:
+        cx.emit(ops.GUARD_CALL_OUT)
+    passed = [_as_object(cx, node) for node in nodes]
+    handed_over = {node.base for node in (*nodes, *passed)}
+    shapes = {value: cx.state.shapes[value] for value in staying if isinstance(value, Virtual)}
+    lent = [node for node in cx.checkpoint(held=passed).args if node not in handed_over]
+    cx.stack[len(cx.stack) - operands :] = staying
+    cx.state.shapes |= shapes
+    cx.checkpoint(held=lent, waiting=True)
+    variables = [cx.real(value) for value in cx.state.variables]
+    boxes = sum(node.kind.rep is not Rep.OBJECT and not node.is_const for node in variables)
+    cost = int(_COST + _VARIABLE_COST * len(variables) + _BOX_COST * boxes)
+    cx.state.block.work -= cost
+    return cx.emit(ops.CALL_OUT, *passed, attr=how._replace(cost=cost), kind=kind)
+
+
+def release(cx: Interpreter) -> None:
+    """Let go of what the last instruction has dropped, with the frames standing, so that any finaliser may run."""
+    state = cx.state
+    needed = set(snapshots.take(state.copy(state.block), cx.entry_known, [], False, None).args)
+    gone = [node for node in dict.fromkeys(state.alive) if node not in needed and not kinds.is_leaf(node.kind)]
+    gone = [node for node in gone if kinds.UNBOUND not in node.kind.members and node.op is not ops.ITERATOR_NEXT]
+    if gone:
+        cx.checkpoint(held=gone)
+        with contextlib.suppress(Opaque):
+            call_out(cx, CallOut(Fallback(Reason.FINALISER), only_releases=True), [cx.none, *gone], 0)

@@ -1,0 +1,157 @@
+"""Calls out: anything may run, since real frames stand and the region has put the process's context aside."""
+
+from types import FunctionType, MethodType
+
+from pijit.codegen.native import frame_plans as plans
+from pijit.codegen.native.frame_plans import Manner
+from pijit.codegen.native.language import seldom, shared
+from pijit.codegen.native.lowering import boundary, context, standing
+from pijit.codegen.native.lowering.references import (
+    clear_shelves,
+    decref_harmless,
+    decref_shared,
+    has_type,
+    incref,
+)
+from pijit.codegen.native.lowering.standing import get, put
+from pijit.codegen.native.lowering.values import own
+from pijit.codegen.native.primitives import (
+    Operand,
+    address,
+    ask,
+    c,
+    call_at,
+    load,
+    memory_of,
+    require,
+    select,
+    stack_pointer,
+    store,
+    unlikely,
+    word,
+    words,
+)
+from pijit.cpython import layout, memory
+from pijit.runtime.tickets import PAUSED_TRACING
+
+_STARRED, _ONLY_RELEASES, _HEEDS_SIGNALS = map(int, Manner)
+_WAIT_MICROSECONDS = 50
+_VECTORCALL = memory.field(FunctionType, layout.TYPE_VECTORCALL_OFFSET)
+_USUAL_VECTORCALL = words("vectorcall", [memory.field(get, _VECTORCALL)])
+# What a run of a region keeps in the context, and needs again afterwards.
+_OF_THE_RUN = (
+    context.THREAD,
+    context.FRAME,
+    context.TABLE,
+    context.BREAKER,
+    context.WORK,
+    context.WORK_LEFT,
+    context.ALLOCATION_LIMIT,
+    context.STACK_FLOOR,
+    context.CALL_FLOOR,
+)
+
+
+def box(operand: Operand) -> int:
+    return own(operand)
+
+
+def call_out_guard() -> None:
+    """The region's own frame has been seen to on entry."""
+    if not ask("is_outermost"):
+        require(ask("caller_record") != plans.CANNOT_STAND)
+        require(stack_pointer() > context.get(context.CALL_FLOOR))
+
+
+def _call_python(function: int, first: int, count: int, keywords: int, total: int) -> int:
+    """Hand the arguments over, as the interpreter does, so that the callee can free them.
+
+    The first thing that CPython does here is to take a reference to each, so giving up ours beforehand is safe.
+    """
+    while total:
+        total -= 1
+        decref_shared(get(first + 8 * total))
+    result = call_at("i64", word(memory_of(_USUAL_VECTORCALL)), function, first, count, keywords)
+    decref_harmless(function)
+    return result
+
+
+def _call(place: int, plan: int, table: int) -> int:
+    """Make the call, and release its operands. Frames stand, so any finaliser may run."""
+    callee, first, total = get(place), place + 8, get(plan + plans.ARGUMENTS)
+    if get(plan + plans.MANNER) & _ONLY_RELEASES:
+        result = incref(address(None))
+    elif get(plan + plans.MANNER) & _STARRED:
+        result = c.PyObject_Call(callee, get(first), select(get(first + 8) == address(None), 0, get(first + 8)))
+    else:
+        keywords = get(table + get(plan + plans.KEYWORDS)) if get(plan + plans.KEYWORDS) else 0
+        named = get(keywords + layout.SIZE) if keywords else 0
+        if has_type(callee, MethodType):
+            method, callee = callee, incref(get(callee + layout.METHOD_FUNCTION))
+            first, total = place, total + 1
+            put(first, incref(get(method + layout.METHOD_SELF)))
+            decref_harmless(method)
+        if has_type(callee, FunctionType) and get(callee + _VECTORCALL) == word(memory_of(_USUAL_VECTORCALL)):
+            return _call_python(callee, first, total - named, keywords, total)
+        result = c.PyObject_Vectorcall(callee, first, total - named | layout.ARGUMENTS_OFFSET_FLAG, keywords)
+    decref_harmless(callee)
+    while total:
+        decref_harmless(get(first))
+        first, total = first + 8, total - 1
+    return result
+
+
+@seldom
+def wait_for_other_region() -> None:
+    """Another thread's region has given up the GIL in a kernel, and will leave soon after that."""
+    while context.get(context.ACTIVE):
+        thread = c.PyEval_SaveThread()
+        c.usleep(_WAIT_MICROSECONDS)
+        c.PyEval_RestoreThread(thread)
+
+
+@shared
+def call_out_from(record: int, plan: int) -> int:
+    put(record + plans.PLAN, plan)
+    standing.stand_frames(record)
+    if context.get(context.SHELVED):
+        clear_shelves()
+    saved = ()
+    for offset in _OF_THE_RUN:
+        saved = (*saved, context.get(offset))  # type: ignore[assignment]
+    threshold, breaker = context.get(context.YOUNG) + layout.YOUNG_THRESHOLD, context.get(context.BREAKER)
+    store("i32", threshold, context.get(context.THRESHOLD), "")
+    if layout.C_CALLS_COUNT:  # the gate's call of the region is not the program's
+        standing.change_recursion_room(1)
+    context.put(context.ACTIVE, 0)
+
+    place = record + plans.RECORD_ITEMS + plans.ITEM_BYTES * get(plan + plans.ITEMS) + 8
+    result = _call(place, plan, context.get(context.TABLE))
+    heeds_signals = get(plan + plans.MANNER) & _HEEDS_SIGNALS
+    if unlikely(load("u8", breaker, "volatile")) and result and heeds_signals and c.PyErr_CheckSignals():
+        decref_harmless(result)
+        result = 0
+
+    if unlikely(context.get(context.ACTIVE)):
+        wait_for_other_region()
+    context.put(context.ACTIVE, 1)
+    for offset, value in zip(_OF_THE_RUN, saved):  # type: ignore[var-annotated]
+        context.put(offset, value)
+    context.put(context.THRESHOLD, load("i32", threshold, ""))
+    store("i32", threshold, 0, "")
+    context.put(context.CULPRIT, 0)
+    context.note_others_have_run()
+    if layout.C_CALLS_COUNT:
+        standing.change_recursion_room(-1)
+    standing.take_frames_down(record)
+    if unlikely(boundary.is_watched(context.get(context.THREAD), context.get(context.FRAME))):
+        c.PyThreadState_EnterTracing(context.get(context.THREAD))  # the callee has started a tracer
+        standing.hand_to_landing(incref(address(PAUSED_TRACING)))
+    if unlikely(load("u8", breaker, "volatile")):
+        standing.leave_soon()
+    return result
+
+
+def after_unit(record: int) -> None:
+    if get(record + plans.BLOCK):
+        standing.take_frames_down(record)

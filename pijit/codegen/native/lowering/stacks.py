@@ -1,0 +1,57 @@
+"""How much of the C stack native code may take. Calls between Python functions take none of it."""
+
+from pijit.codegen.native.language import seldom, shared
+from pijit.codegen.native.lowering import context
+from pijit.codegen.native.primitives import c, load, memory_of, select, set_word, stack_pointer, to_word, word, words
+from pijit.cpython import layout
+from pijit.graph.kinds import INT_MAX
+
+_UNIT_BYTES = 256 * 1024  # for the units of one run
+_MARGIN = 32 * 1024  # that they leave of a small stack, for C functions and signal handlers
+_CALL_OUT_BYTES = 1024 * 1024  # at most, for regions inside one another's calls out
+_C_CALLS_LEFT = 600  # likewise, where CPython counts them
+_THREADS = 16  # whose stacks are remembered, since the main one's takes long to find
+_OWNER, _LOW, _HIGH, _ROW_BYTES = range(0, 32, 8)
+_STACKS = words("stacks", [0] * (_THREADS * _ROW_BYTES // 8))
+
+
+@seldom
+def find_stack(row: int) -> int:
+    attributes = context.place(context.ARGUMENTS)
+    if c.pthread_getattr_np(c.pthread_self(), attributes) != 0:
+        return 0
+    c.pthread_attr_getstack(attributes, row + _LOW, row + _HIGH)
+    c.pthread_attr_destroy(attributes)
+    set_word(row + _HIGH, word(row + _LOW, "") + word(row + _HIGH, ""), "")
+    return 1
+
+
+def _bounds(thread: int) -> tuple[int, int]:
+    """The lowest address of the thread's stack, and the highest. An unknown stack has no room."""
+    owner = c.PyThreadState_GetID(thread)
+    row = memory_of(_STACKS) + _ROW_BYTES * (owner & (_THREADS - 1))
+    if word(row + _OWNER, "") != owner:
+        if not find_stack(row):
+            return stack_pointer(), stack_pointer()
+        set_word(row + _OWNER, owner, "")
+    return word(row + _LOW, ""), word(row + _HIGH, "")
+
+
+@shared
+def has_room_for_units() -> int:
+    """Set the floor for this run of the region, unless that has been done. 1 if the stack is still above it."""
+    if context.get(context.STACK_FLOOR) != INT_MAX:
+        return 0
+    limit, usual = _bounds(context.get(context.THREAD))[0] + _MARGIN, stack_pointer() - _UNIT_BYTES
+    context.put(context.STACK_FLOOR, select(limit > usual, limit, usual))
+    return to_word(stack_pointer() > limit)
+
+
+def has_room_to_call_out(thread: int) -> bool:
+    """Three quarters of the stack stay the callee's. Deeper recursion runs plainly, and takes no more."""
+    low, high = _bounds(thread)
+    share = (high - low) >> 2
+    context.put(context.CALL_FLOOR, high - select(share < _CALL_OUT_BYTES, share, _CALL_OUT_BYTES))
+    if layout.THREAD_C_RECURSION and load("i32", thread + layout.THREAD_C_RECURSION, "") < _C_CALLS_LEFT:
+        return False
+    return stack_pointer() > context.get(context.CALL_FLOOR)

@@ -1,0 +1,315 @@
+"""Makes real frames stand for the length of a call out, and takes them down again.
+
+The region's own frame gets its variables back, and the inlined calls get frames in a block. The frames of a unit that
+has called another stand from that one's first call out until it returns.
+"""
+
+from pijit.codegen.native import frame_plans as plans
+from pijit.codegen.native.frame_plans import Source
+from pijit.codegen.native.language import seldom, shared
+from pijit.codegen.native.lowering import boundary, context
+from pijit.codegen.native.lowering.references import (
+    count_of,
+    decref_harmless,
+    decref_shared,
+    doom,
+    free,
+    incref,
+    is_mortal,
+    is_number_or_string,
+    is_object,
+    type_of,
+)
+from pijit.codegen.native.lowering.signatures import signature_of
+from pijit.codegen.native.lowering.values import box_int, box_tagged
+from pijit.codegen.native.primitives import (
+    address,
+    c,
+    load,
+    real_of,
+    select,
+    set_word,
+    store,
+    to_word,
+    unlikely,
+    word,
+)
+from pijit.cpython import frame_blocks as blocks
+from pijit.cpython import layout
+from pijit.graph.kinds import FLOAT, INT
+from pijit.runtime.tickets import OWN_VARIABLES
+
+_USUAL_BLOCK_BYTES = 1024  # such blocks are kept for the next call out
+_RECORD, _MIXED, _TABLE, _SLOT, _NOWHERE, _NUMBER = map(int, Source)
+
+
+def get(place: int) -> int:
+    return word(place, "")
+
+
+def put(place: int, value: int) -> None:
+    set_word(place, value, "")
+
+
+def _current_frame_place() -> int:
+    thread = context.get(context.THREAD)
+    return (get(thread + layout.THREAD_C_FRAME) if layout.THREAD_C_FRAME else thread) + layout.CURRENT_FRAME
+
+
+def change_recursion_room(calls: int) -> None:
+    place = context.get(context.THREAD) + layout.THREAD_RECURSION
+    store("i32", place, load("i32", place, "") + calls, "")
+
+
+def _root_of(record: int) -> int:
+    """The region's own frame, if this is its record."""
+    return select(get(record + plans.CALLER), 0, context.get(context.FRAME))
+
+
+def _new_block(size: int) -> int:
+    block = context.get(context.FREE_BLOCK)
+    if block and size <= _USUAL_BLOCK_BYTES:
+        context.put(context.FREE_BLOCK, get(block + blocks.NEXT_FREE))
+        return block
+    return allocate_block(select(size < _USUAL_BLOCK_BYTES, _USUAL_BLOCK_BYTES, size))
+
+
+@seldom
+def allocate_block(size: int) -> int:
+    return boundary.insist(c.PyBytes_FromStringAndSize, 0, size)
+
+
+def _give_back(block: int) -> None:
+    if get(block + layout.SIZE) == _USUAL_BLOCK_BYTES:
+        put(block + blocks.NEXT_FREE, context.get(context.FREE_BLOCK))
+        context.put(context.FREE_BLOCK, block)
+    else:
+        free(block)
+
+
+def _rows_of(plan: int) -> int:
+    return plan + plans.PLAN_ITEMS + 8 * get(plan + plans.ITEMS)
+
+
+def _after_entry(entry: int) -> int:
+    return entry + blocks.entry_size(0) + 8 * get(entry + blocks.VARIABLES)
+
+
+def _push_frame(entry: int, row: int, table: int, first_depth: int) -> None:
+    """The frame borrows its code, function and namespaces from the region."""
+    frame, code, variables = entry + blocks.FRAME, get(table + get(row + plans.CODE)), get(row + plans.VARIABLES)
+    put(entry + blocks.DEPTH, first_depth + get(row + plans.DEPTH))
+    put(entry + blocks.VARIABLES, variables)
+    put(frame + layout.FRAME_CODE, code | layout.BORROWED_TAG)
+    put(frame + layout.FRAME_FUNCTION, get(table + get(row + plans.FUNCTION)) | layout.BORROWED_TAG)
+    put(frame + layout.FRAME_GLOBALS, get(table + get(row + plans.GLOBALS)))
+    put(frame + layout.FRAME_BUILTINS, get(table + get(row + plans.BUILTINS)))
+    put(frame + layout.FRAME_NAMES, 0)
+    put(frame + layout.FRAME_OBJECT, 0)
+    put(frame + layout.FRAME_INSTRUCTION, code + layout.CODE_INSTRUCTIONS + get(row + plans.INSTRUCTION))
+    if layout.TAGGED_SLOTS:
+        put(frame + layout.FRAME_TOP, frame + layout.FRAME_SLOTS + 8 * variables)
+        put(frame + layout.FRAME_TOP + 8, 0)  # the thread owns it
+    else:
+        put(frame + layout.FRAME_TOP, variables)  # the upper half says the same
+    put(frame + layout.FRAME_PREVIOUS, get(_current_frame_place()))
+    put(_current_frame_place(), frame)
+
+
+def _push_frames(record: int, plan: int) -> int:
+    left = get(plan + plans.FRAMES)
+    if not left:
+        return plans.NO_BLOCK
+    block = _new_block(get(plan + plans.BLOCK_BYTES))
+    put(block + blocks.ENTRY_COUNT, left)
+    change_recursion_room(-left)
+    entry, row = block + blocks.FIRST_ENTRY, _rows_of(plan)
+    while left:
+        _push_frame(entry, row, context.get(context.TABLE), get(record + plans.FIRST_DEPTH))
+        entry, row, left = _after_entry(entry), row + plans.ROW_BYTES, left - 1
+    return block
+
+
+def _slot_of(item: int, root: int, block: int) -> int:
+    """0 for an item that is no variable."""
+    offset = item >> plans.SLOT_SHIFT & plans.SLOT_MASK
+    return select(offset, select(item & plans.IS_IN_ROOT, root, block) + offset, 0)
+
+
+def _read_slot(slot: int) -> int:
+    return get(slot) & ~layout.BORROWED_TAG
+
+
+def _as_slot(value: int) -> int:
+    if not layout.TAGGED_SLOTS:
+        return value
+    return value | to_word(not value or not is_mortal(count_of(value)))
+
+
+def _boxed(tag: int, place: int) -> int:
+    if tag == INT.tag:
+        value = box_int(get(place + 8))
+    elif tag == FLOAT.tag:
+        value = c.PyFloat_FromDouble(real_of(get(place + 16)))
+    else:
+        value = box_tagged(tag, get(place + 8), real_of(get(place + 16)))
+    if unlikely(not value):  # the callee will find out about the memory for itself
+        c.PyErr_Clear()
+    return value
+
+
+def _owned_item(item: int, place: int, slot: int, table: int) -> int:
+    source = item & plans.SOURCE_MASK
+    if source >= _NUMBER:
+        return _boxed(source - _NUMBER, place)
+    if source == _NOWHERE:
+        return 0
+    value = (
+        _read_slot(slot)
+        if source == _SLOT
+        else get(select(source == _TABLE, table + (item >> plans.TABLE_SHIFT), place))
+    )
+    if is_object(value):
+        return incref(value)
+    return _boxed(value, place) if value else 0
+
+
+@shared
+def stand_frames(record: int) -> None:
+    """Each item gets a reference, which is its variable's if it has left its frame."""
+    caller, plan, table = get(record + plans.CALLER), get(record + plans.PLAN), context.get(context.TABLE)
+    if caller and not get(caller + plans.BLOCK):
+        stand_frames(caller)
+    depth = get(caller + plans.FIRST_DEPTH) + get(get(caller + plans.PLAN) + plans.DEPTHS) if caller else 0
+    put(record + plans.FIRST_DEPTH, depth)
+    put(record + plans.EPOCH, get(table + boundary.EPOCH))
+    root, block = _root_of(record), _push_frames(record, plan)
+    put(record + plans.BLOCK, block)
+    if root:
+        host = _read_slot(root + layout.FRAME_CODE)
+        end = host + layout.CODE_INSTRUCTIONS + 2 * get(host + layout.SIZE)
+        put(record + plans.POSITION, get(root + layout.FRAME_INSTRUCTION))
+        put(root + layout.FRAME_INSTRUCTION, end - get(plan + plans.PAD))
+    at, last, place = plan + plans.PLAN_ITEMS, _rows_of(plan), record + plans.RECORD_ITEMS
+    while at != last:
+        item = get(at)
+        slot = _slot_of(item, root, block)
+        value = _owned_item(item, place, slot, table)
+        put(place, value)
+        if item & plans.IS_WATCHED and value:
+            put(place + 8, signature_of(value))
+        if slot and item & plans.SOURCE_MASK != _SLOT:
+            put(slot, _as_slot(value))
+        at, place = at + 8, place + plans.ITEM_BYTES
+
+
+@shared
+def has_other_variables(record: int, in_root: int) -> int:
+    """Whether somebody has written through `f_locals`: to the region's own frame, or to those of the block."""
+    plan = get(record + plans.PLAN)
+    at, last, place = plan + plans.PLAN_ITEMS, _rows_of(plan), record + plans.RECORD_ITEMS
+    while at != last:
+        slot = _slot_of(get(at), _root_of(record), get(record + plans.BLOCK))
+        if slot and get(at) & plans.IS_IN_ROOT == in_root and _read_slot(slot) != get(place):
+            return 1
+        at, place = at + 8, place + plans.ITEM_BYTES
+    return 0
+
+
+def _is_wanted(frame: int) -> bool:
+    """Whether anything would be lost with the frame, other than its variables."""
+    holder = get(frame + layout.FRAME_OBJECT)
+    if get(frame + layout.FRAME_NAMES):
+        return True
+    return holder != 0 and (
+        count_of(holder) != 1
+        or get(holder + layout.FRAME_OBJECT_TRACE) != 0
+        or (layout.FRAME_OBJECT_EXTRA_LOCALS != 0 and get(holder + layout.FRAME_OBJECT_EXTRA_LOCALS) != 0)
+    )
+
+
+@shared
+def must_keep_block(record: int) -> int:
+    """Somebody has looked at the block's frames. If that was all, their objects go."""
+    block = get(record + plans.BLOCK)
+    entry, left = block + blocks.FIRST_ENTRY, get(block + blocks.ENTRY_COUNT)
+    while left and not _is_wanted(entry + blocks.FRAME):
+        entry, left = _after_entry(entry), left - 1
+    if left or has_other_variables(record, 0):
+        return 1
+    entry, left = block + blocks.FIRST_ENTRY, get(block + blocks.ENTRY_COUNT)
+    while left:
+        if get(entry + blocks.FRAME + layout.FRAME_OBJECT):
+            free(get(entry + blocks.FRAME + layout.FRAME_OBJECT))
+        entry, left = _after_entry(entry), left - 1
+    return 0
+
+
+def _pop_frames(record: int, block: int) -> bool:
+    """True if the block has to be kept."""
+    entry, left, seen = block + blocks.FIRST_ENTRY, get(block + blocks.ENTRY_COUNT), 0
+    change_recursion_room(left)
+    put(_current_frame_place(), get(entry + blocks.FRAME + layout.FRAME_PREVIOUS))
+    put(entry + blocks.FRAME + layout.FRAME_PREVIOUS, 0)
+    while left:
+        seen |= get(entry + blocks.FRAME + layout.FRAME_OBJECT) | get(entry + blocks.FRAME + layout.FRAME_NAMES)
+        entry, left = _after_entry(entry), left - 1
+    return unlikely(seen != 0) and must_keep_block(record) != 0
+
+
+@seldom
+def leave_soon() -> None:
+    """Have the region exit at its next checkpoint."""
+    doom(incref(address(None)))
+
+
+@seldom
+def hand_to_landing(kept: int) -> None:
+    """Add to what the ticket says is kept."""
+    if not context.get(context.KEPT):
+        context.put(context.KEPT, boundary.insist(c.PyList_New, 0))
+    if context.get(context.KEPT) and c.PyList_Append(context.get(context.KEPT), kept) == 0:
+        decref_harmless(kept)
+    leave_soon()
+
+
+def _release_item(value: int, is_box: bool) -> None:
+    if count_of(value) != 1:
+        decref_shared(value)
+    elif is_box or is_number_or_string(type_of(value)):
+        free(value)
+    else:
+        doom(value)
+
+
+@shared
+def take_frames_down(record: int) -> None:
+    """The region exits at its next checkpoint if a frame is kept, or if anything that it relies on has changed."""
+    plan, table = get(record + plans.PLAN), context.get(context.TABLE)
+    root, block = _root_of(record), get(record + plans.BLOCK)
+    keeps_block = to_word(block != plans.NO_BLOCK and _pop_frames(record, block))
+    keeps_root = to_word(root and get(root + layout.FRAME_OBJECT) and has_other_variables(record, plans.IS_IN_ROOT))
+    if root:
+        put(root + layout.FRAME_INSTRUCTION, get(record + plans.POSITION))
+    at, last, place = plan + plans.PLAN_ITEMS, _rows_of(plan), record + plans.RECORD_ITEMS
+    while at != last:
+        item, value = get(at), get(place)
+        source, slot = item & plans.SOURCE_MASK, _slot_of(item, root, block)
+        has_left = (slot != 0) & (source != _SLOT)
+        if value and not unlikely(has_left & (select(item & plans.IS_IN_ROOT, keeps_root, keeps_block) != 0)):
+            if item & plans.IS_WATCHED and unlikely(signature_of(value) != get(place + 8)):
+                leave_soon()
+            if has_left:
+                put(slot, layout.NULL_SLOT)
+            _release_item(value, (source >= _NUMBER) | (source == _MIXED))
+        at, place = at + 8, place + plans.ITEM_BYTES
+    put(record + plans.BLOCK, 0)
+    if unlikely(keeps_root):
+        hand_to_landing(incref(address(OWN_VARIABLES)))
+    if unlikely(keeps_block):
+        hand_to_landing(block)
+    elif block != plans.NO_BLOCK:
+        _give_back(block)
+    is_current = get(table + boundary.EPOCH) == get(record + plans.EPOCH)
+    if unlikely(not (is_current and boundary.hold(get(table + get(plan + plans.ROWS))))):
+        leave_soon()

@@ -1,0 +1,71 @@
+"""What the frames of a snapshot need in order to stand for a call out, whichever back end makes them."""
+
+import weakref
+from collections.abc import Iterator
+from types import FunctionType
+
+from pijit.cpython import layout, memory
+from pijit.graph import ops
+from pijit.graph.kinds import Kind
+from pijit.graph.nodes import FrameState, Graph, Snapshot, ValueNode
+from pijit.graph.scope import Scope
+from pijit.guard.holding import hold
+
+FrameParts = dict[Scope, tuple[FunctionType, object]]
+
+
+def variables_of(snapshot: Snapshot, frame: FrameState) -> list[ValueNode]:
+    slots = frame.slots[: len(frame.listing.names)]
+    return [value if isinstance(value, ValueNode) else snapshot.aliases[value] for value in slots]
+
+
+def _may_change(kind: Kind) -> bool:
+    def is_changeable(member: Kind) -> bool:
+        if member.test in ("function", "method", "ndarray"):
+            return True
+        return member.cls is not None and not memory.type_flags(member.cls) & layout.IMMUTABLE_TYPE_FLAG
+
+    return any(map(is_changeable, kind.members))
+
+
+def changeable_objects(graph: Graph) -> set[ValueNode]:
+    """Those of which the unit knows what a callee could change: the class, a function's code or an array's shape."""
+    nodes = [node for block in graph.blocks for node in (*block.params, *block.nodes)]
+    found = {node.base for node in nodes if _may_change(node.kind)}
+    return found | {node.args[0].base for node in nodes if node.op is ops.TEST_KIND and _may_change(node.attr)}
+
+
+def _mentioned_in(detail: object) -> Iterator[object]:
+    if isinstance(detail, tuple):
+        for part in detail:
+            yield from _mentioned_in(part)
+    elif isinstance(detail, Scope):
+        yield detail.anchor()
+    elif isinstance(detail, Kind):
+        yield detail.cls
+
+
+def borrowed_by(snapshot: Snapshot) -> list[object]:
+    """What the region holds only weakly, though real frames and objects would keep it alive."""
+    values = [value for frame in snapshot.frames if frame.hidden for value in frame.slots]
+    values += [value for frame in snapshot.frames for value in frame.slots[len(frame.listing.names) :]]
+    values += [value for frame in snapshot.frames if frame.link for value in frame.link.extras]
+    values += [value for shape in snapshot.shapes.values() for value in shape.fields]
+    found = [value.attr for value in values if isinstance(value, ValueNode) and value.is_const]
+    found += _mentioned_in(tuple(frame.scope for frame in snapshot.frames[1:] if not frame.hidden))
+    found += _mentioned_in(tuple(shape.detail for shape in snapshot.shapes.values()))
+    return [value for value in found if type(hold(value)) is weakref.ref and not memory.is_static(value)]
+
+
+def function_and_builtins(scope: Scope, known: FrameParts) -> tuple[FunctionType, object]:
+    """Of a frame's function, CPython reads only the module's name. This one does not keep the globals alive."""
+    if scope not in known:
+        model = FunctionType(_nothing.__code__, scope())
+        function = FunctionType(_nothing.__code__, {})
+        function.__module__ = model.__module__
+        known[scope] = function, model.__builtins__  # type: ignore[attr-defined, unused-ignore]
+    return known[scope]
+
+
+def _nothing() -> None:
+    pass

@@ -18,6 +18,7 @@ import pytest
 
 import pijit
 from pijit.engine import compiler
+from pijit.platform import unpatched
 from pijit.runtime import landing, reserve
 from tests.harness import SQUARES, assert_ran, assert_same, compiled, fork, isolated, load, outcome, output_of, runs
 from tests.modes import MODES, each_mode, needs_llvmlite
@@ -355,7 +356,7 @@ def die_halfway():
 
 
 def die_before_renaming():
-    os.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
+    unpatched.system.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
 
 
 @needs_llvmlite

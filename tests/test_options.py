@@ -554,7 +554,7 @@ def test_option_cache_dir__that_fails_costs_only_time(tmp_path, trouble):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     else:  # a mode would not stop root
-        mock.patch("tempfile.mkstemp", side_effect=PermissionError).start()
+        mock.patch("pijit.platform.unpatched.system.open", side_effect=PermissionError).start()
     run = compiled("O1", SQUARES, cache_dir=folder, reuse_graph=False).run
     assert (run(10), pijit.stats(run).native_runs) == (285, 1)
     assert list(tmp_path.glob("cache/*")) == []

@@ -177,3 +177,36 @@ def test_pijit_takes_no_function_from_a_module_that_programs_patch():
     pattern, root = re.compile(rf"^ *(import|from) ({names})( |$)", re.MULTILINE), Path(pijit.__file__).parent
     found = {str(path.relative_to(root)) for path in root.rglob("*.py") if pattern.search(path.read_text())}
     assert found == {"cpython/originals.py", "arrays/originals.py"}
+
+
+@each_mode("O0", "O1")
+def test_mocks_of_files_and_hashes_are_not_called(mode, tmp_path):
+    """With a constant hash, one function would get another's machine code."""
+    targets = "builtins.open os.getpid os.mkdir os.replace os.stat os.uname os.path.join pathlib.Path.mkdir"
+    source = f"""
+        import contextlib, pijit
+        from unittest import mock
+        def compiled(body):
+            return pijit.compile(eval(f"lambda x: {{body}}"), force=True, compile_with_try=False, jit_level={mode!r})
+        compiled("x + 1")(5)
+        with contextlib.ExitStack() as stack:
+            names = "{targets} tempfile.mkstemp hashlib.sha256 hashlib.blake2b".split()
+            mocks = {{name: stack.enter_context(mock.patch(name)) for name in names}}
+            results = compiled("x * 3")(5), compiled("x - 9")(5)
+        print(results, [name for name in names if mocks[name].called], pijit.stats().compiled_runs)
+    """
+    assert output_of(source, PIJIT_CACHE_DIR=str(tmp_path / "new" / "cache")) == "(15, -4) [] 3"
+    assert len(list(tmp_path.glob("new/cache/*"))) >= 3 * (mode == "O1")
+
+
+@each_mode("O0", "O1")
+def test_a_program_that_refuses_all_imports_for_a_while(mode):
+    source = f"""
+        import pijit
+        from unittest import mock
+        fast = pijit.compile(lambda n: sum(range(n)) + 1, force=True, jit_level={mode!r})
+        with mock.patch("builtins.__import__", side_effect=ImportError):
+            first = fast(5)
+        print(first, {{fast(5) for _ in range(5000)}}, pijit.stats(fast).compiled_runs > 0)
+    """
+    assert output_of(source) == "11 {11} True"

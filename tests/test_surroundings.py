@@ -14,7 +14,7 @@ import pytest
 
 import pijit
 from pijit.codegen.native.availability import OLDEST_LLVMLITE
-from pijit.cpython import memory
+from pijit.cpython import memory, shadows
 from pijit.platform import address_space
 from tests.harness import SQUARES, python, write_files
 from tests.modes import needs_llvmlite
@@ -178,3 +178,56 @@ def test_the_room_on_the_stack_is_measured():
     threading.stack_size(usual)
     thread.join()
     assert size // 2 < rooms[1] < rooms[0] - 10_000 < size
+
+
+ON_A_SMALL_STACK = """
+import threading
+threading.stack_size(128 << 10)
+thread = threading.Thread(target=lambda: (check(), check()))
+thread.start(); thread.join()
+check()
+"""
+IN_LITTLE_MEMORY = """
+import resource
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + (150 << 20), -1)); check(); check()
+resource.setrlimit(resource.RLIMIT_AS, (-1, -1)); check()
+"""
+
+
+@needs_llvmlite
+@pytest.mark.parametrize(
+    "steps, lack", [(ON_A_SMALL_STACK, "stack"), (IN_LITTLE_MEMORY, "memory")], ids=["stack", "memory"]
+)
+def test_without_room_for_the_compiler(steps, lack):
+    ways, said = outcome(after=steps)
+    assert ways == ["plain", "plain", "native"] and len(said) == 1 and lack in said[0]
+
+
+@needs_llvmlite
+@pytest.mark.parametrize(
+    "name, level, way",
+    [
+        ("random", "O1", "plain"),
+        ("bytecode", "O0", "plain"),
+        ("bytecode", "O1", "native"),
+        ("resource", "O1", "native"),
+    ],
+)
+def test_a_file_of_the_programs_is_not_run_for_a_library(name, level, way, tmp_path):
+    write_files(tmp_path, {f"{name}.py": "print('imported')"})
+    before = f"import sys; sys.modules.pop({name!r}, None)"
+    ways, said = outcome(before, cwd=tmp_path, PIJIT_JIT_LEVEL=level)
+    assert ways == [way, way] and [f"{name}.py hides" in line for line in said] == [True] * (way == "plain")
+
+
+def test_all_that_the_compiler_imports_is_looked_for():
+    after = """
+import sys
+fast = pijit.compile(lambda: 0)
+before = set(sys.modules)
+check(); pijit.configure(jit_level="O0"); check()
+print(*(name for name in sys.stdlib_module_names & {*sys.modules} - before if name[0] != "_"))
+"""
+    imported = set(outcome(after=after)[0][2:]) - {*sys.builtin_module_names}
+    assert "dataclasses" in imported and imported <= {*shadows.IMPORTED_BY_COMPILER}

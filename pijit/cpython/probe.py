@@ -100,3 +100,9 @@ def warn(message: str) -> None:
         warnings.warn_explicit(message, RuntimeWarning, "<pijit>", 0, module="pijit")
     except RuntimeWarning as warning:
         warnings.showwarning(warning, RuntimeWarning, "<pijit>", 0)
+
+
+@functools.cache
+def warn_of_waiting(cause: str) -> None:
+    """Say once for each cause that compiling is put off."""
+    warn(f"pijit compiles nothing while {cause}")

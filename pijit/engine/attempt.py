@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pijit.cache.armed import ArmedCode, Gate
-from pijit.cpython import collector
+from pijit.cpython import collector, shadows
 from pijit.engine import compiler, gates
 from pijit.engine.faults import GraphBreakError
 from pijit.limits import TooLarge
@@ -12,8 +12,15 @@ from pijit.reasons import Fallback
 from pijit.runtime import room
 
 
+def obstacle(armed: ArmedCode) -> str | None:
+    """Say what keeps the compiler from working now, if anything."""
+    is_native = compiler.is_native(armed.options)
+    file = None if is_native else shadows.over_bytecode()
+    return f"{file} hides the package bytecode" if file else room.shortage(is_native)
+
+
 def has_room(armed: ArmedCode) -> bool:
-    return room.to_compile(compiler.is_native(armed.options))
+    return obstacle(armed) is None
 
 
 def must_be_whole(gate: Gate) -> bool:

@@ -3,8 +3,9 @@
 from pijit.cache import entries
 from pijit.cache.armed import Gate
 from pijit.codegen.region import Region
+from pijit.cpython import probe
 from pijit.engine import compiler, diagnostics, events, exits, gates, ledger, numpy_support, running, trial
-from pijit.engine.attempt import attempt, has_room, must_be_whole
+from pijit.engine.attempt import attempt, must_be_whole, obstacle
 from pijit.engine.compiler import Captured
 from pijit.engine.faults import GraphBreakError
 from pijit.engine.following import make_observer, resume_after
@@ -20,7 +21,8 @@ from pijit.strategy.constants import LONGEST_OBSERVATION
 
 def obey(gate: Gate, frame: int, order: Order) -> bool:
     """Observe or capture. True if the function's code has changed, or the gate is to be asked again at once."""
-    if not has_room(gate.armed):
+    if cause := obstacle(gate.armed):
+        probe.warn_of_waiting(cause)
         return False
     numpy_support.load()
     if order.action is Action.OBSERVE:

@@ -5,7 +5,7 @@ import sys
 
 from pijit.cache import registry
 from pijit.cache.armed import Gate
-from pijit.cpython import collector, frames, signals
+from pijit.cpython import collector, frames, probe, signals
 from pijit.cpython.copies import original_of
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import INTS
@@ -90,13 +90,23 @@ def _call_compiler(gate: Gate, frame: int, order: Order) -> bool:
     return compiling.obey(gate, frame, order)
 
 
-def _load_compiler(gate: Gate) -> bool:
-    """Import the compiler. False if that cannot be done now."""
+def _obstacle() -> str | None:
+    """Say what keeps the compiler from being imported now, if anything."""
+    from pijit.cpython import shadows
+
+    if file := shadows.over_standard_library():
+        return f"{file} hides a module of the standard library"
     from pijit.runtime import room
 
-    if not room.to_compile(natively=False):
-        return False
+    return room.shortage(natively=False)
+
+
+def _load_compiler(gate: Gate) -> bool:
+    """Import the compiler. False if that cannot be done now."""
     try:
+        if cause := _obstacle():
+            probe.warn_of_waiting(cause)
+            return False
         importlib.import_module(_COMPILER)
     except (ImportError, AttributeError):  # the program is itself in the midst of importing one of our dependencies
         if not gate.armed.options.compile_with_try:

@@ -1,7 +1,10 @@
 """What becomes of an exception in pijit's own work: the code runs plainly, for a while or for good."""
 
+import sys
+from contextlib import suppress
+
 from pijit.cache.armed import ArmedCode, Gate
-from pijit.cpython import frames, memory, signals
+from pijit.cpython import frames, memory, originals, signals
 from pijit.engine.gates import LATER, close
 from pijit.reasons import Fallback, Reason
 from pijit.runtime import reserve
@@ -16,7 +19,9 @@ class GraphBreakError(RuntimeError):
 
 
 def _is_passing(error: BaseException) -> bool:
-    """Whether the stack or the memory ran short, or another thread changed a table that was being read."""
+    """Whether the stack or the memory ran short, imports are refused, or another thread changed a table being read."""
+    if isinstance(error, ImportError):
+        return sys.modules["builtins"].__import__ is not originals.builtins.__import__
     if isinstance(error, RecursionError):
         return memory.INTS[frames.recursion_index()] < _AMPLE_RECURSION_ROOM
     return reserve.spend_for(error) or (type(error) is RuntimeError and "during iteration" in str(error))
@@ -66,9 +71,7 @@ def give_up_gates(error: BaseException, armed: ArmedCode, gates: list[Gate]) -> 
 
 
 def _log(error: BaseException, name: str) -> None:
-    import contextlib
-
-    with contextlib.suppress(ImportError, AttributeError):  # the program is itself in the midst of importing it
+    with suppress(ImportError, AttributeError):  # the program is in the midst of importing it, or refuses imports
         import logging
 
         logging.getLogger("pijit").debug("could not compile %s", name, exc_info=error)

@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import os
 
 from pijit.platform import unpatched
 
@@ -29,15 +28,15 @@ def can_make_executable() -> bool:
 
 def stack_end() -> int:
     """Give the lowest address to which this thread's C stack may grow, or 0 if the C library cannot tell."""
-    import resource
-
     library = ctypes.PyDLL(None)
     attributes, low, size = (ctypes.c_int64 * _ATTRIBUTE_WORDS)(), ctypes.c_size_t(), ctypes.c_size_t()
     if library.pthread_getattr_np(ctypes.c_size_t(unpatched.get_ident()), attributes):
         return 0
     library.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))
     library.pthread_attr_destroy(attributes)
-    if unpatched.get_native_id() == os.getpid() and not hasattr(library, "gnu_get_libc_version"):
+    if unpatched.get_native_id() == unpatched.system.getpid() and not hasattr(library, "gnu_get_libc_version"):
+        import resource
+
         limit = resource.getrlimit(resource.RLIMIT_STACK)[0]  # musl reports only what the first thread has used so far
         return 0 if limit == resource.RLIM_INFINITY else low.value + size.value - limit
     return low.value

@@ -1,10 +1,9 @@
 """Says which processors and systems pijit makes native code for."""
 
-import os
-import sys
+from pijit.platform.unpatched import system
 
 SUPPORTED = "Linux on x86-64"
 
 
 def is_supported() -> bool:
-    return sys.platform == "linux" and os.uname().machine == "x86_64"
+    return hasattr(system, "uname") and (system.uname().sysname, system.uname().machine) == ("Linux", "x86_64")

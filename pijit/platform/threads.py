@@ -1,7 +1,8 @@
 """Asks the system about threads."""
 
 import _signal  # type: ignore[import-not-found]
-import os
+
+from pijit.platform.unpatched import system
 
 
 def block_signals() -> None:
@@ -12,8 +13,8 @@ def block_signals() -> None:
 
 def is_listed(native_id: int) -> bool:
     """Say whether the system still counts the thread, as it does for a moment after the thread's last instruction."""
-    return os.access(f"/proc/self/task/{native_id}", os.F_OK)
+    return system.access(f"/proc/self/task/{native_id}", system.F_OK)
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(system.sched_getaffinity(0)) if hasattr(system, "sched_getaffinity") else system.cpu_count() or 1

@@ -1,9 +1,10 @@
-"""Gives the system's own clocks, threads and locks, however the program has patched their names.
+"""Gives the system's own clocks, threads, locks and files, however the program has patched their names.
 
-gevent, eventlet, freezegun and mocks replace names in `time` and `_thread`, before or after pijit is imported. These
-come from private instances of the built-in modules, so a tool that searches for the usual objects passes them by too.
+gevent, eventlet, freezegun and mocks replace names in `time`, `_thread` and `os`, before or after pijit is imported.
+These come from private instances of the built-in modules, so a tool that searches for the usual objects misses them.
 """
 
+import sys
 from collections.abc import Callable
 from importlib.machinery import BuiltinImporter, ModuleSpec
 from types import ModuleType
@@ -20,10 +21,14 @@ def _private_instance(name: str, initialise: bool = True) -> ModuleType:
 
 if TYPE_CHECKING:
     import _thread
+    import os
     import time as _time
 else:
     _thread, _time = _private_instance("_thread"), _private_instance("time")
+    os = _private_instance("posix" if "posix" in sys.builtin_module_names else "nt")
 _signal = _private_instance("_signal", initialise=False)  # which would forget the program's handlers
+
+system = os  # only what is written in C
 
 perf_counter, perf_counter_ns = _time.perf_counter, _time.perf_counter_ns
 process_time, thread_time = _time.process_time, _time.thread_time

@@ -4,8 +4,9 @@ The first obstacle gives one warning, and all that is compiled from then on is `
 """
 
 import importlib.util
-import pkgutil
+import os
 import re
+from typing import Any
 
 from pijit.cpython import probe, signals
 from pijit.cpython.originals import functools
@@ -34,11 +35,9 @@ def is_ready() -> bool:
 
 def source_of(module: str) -> bytes:
     """Read one of pijit's own modules, from a folder or from an archive."""
-    package, _, name = module.rpartition(".")
-    source = pkgutil.get_data(package, f"{name}.py")
-    if source is None:
-        raise FileNotFoundError(module)
-    return source
+    spec: Any = __spec__
+    root = spec.origin.rsplit(os.sep, __name__.count(".") + 1)[0]
+    return bytes(spec.loader.get_data(os.sep.join([root, *module.split(".")]) + ".py"))
 
 
 def _goes_on(problem: str | None) -> bool:

@@ -1,18 +1,34 @@
-"""Object code on disk, under the hash of all that it was made from. A cache that fails costs only time."""
+"""Object code on disk, under the hash of all that it was made from. A cache that fails costs only time.
+
+It is read and written by the system's own calls, since the program may have put mocks in `os`, `pathlib` or `open`.
+"""
 
 import contextlib
-import hashlib
 import os
-import tempfile
+from _blake2 import blake2b  # programs patch the names in `hashlib`
 from pathlib import Path
+
+from pijit.cpython.originals import io
+from pijit.platform.unpatched import system
 
 _MOST_BYTES = 128 << 20
 _CHECKSUM_BYTES = 32
 _SUFFIX = ".pijit-code"
 
 
+def digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=_CHECKSUM_BYTES).digest()
+
+
 def _checksum(key: str, code: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + code).digest()
+    return digest(key.encode() + code)
+
+
+def _make_folder(folder: Path, mode: int) -> None:
+    if not system.access(folder.parent, system.F_OK) and folder.parent != folder:
+        _make_folder(folder.parent, 0o777)
+    with contextlib.suppress(FileExistsError):
+        system.mkdir(folder, mode)
 
 
 class DiskCache:
@@ -22,13 +38,14 @@ class DiskCache:
     def _is_private(self) -> bool:
         """Say whether only this user can write to the folder, which matters since what is read there is run."""
         assert self.folder is not None
-        status = self.folder.stat()
-        return status.st_uid == os.geteuid() and not status.st_mode & 0o022
+        status = system.stat(self.folder)
+        return status.st_uid == system.geteuid() and not status.st_mode & 0o022
 
     def read(self, key: str) -> bytes | None:
         with contextlib.suppress(OSError):
             if self.folder is not None and self._is_private():
-                data = (self.folder / (key + _SUFFIX)).read_bytes()
+                with io.FileIO(self.folder / (key + _SUFFIX)) as file:
+                    data = file.readall()
                 if data[:_CHECKSUM_BYTES] == _checksum(key, data[_CHECKSUM_BYTES:]):
                     return data[_CHECKSUM_BYTES:]
         return None
@@ -37,25 +54,30 @@ class DiskCache:
         if self.folder is None:
             return
         with contextlib.suppress(OSError):
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _make_folder(self.folder, 0o700)
             if self._is_private():
-                handle, name = tempfile.mkstemp(_SUFFIX, dir=self.folder)
+                name = self.folder / (system.urandom(8).hex() + _SUFFIX)
+                handle = system.open(name, system.O_WRONLY | system.O_CREAT | system.O_EXCL, 0o600)
                 try:
-                    with open(handle, "wb") as file:
+                    with io.BufferedWriter(io.FileIO(handle, "w")) as file:
                         file.write(_checksum(key, code) + code)
-                    os.replace(name, self.folder / (key + _SUFFIX))
-                finally:
-                    Path(name).unlink(missing_ok=True)
+                    system.replace(name, self.folder / (key + _SUFFIX))
+                except BaseException:
+                    system.unlink(name)
+                    raise
                 if key.startswith("0"):  # now and then, since it reads the whole folder
                     self.trim()
 
     def files(self) -> list[Path]:
-        return [] if self.folder is None else list(self.folder.glob("*" + _SUFFIX))
+        if self.folder is None or not system.access(self.folder, system.R_OK | system.X_OK):
+            return []
+        return [self.folder / name for name in system.listdir(self.folder) if name.endswith(_SUFFIX)]
 
     def trim(self, most_bytes: int = _MOST_BYTES) -> None:
         """Remove the oldest files that are ours, until the rest fit."""
-        files = [(path.stat(), path) for path in self.files()]
+        files = [(system.stat(path), path) for path in self.files()]
         for status, path in sorted(files, key=lambda file: file[0].st_mtime, reverse=True):
             most_bytes -= status.st_size
             if most_bytes < 0:
-                path.unlink(missing_ok=True)
+                with contextlib.suppress(FileNotFoundError):
+                    system.unlink(path)

@@ -1,6 +1,5 @@
 """Compiles IR to machine code and loads it."""
 
-import hashlib
 import weakref
 from collections.abc import Callable
 from enum import Enum
@@ -11,7 +10,7 @@ import llvmlite.binding as llvm
 
 from pijit.codegen.native import language
 from pijit.codegen.native.availability import source_of
-from pijit.codegen.native.disk import DiskCache
+from pijit.codegen.native.disk import DiskCache, digest
 from pijit.codegen.native.function import Module
 from pijit.cpython.originals import functools, itertools
 
@@ -118,7 +117,7 @@ _registry: weakref.WeakValueDictionary[str, ObjectCode] = weakref.WeakValueDicti
 
 
 def _object_code_for(text: str, effort: Effort, cache: DiskCache, reuses: bool) -> tuple[ObjectCode, bool]:
-    key = hashlib.sha256(f"{_toolchain()}{effort.name}{text}".encode()).hexdigest()
+    key = digest(f"{_toolchain()}{effort.name}{text}".encode()).hex()
     if reuses and (code := _registry.get(key)) is not None:
         return code, True
     data = cache.read(key)

@@ -85,3 +85,31 @@ def test_the_peak_of_memory_is_no_higher_than_in_plain_code(mode, body):
     assert difference(want, got) is None
     assert peak < allowed + 0.3 * 8 * SIZE, f"{peak / (8 * SIZE):.1f} arrays for {allowed / (8 * SIZE):.1f}"
     assert_ran(function, mode)
+
+
+WITHOUT_ARRAYS = [
+    "s = s.replace('a', 'b'); s = s.upper(); s = s.lower(); s = s[1:]; return len(s)",
+    "return len(s.replace('a', 'b').upper().lower()[1:] + 'x')",
+    "t = 'a' * len(s); n = len(t); del t; b = bytes(n); return b[0]",
+    "return len(tuple(items[1:][::-1][1:] + items[:1])[1:])",
+]
+
+
+@each_mode("O0", "O1")
+@pytest.mark.parametrize("body", WITHOUT_ARRAYS)
+def test_nor_is_it_for_strings_and_lists(mode, body):
+    def measure(function, size):
+        text, items = "a" * 8 * size, [[0]] * size
+        tracemalloc.start()
+        try:
+            return function(text, items), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    source = f"def run(s, items):\n {body}"
+    function = compiled(mode, source).run
+    for _ in range(3):
+        function("aaa", [[0]] * 9)
+    (want, allowed), (got, peak) = measure(load(source).run, SIZE), measure(function, SIZE)
+    assert got == want and peak < allowed + 0.3 * 8 * SIZE
+    assert_ran(function, mode)

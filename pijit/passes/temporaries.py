@@ -1,6 +1,6 @@
-"""Finds where native code lets go of arrays, so that it never holds more memory than plain code does.
+"""Finds where native code lets go of temporaries, so that it never holds more memory than plain code does.
 
-Other objects are released only at checkpoints, but one expression may make many large arrays before the next.
+Other objects are released only at checkpoints, but many large arrays, strings or lists may be made before the next.
 """
 
 from pijit.cpython.originals import array, collections, itertools
@@ -15,16 +15,26 @@ def _works_on_arrays(node: ValueNode) -> bool:
     return node.op.on_arrays and node.op.others_run
 
 
+def _may_be_large(node: ValueNode) -> bool:
+    """Whether it makes a container, a string or an integer of a size that only the run decides."""
+    is_made = node.op.fresh and not (node.op.writes or node.op.removable or node.op.on_arrays or node.op.others_run)
+    return is_made and any(member.cls is cls for member in node.kind.members for cls in (int, *_CONTAINERS))
+
+
+def _only_reads(node: ValueNode) -> bool:
+    return not (node.op.writes or node.op.on_arrays or node.op.others_run)
+
+
 class Temporaries:
     def __init__(self, graph: Graph, flow: Flow) -> None:
         self.dying: dict[ValueNode, list[ValueNode]] = {}  # after a node, the temporaries that nothing needs any more
         self.needing_room: set[ValueNode | Block] = set()  # before these nodes, and after these blocks
         blocks = [block for block in graph.blocks if any(map(_works_on_arrays, block.nodes))]
+        self._find_dying(graph)
         if blocks:
-            self._find_dying(graph, blocks)
             self._find_growth(graph, flow, blocks)
 
-    def _find_dying(self, graph: Graph, blocks: list[Block]) -> None:
+    def _find_dying(self, graph: Graph) -> None:
         users: dict[ValueNode, list[ValueNode | None]] = collections.defaultdict(list)
         for block in graph.blocks:
             for arg in block.end_operands:
@@ -32,11 +42,24 @@ class Temporaries:
             for node in block.nodes:
                 for arg in node.args:
                     users[arg].append(node)
-        for block in blocks:
-            for _, stretch in itertools.groupby(block.nodes, lambda node: node.op is ops.CHECKPOINT):
-                self._find_dying_in(list(stretch), users)
+        for block in graph.blocks:
+            for _, nodes in itertools.groupby(block.nodes, lambda node: node.op is ops.CHECKPOINT):
+                stretch = list(nodes)
+                self._find_dying_arrays(stretch, users)
+                self._find_dying_containers(stretch, users)
 
-    def _find_dying_in(self, stretch: list[ValueNode], users: dict[ValueNode, list[ValueNode | None]]) -> None:
+    def _find_dying_containers(self, stretch: list[ValueNode], users: dict[ValueNode, list[ValueNode | None]]) -> None:
+        """An exit goes back to before the stretch, so what only the stretch reads can go before the next is made."""
+        positions: dict[ValueNode | None, int] = {node: index for index, node in enumerate(stretch)}
+        large = [node for node in stretch if _may_be_large(node)]
+        for node in large[:-1]:
+            needing = _users_of_memory(node, users)
+            if needing and all(user and user in positions and _only_reads(user) for user in needing):
+                last = max(positions[user] for user in needing)
+                if last < positions[large[-1]]:
+                    self.dying.setdefault(stretch[last], []).append(node)
+
+    def _find_dying_arrays(self, stretch: list[ValueNode], users: dict[ValueNode, list[ValueNode | None]]) -> None:
         positions: dict[ValueNode | None, int] = {node: index for index, node in enumerate(stretch)}
         works = [node for node in stretch if _works_on_arrays(node)]
         for node in stretch if len(works) > 1 else ():

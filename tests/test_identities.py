@@ -281,3 +281,24 @@ def test_the_graphs_of_pprint_are_well_formed(mode):
         print(answers, pijit.stats(pprint.PrettyPrinter._safe_repr).native_runs > 0)
     """
     assert output_of(source) == "{(False, True)} True"
+
+
+@each_mode("evaluator", "O0", "O1")
+@pytest.mark.parametrize("step", ["o.G = i; total += G", "G = i; total += o.G", "total += h(); o.h = other"])
+def test_a_field_is_a_global_where_an_instance_has_the_modules_dict(step, mode):
+    source = f"""
+        class Space: pass
+        def h(): return 1
+        def other(): return 2
+        G, usual, shared = 100, Space(), Space()
+        usual.G, usual.h, shared.__dict__ = 7, h, globals()
+        def run(o):
+            {"global G" if step.startswith("G") else ""}
+            total = 0
+            for i in range(50):
+                {step}
+            return total
+        def ask():
+            return [run(o) for o in (usual, usual, shared, shared, usual)]
+    """
+    assert pijit.stats(answers(mode, source)[0].run).compiled_runs

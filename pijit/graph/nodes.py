@@ -65,7 +65,9 @@ class SideEffect(NamedTuple):
     name: str | None = None  # of the field or global
 
     def changes(self, reads: int, name: str | None) -> bool:
-        return bool(self.heap & reads) and (self.name is None or name is None or self.name == name)
+        if name is not None and name == self.name:  # a module's dict may be an instance's too
+            return True
+        return bool(self.heap & reads) and (self.name is None or name is None)
 
 
 class ValueNode:

@@ -1,7 +1,7 @@
 """The operations that exist only in a graph that has been adapted for bytecode."""
 
 from pijit.cpython.originals import functools
-from pijit.graph.attributes import Field
+from pijit.graph.attributes import Field, GlobalName
 from pijit.graph.kinds import ANY, INT, TUPLE, Kind
 from pijit.graph.ops import Heap, Op
 
@@ -16,6 +16,13 @@ GUARD_NO_ATTRIBUTE = _guard(
     "attribute.is_absent", check="getattr(a, name(k), NULL) is NULL", reads=Heap.FIELD, attr=Field
 )
 GUARD_AS_IN_CLASS = _guard("attribute.is_inherited", check="a.k is type(a).k", reads=Heap.FIELD, attr=Field)
+# The instance does not share the global's dict. Asking for its dict slows it, so the values are compared first.
+GUARD_NOT_GLOBAL = _guard(
+    "attribute.is_not_global",
+    check="getattr(a, name(k), NULL) is not namespace.get(name(k), NULL) or a.__dict__ is not namespace",
+    reads=Heap.TABLE,
+    attr=GlobalName,
+)
 # `k` says whether the value is likely to be a leaf.
 GUARD_INERT = _guard(
     "inert.guard", check="type(type(a)) is type and type(a) in LEAVES or is_inert(a)", reads=Heap.ALL, attr=bool | None

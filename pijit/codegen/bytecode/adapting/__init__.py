@@ -13,6 +13,7 @@ from pijit.codegen.bytecode.adapting.rewriter import REWRITES, Refused, Rewriter
 from pijit.codegen.bytecode.meanings import has_spelling
 from pijit.cpython.listing import Listing
 from pijit.graph import ops
+from pijit.graph.attributes import GlobalName
 from pijit.graph.nodes import Graph, Program, Site, Terms
 
 __all__ = ["adapt", "buffers", "numbers", "objects", "terms"]
@@ -26,11 +27,11 @@ def terms(ends: Ends) -> Terms:
     return Terms(slow, frozenset(op for op in rows if op.called_in_bytecode), ends)
 
 
-def _adapt_unit(graph: Graph, is_root: bool, absent_fields: set[str], ends: Ends) -> None:
+def _adapt_unit(graph: Graph, is_root: bool, absent_fields: set[str], globals_: list[GlobalName], ends: Ends) -> None:
     if any(node.op.on_arrays and node.op.others_run for node in graph.nodes()):
         importlib.import_module(f"{__name__}.arrays")  # it needs NumPy
     drop_needless_checkpoints(graph)
-    cx = Rewriter(graph, absent_fields)
+    cx = Rewriter(graph, absent_fields, globals_)
     for node in cx.walk():
         try:
             if node.op in REWRITES:
@@ -49,8 +50,8 @@ def _adapt_unit(graph: Graph, is_root: bool, absent_fields: set[str], ends: Ends
 def adapt(program: Program) -> Ends:
     """Rewrite the program in place. If it gives instructions at which the region must end, the program is spoilt."""
     ends: Ends = {}
-    absent_fields = objects.absent_fields(program)
+    absent_fields, globals_ = objects.absent_fields(program), objects.assumed_globals(program)
     for graph in program.units:
-        _adapt_unit(graph, graph is program.units[0], absent_fields, ends)
+        _adapt_unit(graph, graph is program.units[0], absent_fields, globals_, ends)
     program.is_for_bytecode = True
     return ends

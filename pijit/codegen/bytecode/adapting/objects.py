@@ -11,9 +11,10 @@ from pijit.cpython import memory
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import collections, operator
 from pijit.graph import kinds, ops
-from pijit.graph.attributes import Field
+from pijit.graph.attributes import Field, GlobalName
 from pijit.graph.nodes import Graph, Program, ValueNode
 from pijit.graph.ops import Op
+from pijit.guard.origins import Entry
 
 deque = collections.deque
 
@@ -44,6 +45,18 @@ def guard_taken_variables(graph: Graph) -> None:
 def absent_fields(program: Program) -> set[str]:
     nodes = (node for graph in program.units for node in graph.nodes())
     return {node.attr.name for node in nodes if node.op in (ops.NOTE_NO_FIELD, ops.GUARD_UNSHADOWED)}
+
+
+def assumed_globals(program: Program) -> list[GlobalName]:
+    origins = dict.fromkeys(assumption.origin for assumption in program.assumptions)
+    return [origin for origin in origins if isinstance(origin, Entry) and origin.view != "class attribute"]
+
+
+def _require_no_global(cx: Rewriter, owner: ValueNode, name: str) -> None:
+    """Guard that a write to the field is not one to a global, as it is where the instance shares a module's dict."""
+    for origin in cx.globals:
+        if origin.name == name:
+            cx.add(rows.GUARD_NOT_GLOBAL, owner, attr=origin)
 
 
 def _require_inert(cx: Rewriter, value: ValueNode, is_likely_a_leaf: bool | None = None) -> None:
@@ -155,6 +168,8 @@ def _store_field(cx: Rewriter, node: ValueNode, owner: ValueNode, field: Field) 
     defaults = _in_classes(cx, owner, field.name) if field.inline else []
     if not all(default is MISSING or type(default) is FunctionType or _is_plain(default) for default in defaults):
         raise Refused
+    if field.inline:
+        _require_no_global(cx, owner, field.name)
     _store(cx, node, ops.FIELD_SET, (owner,), field)
 
 
@@ -175,6 +190,7 @@ def _set_attribute(cx: Rewriter, node: ValueNode) -> None:
 @rewrites(ops.ATTRIBUTE_DELETE)
 def _delete(cx: Rewriter, node: ValueNode) -> None:
     owner, name = node.args
+    _require_no_global(cx, owner, name.attr)
     _require_inert(cx, cx.add(ops.FIELD_GET, owner, attr=Field(name.attr, 0, False)))
 
 

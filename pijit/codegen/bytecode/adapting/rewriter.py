@@ -6,6 +6,7 @@ from typing import Any
 from pijit.codegen.bytecode import rows
 from pijit.cpython.originals import functools
 from pijit.graph import kinds, ops
+from pijit.graph.attributes import GlobalName
 from pijit.graph.flow import Flow
 from pijit.graph.kinds import ANY, Kind
 from pijit.graph.nodes import Block, Branch, EffectKind, Graph, Jump, SideEffect, ValueNode
@@ -44,7 +45,8 @@ def _key(op: Op, attr: object, args: tuple[ValueNode, ...]) -> _Key:
 
 
 class Rewriter:
-    def __init__(self, graph: Graph, absent_fields: set[str]) -> None:
+    def __init__(self, graph: Graph, absent_fields: set[str], globals_: list[GlobalName]) -> None:
+        self.globals = globals_  # those about which the program assumes anything
         self.absent_fields = absent_fields  # the names that the program takes some instance to lack
         self.graph, self._flow = graph, Flow(graph)
         self.block = graph.blocks[0]

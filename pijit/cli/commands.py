@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import os
 import platform
 import sys
 
@@ -23,7 +24,7 @@ def _version(package: str) -> str:
 def _describe_cache(cache: DiskCache) -> str:
     if cache.folder is None:
         return "the disk cache is off"
-    sizes = [path.stat().st_size for path in cache.files()]
+    sizes = [os.path.getsize(path) for path in cache.files()]
     return f"{cache.folder}: {len(sizes)} file{'s' * (len(sizes) != 1)}, {sum(sizes) / 2**20:.1f} MiB"
 
 

@@ -22,7 +22,8 @@ from pijit.strategy.constants import LONGEST_OBSERVATION
 def obey(gate: Gate, frame: int, order: Order) -> bool:
     """Observe or capture. True if the function's code has changed, or the gate is to be asked again at once."""
     if cause := obstacle(gate.armed):
-        probe.warn_of_waiting(cause)
+        if not gate.armed.counters.totals.get("compilations"):  # else it has not been left plain
+            probe.warn_of_waiting(cause)
         return False
     numpy_support.load()
     if order.action is Action.OBSERVE:

@@ -6,7 +6,6 @@ It is read and written by the system's own calls, since the program may have put
 import contextlib
 import os
 from _blake2 import blake2b  # programs patch the names in `hashlib`
-from pathlib import Path
 
 from pijit.cpython.originals import io
 from pijit.platform.unpatched import system
@@ -24,16 +23,20 @@ def _checksum(key: str, code: bytes) -> bytes:
     return digest(key.encode() + code)
 
 
-def _make_folder(folder: Path, mode: int) -> None:
-    if not system.access(folder.parent, system.F_OK) and folder.parent != folder:
-        _make_folder(folder.parent, 0o777)
+def _make_folder(folder: str, mode: int) -> None:
+    parent = folder.rpartition(os.sep)[0]
+    if parent and not system.access(parent, system.F_OK):
+        _make_folder(parent, 0o777)
     with contextlib.suppress(FileExistsError):
         system.mkdir(folder, mode)
 
 
 class DiskCache:
     def __init__(self, folder: str | None) -> None:
-        self.folder = None if folder is None else Path(os.path.expanduser(folder))
+        self.folder = None if folder is None else os.path.expanduser(folder) or os.curdir
+
+    def _path(self, name: str) -> str:
+        return f"{self.folder}{os.sep}{name}"
 
     def _is_private(self) -> bool:
         """Say whether only this user can write to the folder, which matters since what is read there is run."""
@@ -44,7 +47,7 @@ class DiskCache:
     def read(self, key: str) -> bytes | None:
         with contextlib.suppress(OSError):
             if self.folder is not None and self._is_private():
-                with io.FileIO(self.folder / (key + _SUFFIX)) as file:
+                with io.FileIO(self._path(key + _SUFFIX)) as file:
                     data = file.readall()
                 if data[:_CHECKSUM_BYTES] == _checksum(key, data[_CHECKSUM_BYTES:]):
                     return data[_CHECKSUM_BYTES:]
@@ -56,22 +59,22 @@ class DiskCache:
         with contextlib.suppress(OSError):
             _make_folder(self.folder, 0o700)
             if self._is_private():
-                name = self.folder / (system.urandom(8).hex() + _SUFFIX)
+                name = self._path(system.urandom(8).hex() + _SUFFIX)
                 handle = system.open(name, system.O_WRONLY | system.O_CREAT | system.O_EXCL, 0o600)
                 try:
                     with io.BufferedWriter(io.FileIO(handle, "w")) as file:
                         file.write(_checksum(key, code) + code)
-                    system.replace(name, self.folder / (key + _SUFFIX))
+                    system.replace(name, self._path(key + _SUFFIX))
                 except BaseException:
                     system.unlink(name)
                     raise
                 if key.startswith("0"):  # now and then, since it reads the whole folder
                     self.trim()
 
-    def files(self) -> list[Path]:
+    def files(self) -> list[str]:
         if self.folder is None or not system.access(self.folder, system.R_OK | system.X_OK):
             return []
-        return [self.folder / name for name in system.listdir(self.folder) if name.endswith(_SUFFIX)]
+        return [self._path(name) for name in system.listdir(self.folder) if name.endswith(_SUFFIX)]
 
     def trim(self, most_bytes: int = _MOST_BYTES) -> None:
         """Remove the oldest files that are ours, until the rest fit."""

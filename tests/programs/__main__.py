@@ -7,7 +7,7 @@ import sys
 import tempfile
 
 from tests.modes import MODES
-from tests.programs.generator import SIZES, generate, generate_with_hazard
+from tests.programs.generator import SIZES, generate, generate_with_calls_out, generate_with_hazard
 from tests.programs.hazards import HAZARDS
 from tests.programs.shrink import shrink
 from tests.programs.worker import Worker
@@ -17,16 +17,18 @@ _PROGRESS_EVERY = 500
 
 def run_many(worker, seeds, make, levels):
     failed = []
-    compiled = native = 0
+    compiled = native = called_out = 0
     for done, seed in enumerate(seeds, 1):
         outcome = worker.check(make(seed), levels)
         compiled += outcome.ran_compiled
         native += outcome.ran_native
+        called_out += outcome.called_out
         if outcome.failure:
             failed.append(seed)
             print(f"seed {seed}: {outcome}", flush=True)
         if done % _PROGRESS_EVERY == 0 or done == len(seeds):
             shares = f"{compiled / done:.0%} ran compiled code, {native / done:.0%} native code"
+            shares += f", {called_out / done:.0%} were seen to call out" * bool(called_out)
             print(f"{done - len(failed)} of {done} programs exact; {shares}", flush=True)
     if failed:
         print("failing seeds:", *failed)
@@ -57,6 +59,7 @@ def main():
     parser.add_argument("--levels", nargs="+", choices=MODES, default=["evaluator", "O0", "O1"])
     parser.add_argument("--size", choices=SIZES, default="large")
     parser.add_argument("--hazard", choices=HAZARDS, help="what every program is to meet")
+    parser.add_argument("--calls-out", action="store_true", help="every program has operations without a rule")
     parser.add_argument("--compilations", type=int, default=6, help="the most at one entry point")
     parser.add_argument("--optimised", action="store_true", help="optimise native code at once, and not only draft it")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one program at one level")
@@ -65,6 +68,8 @@ def main():
     args = parser.parse_args()
 
     def make(seed):
+        if args.calls_out:
+            return generate_with_calls_out(seed, args.size)
         return generate_with_hazard(seed, args.hazard) if args.hazard else generate(seed, args.size)
 
     is_untouched = bool(args.hazard) and HAZARDS[args.hazard].meets_first_import

@@ -6,11 +6,11 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-from tests.programs import hazards, library
+from tests.programs import calls_out, hazards, library
 from tests.programs.themes import CORE, THEMES
 
 _LOCALS = library.Definitions(library.LOCALS)
-_GLOBALS = library.Definitions(library.GLOBALS + hazards.GLOBALS)
+_GLOBALS = library.Definitions(library.GLOBALS + hazards.GLOBALS + calls_out.GLOBALS)
 
 _HOLE = re.compile(r"( *)\$([a-z]+)")
 _DEEPEST_LOOP = 2  # below the main loop; bounds the running time
@@ -51,6 +51,17 @@ def generate(seed, size="large"):
     themes = rng.sample(sorted(THEMES), rng.choice(size.themes))
     loop = _Writer(rng, size, [THEMES[name] for name in themes]).main_loop()
     return Program(f"# seed {seed}: {', '.join(themes)}\n{_module(loop)}\n", _calls(rng, size))
+
+
+def generate_with_calls_out(seed, size="large"):
+    """A program that calls out on each pass, to callees that can reach its containers and objects."""
+    rng, size = random.Random(f"calls out {seed}"), SIZES[size]
+    themes = rng.sample(sorted(THEMES), rng.choice(size.themes))
+    own = {kind: calls_out.THEME[kind] for kind in ("callee", "out")}
+    writer = _Writer(rng, size, [*(THEMES[name] for name in themes), calls_out.THEME], own)
+    loop = writer.main_loop(writer.fill("a += $out", 0, 1))
+    exposure = f"expose({', '.join(['xs', 'ys', *_LOCALS.needed_by(loop)])})\n"
+    return Program(f"# seed {seed}: calls out, {', '.join(themes)}\n{_module(exposure + loop)}\n", _calls(rng, size))
 
 
 def generate_with_hazard(seed, name):
@@ -108,10 +119,13 @@ class _Writer:
         self.loop_variables = []
         self.variables_made = 0
 
-    def main_loop(self):
+    def main_loop(self, *certain):
+        """The `certain` statements are among those of its body."""
         header = self.rng.choice(["for i in range(n):"] * 3 + ["i = -1\nwhile i < n - 1:\n    i += 1"])
         while True:
             statements = [self.statement(depth=0, may_jump=False) for _ in range(self.rng.choice(self.size.statements))]
+            for statement in certain:
+                statements.insert(self.rng.randint(0, len(statements)), statement)
             if self.rng.random() < 0.8:
                 surprise = "if i == at:\n" + textwrap.indent(self.pick("surprise"), "    ")
                 statements.insert(self.rng.randint(0, len(statements)), surprise)
@@ -137,6 +151,8 @@ class _Writer:
         return "\n".join(self.statement(depth + 1, may_jump) for _ in range(self.rng.choice([1, 1, 2])))
 
     def expression(self, kind, size):
+        if kind == "out":  # it has no form without holes
+            return f"({self.fill(self.pick(kind), 0, 0)})"
         if kind == "int" and self.loop_variables and self.rng.random() < 0.3:
             return self.rng.choice(self.loop_variables)
         for _ in range(8):

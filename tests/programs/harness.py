@@ -16,6 +16,7 @@ class Verdict:
     fault: str | None
     ran_compiled: bool = False
     ran_native: bool = False
+    called_out: bool = False
 
 
 def observe(program, options=None):
@@ -24,7 +25,9 @@ def observe(program, options=None):
     with world.fresh(options):
         exec(compile(program.source, "<program>", "exec"), namespace)
         main = world.compiled(namespace["main"])
-        return [_observe_call(main, eval(call, {}), namespace) for call in program.calls]
+        seen = [_observe_call(main, eval(call, {}), namespace) for call in program.calls]
+    assert options is not None or not world.calls_out(), "a plain call was counted as a call out"
+    return seen
 
 
 def compare(program, want, options):
@@ -37,9 +40,8 @@ def compare(program, want, options):
         for number, (call, wanted, found) in enumerate(zip(program.calls, want, got), 1)
         if (fault := first_difference(wanted, found))
     )
-    return Verdict(
-        next(faults, None), after.compiled_runs > before.compiled_runs, after.native_runs > before.native_runs
-    )
+    ran = after.compiled_runs > before.compiled_runs, after.native_runs > before.native_runs
+    return Verdict(next(faults, None), *ran, world.calls_out() > 0)
 
 
 def _observe_call(main, arguments, namespace):

@@ -4,7 +4,7 @@ import faulthandler
 import multiprocessing
 import resource
 import traceback
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from unittest import mock
 
 from tests.modes import MODES
@@ -24,6 +24,7 @@ class Outcome:
     detail: str = ""
     ran_compiled: bool = False
     ran_native: bool = False
+    called_out: bool = False
 
     def __str__(self):
         return f"{self.level} {self.failure}: {self.detail}"
@@ -49,7 +50,7 @@ class Worker:
             self._start()
         self.served += 1
         self.connection.send((program, levels))
-        ran_compiled = ran_native = False
+        ran_compiled = ran_native = called_out = False
         for level in ("plain", *levels):
             outcome = self._receive(level)
             if outcome.failure:
@@ -58,7 +59,8 @@ class Worker:
                 return outcome
             ran_compiled |= outcome.ran_compiled
             ran_native |= outcome.ran_native
-        return Outcome(ran_compiled=ran_compiled, ran_native=ran_native)
+            called_out |= outcome.called_out
+        return Outcome(ran_compiled=ran_compiled, ran_native=ran_native, called_out=called_out)
 
     def close(self):
         if self.process is not None:
@@ -106,6 +108,6 @@ def _serve(connection, settings):
             for level in levels:
                 verdict = compare(program, want, MODES[level])
                 failure = "differs" if verdict.fault else None
-                connection.send(Outcome(failure, level, verdict.fault, verdict.ran_compiled, verdict.ran_native))
+                connection.send(Outcome(failure, level, *astuple(verdict)))
         except Exception:
             connection.send(Outcome("raises", level, traceback.format_exc()))

@@ -5,6 +5,7 @@ All of it is undone when the program ends.
 
 import contextlib
 import ctypes
+import dis
 import functools
 import gc
 import itertools
@@ -18,9 +19,11 @@ import types
 from unittest import mock
 
 import pijit
+from pijit.cpython import frames
 
 AUDITED_TYPECODE = "H"  # only the program makes such arrays
 _BETWEEN_SIGNALS, _BETWEEN_SWITCHES = 5e-4, 1e-4  # seconds
+_CALLING = ("CALL", "CACHE", "FOR_ITER", "UNPACK", "LIST_EXTEND")  # in the names of instructions that reach a callee
 _VERSION_TAG = 24  # its offset in a dict of 3.11
 
 _state = types.SimpleNamespace()
@@ -31,6 +34,7 @@ def fresh(options):
     """Surround one run of a program, which is plain if there are no options."""
     with contextlib.ExitStack() as stack:
         vars(_state).update(options=options, cleanup=stack, patches={}, others=contextlib.nullcontext, on_audit=None)
+        _state.calls_out = 0
         stack.callback(unpatch_all)
         yield
 
@@ -40,6 +44,43 @@ def compiled(function):
         pijit.compile(function, inplace=True, **_state.options)
         _state.cleanup.callback(pijit.reset, function)
     return function
+
+
+# Calls out.
+
+out = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 3)(("PyObject_CallObject", ctypes.pythonapi))
+
+
+def note_caller(frame):
+    """Count the call if compiled code is making it.
+
+    A frame that stands for an inlined call has a function of other code, and the region's own frame is at no call.
+    """
+    is_inlined = frames.function_of(frames.frame_address(frame)).__code__.co_name != frame.f_code.co_name
+    instruction = dis.opname[frame.f_code.co_code[frame.f_lasti]]
+    is_own = frame.f_code.co_name == "main" and not any(part in instruction for part in _CALLING)
+    _state.calls_out += is_inlined or is_own
+
+
+def calls_out():
+    """How many the last program has been seen to make."""
+    return _state.calls_out
+
+
+def add_to_variables(frame, *names):
+    """Write to them as a debugger does."""
+    variables = frame.f_locals
+    for name in names:
+        if name in variables and type(variables[name]) in (int, float):
+            variables[name] += 1
+    if type(variables) is dict:
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
+
+
+def forget(function):
+    """Throw away its compiled code, even if that is running."""
+    if _state.options is not None:
+        pijit.reset(function)
 
 
 # Others.

@@ -19,7 +19,11 @@ class Box:
     def get(self): return self.value
 class Other(Box):
     def get(self): return -self.value
-def helper(x): return x + 1
+class Odd(type(sys)):
+    one = property(lambda self: 11)
+units = type(sys)("units")
+units.one = 1
+def helper(x): return x + units.one
 def ours(frame):
     while frame is not None and frame.f_globals is globals():
         yield frame
@@ -63,7 +67,7 @@ PLACES = {
 
 RUN = """
 def run(n, box, grid):
-    found, local = [], 0
+    found, local = [], 0.5
     for x in range(n):
         local += x
         try:
@@ -80,6 +84,10 @@ CALLEES = {
     "reads columns": "return [(f.name, f.colno) for f in traceback.extract_stack() if '<sample' in f.filename]",
     "reads variables": "return [{k: shown(v) for k, v in f.f_locals.items()} for f in ours(sys._getframe(1))]",
     "writes variables": "now_and_then() and [overwrite(f, local=77) for f in ours(sys._getframe(1))]",
+    "writes a number twice": """
+        for _ in range(2 * now_and_then()):  # the second may get the address of the variable's own number
+            [overwrite(f, local=f.f_locals.get("local", 0) + 1.0) for f in ours(sys._getframe(1))]
+    """,
     "writes a parameter": "now_and_then() and [overwrite(f, box=Box(turns[0])) for f in ours(sys._getframe(1))]",
     "keeps frames": """
         frame = sys._getframe(1)
@@ -110,6 +118,7 @@ CALLEES = {
     "changes a class": "Box.size += now_and_then()",
     "changes a method": "if now_and_then(): Box.get = lambda self, k=turns[0]: k",
     "changes an object's class": "if now_and_then(): box.__class__ = Other if type(box) is Box else Box",
+    "changes a module's class": "if now_and_then(): units.__class__ = Odd if type(units) is type(sys) else type(sys)",
     "hides a method": "if now_and_then(): box.get = lambda: 'own'",
     "reshapes": "if now_and_then(): grid.resize(grid.shape[::-1], refcheck=False)",
     "adds globals": "globals()[f'name{now_and_then() and turns[0]}'] = 1",
@@ -233,6 +242,8 @@ INSTRUCTIONS = {
     "display": "r = sorted({D(x), *lines(0), D(1)}), {D(k): k for k in (x, 1)}, [*lines(x)], {D(k) for k in (x,)}",
     "unpacking": "a, b = lines(x); c, *d = lines(x + 1); r = a, b, c, d",
     "loop": "r = [line for line in lines(x)], [m.start() for m in re.finditer('a', 'a' * x)]",
+    "eval from C": "a, b = map(eval, ['x', 'DAY']); r = a, b, [*map(eval, ['x'])], sum(map(eval, ['x', 'x']))",
+    "starred call that asks for its caller": "r = type(*['Made', (), {}]).__module__",
     "abandoned generator": "for r in guarded(x): break",
     "finaliser": "n = Noisy(x); log.append('kept'); n = None; log.append('gone'); r = D(x)",
 }

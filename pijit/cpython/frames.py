@@ -50,6 +50,15 @@ def is_traced() -> bool:
 
 
 @hidden
+def current_frame_index() -> int:
+    """Find the one of `WORDS` in which this thread keeps its innermost frame."""
+    holder = thread_state()
+    if layout.THREAD_C_FRAME:
+        holder = WORDS[(holder + layout.THREAD_C_FRAME) >> 3]
+    return (holder + layout.CURRENT_FRAME) >> 3
+
+
+@hidden
 def calling_frame() -> int:
     """The frame that called the Python function that calls this one."""
     holder = thread_state()

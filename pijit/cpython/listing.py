@@ -162,6 +162,13 @@ class Listing(OldStamp):
         return decode.guards_a_yield(self.code, self.instructions)
 
     @cached_property
+    def hands_on_eval(self) -> bool:
+        """Whether it loads `eval` or `exec` other than to call it, as for `map(eval, words)`."""
+        loads = [pc for pc, step in enumerate(self.instructions) if step.name in ("load_global", "load_name")]
+        steps = self.instructions
+        return any(steps[pc].arg in ("eval", "exec") and steps[pc - 1].name != "push_null" for pc in loads)
+
+    @cached_property
     def loop_gates(self) -> list[int]:
         """The loop headers at which compiled code can be entered; `yield from` loops must stay in one piece."""
         return [header for header in self.loops if self.instructions[header].name != "send"]

@@ -8,7 +8,7 @@ from pijit.cpython import frame_blocks as blocks
 from pijit.cpython import frames, layout, slots
 from pijit.cpython.frames import KEEP, NULL
 from pijit.cpython.host import hidden
-from pijit.cpython.memory import WORDS, decref, object_at, thread_state, word
+from pijit.cpython.memory import WORDS, decref, object_at, word
 from pijit.cpython.originals import operator
 
 _call = operator.call
@@ -84,9 +84,7 @@ class Standing:
     @hidden
     def call(self, operands: list[Any], keywords: tuple[str, ...], is_starred: bool, only_releases: bool) -> object:
         """Call the first operand with the rest, and release them. The innermost frame that stands is the caller."""
-        thread = thread_state()
-        holder = WORDS[(thread + layout.THREAD_C_FRAME) >> 3] if layout.THREAD_C_FRAME else thread
-        current = (holder + layout.CURRENT_FRAME) >> 3
+        current = frames.current_frame_index()
         own, top, count = WORDS[current], self._top, len(operands) - len(keywords)
         named = (operands[2] or {}) if is_starred else dict(zip(keywords, operands[count:], strict=True))
         given = (operands[0], *operands[1]) if is_starred else tuple(operands[:count])

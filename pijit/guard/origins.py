@@ -10,7 +10,7 @@ from pijit.cpython.listing import original_of
 from pijit.cpython.memory import MISSING, word
 from pijit.graph.printer import describe
 from pijit.guard.forms import Code, Rows, Stale
-from pijit.guard.holding import Held
+from pijit.guard.holding import Held, hold
 
 View = Literal["global", "builtin", "module attribute", "class attribute"]
 Part = Callable[[Any], object]
@@ -50,7 +50,7 @@ def builtins_of(namespace: dict[str, Any]) -> Any:
 _VIEWS: dict[View, Callable[[Any], Any]] = {
     "global": lambda namespace: namespace,
     "builtin": builtins_of,
-    "module attribute": vars,
+    "module attribute": lambda module: vars(module) if type(module) is ModuleType else None,  # its class can be set
     "class attribute": memory.namespace_of,
 }
 
@@ -100,6 +100,8 @@ class Entry(Origin):
         else:
             code.push_held(self.owner)
             if self.view == "module attribute":
+                code.require_type(hold(ModuleType))
+                code.push_held(self.owner)
                 code.get_attribute("__dict__")
 
     def emit(self, code: Code) -> bool:
@@ -120,6 +122,8 @@ class Entry(Origin):
         rows.alive(self.owner)
         if self.view == "builtin":
             watch_value(self._builtins_entry(), rows)
+        if self.view == "module attribute":
+            rows.same(id(self.owner()) + layout.TYPE)
         namespace = self.namespace()
         keys = memory.field(namespace, layout.DICT_KEYS)
         rows.same(id(namespace) + layout.DICT_KEYS)

@@ -19,9 +19,19 @@ THEME = {
         *("$out", "$out", "$out", "$int + $out + $int", "$out + $int", "($int, [$int], $out, $int)[i % 2 * 2]"),
         *("world.out(clamp, ($small,))", "len(re.sub('a+', '-', $str))", "int(decimal.Decimal($small) / 3)"),
         *("(DAY + datetime.timedelta($small)).day", "DAY.replace(day=$int % 28 + 1).weekday()", "eval('i + 1')"),
-        *("len(dir())", "sum(map(eval, ['i', 'n']))", "re.match('(a)(b)?', 'ab'[:i % 2 + 1]).lastindex", "len(f'{decimal.Decimal($small):>{i + 1}}')"),
+        *(
+            "len(dir())",
+            "sum(map(eval, ['i', 'n']))",
+            "re.match('(a)(b)?', 'ab'[:i % 2 + 1]).lastindex",
+            "len(f'{decimal.Decimal($small):>{i + 1}}')",
+        ),
     ],
-    "bool": ["$out > 1", "decimal.Decimal($small) < $int", "decimal.Decimal($int % 2) and $bool", "re.search('b', $str)"],
+    "bool": [
+        "$out > 1",
+        "decimal.Decimal($small) < $int",
+        "decimal.Decimal($int % 2) and $bool",
+        "re.search('b', $str)",
+    ],
     "float": ["$float * $out + $float", "float(fractions.Fraction($small, 4))"],
     "ints": ["relayed_steps($callee)", "map(world.out, [$callee] * 2, [()] * 2)", "io.BytesIO(b'ab').getbuffer()"],
     "statement": [

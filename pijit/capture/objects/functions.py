@@ -11,6 +11,7 @@ from pijit.capture.walker.state import Invoke, Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import VARARGS, VARKEYWORDS, Listing, listing_of
 from pijit.cpython.originals import operator
+from pijit.cpython.semantics import HIDDEN_FRAMES_LEND_NAMES
 from pijit.graph import forms, kinds, ops
 from pijit.graph.attributes import Part
 from pijit.graph.kinds import Kind
@@ -53,6 +54,11 @@ def _is_ours(function: Any) -> bool:
     return function.__globals__ is vars(memory) or function.__globals__.get("register") is standins.register
 
 
+def _may_lend_names(cx: Interpreter) -> bool:
+    """Whether `eval` might take a stand-in's frame for its caller's, once an exit has made that real."""
+    return HIDDEN_FRAMES_LEND_NAMES and any(frame.listing.hands_on_eval for frame in cx.state.frames)
+
+
 def definition(cx: Interpreter, function: Value) -> tuple[Listing, Scope, bool]:
     shape = cx.shape(function)
     if shape is not None:
@@ -60,6 +66,8 @@ def definition(cx: Interpreter, function: Value) -> tuple[Listing, Scope, bool]:
     assert isinstance(function, ValueNode)
     scope, listing = function.kind.detail
     if function.is_const and function.attr in standins.STAND_INS:
+        if scope() is not vars(standins) and _may_lend_names(cx):  # those only finish what has been done already
+            raise Opaque("a builtin that may call eval")
         return listing, scope, True
     if cx.frame.hidden and function.is_const and _is_ours(function.attr):
         raise Opaque(reason=Reason.RAISES)

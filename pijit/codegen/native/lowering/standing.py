@@ -158,6 +158,11 @@ def _boxed(tag: int, place: int) -> int:
     return value
 
 
+def _is_box(item: int) -> bool:
+    """Whether the item may be a number that has been boxed only for this call."""
+    return (item & plans.SOURCE_MASK >= _NUMBER) | (item & plans.SOURCE_MASK == _MIXED)
+
+
 def _owned_item(item: int, place: int, slot: int, table: int) -> int:
     source = item & plans.SOURCE_MASK
     if source >= _NUMBER:
@@ -200,6 +205,8 @@ def stand_frames(record: int) -> None:
             put(place + 8, signature_of(value))
         if slot and item & plans.SOURCE_MASK != _SLOT:
             put(slot, _as_slot(value))
+            if value and _is_box(item):  # or else a value that a callee stores there might come to have its address
+                incref(value)
         at, place = at + 8, place + plans.ITEM_BYTES
 
 
@@ -296,12 +303,14 @@ def take_frames_down(record: int) -> None:
         item, value = get(at), get(place)
         source, slot = item & plans.SOURCE_MASK, _slot_of(item, root, block)
         has_left = (slot != 0) & (source != _SLOT)
+        if value and has_left & _is_box(item):
+            _release_item(value, True)
         if value and not unlikely(has_left & (select(item & plans.IS_IN_ROOT, keeps_root, keeps_block) != 0)):
             if item & plans.IS_WATCHED and unlikely(signature_of(value) != get(place + 8)):
                 leave_soon()
             if has_left:
                 put(slot, layout.NULL_SLOT)
-            _release_item(value, (source >= _NUMBER) | (source == _MIXED))
+            _release_item(value, _is_box(item))
         at, place = at + 8, place + plans.ITEM_BYTES
     put(record + plans.BLOCK, 0)
     if unlikely(keeps_root):

@@ -114,6 +114,8 @@ CPYTHON = {
     **members("PyMemberDescrObject", MEMBER_DEFINITION="d_member"),
     **members("PyMemberDef", MEMBER_TYPE="type", MEMBER_OFFSET="offset", MEMBER_FLAGS="flags"),
     "MEMBER_IS_OBJECT": "T_OBJECT_EX",
+    "MEMBER_IS_AUDITED": "PY_AUDIT_READ",
+    **members("PyTypeObject", TYPE_DESCRIPTOR_GET="tp_descr_get"),
     "METH_FASTCALL": "METH_FASTCALL",
     "ARGUMENTS_OFFSET_FLAG": "PY_VECTORCALL_ARGUMENTS_OFFSET",
     **members("PyDateTime_Time", HAS_ZONE="hastzinfo", TIME_ZONE="tzinfo"),
@@ -341,6 +343,9 @@ def buffered_reader():
         return [*words, memory.field(file, layout.BUFFERED_CLOSED_CHECKS) >> 32]
 
 
+RING = functools.lru_cache(2)(abs)
+RING(-1), RING(-2)
+LINKS = list(memory.object_at(memory.field(RING, layout.MEMO_TABLE)).values())
 PARTIAL, MEMO = functools.partial(abs, 1, a=2), functools.cache(abs)
 for _number in -1, -2, -1, -1, -1:
     MEMO(_number)
@@ -379,6 +384,9 @@ WORDS = {
     "MEMO_TYPED": [(MEMO, 0), (functools.lru_cache(typed=True)(abs), 1)],
     "MEMO_MOST": [(MEMO, -1), (functools.lru_cache(77)(abs), 77)],
     "MEMO_FUNCTION": [(MEMO, id(abs))],
+    "LINK_OLDER": [(RING, id(LINKS[1])), (LINKS[1], id(LINKS[0])), (LINKS[0], id(RING))],
+    "LINK_NEWER": [(RING, id(LINKS[0])), (LINKS[0], id(LINKS[1])), (LINKS[1], id(RING))],
+    "LINK_RESULT": [(LINKS[0], id(1)), (LINKS[1], id(2))],
     "MEMO_HITS": [(MEMO, 3)],
     "MEMO_MISSES": [(MEMO, 2)],
     "TUPLE_GETTER_INDEX": [(collections.namedtuple("Row", "a b c d").d, 3)],

@@ -128,6 +128,17 @@ def member_offset(descriptor: object) -> int | None:
     )
 
 
+def empty_instance(cls: type) -> object:
+    """Make an instance that the program has asked for earlier, even if its class has turned abstract since."""
+    place = (id(cls) + layout.TYPE_FLAGS) >> 3
+    abstract = WORDS[place] & layout.ABSTRACT_FLAG
+    WORDS[place] &= ~abstract
+    try:
+        return object.__new__(cls)
+    finally:
+        WORDS[place] |= abstract
+
+
 def has_finaliser(cls: type) -> bool:
     return bool(field(cls, layout.TYPE_FINALIZE) or field(cls, layout.TYPE_DEL))
 

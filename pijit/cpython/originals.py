@@ -17,12 +17,14 @@ __all__ = [
     "builtins",
     "cmath",
     "collections",
+    "datetime",
     "functools",
     "heapq",
     "io",
     "itertools",
     "math",
     "operator",
+    "re",
     "struct",
     "time",
 ]
@@ -117,12 +119,14 @@ if TYPE_CHECKING:
     import builtins
     import cmath
     import collections
+    import datetime
     import functools
     import heapq
     import io
     import itertools
     import math
     import operator
+    import re
     import struct
     import time
 else:
@@ -131,11 +135,13 @@ else:
     builtins = Originals("builtins")
     cmath = Originals("cmath")
     collections = Originals("collections", "_collections")
+    datetime = Originals("datetime", "_datetime")
     functools = Originals("functools", "_functools")
     heapq = Originals("heapq", "_heapq")
     io = Originals("io", "_io")
     itertools = Originals("itertools")
     math = Originals("math")
     operator = Originals("operator", "_operator")
+    re = Originals("re", "_sre")
     struct = Originals("struct", "_struct")
     time = Originals("time")

@@ -13,7 +13,7 @@ from pijit.cpython import layout
 from pijit.cpython.frames import NULL
 from pijit.cpython.iterators import empty_source
 from pijit.cpython.listing import Listing
-from pijit.cpython.memory import WORDS
+from pijit.cpython.memory import WORDS, empty_instance
 from pijit.cpython.originals import functools, itertools, operator
 from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
 from pijit.graph.form import ALL, Call, Form
@@ -104,7 +104,7 @@ CELL = Form[None]("cell", CellType, _calling(CellType), made_from=0, fill=_fill_
 INSTANCE = Form[Named](
     "instance",
     lambda named: named.kind.cls,
-    lambda call, named: call(object.__new__, named.kind.cls),
+    lambda call, named: call(empty_instance, named.kind.cls),
     made_from=0,
     fill=_fill_instance,
     has_named_fields=True,

@@ -147,6 +147,7 @@ INT_OPS |= _family(
 )
 INT_OPS["pow"] = define("int.pow", INT, "a ** b", check="b >= 0", exits=True, adapts=True)
 INT_OPS["truediv"] = define("int.truediv", FLOAT, exits=True, adapts=True)
+INT_GCD = define("int.gcd", INT, "k(a, b)", exits=True, adapts=True, attr=Function)
 INT_OVERFLOWS = define("int.overflows", BOOL, attr=str)  # k names the operation
 # The value of an instance of a subclass.
 INT_INSIDE = define("int.inside", INT, "k(a)", exits=True, steady=True, adapts=True, attr=Function)
@@ -302,6 +303,21 @@ NOTE_NO_FIELD = define(
 PART_GET = define("part.get", ANY, attr=Part)  # what never changes in a region; the attribute is a `Part`
 PART_WORD = define("part.word", INT, reads=Heap.OTHER, attr=Part)
 PART_INCREMENT = define("part.increment", None, writes=Heap.OTHER, attr=Part)
+# k is a member or a getter of a C class, and runs no user code.
+DESCRIPTOR_GET = define(
+    "descriptor.get",
+    ANY,
+    "k.__get__(a)",
+    exits=True,
+    reads=Heap.ALL,
+    fresh=True,
+    never_null=True,
+    adapts=True,
+    attr=object,
+)
+OBJECT_ID = define("object.id", INT, "k(a)", steady=True, attr=Function)
+# A hit of the bounded `lru_cache` `a`: it counts it, makes the link `b` the newest, and gives that link's result.
+MEMO_RECALL = define("memo.recall", ANY, writes=Heap.OTHER, fresh=True, no_container=True, never_null=True)
 CELL_GET = define("cell.get", ANY, "a.cell_contents", exits=True, reads=Heap.CELL, never_null=True)
 CELL_SET = _giving("cell.set", ANY, writes=Heap.CELL)
 CELL_SET_NUMBER = define("cell.set_number", None, exits=True, writes=Heap.CELL, frees="leaves", adapts=True)
@@ -358,6 +374,8 @@ SET_SIFT = _whole("set.sift", reads=Heap.LIST | Heap.TABLE, fresh=True, attr=Fun
 SET_DISJOINT = _whole("set.disjoint", BOOL, reads=Heap.TABLE)
 DICT_MERGE = _whole("dict.merge", None, writes=Heap.TABLE, frees="anything")
 DICT_UNION = _whole("dict.union", DICT, reads=Heap.CONTENTS, fresh=True)
+# The value of the entry at position k, whose key must be the very object `b`.
+DICT_VALUE_AT = _whole("dict.value_at", reads=Heap.CONTENTS, never_null=True, adapts=True, attr=int)
 DICT_POP_LAST = _whole("dict.pop_last", TUPLE, writes=Heap.TABLE, fresh=True)
 VALUES_CONTAIN = _whole("values.contain", BOOL, reads=Heap.CONTENTS)
 

@@ -3,7 +3,7 @@
 import weakref
 from types import ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 
-from pijit.capture.objects import classes, fields, ndarrays, sequences, virtuals
+from pijit.capture.objects import classes, fields, getters, ndarrays, sequences, virtuals
 from pijit.capture.objects.classes import Found
 from pijit.capture.opcodes import variables
 from pijit.capture.walker import constants
@@ -61,6 +61,8 @@ def _look_up(cx: Interpreter, value: Value, name: str, may_be_absent: bool) -> O
     owner = cx.narrow(value, group=classes.same_answer(cx, name))
     if (shape := cx.shape(owner, forms.SUPER)) is not None:
         return _super_attribute(cx, shape.fields[0], shape.fields[1], name)
+    if name in ("numerator", "denominator") and virtuals.class_of(cx, owner) is int:
+        return value if name == "numerator" else cx.const(1)
     if (special := _builtin_attribute(cx, owner, name)) is not None:
         return special
     kind = virtuals.kind_of(cx, owner)
@@ -80,6 +82,8 @@ def _look_up(cx: Interpreter, value: Value, name: str, may_be_absent: bool) -> O
     if found.form == "builtin" and type(found.value) not in (MethodDescriptorType, WrapperDescriptorType):
         if name in (known := virtuals.fields_of(cx, owner)) and name not in ("__traceback__", "__context__"):
             return known[name]
+        if getters.is_harmless(cx, found.value):
+            return getters.read(cx, owner, found.value)
         raise Opaque(f"{kind}.{name}")
     if (own := fields.own_value(cx, owner, kind, name, found, has_fallback, may_be_absent)) is not None:
         return own
@@ -162,6 +166,8 @@ def _attribute_of_class(cx: Interpreter, owner: ValueNode, name: str) -> Outcome
         if classes.is_mutable(cls):
             constants.assume_is(cx, id(cls), origin, origin.read())
         return cx.const(origin.read())
+    if on_meta.form == "builtin" and getters.is_harmless(cx, on_meta.value):
+        return getters.read(cx, owner, on_meta.value)
     if on_meta.form not in ("missing", "function", "static", "class", "plain") and type(on_meta.value) not in (
         WrapperDescriptorType,
         type(len),
@@ -187,7 +193,9 @@ def _attribute_of_class(cx: Interpreter, owner: ValueNode, name: str) -> Outcome
 
 def _super_attribute(cx: Interpreter, start: Value, instance: Value, name: str) -> Outcome:
     after, owner = cx.node(start), cx.narrow(instance)
-    cls = virtuals.class_of(cx, owner)
+    cls, subclass = virtuals.class_of(cx, owner), classes.named_by(owner)
+    if after.is_const and subclass is not None and classes.is_subclass(cx, subclass, after.attr):
+        return _super_attribute_of_class(cx, after.attr, subclass, name)
     if not after.is_const or cls is None or name == "__class__" or not classes.is_subclass(cx, cls, after.attr):
         raise Opaque("this use of super")
     found = classes.find(cx, cls, name, after.attr)
@@ -198,6 +206,17 @@ def _super_attribute(cx: Interpreter, start: Value, instance: Value, name: str) 
         WrapperDescriptorType,
     ):
         return _bind(cx, found, kinds.exact(cls), name, owner)
+    raise Opaque(f"super().{name}")
+
+
+def _super_attribute_of_class(cx: Interpreter, after: type, cls: type, name: str) -> Outcome:
+    """Look up `super().name` in `__new__` or in a class method, where there is no instance to bind."""
+    found = classes.find(cx, cls, name, after)
+    if name != "__class__" and found.form == "class":
+        return cx.virtual(forms.METHOD, None, cx.const(found.value), cx.const(cls))
+    is_builtin = found.form == "builtin" and type(found.value) is type(len)
+    if name != "__class__" and (is_builtin or found.form in ("function", "static")):
+        return cx.const(found.value)
     raise Opaque(f"super().{name}")
 
 

@@ -18,6 +18,7 @@ from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import collections
 from pijit.graph.kinds import Kind
+from pijit.graph.nodes import Value, ValueNode
 from pijit.guard.origins import Bases, Inherited, InheritedAfter
 from pijit.guard.tests import Attr, Equal, Type
 
@@ -153,6 +154,12 @@ def is_subclass(cx: Builder, cls: type, base: type) -> bool:
         origin = Bases(cls, "__mro__")
         cx.assume(id(cls), origin, Equal(origin.read()))
     return memory.inherits(cls, base)
+
+
+def named_by(value: Value) -> type | None:
+    """Give the class that a narrowed value is, if it is one."""
+    cls: Any = value.attr if isinstance(value, ValueNode) and value.is_const else None
+    return cls if memory.inherits(type(cls), type) else None
 
 
 def builtin_base(cls: type) -> type:

@@ -26,10 +26,15 @@ def key_of(cx: Interpreter, key: Value) -> ValueNode:
     return view if isinstance(view, ValueNode) and view.kind in (kinds.INT, kinds.STR) else cx.real(key)
 
 
-def _probed(cx: Interpreter, key: Value) -> list[ValueNode]:
-    """Give the operands of a probe: the key, or its items if it is a tuple that need not be built."""
+def is_probed_by_items(cx: Interpreter, key: Value) -> bool:
+    """Whether the key is a tuple that need not be built."""
     shape = cx.shape(key, forms.TUPLE)
-    fields = shape.fields if shape is not None and 1 < len(shape.fields) <= _MOST_PARTS else (key,)
+    return shape is not None and 1 < len(shape.fields) <= _MOST_PARTS
+
+
+def _probed(cx: Interpreter, key: Value) -> list[ValueNode]:
+    """Give the operands of a probe: the key, or its items."""
+    fields = cx.shape_of(key).fields if is_probed_by_items(cx, key) else (key,)
     return [key_of(cx, field) for field in fields]
 
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 from pijit.capture import standins
-from pijit.capture.objects import classes, functions, sequences, virtuals
+from pijit.capture.objects import classes, functions, instances, sequences, virtuals
 from pijit.capture.opcodes import containers, exceptions, iteration, unpacking
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker import constants, inlining
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
-from pijit.cpython import layout, memory
+from pijit.cpython import memory
 from pijit.cpython.attribute_errors import after_getter
 from pijit.cpython.listing import GENERATOR, OPTIMIZED, SUSPENDS, Listing
 from pijit.feedback.store import feedback_of
@@ -53,42 +53,13 @@ def resolve(cx: Interpreter, callee: Value, args: tuple[Value, ...], keywords: t
     elif value.is_const and memory.inherits(type(value.attr), type) and memory.inherits(value.attr, BaseException):
         return exceptions.construct(cx, value.attr, args, keywords)
     elif value.is_const and memory.inherits(type(value.attr), type) and classes.is_mutable(value.attr):
-        return _construct(cx, value.attr, args, keywords)
+        return instances.construct(cx, value.attr, args, keywords)
     elif value.is_const:
         return builtins.call_unbound(cx, value.attr, list(args), keywords)
     _, _, method = containers.implementation(cx, value, "__call__")
     if method is None:
         raise Opaque(str(getattr(value, "kind", "this")), Reason.CALL)
     return Invoke(method, (value, *args), keywords)
-
-
-def _construct(cx: Interpreter, cls: type, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
-    if (own := classes.find(cx, type(cls), "__call__")).form == "function":  # an enum's, say
-        return Invoke(cx.const(own.value), (cx.const(cls), *args), keywords)
-    new, init = classes.find(cx, cls, "__new__"), classes.find(cx, cls, "__init__")
-    usual = (
-        classes.find(cx, type(cls), "__call__").builtin_owner is type
-        and classes.find(cx, cls, "__del__").form == "missing"
-    )
-    classes.find(cx, cls, "__abstractmethods__")
-    if not usual or memory.type_flags(cls) & layout.ABSTRACT_FLAG:
-        raise Opaque(memory.name_of(cls), Reason.CALL)
-    base = classes.builtin_base(cls)
-    is_named_tuple = base is tuple and new.form == "static" and new.value.__globals__.get("_tuple_new") is tuple.__new__
-    if is_named_tuple and init.builtin_owner is object:  # its __new__ returns just this class
-        return Invoke(cx.const(new.value), (cx.const(cls), *args), keywords)
-    if base not in (object, list, dict) or new.value is not base.__new__:
-        raise Opaque(memory.name_of(cls), Reason.CALL)
-    kind = kinds.exact(cls)
-    if base is object:
-        instance: Value = cx.virtual(forms.INSTANCE, forms.Named(kind, ()))
-    else:
-        instance = cx.emit(ops.CALL_CONSTANT, cx.const(cls), attr=base.__new__, kind=kind)
-    if init.form == "function":
-        return Invoke(cx.const(init.value), (instance, *args), keywords, standins.after_init, (instance,))
-    if init.builtin_owner is not base or args:
-        raise Opaque(memory.name_of(cls), Reason.CALL)
-    return instance
 
 
 def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
@@ -252,13 +223,3 @@ def call_star(cx: Interpreter, has_keywords: bool) -> None:
     if mapping and mapping[0] is not cx.null and shape is None:
         raise Opaque("a call with a dict of keywords")
     cx.finish(Invoke(callee, (*args, *(shape.fields if shape else ())), shape.detail if shape else ()), operands)
-
-
-@instruction
-def dict_merge(cx: Interpreter, depth: int) -> None:
-    target = cx.stack[-depth - 1]
-    first, second = cx.shape(target, forms.DICT), cx.shape(cx.stack[-1], forms.DICT)
-    if first is None or second is None or set(first.detail) & set(second.detail):
-        raise Opaque("a call with a dict of keywords")
-    cx.reshape(target, forms.DICT, first.detail + second.detail, *first.fields, *second.fields)
-    cx.pop()

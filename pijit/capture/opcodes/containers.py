@@ -4,6 +4,7 @@ from typing import Any
 
 from pijit.capture import standins
 from pijit.capture.objects import buffers, classes, ndarrays, numbers, sequences, tables, virtuals
+from pijit.capture.stdlib import library
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython.iterators import DICT_VIEWS
@@ -46,6 +47,8 @@ def get(cx: Interpreter, container: Value, key: Value) -> Outcome:
         return item
     if buffers.is_buffer(cx, owner):
         return buffers.item(cx, owner, numbers.as_int(cx, key))
+    if (found := library.operate(cx, operator.getitem, [owner, key])) is not None:
+        return found
     raise Opaque(f"a subscript of {getattr(owner, 'kind', 'this')}")
 
 

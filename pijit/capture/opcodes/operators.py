@@ -113,6 +113,9 @@ def binary_operator(cx: Interpreter, symbol: str, left: Value, right: Value, in_
     function = numbers.function_of("i" * in_place + name)
     if (result := whole_tables.operate(cx, symbol + "=" * in_place, function, a, b)) is not None:
         return result
+    is_pure = not in_place or (first is not None and classes.find(cx, first, f"__i{name}__").form == "missing")
+    if is_pure and (result := library.operate(cx, numbers.function_of(name), [a, b])) is not None:
+        return result
     raise Opaque(f"{symbol} of {getattr(a, 'kind', 'this')} and {getattr(b, 'kind', 'that')}")
 
 
@@ -152,6 +155,8 @@ def comparison(cx: Interpreter, symbol: str, left: Value, right: Value) -> Outco
             return equal if symbol == "==" else cx.negate(equal)
     if first is str and second is str and (codes := sequences.code_points(cx, cx.node(a), cx.node(b))):
         return numbers.compare(cx, symbol, *codes)
+    if (result := library.operate(cx, numbers.function_of(numbers.RELATIONS[symbol]), [a, b])) is not None:
+        return result
     return comparing.compare(cx, symbol, a, b)
 
 

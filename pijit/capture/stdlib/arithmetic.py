@@ -78,6 +78,13 @@ def _divmod(cx: Interpreter, left: Value, right: Value, /) -> Outcome | None:
     return cx.virtual(forms.TUPLE, None, numbers.binary(cx, "//", a, b), numbers.binary(cx, "%", a, b))
 
 
+@rule(math.gcd)
+def _gcd(cx: Interpreter, left: Value, right: Value, /) -> Outcome | None:
+    if not all(numbers.kind_of(cx, cx.narrow(value)) is INT for value in (left, right)) or cx.failed(ops.INT_GCD):
+        return None
+    return cx.emit(ops.INT_GCD, cx.node(left), cx.node(right), attr=math.gcd)
+
+
 rule(pow)(lambda cx, a, b, /: operators.binary_operator(cx, "**", a, b))
 rule(int.bit_length)(
     lambda cx, value, /: cx.emit(ops.INT_OPS["bit_length"], cx.node(value)) if cx.node(value).kind is INT else None

@@ -138,11 +138,12 @@ def _call_partial(cx: Interpreter, partial: ValueNode, args: tuple[Value, ...], 
     return Invoke(function, (*first, *args[:split], *(value for value, _ in named), *args[split:]), names + keywords)
 
 
-# `cache`, and `lru_cache` without a limit.
+# `cache` and `lru_cache`.
 
 _TYPED, _MOST = Part.word("typed", layout.MEMO_TYPED), Part.word("maxsize", layout.MEMO_MOST)
 _HITS, _MISSES = Part.word("hits", layout.MEMO_HITS), Part.word("misses", layout.MEMO_MISSES)
 _TABLE, _WRAPPED = _object("cache", layout.MEMO_TABLE), _object("function", layout.MEMO_FUNCTION)
+_RESULT = _object("result", layout.LINK_RESULT)
 _UNLIMITED = -1
 
 
@@ -155,10 +156,11 @@ def _count_miss(cx: Interpreter, memo: Value, /) -> Outcome:
 @rule_for_instances(functools._lru_cache_wrapper)
 def _call_memo(cx: Interpreter, memo: ValueNode, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
     example = _example(cx, memo)
-    if keywords or _TYPED.read(example) or _MOST.read(example) != _UNLIMITED:
-        raise Opaque("an lru_cache with a limit, with types or with keywords", Reason.CALL)
+    if keywords or _TYPED.read(example):
+        raise Opaque("an lru_cache with types or with keywords", Reason.CALL)
+    is_bounded = _MOST.read(example) != _UNLIMITED
     _require(cx, cx.emit(ops.PART_WORD, memo, attr=_TYPED), 0)
-    _require(cx, cx.emit(ops.PART_WORD, memo, attr=_MOST), _UNLIMITED)
+    cx.guard(numbers.compare(cx, "!=", cx.emit(ops.PART_WORD, memo, attr=_MOST), cx.const(_UNLIMITED)), is_bounded)
     if virtuals.class_of(cx, cx.narrow(get_part(cx, memo, _WRAPPED))) is not FunctionType:
         raise Opaque("a cached builtin", Reason.CALL)
     classes = [virtuals.class_of(cx, cx.narrow(arg)) for arg in args]
@@ -166,7 +168,23 @@ def _call_memo(cx: Interpreter, memo: ValueNode, args: tuple[Value, ...], keywor
         if cls not in (int, bool, float, str):
             cx.emit(ops.GUARD_PLAIN, cx.real(arg), attr="p")
     key = args[0] if classes in ([int], [str]) else cx.virtual(forms.TUPLE, None, *args) if args else cx.const(())
-    return invoke(cx, functional.recalled, memo, key, *args)
+    return _recall(cx, memo, key) if is_bounded else invoke(cx, functional.recalled, memo, key, *args)
+
+
+def _recall(cx: Interpreter, memo: ValueNode, key: Value) -> Outcome:
+    """Answer a hit of a bounded cache. A miss is a call out, so only CPython adds and evicts."""
+    if cx.failed(ops.TABLE_SLOT):
+        raise Opaque("an lru_cache with such keys", Reason.CALL)
+    if (shape := cx.shape(key)) is not None and not tables.is_probed_by_items(cx, key):
+        # The instruction is run again on each way from the lookup, and must then meet the same key.
+        key = cx.state.computed.setdefault((_recall, cx.state.checkpoint, shape), cx.real(key))
+    link, is_present = tables.find_plainly(cx, get_part(cx, memo, _TABLE, kinds.DICT), key)
+    if not cx.choose(is_present):
+        raise Opaque("a bounded lru_cache that misses", Reason.CALL)
+    result = cx.emit(ops.MEMO_RECALL, memo, cx.real(link))
+    links = [each for each in cx.hints.of(cx.real(link)) if memory.c_name_of(type(each)) == "functools._lru_list_elem"]
+    cx.hints.set(result, map(_RESULT.read, links))
+    return result
 
 
 @rule(functional.look_up)

@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, MethodDescriptorType, NoneType
 from typing import Any, NamedTuple
 
 from pijit.capture import standins
-from pijit.capture.objects import text, virtuals
+from pijit.capture.objects import getters, text, virtuals
 from pijit.capture.walker.builder import bits_of
 from pijit.capture.walker.hints import ITEMS, Made, keys_of
 from pijit.capture.walker.interpreter import Interpreter
@@ -62,6 +62,8 @@ LETTERS: dict[str, tuple[type, ...]] = {
 }
 # Checked as they run: "p" compares and hashes without user code, "P" also prints so.
 _CHECKED = "pP"
+# For these letters, a member or a getter of the argument must also give an object of one of these classes.
+HOLDING: dict[str, tuple[object, tuple[type, ...]]] = {}
 
 
 class Row(NamedTuple):
@@ -71,6 +73,7 @@ class Row(NamedTuple):
     items: Any = None  # an example of the result's items; or the index of the argument whose items they are
     keywords: Mapping[str, str] = {}  # the letter of each keyword that it takes, if the value is a constant
     is_audited: bool = False  # it calls the audit hooks
+    example: object = None  # of a result whose kind varies
 
 
 ROWS: dict[int, list[Row]] = {}
@@ -102,6 +105,7 @@ def add_rows(
     op: Op = CALL_CONSTANT,
     items: Any = None,
     is_audited: bool = False,
+    example: object = None,
     **keywords: str,
 ) -> None:
     for name in names.split():
@@ -109,7 +113,7 @@ def add_rows(
         if type(owner) is type and not _is_defined_by(owner, name, function):
             continue
         _alive.append(canonical(function, keep=True))
-        ROWS.setdefault(id(_alive[-1]), []).append(Row(signature, op, result, items, keywords, is_audited))
+        ROWS.setdefault(id(_alive[-1]), []).append(Row(signature, op, result, items, keywords, is_audited, example))
 
 
 _builtins: dict[str, Any] = {
@@ -230,6 +234,17 @@ def _fits(cx: Interpreter, letter: str, value: Value) -> bool:
     return any(cls is allowed for allowed in LETTERS[letter])
 
 
+def _holds_what_fits(cx: Interpreter, letter: str, value: Value) -> bool:
+    descriptor, allowed = HOLDING[letter]
+    if cx.failed(ops.GUARD):
+        return False
+    held, fits = getters.read(cx, value, descriptor), cx.const(False)
+    for cls in allowed:
+        fits = cx.emit(ops.BOOL_OPS["or"], fits, cx.emit(ops.TEST_KIND, held, attr=kinds.exact(cls)))
+    cx.guard(fits)
+    return True
+
+
 def _row_for(cx: Interpreter, function: Any, args: list[Value], named: Mapping[str, Value] = {}) -> tuple[Row, str]:
     for row in ROWS.get(id(function), ()):
         letters = _letters(row.signature, len(args))
@@ -237,6 +252,8 @@ def _row_for(cx: Interpreter, function: Any, args: list[Value], named: Mapping[s
             continue
         pairs = [*zip(letters, args, strict=True), *((row.keywords[name], value) for name, value in named.items())]
         if all(_fits(cx, letter, arg) for letter, arg in pairs):
+            if not all(_holds_what_fits(cx, letter, arg) for letter, arg in pairs if letter in HOLDING):
+                continue
             if row.is_audited:
                 cx.require_unaudited(describe(function))
             return row, letters
@@ -297,11 +314,22 @@ def call(cx: Interpreter, function: Any, args: list[Value], named: Mapping[str, 
         cx.hints.set(result, [Made(kind, {ITEMS: items})])
     elif type(row.items) is str:
         cx.hints.set(result, [Made(kind, {ITEMS: [row.items]})])
+    elif row.example is not None:
+        cx.hints.set(result, [row.example])
     elif kind.cls is int:
         cx.hints.set(result, [0])
     if kind is NONE:
         return cx.none
     return cx.emit(ops.UNBOX, result, attr=kind, kind=kind) if kind.unboxed else result
+
+
+def operate(cx: Interpreter, function: Any, args: list[Value]) -> ValueNode | None:
+    """Apply a function of `operator` if it has a row for operands of these classes, and else give None."""
+    for row in ROWS.get(id(function), ()):
+        letters = _letters(row.signature, len(args))
+        if letters is not None and all(_fits(cx, letter, arg) for letter, arg in zip(letters, args, strict=True)):
+            return call(cx, function, args)
+    return None
 
 
 def is_printable(kind: Kind) -> bool:

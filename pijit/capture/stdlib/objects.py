@@ -46,6 +46,15 @@ def _hash(cx: Interpreter, value: Value, /) -> Outcome | None:
     return cx.emit(ops.PLAIN_HASH, cx.real(value))
 
 
+@rule(id)
+def _id(cx: Interpreter, value: Value, /) -> Outcome | None:
+    node = cx.real(value)
+    if node.kind.rep is not kinds.Rep.OBJECT or cx.failed(ops.GUARD_UNAUDITED):  # a machine number has no address
+        return None
+    cx.require_unaudited("id")
+    return cx.emit(ops.OBJECT_ID, node, attr=id)
+
+
 @rule(type)
 def _type(cx: Interpreter, value: Value, /) -> Outcome | None:
     cls = virtuals.class_of(cx, cx.narrow(value))
@@ -111,8 +120,9 @@ def _super(cx: Interpreter, start: Value | None = None, instance: Value | None =
         instance = variables.read_cell(cx, cx.stack[0]) if in_cell else variables.bound(cx, cx.stack[0])
     if start is None or instance is None:
         return None
-    after, cls = cx.node(start), virtuals.class_of(cx, cx.narrow(instance))
-    valid = after.is_const and cls is not None and memory.inherits(cls, after.attr)
+    after, owner = cx.node(start), cx.narrow(instance)
+    candidates = classes.named_by(owner), virtuals.class_of(cx, owner)
+    valid = after.is_const and any(cls is not None and memory.inherits(cls, after.attr) for cls in candidates)
     return cx.virtual(forms.SUPER, None, after, instance) if valid else None
 
 

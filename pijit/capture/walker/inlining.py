@@ -14,7 +14,7 @@ from pijit.cpython.listing import Listing, original_of
 from pijit.feedback.store import feedback_of
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, Kind
-from pijit.graph.nodes import Graph, Link, Value, ValueNode
+from pijit.graph.nodes import Graph, Link, Value, ValueNode, Virtual
 from pijit.graph.scope import Scope
 from pijit.limits import is_too_long
 
@@ -152,7 +152,10 @@ def call_unit(
     ]
     given = {node.base for index, node in enumerate(passed) if index in listing.rebound}
     given -= {node.base for index, node in enumerate(passed) if index not in listing.rebound}
-    lent = [node for node in cx.checkpoint(held=args).args if node not in given]
+    kept = {extra: shape for extra in link.extras if isinstance(extra, Virtual) and (shape := cx.shape(extra))}
+    inside = [cx.real(field) for shape in kept.values() for field in shape.fields]
+    lent = [node for node in cx.checkpoint(held=[*args, *inside]).args if node not in given]
+    cx.state.shapes |= kept  # no frame leads to them yet
     del cx.stack[len(cx.stack) - operands :]
     cx.checkpoint(held=lent, waiting=True, link=link)
     returned = kinds.join((ANY, *(kind for kind in kinds.UNBOXED if kind is not kinds.CHAR)))

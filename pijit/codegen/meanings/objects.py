@@ -99,6 +99,19 @@ def part_increment(owner: object, *, k: Part) -> None:
     memory.WORDS[(id(owner) + k.offset) >> 3] += 1
 
 
+def memo_recall(memo: object, link: object) -> Any:
+    words, root, own = memory.WORDS, id(memo), id(link)
+    back, on = layout.LINK_OLDER >> 3, layout.LINK_NEWER >> 3
+    # There is no call among these lines, so no other thread can see the ring broken.
+    older, newer = words[(own >> 3) + back], words[(own >> 3) + on]
+    words[(older >> 3) + on], words[(newer >> 3) + back] = newer, older
+    newest = words[(root >> 3) + back]
+    words[(newest >> 3) + on] = words[(root >> 3) + back] = own
+    words[(own >> 3) + back], words[(own >> 3) + on] = newest, root
+    words[(root + layout.MEMO_HITS) >> 3] += 1
+    return memory.object_at(words[(own + layout.LINK_RESULT) >> 3])
+
+
 def cell_set(cell: CellType, value: object) -> Any:
     old, cell.cell_contents = memory.cell_contents(cell), value
     return old

@@ -197,6 +197,12 @@ def dict_union(a: dict[Any, Any], b: dict[Any, Any]) -> dict[Any, Any]:
     return a | b
 
 
+def dict_value_at(table: dict[Any, Any], key: object, *, k: int) -> object:
+    stored, value = [*table.items()][k]
+    require(stored is key)
+    return value
+
+
 def dict_pop_last(table: dict[Any, Any], *, world: World) -> tuple[object, object]:
     world.require_unwatched(table)
     return dict.popitem(table)

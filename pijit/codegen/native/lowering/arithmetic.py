@@ -99,6 +99,14 @@ def int_bit_length(a: int) -> int:
     return 64 - leading_zeros(select(a < 0, -a, a))
 
 
+def int_gcd(a: int, b: int, k: object) -> int:
+    a, b = select(a < 0, -a, a), select(b < 0, -b, b)
+    require((a | b) >= 0)
+    while b:
+        a, b = b, unsigned_remainder(a, b)
+    return a
+
+
 def _require_divisor(a: int, b: int) -> None:
     if unlikely(b <= 0):
         require((b != 0) & (a != INT_MIN))

@@ -248,6 +248,29 @@ def part_increment(owner: Object, k: Part) -> None:
     set_word(owner + k.offset, word(owner + k.offset, "table") + 1, "table")
 
 
+def descriptor_get(owner: Object, k: object) -> int:
+    value = call_at("i64", word(type_of(address(k)) + layout.TYPE_DESCRIPTOR_GET), address(k), owner, 0)
+    require(value)
+    return value
+
+
+def object_id(value: Object, k: object) -> int:
+    return value
+
+
+def memo_recall(memo: Object, link: Object) -> int:
+    older, newer = word(link + layout.LINK_OLDER, "table"), word(link + layout.LINK_NEWER, "table")
+    set_word(older + layout.LINK_NEWER, newer, "table")
+    set_word(newer + layout.LINK_OLDER, older, "table")
+    newest = word(memo + layout.LINK_OLDER, "table")
+    set_word(newest + layout.LINK_NEWER, link, "table")
+    set_word(memo + layout.LINK_OLDER, link, "table")
+    set_word(link + layout.LINK_OLDER, newest, "table")
+    set_word(link + layout.LINK_NEWER, memo, "table")
+    set_word(memo + layout.MEMO_HITS, word(memo + layout.MEMO_HITS, "table") + 1, "table")
+    return incref(word(link + layout.LINK_RESULT, "table"))
+
+
 def _replace(slot: int, value: int) -> int:
     old = word(slot, "field")
     set_word(slot, value, "field")

@@ -263,6 +263,14 @@ def dict_union(a: Object, b: Object) -> int:
     return result
 
 
+def dict_value_at(table: Object, key: Object, k: int) -> Object:
+    keys = probing.keys_of(table)
+    require(not probing.is_split(table) and word(keys + layout.KEYS_COUNT, "table") > k)
+    place = probing.key_place(keys, k)
+    require(word(place, "table") == key)
+    return word(place + 8, "")
+
+
 def dict_pop_last(table: Object) -> int:
     prepare_write(table)
     require(not probing.is_split(table))

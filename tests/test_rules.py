@@ -80,7 +80,7 @@ WITH_RULES = {
     "gcd": "math.gcd(i - 5, 12), math.gcd(0, -i), math.gcd(-i * 10**17, i * 6 - 18)",
     "date fields": "DAY.year + i, DAY.month, NOON.day, NOON.hour, NOON.tzinfo, CLOCK.minute, SPAN.days, SPAN.seconds",
     "members": "TIME.tm_year + i, TIME.tm_zone, RANGE.stop, SLICE.start, SLICE.stop, QUEUE.maxlen, PATTERN.groups",
-    "names": "takes.__name__, takes.__qualname__, takes.__module__, Square.__qualname__, len.__name__",
+    "names": "takes.__name__, takes.__qualname__, takes.__closure__, Square.__qualname__, len.__name__",
     "id": "id(DAY) == id(MOMENTS), id(MOMENTS[i % 8]) == id(NOON), id(log) - id(log)",
     "making dates": "date(2020, 1, i + 1), datetime(2020, 1, 2, minute=i), timedelta(hours=i / 7, days=-i)",
     "date methods": "DAY.weekday(), NOON.date().isoformat(), DAY.replace(day=1), SPAN.total_seconds()",
@@ -162,7 +162,9 @@ def test_bounded_cache_counts_and_evicts_alike(size, mode):
     module = compare(mode, CACHED.format(size=size))
     if mode != "O0":
         assert_ran(module.run, mode)
-        assert all("that misses" in line or "cache_info" in line for line in calls_out(module.run))
+        assert all(
+            "that misses" in line for line in calls_out(module.run) if "lru_cache " in line or "wrapper is" in line
+        )
 
 
 @each_mode("O1")

@@ -4,12 +4,13 @@ from pijit.capture import standins
 from pijit.capture.objects import classes, virtuals
 from pijit.capture.standins import constructing
 from pijit.capture.stdlib.builtins import rule
+from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import layout, memory
 from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
 from pijit.graph import forms, kinds, ops
-from pijit.graph.nodes import Value
+from pijit.graph.nodes import Value, ValueNode
 from pijit.guard.origins import Inherited
 from pijit.guard.tests import Equal
 from pijit.reasons import Reason
@@ -87,8 +88,11 @@ def _object_new(cx: Interpreter, wanted: Value, /) -> Outcome | None:
 
 @rule(constructing.initialise)
 def _initialise(cx: Interpreter, instance: Value, wanted: Value, args: Value, named: Value, /) -> Outcome | None:
-    cls, base = virtuals.class_of(cx, cx.narrow(instance)), classes.named_by(cx.narrow(wanted))
-    if cls is None or base is None:
+    if (base := classes.named_by(cx.narrow(wanted))) is None:
+        return None
+    if isinstance(instance, ValueNode) and instance.op.waits:  # it came from a unit or a call out
+        cx.hints.set(instance, [Made(kinds.exact(base))])
+    if (cls := virtuals.class_of(cx, cx.narrow(instance))) is None:
         return None
     if not classes.is_subclass(cx, cls, base):
         return cx.none

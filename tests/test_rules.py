@@ -42,6 +42,17 @@ class Answers(Made):
     def __init__(self, x): return x if x == 9 else None
 class Ignores:
     def __new__(cls, *args, **named): return object.__new__(cls)
+class Nosy(type):
+    def __getattribute__(cls, name):
+        log.extend([name] * (name == "__new__"))
+        return super().__getattribute__(name)
+class Watched(Made, metaclass=Nosy): pass
+class Nested:
+    def __new__(cls, depth, parts, key=None):
+        self = object.__new__(cls)
+        self.inner = Nested(depth - 1, [parts], key=(depth, parts)) if depth else None
+        return self
+    def __init__(self, depth, parts, key=None): self.parts, self.key = parts, key
 class Zone(tzinfo):
     def utcoffset(self, moment):
         log.append(sys._getframe(1).f_code.co_name)
@@ -95,6 +106,8 @@ WITH_RULES = {
 # These leave the rule's path part of the way through the loop.
 AT_THE_EDGE = {
     "init that answers": "Answers(i)",
+    "metaclass that sees __new__ looked up": "Watched(i).first",
+    "new that recurses": "Nested(i % 4, (i, Square([i])), key=Square(i))",
     "order of finalisers": "Ignores(Noisy(1), Noisy(2), c=Noisy(3), d=Noisy(4)) and log.append(i)",
     "object.__new__ of another base": "object.__new__(Square if i < 9 else Day)",
     "abstract class": "object.__new__(Square if i < 9 else Shape)",
@@ -171,7 +184,9 @@ def test_bounded_cache_counts_and_evicts_alike(size, mode):
 @isolated
 def test_audit_hooks_hear_of_id_and_of_audited_members(mode):
     source = """
-    def listen(): sys.addaudithook(lambda event, args: event in HEARD and args[0] in MINE and log.append(event))
+    def hear(event, args):  # the compiler asks for ids too
+        if event in HEARD and args[0] in MINE and sys._getframe(1).f_globals is globals(): log.append(event)
+    def listen(): sys.addaudithook(hear)
     try: 1 / 0
     except ZeroDivisionError as error: TRACE = error.__traceback__
     HEARD, MINE = ("builtins.id", "object.__getattr__"), (id(DAY), TRACE)

@@ -41,9 +41,13 @@ def construct(cx: Interpreter, cls: type, args: tuple[Value, ...], keywords: tup
 
 def _through_new(cx: Interpreter, cls: type, new: Invoke) -> Invoke:
     """Call a `__new__` that is written in Python, and then the `__init__` of whatever it gives."""
-    if classes.find(cx, type(cls), "__new__").form not in ("builtin", "static"):  # C asks the class for `__new__`
+    lookup, on_meta = (classes.find(cx, type(cls), name) for name in ("__getattribute__", "__new__"))
+    if lookup.builtin_owner is not type or on_meta.form not in ("builtin", "static"):  # C asks the class for `__new__`
         raise Opaque(memory.name_of(cls), Reason.CALL)
-    is_named_tuple = cx.node(new.function).attr.__globals__.get("_tuple_new") is tuple.__new__
+    function = cx.node(new.function).attr
+    is_named_tuple = (
+        function.__code__.co_name == "<lambda>" and dict.get(function.__globals__, "_tuple_new") is tuple.__new__
+    )
     if is_named_tuple and classes.find(cx, cls, "__init__").builtin_owner is object:  # it returns just this class
         return new
     args = new.args[1:]

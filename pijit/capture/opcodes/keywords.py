@@ -4,17 +4,19 @@ from pijit.capture.objects import numbers, sequences, virtuals
 from pijit.capture.walker.hints import KEYS, Made
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Opaque
+from pijit.cpython.originals import itertools
 from pijit.graph import forms, ops
 from pijit.graph.nodes import Value, ValueNode
 
 
 def _likely_names(cx: Interpreter, table: ValueNode) -> list[str] | None:
     """Give the keys of the dict's examples, if those agree and are a few strings."""
-    examples = [each for each in cx.hints.of(table) if type(each) is dict or type(each) is Made]
-    lists = [each.parts.get(KEYS, []) if type(each) is Made else each for each in examples]
+    examples = cx.hints.of(table)
+    lists = [each.parts.get(KEYS, []) for each in examples if type(each) is Made]
+    lists += [[*itertools.islice(each, sequences.LONGEST_VIRTUAL + 1)] for each in examples if type(each) is dict]
     if not lists or any(len(keys) > sequences.LONGEST_VIRTUAL for keys in lists):
         return None
-    names = list(lists[0])
+    names = lists[0]
     are_same = all(list(map(id, keys)) == list(map(id, names)) for keys in lists)
     return names if are_same and all(type(name) is str for name in names) else None
 

@@ -224,9 +224,9 @@ local, lock, DAY = threading.local(), threading.RLock(), datetime.date(2020, 2, 
 # Each fails on some passes, where it can, so that its error is compared too.
 INSTRUCTIONS = {
     "call": "r = re.Pattern.match(re.compile('a+'), 'aab' if x % 5 else x).span()",
-    "call with keywords": "r = datetime.date(2020, month=x, day=1), Made(x, k=x)",
+    "call with keywords": "r = datetime.time(1, minute=x * 5), Made(x, k=x)",
     "starred call": "r = datetime.time(*(x * 2, 1), **{'second': x}), D(*[x]), Made(*lines(x))",
-    "attribute": "r = (DAY if x % 5 else D(1)).day",
+    "attribute": "r = (D(x) if x % 5 else DAY).imag",
     "method": "r = D(x).sqrt(), DAY.replace(day=x).isoformat()",
     "super": "r = Odd(x).scaled()",
     "stored attribute": "local.n = x; r = local.n",

@@ -15,7 +15,7 @@ from pijit.platform.threads import usable_cores
 Callables = tuple[Callable[..., object], ...]
 
 
-class Type(NamedTuple):
+class Domain(NamedTuple):
     """The values that an option takes."""
 
     takes: str
@@ -24,7 +24,7 @@ class Type(NamedTuple):
 
 
 class Option(NamedTuple):
-    type: Type
+    type: Domain
     default: object
     meaning: str
     alias: str | None = None  # PIJit's spelling
@@ -39,12 +39,12 @@ def _checked(test: Callable[[Any], object]) -> Callable[[Any], Any]:
     return convert
 
 
-def _integers(least: int, most: float = float("inf")) -> Type:
+def _integers(least: int, most: float = float("inf")) -> Domain:
     takes = f"an integer of {least} or more" if most == float("inf") else f"an integer from {least} to {most}"
-    return Type(takes, _checked(lambda value: type(value) is int and least <= value <= most), int)
+    return Domain(takes, _checked(lambda value: type(value) is int and least <= value <= most), int)
 
 
-def _only(allowed: bool) -> Type:
+def _only(allowed: bool) -> Domain:
     return FLAG._replace(
         takes=f"only {allowed} (gradients are not built yet)", convert=_checked(lambda v: v is allowed)
     )
@@ -87,18 +87,18 @@ class Cell:
 
 
 _WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
-FLAG = Type("True or False", _checked(lambda value: isinstance(value, bool)), lambda text: _WORDS.get(text.lower()))
+FLAG = Domain("True or False", _checked(lambda value: isinstance(value, bool)), lambda text: _WORDS.get(text.lower()))
 COUNT = _integers(0)
-LEVEL = Type("'O0', 'O1' or 'O2'", _checked(lambda value: value in ("O0", "O1", "O2")), str)
-FOLDER = Type(
+LEVEL = Domain("'O0', 'O1' or 'O2'", _checked(lambda value: value in ("O0", "O1", "O2")), str)
+FOLDER = Domain(
     "a path or None",
     lambda value: None if value is None else os.fsdecode(value),
     lambda text: None if text.lower() in ("", "none") else text,
 )
-FILTER = Type("a callable or None", _checked(lambda value: value is None or callable(value)), None)
-CALLABLES = Type("a collection of callables", _callables, None)
-MODULES = Type("modules, their names or None", _module_names, lambda text: text.replace(",", " ").split())
-CLASSES = Type("True, False or classes written in Python", _base_classes, FLAG.from_text)
+FILTER = Domain("a callable or None", _checked(lambda value: value is None or callable(value)), None)
+CALLABLES = Domain("a collection of callables", _callables, None)
+MODULES = Domain("modules, their names or None", _module_names, lambda text: text.replace(",", " ").split())
+CLASSES = Domain("True, False or classes written in Python", _base_classes, FLAG.from_text)
 
 _USER_CACHE = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pijit")
 

@@ -17,7 +17,7 @@ from pijit.feedback import store
 from pijit.graph import kinds
 from pijit.options import OPTIONS, Options
 from pijit.strategy import constants
-from pijit.strategy.facts import Budget, Outline, Sighting, Standing, Tally, Traits, Usage
+from pijit.strategy.facts import Budget, Mandate, Outline, Sighting, Tally, Traits, Usage
 from tests.harness import compiled, isolated, load
 from tests.modes import needs_llvmlite, users_policy
 from tests.test_strategy import hooked
@@ -146,11 +146,11 @@ def test_calls_that_cannot_be_compiled_are_outweighed_only_by_large_arrays():
 
 
 @pytest.mark.parametrize(
-    ("now", "standing", "action"),
-    [(1, Standing.HOOKED, Action.SHUT), (10, Standing.HOOKED, Action.GENERATE), (1, Standing.NAMED, Action.GENERATE)],
+    ("now", "mandate", "action"),
+    [(1, Mandate.HOOKED, Action.SHUT), (10, Mandate.HOOKED, Action.GENERATE), (1, Mandate.NAMED, Action.GENERATE)],
 )
-def test_many_kernels_wait_until_the_program_has_run_long_enough(now, standing, action):
-    script = Script(now, traits=LOOP._replace(standing=standing))
+def test_many_kernels_wait_until_the_program_has_run_long_enough(now, mandate, action):
+    script = Script(now, traits=LOOP._replace(mandate=mandate))
     script.observe()
     assert script.tell(events.Captured(GRAPH._replace(kernels=60))) is action
 
@@ -163,8 +163,8 @@ def test_a_caller_in_a_long_count_is_woken_once_its_callees_have_enough():
     """It is called every 0.1 s, and only drives a generator."""
     happenings = [
         Happening(0.1, 0, events.Reached(Traits(is_start=True, instructions=8))),
-        Happening(0.6, 0, events.Backed(1, 0.2, False, Standing.HOOKED, is_needed=True)),
-        Happening(1.0, 0, events.Backed(2, 0.3, False, Standing.HOOKED, is_needed=True)),
+        Happening(0.6, 0, events.Backed(1, 0.2, False, Mandate.HOOKED, is_needed=True)),
+        Happening(1.0, 0, events.Backed(2, 0.3, False, Mandate.HOOKED, is_needed=True)),
         Happening(1.1, 0, events.Reached(Traits(is_start=True, instructions=8))),
         Happening(1.2, 0, events.Passed()),
         Happening(1.2, 0, events.CallersBacked(0)),

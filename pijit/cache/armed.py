@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterator
 from enum import Enum
 from types import CodeType, FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary  # programs patch that name in its module
 
 from pijit.cache.journal import Journal
@@ -21,7 +21,7 @@ from pijit.options import Options
 from pijit.reasons import Fallback
 from pijit.runtime import alarm
 from pijit.runtime.trigger import ALWAYS_MISS, Trigger
-from pijit.strategy.facts import Record, Standing
+from pijit.strategy.facts import Mandate, Record
 
 deque = collections.deque
 cached_property = functools.cached_property
@@ -86,6 +86,11 @@ class Gate(Trigger):
 
     def __reduce__(self) -> tuple[object, ...]:
         return self.armed.callbacks.reduce_gate(self)
+
+
+def gate_of(region: Region) -> Gate:
+    """Return the region's gate, of which the back ends know only a part."""
+    return cast(Gate, region.gate)
 
 
 class Callbacks(NamedTuple):
@@ -172,10 +177,10 @@ class ArmedCode:
             self.counters.add("fallbacks")
 
     @property
-    def standing(self) -> Standing:
+    def mandate(self) -> Mandate:
         if self.options.force:
-            return Standing.FORCED
-        return Standing.NAMED if self.is_explicit else Standing.INVITED if self.is_invited else Standing.HOOKED
+            return Mandate.FORCED
+        return Mandate.NAMED if self.is_explicit else Mandate.INVITED if self.is_invited else Mandate.HOOKED
 
     def keep_alive(self, listing: Listing) -> None:
         """Make a callee's listing, and so its feedback, live as long as this does."""

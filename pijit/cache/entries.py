@@ -3,7 +3,7 @@
 import weakref
 
 from pijit.cache import fronts
-from pijit.cache.armed import Gate
+from pijit.cache.armed import Gate, gate_of
 from pijit.codegen.region import Region
 from pijit.guard.holding import is_dead
 from pijit.guard.tests import Id
@@ -43,13 +43,13 @@ def _trim(most_bytes: int, newest: Region) -> list[Gate]:
     """Evict the least used entries. The code of a region that is running is released only when it has ended."""
     if sum(region.size for region in _everywhere) <= most_bytes:
         return []
-    held = [region for region in _everywhere if region in region.gate.regions or region in region.gate.dormant]
+    held = [region for region in _everywhere if region in gate_of(region).regions or region in gate_of(region).dormant]
     excess, losers = sum(region.size for region in held) - most_bytes, []
-    for region in sorted(held, key=lambda region: (region not in region.gate.dormant, region.work)):
+    for region in sorted(held, key=lambda region: (region not in gate_of(region).dormant, region.work)):
         if excess > 0 and region is not newest:
             excess -= region.size
-            losers += [region.gate] * (region in region.gate.regions)
-            _evict(region.gate, region)
+            losers += [gate_of(region)] * (region in gate_of(region).regions)
+            _evict(gate_of(region), region)
     return losers
 
 

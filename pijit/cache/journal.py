@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,47 +11,9 @@ from pijit.reasons import Fallback, Reason
 if TYPE_CHECKING:  # reports use this module even where nothing can be armed
     from pijit.codegen.region import Region
     from pijit.cpython.listing import Listing
-    from pijit.graph.nodes import Program
     from pijit.runtime.recipes import Exit
 
 _MOST_EVENTS = 200
-_CAUSES = {  # by the operation that exits
-    "checkpoint": Reason.FINALISER,
-    "instance.values": Reason.LAYOUT,
-    **dict.fromkeys(("list.get", "tuple.get", "str.get", "buffer.index"), Reason.INDEX),
-    **dict.fromkeys(("int.add", "int.sub", "int.mul"), Reason.OVERFLOW),
-}
-
-
-class Stages:
-    """The graph and the generated code of one region, as compressed text."""
-
-    keep_all = False  # set by whoever is going to write a page; otherwise the hook does not spend the time
-
-    def __init__(self) -> None:
-        self._texts: dict[str, list[bytes]] = {}
-
-    def add(self, stage: str, text: str) -> None:
-        self._texts.setdefault(stage, []).append(zlib.compress(text.encode(errors="backslashreplace"), 1))
-
-    def texts(self) -> dict[str, str]:
-        return {stage: b"\n\n".join(map(zlib.decompress, parts)).decode() for stage, parts in self._texts.items()}
-
-
-class Summary:
-    """What a region stands for."""
-
-    def __init__(self, program: Program, listing: Listing, stages: Stages) -> None:
-        self.stages = stages
-        self.walked: set[tuple[Listing, int]] = program.walked  # listing and position of each instruction
-        root = program.units[0]
-        positions = (slot.position for slot in program.slots if slot.form != "empty")
-        names = {param: listing.names[at] for param, at in zip(root.params, positions) if at < len(listing.names)}
-        self.type_guards = [
-            f"{names[node.args[0]]} is {node.attr}"
-            for node in root.nodes()
-            if node.op.name == "kind.guard" and node.args[0] in names
-        ]
 
 
 class Event(NamedTuple):
@@ -66,8 +27,8 @@ def cause_of(exit: Exit) -> Fallback:
     if exit.fallback:
         return exit.fallback
     assert exit.op is not None
-    if exit.op.name in _CAUSES:
-        return Fallback(_CAUSES[exit.op.name])
+    if exit.op.cause:
+        return Fallback(exit.op.cause)
     if exit.op.name == "kind.guard" and exit.place is not None:
         seen = " or ".join(dict.fromkeys(map(str, exit.place.site.operands.get(exit.place.operand, ()))))
         return Fallback(Reason.OTHER_TYPE, f" ({seen})" * bool(seen))

@@ -17,14 +17,14 @@ from pijit.report import printable
 _MOST_LINES = 40  # of a difference
 
 
-class Run(NamedTuple):
+class Finished(NamedTuple):
     seconds: float
     status: int
     output: bytes
     errors: bytes
 
 
-class Input:
+class ReplayedInput:
     """Standard input, replayed for each run. It is read as the runs go, since it may never end."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Input:
                 pipe.flush()
 
 
-def _run(arguments: list[str], given: Input, **variables: str) -> Run:
+def _run(arguments: list[str], given: ReplayedInput, **variables: str) -> Finished:
     # The same seed for both, or the order of a set would pass for a difference.
     environment = {"PYTHONHASHSEED": "1"} | dict(os.environ) | variables
     command = [sys.executable, *subprocess._args_from_interpreter_flags(), *arguments]  # type: ignore[attr-defined]
@@ -55,7 +55,7 @@ def _run(arguments: list[str], given: Input, **variables: str) -> Run:
         status, seconds = child.wait(), time.perf_counter() - started
         output.seek(0)
         errors.seek(0)
-        return Run(seconds, status, output.read(), errors.read())
+        return Finished(seconds, status, output.read(), errors.read())
 
 
 def _difference(title: str, plain: bytes, compiled: bytes) -> list[str]:
@@ -69,7 +69,7 @@ def _difference(title: str, plain: bytes, compiled: bytes) -> list[str]:
 
 
 def compare(request: Request) -> int:
-    program, given = ["-m" if request.is_module else "--", *request.program], Input()
+    program, given = ["-m" if request.is_module else "--", *request.program], ReplayedInput()
     flags = [flag for flag in request.flags if flag != "--compare"]
     try:
         plain = _run(program, given, PIJIT_DISABLE="1")

@@ -20,7 +20,7 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _reader(kind: options.Type) -> Callable[[str], Any]:
+def _reader(kind: options.Domain) -> Callable[[str], Any]:
     def read(text: str) -> Any:
         try:
             return kind.convert((kind.from_text or str)(text))

@@ -5,8 +5,8 @@ import os
 import sys
 
 from pijit import api
-from pijit.cache.journal import Stages
 from pijit.cli.request import SUMMARY, Mistake, say
+from pijit.graph.summary import Stages
 from pijit.report import check_destination
 
 

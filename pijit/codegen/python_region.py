@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pijit.codegen.exits import Exits
 from pijit.codegen.frame_shapes import has_shape
-from pijit.codegen.region import Region
+from pijit.codegen.region import GateView, Region, RunCounters
 from pijit.codegen.support import is_inert
 from pijit.cpython import frames, layout, memory
 from pijit.cpython.frames import MISS, NULL, TaggedInt
@@ -22,18 +22,20 @@ from pijit.runtime import reserve
 from pijit.runtime.interruptions import is_interruption, without_own_frames
 from pijit.runtime.recipes import DEEPEST_CALLS, OTHER_ENTRY, STALE, UNPAID
 from pijit.runtime.trigger import ALWAYS_MISS, LEAST_RECURSION_ROOM, unless_traced
+from pijit.strategy.constants import (
+    ASSUMPTION_COST,
+    BYTECODE_ENTRY_COST,
+    BYTECODE_SAVING,
+    FRONT_ENTRY_COST,
+    STARTS_PER_REVIEW,
+)
 
 INSTRUCTIONS_BETWEEN_POLLS = 250_000
 SECONDS_BETWEEN_LOOKS = 0.005
 _MOST_INSPECTED_AT_POLLS = 4000
-ENTRY_COST = 2000  # in instructions, likewise
-BEGIN_COST = 800  # of a run that a front starts
-_ASSUMPTION_COST = 350
 # A loop in a front keeps its values on the stack, and so takes about a tenth longer than in a hidden function. A run
 # whose work is this many times the cost of the gate is therefore quicker through the gate.
 _LONG_RUN = 16
-_USUAL_SAVING = 0.25  # of the work
-_REVIEW_EVERY = 256  # entries
 _LEAST_PASS_WORK = 20
 
 
@@ -144,7 +146,12 @@ def _pass_work(program: Program) -> int:
 
 class PythonRegion(Region):
     def __init__(
-        self, program: Program, gate: Any, land: Any, counters: Any, make_body: Callable[[Program, Exits, Fuel], Body]
+        self,
+        program: Program,
+        gate: GateView,
+        land: object,
+        counters: RunCounters,
+        make_body: Callable[[Program, Exits, Fuel], Body],
     ) -> None:
         exits = Exits(program)
         super().__init__(program, exits, gate, counters)
@@ -166,7 +173,7 @@ class PythonRegion(Region):
 
     @property
     def _gate_cost(self) -> int:
-        return ENTRY_COST + _ASSUMPTION_COST * len(self.assumptions)
+        return BYTECODE_ENTRY_COST + ASSUMPTION_COST * len(self.assumptions)
 
     def disassembly(self) -> str:
         return self._body.disassembly()
@@ -176,7 +183,7 @@ class PythonRegion(Region):
 
     def _has_paid(self) -> bool:
         """Say whether the runs since the last review have saved what it cost to start them."""
-        saved, self._reviewed_work = _USUAL_SAVING * (self.work - self._reviewed_work), self.work
+        saved, self._reviewed_work = BYTECODE_SAVING * (self.work - self._reviewed_work), self.work
         cost, self._spent = self._spent, 0
         return saved >= cost or not self._must_pay or self.account.has_arrays
 
@@ -211,7 +218,7 @@ class PythonRegion(Region):
     @hidden
     def _count_entry(self, cost: int) -> None:
         self._entries, self._spent, self._work_at_entry = self._entries + 1, self._spent + cost, self.work
-        if self._entries % _REVIEW_EVERY == 0 and not self._is_unpaid:
+        if self._entries % STARTS_PER_REVIEW == 0 and not self._is_unpaid:
             self._is_unpaid = not self._has_paid()
 
     def _detour(self, frame: int) -> int | None:
@@ -262,7 +269,7 @@ class PythonRegion(Region):
             run, objects = new_run(None), list(map(operator.call, self._body.objects))
             if id(None) in map(id, objects) or not self.open(run, frames.calling_frame()):
                 return None
-            self._count_entry(BEGIN_COST)
+            self._count_entry(FRONT_ENTRY_COST)
         except BaseException as interruption:
             if reserve.spend_for(interruption):
                 return None

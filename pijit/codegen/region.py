@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from types import CodeType
-from typing import Any, Protocol
+from types import CodeType, FunctionType
+from typing import Any, Protocol, TypeAlias
 
 from pijit.codegen.exits import Exits
 from pijit.cpython.host import Splice, Switch
+from pijit.cpython.listing import Listing
 from pijit.cpython.originals import array
 from pijit.graph.nodes import Program
+from pijit.graph.summary import Summary
 from pijit.guard.assumptions import Assumption
+from pijit.options import Options
 from pijit.runtime import own_builtins
 from pijit.runtime.account import Account
-from pijit.runtime.tickets import OnExit
+from pijit.runtime.tickets import OnExit, Ticket
+
+RunCounters: TypeAlias = "tuple[array.array[int], ...]"
 
 
 class Front(Protocol):
@@ -28,7 +33,30 @@ class Front(Protocol):
 
     def move_to(self, code: CodeType, switch: Switch) -> None: ...
 
+    def open(self, function: FunctionType) -> bool: ...
+
     def shut(self) -> None: ...
+
+
+class ArmedView(Protocol):
+    """Armed code, as a back end sees it."""
+
+    listing: Listing
+    options: Options
+
+
+class GateView(Protocol):
+    """A gate, as a back end sees it. The layers above get the whole gate from `cache.armed.gate_of`."""
+
+    run: Callable[[], object]
+    ticket: Ticket | None
+    regions: list[Region]
+
+    @property
+    def armed(self) -> ArmedView: ...
+
+    @property
+    def front(self) -> Front | None: ...
 
 
 class Region:
@@ -42,11 +70,11 @@ class Region:
     fits_front = False  # it can stand in its function's own code
     has_stood_in_front = was_displaced = False  # the second, by another entry
     size = 0  # of its code, in bytes
-    summary: Any  # for reports
+    summary: Summary
     run: Callable[[], Any]
     on_exit: OnExit
 
-    def __init__(self, program: Program, exits: Exits, gate: Any, counters: tuple[array.array[int], ...]) -> None:
+    def __init__(self, program: Program, exits: Exits, gate: GateView, counters: RunCounters) -> None:
         self.exits, self.assumptions, self.scope, self.gate = exits.all, program.assumptions, program.scope, gate
         self.counters = counters  # each counts the runs that reach the end
         self.account = Account()

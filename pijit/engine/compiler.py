@@ -1,20 +1,20 @@
 """From a live frame to a region: capture, optimise, generate."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pijit.cache.armed import Gate
-from pijit.cache.journal import Stages, Summary
 from pijit.cache.stats import PROCESS
 from pijit.capture.entry import capture
 from pijit.codegen.native import availability
-from pijit.codegen.region import Region
+from pijit.codegen.region import Region, RunCounters
 from pijit.cpython import signals
 from pijit.cpython.originals import array, functools
 from pijit.engine import diagnostics
 from pijit.feedback.store import feedback_of
 from pijit.graph.nodes import Graph, Program, Terms
 from pijit.graph.printer import format_graph
+from pijit.graph.summary import Stages, Summary
 from pijit.limits import TooLarge
 from pijit.options import Options
 from pijit.passes import optimise
@@ -23,7 +23,7 @@ from pijit.reasons import Fallback, Reason
 _UNCOUNTED = array.array("q", [0])
 
 
-class Captured(NamedTuple):
+class CapturedGraph(NamedTuple):
     program: Program
     is_native: bool
     stages: Stages
@@ -48,7 +48,7 @@ def _add_stage(gate: Gate, stages: Stages, stage: str, text: str) -> None:
         diagnostics.show(f"after {stage}:\n{text}")
 
 
-def build_graph(gate: Gate, frame: int) -> Captured:
+def build_graph(gate: Gate, frame: int) -> CapturedGraph:
     options = gate.armed.options
     captured = _capture(gate, frame, is_native(options) or is_evaluated(options))
     if captured.is_native and len(captured.program.walked) < options.static_graph_bytecode_min:
@@ -57,7 +57,7 @@ def build_graph(gate: Gate, frame: int) -> Captured:
     return captured
 
 
-def _capture(gate: Gate, frame: int, native: bool) -> Captured:
+def _capture(gate: Gate, frame: int, native: bool) -> CapturedGraph:
     options, stages, site = gate.armed.options, Stages(), feedback_of(gate.armed.listing).entry_site(gate.pc)
 
     def add_graph(stage: str, graph: Graph) -> None:
@@ -70,7 +70,7 @@ def _capture(gate: Gate, frame: int, native: bool) -> Captured:
         for unit in program.units:
             signals.give_turn()
             optimise(unit, options.test_graph_ir, add_graph if _keeps_stages(gate) else None, program.is_for_bytecode)
-    return Captured(program, native and not is_evaluated(options), stages, frame)
+    return CapturedGraph(program, native and not is_evaluated(options), stages, frame)
 
 
 def _capture_for_bytecode(on_terms: Callable[[Terms], Program]) -> Program:
@@ -93,7 +93,7 @@ def bytecode_saving(program: Program) -> float:
     return bytecode.saving(program) if program.is_for_bytecode else 1.0  # the evaluator is not there to gain
 
 
-def gains_only_in_front(captured: Captured, options: Options) -> bool:
+def gains_only_in_front(captured: CapturedGraph, options: Options) -> bool:
     """Whether it is straight bytecode for a function's own code, which a trial through the gate would not run."""
     if captured.is_native or is_evaluated(options):
         return False
@@ -102,7 +102,7 @@ def gains_only_in_front(captured: Captured, options: Options) -> bool:
     return is_straight_front(captured.program)
 
 
-def generate(gate: Gate, captured: Captured) -> Region:
+def generate(gate: Gate, captured: CapturedGraph) -> Region:
     signals.give_turn()
     armed = gate.armed
     if captured.is_native and not availability.is_ready():
@@ -119,14 +119,14 @@ def generate(gate: Gate, captured: Captured) -> Region:
 # Each back end takes long to import, and most processes need only one.
 
 
-def _native_region(gate: Gate, captured: Captured, counters: Any) -> Region:
+def _native_region(gate: Gate, captured: CapturedGraph, counters: RunCounters) -> Region:
     from pijit.codegen.native.region import NativeRegion
 
     add_text = functools.partial(_add_stage, gate, captured.stages, "LLVM IR") if _keeps_stages(gate) else None
     return NativeRegion(captured.program, gate, gate.armed.land, counters, add_text)
 
 
-def _python_region(gate: Gate, captured: Captured, counters: Any) -> Region:
+def _python_region(gate: Gate, captured: CapturedGraph, counters: RunCounters) -> Region:
     from pijit.codegen.bytecode.region import BytecodeRegion
     from pijit.codegen.evaluator import evaluator
     from pijit.codegen.python_region import PythonRegion

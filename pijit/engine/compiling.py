@@ -6,7 +6,7 @@ from pijit.codegen.region import Region
 from pijit.cpython import probe
 from pijit.engine import compiler, diagnostics, events, exits, gates, ledger, numpy_support, running, trial
 from pijit.engine.attempt import attempt, must_be_whole, obstacle
-from pijit.engine.compiler import Captured
+from pijit.engine.compiler import CapturedGraph
 from pijit.engine.faults import GraphBreakError
 from pijit.engine.following import make_observer, resume_after
 from pijit.engine.machine import MACHINE
@@ -67,7 +67,7 @@ def _compile(gate: Gate, frame: int) -> None:
     _install(gate, region)
 
 
-def _generate(gate: Gate, captured: Captured) -> Region:
+def _generate(gate: Gate, captured: CapturedGraph) -> Region:
     feedback = feedback_of(gate.armed.listing)
     captured.program.assumptions.sort(key=lambda assumption: -feedback.misses(gate.pc, str(assumption.origin)))
     region = compiler.generate(gate, captured)

@@ -121,7 +121,7 @@ def _answer_off_the_clock(gate: Gate, frame: int) -> bool:
         MACHINE.stop_clock()
         return _answer(gate, frame)
     finally:
-        MACHINE.start_clock(gate.armed.standing)
+        MACHINE.start_clock(gate.armed.mandate)
 
 
 @hidden

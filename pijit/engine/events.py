@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pijit.strategy.facts import Outline, Sighting, Standing, Tally, Traits
+from pijit.strategy.facts import Mandate, Outline, Sighting, Tally, Traits
 
 # Making a named tuple takes far longer than making a subclass of one, and every program loads these.
 
@@ -34,7 +34,7 @@ class Backed(NamedTuple):
     by: int
     share: float
     is_enough: bool  # the budget would allow that gate to be compiled
-    standing: Standing
+    mandate: Mandate
     is_needed: bool  # no loop between the two could be compiled by itself
 
 
@@ -152,10 +152,10 @@ class AccountOpened(_Bare):
 
 
 class Spent(NamedTuple):
-    """pijit has worked on code of this standing."""
+    """pijit has worked on code with this mandate."""
 
     seconds: float
-    standing: Standing
+    mandate: Mandate
 
 
 class Saved(NamedTuple):

@@ -6,7 +6,7 @@ from types import CodeType, FunctionType
 from typing import cast
 
 from pijit.cache import entries, fronts
-from pijit.cache.armed import ArmedCode, Gate
+from pijit.cache.armed import ArmedCode, Gate, gate_of
 from pijit.cache.journal import cause_of
 from pijit.capture.entry import DEAD_VARIABLES
 from pijit.codegen.region import Region
@@ -110,7 +110,7 @@ def _on_proof(gate: Gate, region: Region) -> bool:
         MACHINE.stop_clock()
         attempt(gate, lambda: region.improve(now=order.action is Action.OPTIMISE and has_room(gate.armed)))
     finally:
-        MACHINE.start_clock(gate.armed.standing)
+        MACHINE.start_clock(gate.armed.mandate)
     running.rearrange(gate)
     return True
 
@@ -120,7 +120,7 @@ def _bring_forward(gate: Gate, region: Region, function: FunctionType) -> None:
         MACHINE.stop_clock()
         signals.undisturbed(collector.paused, fronts.bring_forward, gate, region, function)
     finally:
-        MACHINE.start_clock(gate.armed.standing)
+        MACHINE.start_clock(gate.armed.mandate)
 
 
 def _is_data(assumption: Assumption) -> bool:
@@ -232,7 +232,7 @@ def on_exit(ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
     """Return how the frames go on. With `may_learn` false nothing else happens, so it can be called again."""
     thread, region = unpatched.get_ident(), cast(Region, ticket[REGION])
     if thread in _landing:  # the landing itself has called armed code, which must not exit again and again
-        gates.obey(region.gate, MACHINE.fire(region.gate, events.Nested()))
+        gates.obey(gate_of(region), MACHINE.fire(gate_of(region), events.Nested()))
         return _resumption(region, ticket, frame, may_learn=False)
     try:
         _landing.add(thread)
@@ -274,7 +274,7 @@ def _not_yet_raised_in(frame: int, error: BaseException) -> BaseException:
 
 def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
     _, records, doomed, error, kept, held_signals = ticket
-    gate, number = region.gate, records[INNERMOST][EXIT_NUMBER]
+    gate, number = gate_of(region), records[INNERMOST][EXIT_NUMBER]
     again, observer = (turn.if_free(_react, gate, region, ticket, frame) if may_learn else None) or (False, None)
     watched = staying.watched_host(frame)
     if number < 0 or region.exits[records[OUTERMOST][EXIT_NUMBER]].recipe is None:

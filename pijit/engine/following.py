@@ -32,7 +32,7 @@ def make_observer(armed: ArmedCode, patience: int, most: int, gate: Gate | None 
     """Return an observer that works for this code. With a `gate`, it counts the passes there."""
     absorb = MethodType(faults.absorb_while_observing, armed)  # after a call of C, a waiting signal would be raised
     header = (armed.listing, gate.pc) if gate is not None and gate.pc in armed.listing.loops else None
-    spend = functools.partial(MACHINE.spend, armed.standing)
+    spend = functools.partial(MACHINE.spend, armed.mandate)
     may_give_up = gate is not None and not gate.is_eager
     ends_region = (lambda callee: False) if compiler.is_native(armed.options) else is_opaque  # native code calls out
     return Observer(patience, most, armed.keep_alive, ends_region, spend, absorb, header, may_give_up)

@@ -13,7 +13,7 @@ from pijit.feedback import sizes
 from pijit.reasons import Fallback
 from pijit.runtime import alarm
 from pijit.strategy import verdicts
-from pijit.strategy.facts import Standing, Traits
+from pijit.strategy.facts import Mandate, Traits
 
 LATER = 500  # passes, after which a gate that could not be answered asks again
 
@@ -88,7 +88,7 @@ def _retire(gate: Gate, fallback: Fallback) -> None:
 
 
 def back(caller: Gate, gate: Gate, order: Order, is_needed: bool) -> None:
-    event = events.Backed(gate.number, order.share, order.is_enough, caller.armed.standing, is_needed)
+    event = events.Backed(gate.number, order.share, order.is_enough, caller.armed.mandate, is_needed)
     obey(caller, MACHINE.fire(caller, event))
 
 
@@ -145,7 +145,7 @@ def traits_of(gate: Gate, frame: int) -> Traits:
         steps = listing.instructions[gate.pc : listing.loops.get(gate.pc, len(listing.instructions)) + 1]
         instructions, calls = len(steps), sum([step.is_call for step in steps])
     return Traits(
-        standing=armed.standing,
+        mandate=armed.mandate,
         is_eager=gate.is_eager,
         may_observe=armed.options.compile_by_trace,
         is_doorstep=is_doorstep,
@@ -153,7 +153,7 @@ def traits_of(gate: Gate, frame: int) -> Traits:
         is_loop=not is_doorstep and gate.pc in listing.loops,
         has_loops=has_loops,
         has_entries=armed.is_explicit and bool(armed.regions),
-        near_arrays=not opens_at_once and armed.standing is not Standing.FORCED and is_near_arrays(gate, frame),
+        near_arrays=not opens_at_once and armed.mandate is not Mandate.FORCED and is_near_arrays(gate, frame),
         instructions=instructions,
         calls=calls,
         depth=len({caller.armed for caller in callers_of(gate)}) if opens_at_once else 0,

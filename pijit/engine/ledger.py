@@ -5,10 +5,11 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING
 
+from pijit.cache.armed import gate_of
 from pijit.engine import events
 from pijit.engine.machine import MACHINE
 from pijit.strategy import costs, verdicts
-from pijit.strategy.facts import Standing, Tally, Usage
+from pijit.strategy.facts import Mandate, Tally, Usage
 
 if TYPE_CHECKING:
     from pijit.codegen.region import Region
@@ -55,7 +56,7 @@ def tally(region: Region, may_review: bool = False) -> Tally:
 
 def enter(region: Region) -> None:
     """Have the budget credited with what the region saves, if the budget has paid for it."""
-    if region.gate.armed.standing is Standing.HOOKED:
+    if gate_of(region).armed.mandate is Mandate.HOOKED:
         _on_account.add(region)
 
 

@@ -9,7 +9,7 @@ from pijit.reasons import Reason
 from pijit.strategy import budget as budgets
 from pijit.strategy import heat, observing, payoff, verdicts
 from pijit.strategy.constants import BACKED_PASSES, FIRST_PASSES, FIRST_PAUSE, SHORTEST_REST
-from pijit.strategy.facts import Budget, Count, Record, Standing, Tally
+from pijit.strategy.facts import Budget, Count, Mandate, Record, Tally
 
 _MOST_FORWARDED = 1000  # functions; after that, something keeps making them of the old code
 
@@ -23,7 +23,7 @@ class Moment(NamedTuple):
     now: float  # seconds that the program has run, without pijit's own work
 
 
-class Step(NamedTuple):
+class Move(NamedTuple):
     """What a transition gives."""
 
     state: State
@@ -31,59 +31,59 @@ class Step(NamedTuple):
     order: Order
 
 
-def _stay(at: Moment) -> Step:
-    return Step(at.state, at.record, NOTHING)
+def _stay(at: Moment) -> Move:
+    return Move(at.state, at.record, NOTHING)
 
 
-def _count(state: State, record: Record, now: float, passes: int) -> Step:
+def _count(state: State, record: Record, now: float, passes: int) -> Move:
     """Start a count. The pass that has asked goes through the gate again, and is the first."""
-    return Step(state, record._replace(span=Count(now, max(1, passes))), Order(Action.COUNT, passes))
+    return Move(state, record._replace(span=Count(now, max(1, passes))), Order(Action.COUNT, passes))
 
 
-def _rest(at: Moment, record: Record, seconds: float = 0.0, state: State = State.IDLE) -> Step:
+def _rest(at: Moment, record: Record, seconds: float = 0.0, state: State = State.IDLE) -> Move:
     """Stop counting for a while. Only the hook shuts gates, since it takes a thread to open them again."""
     record = record._replace(backing={}, is_needed=False)
-    if record.traits.standing is not Standing.HOOKED:
-        return Step(state, record, Order(Action.COUNT, 1 if record.traits.near_arrays else FIRST_PASSES))
+    if record.traits.mandate is not Mandate.HOOKED:
+        return Move(state, record, Order(Action.COUNT, 1 if record.traits.near_arrays else FIRST_PASSES))
     if seconds := budgets.too_early_by(at.budget, at.now) or seconds:
-        return Step(state, record, Order(Action.SHUT, seconds=seconds))
+        return Move(state, record, Order(Action.SHUT, seconds=seconds))
     is_cold = heat.is_cold(record) and state is State.IDLE
     action = Action.SHUT_UNTIL_SEEN if is_cold and record.cold_spells else Action.SHUT
     order = Order(action, seconds=heat.rest(record, at.now))
-    return Step(state, record._replace(cold_spells=record.cold_spells + is_cold), order)
+    return Move(state, record._replace(cold_spells=record.cold_spells + is_cold), order)
 
 
-def _retire(record: Record, reason: Reason | None) -> Step:
-    return Step(State.RETIRED, record, Order(Action.RETIRE, reason=reason))
+def _retire(record: Record, reason: Reason | None) -> Move:
+    return Move(State.RETIRED, record, Order(Action.RETIRE, reason=reason))
 
 
-def _work_on(record: Record) -> Step:
+def _work_on(record: Record) -> Move:
     """Take the next step towards compiling a gate that is hot and affordable."""
     if observing.has_seen_enough(record) or not record.traits.may_observe:
-        return Step(State.DUE, record, Order(Action.CAPTURE))
-    return Step(State.OBSERVING, record, Order(Action.OBSERVE, observing.patience(record)))
+        return Move(State.DUE, record, Order(Action.CAPTURE))
+    return Move(State.OBSERVING, record, Order(Action.OBSERVE, observing.patience(record)))
 
 
 # While its code runs plainly.
 
 
-def _reached(at: Moment, event: events.Reached) -> Step:
+def _reached(at: Moment, event: events.Reached) -> Move:
     traits = event.traits
-    record, is_forced = at.record._replace(traits=traits), traits.standing is Standing.FORCED
+    record, is_forced = at.record._replace(traits=traits), traits.mandate is Mandate.FORCED
     if traits.is_doorstep and (is_forced or traits.has_loops):  # a loop may be entered only once
         if is_forced or budgets.affords_gates(traits.depth, at.budget, at.now):
-            return Step(State.IDLE, record, Order(Action.OPEN, share=sum(record.backing.values())))
+            return Move(State.IDLE, record, Order(Action.OPEN, share=sum(record.backing.values())))
         return _rest(at, record)
     if is_forced:
-        return Step(State.DUE, record, Order(Action.CAPTURE))
+        return Move(State.DUE, record, Order(Action.CAPTURE))
     if record.compilations >= verdicts.most_compilations(record):
         return _retire(record, Reason.UNSTEADY)
     if traits.is_eager and not (record.compilations or record.interval) and budgets.affords(record, at.budget, at.now):
-        return Step(State.GUESSING if traits.may_observe else State.DUE, record, Order(Action.CAPTURE))
+        return Move(State.GUESSING if traits.may_observe else State.DUE, record, Order(Action.CAPTURE))
     return _count(State.COUNTING, record, at.now, heat.first_passes(record))
 
 
-def _counted(at: Moment, event: events.Passed) -> Step:
+def _counted(at: Moment, event: events.Passed) -> Move:
     is_outdated = at.record.span.since <= at.budget.claimed_until <= at.now  # its backers may be compiled by now
     record = heat.measured(
         at.record._replace(backing={}) if is_outdated and not at.record.is_needed else at.record, at.now
@@ -91,38 +91,38 @@ def _counted(at: Moment, event: events.Passed) -> Step:
     is_early = bool(budgets.too_early_by(at.budget, at.now))
     if more := heat.more_passes(record, is_early):
         span = record.span._replace(passes=record.span.passes + more)
-        return Step(State.COUNTING, record._replace(span=span), Order(Action.COUNT, more))
-    if heat.is_cold(record) or (is_early and record.traits.standing is Standing.HOOKED):
+        return Move(State.COUNTING, record._replace(span=span), Order(Action.COUNT, more))
+    if heat.is_cold(record) or (is_early and record.traits.mandate is Mandate.HOOKED):
         return _rest(at, record)
     is_enough = budgets.affords(record, at.budget, at.now)
     order = Order(Action.BACK_CALLERS, share=record.share if is_enough else heat.own_share(record), is_enough=is_enough)
-    return Step(State.DEFERRING, record._replace(span=Count(at.now)), order)
+    return Move(State.DEFERRING, record._replace(span=Count(at.now)), order)
 
 
-def _backed(at: Moment, event: events.Backed) -> Step:
+def _backed(at: Moment, event: events.Backed) -> Move:
     """Time that is spread over many small functions adds up in their callers, which are woken once it is enough."""
     backing = heat.with_backer(at.record.backing, event.by, event.share, event.is_enough)
     record = at.record._replace(backing=backing, is_needed=at.record.is_needed or event.is_needed)
-    traits, share = record.traits._replace(standing=event.standing), min(1.0, sum(record.backing.values()))
+    traits, share = record.traits._replace(mandate=event.mandate), min(1.0, sum(record.backing.values()))
     is_enough = budgets.affords(record._replace(traits=traits, share=share), at.budget, at.now)
     if is_enough and (at.state is State.IDLE or record.span.passes > BACKED_PASSES):  # it needs no long count now
-        return Step(State.IDLE, record, Order(Action.COUNT))
-    return Step(at.state, record, NOTHING)
+        return Move(State.IDLE, record, Order(Action.COUNT))
+    return Move(at.state, record, NOTHING)
 
 
-def _callers_backed(at: Moment, event: events.CallersBacked) -> Step:
+def _callers_backed(at: Moment, event: events.CallersBacked) -> Move:
     record = at.record
     if not budgets.affords(record, at.budget, at.now):
         return _rest(at, record)
     if record.traits.is_doorstep:
-        return Step(State.IDLE, record, Order(Action.OPEN, share=record.share))
+        return Move(State.IDLE, record, Order(Action.OPEN, share=record.share))
     if not event.callers or (record.observations and at.now > at.budget.claimed_until):  # it has had its wait
         return _work_on(record)
     span = Count(at.now, until=at.now + heat.wait_for_callers(record, event.callers))
     return _deferred(at._replace(record=record._replace(span=span)), events.Passed())
 
 
-def _deferred(at: Moment, event: events.Passed) -> Step:
+def _deferred(at: Moment, event: events.Passed) -> Move:
     record = at.record
     if record.span.since <= at.budget.claimed_until or record.traits.is_doorstep:  # a caller may take it in
         return _rest(at, record, SHORTEST_REST)
@@ -130,11 +130,11 @@ def _deferred(at: Moment, event: events.Passed) -> Step:
         record = record._replace(interval=heat.measured(record, at.now).interval)
     if passes := heat.passes_until(record, at.now):
         span = record.span._replace(passes=record.span.passes + passes)
-        return Step(at.state, record._replace(span=span), Order(Action.COUNT, passes))
+        return Move(at.state, record._replace(span=span), Order(Action.COUNT, passes))
     return _work_on(record)
 
 
-def _observed(at: Moment, event: events.Observed) -> Step:
+def _observed(at: Moment, event: events.Observed) -> Move:
     if observing.looks_hopeless(at.record, event.sighting):
         return _retire(at.record, Reason.NO_GAIN)
     record = observing.after_sighting(at.record, event.sighting)
@@ -144,7 +144,7 @@ def _observed(at: Moment, event: events.Observed) -> Step:
     return _work_on(record)
 
 
-def _confirmed(at: Moment, event: events.Passed) -> Step:
+def _confirmed(at: Moment, event: events.Passed) -> Move:
     if not observing.must_confirm(at.record):
         return _work_on(at.record)
     record = heat.measured(at.record, at.now)
@@ -154,37 +154,37 @@ def _confirmed(at: Moment, event: events.Passed) -> Step:
     return _work_on(record) if budgets.affords(judged, at.budget, at.now) else _rest(at, record)
 
 
-def _retry(at: Moment, event: events.Passed) -> Step:
+def _retry(at: Moment, event: events.Passed) -> Move:
     """The last order was interrupted, or had to be put off."""
-    return Step(at.state, at.record, Order(Action.CAPTURE)) if at.state is State.GUESSING else _work_on(at.record)
+    return Move(at.state, at.record, Order(Action.CAPTURE)) if at.state is State.GUESSING else _work_on(at.record)
 
 
 # While it is compiled.
 
 
-def _due(at: Moment, event: events.Passed) -> Step:
-    if at.record.traits.is_eager or at.record.traits.standing is not Standing.HOOKED:
-        return Step(State.DUE, at.record, Order(Action.CAPTURE))
+def _due(at: Moment, event: events.Passed) -> Move:
+    if at.record.traits.is_eager or at.record.traits.mandate is not Mandate.HOOKED:
+        return Move(State.DUE, at.record, Order(Action.CAPTURE))
     if budgets.affords(at.record, at.budget, at.now):
-        return Step(State.DUE, at.record, Order(Action.CAPTURE))
+        return Move(State.DUE, at.record, Order(Action.CAPTURE))
     return _rest(at, at.record, state=State.DUE)
 
 
-def _guessed(at: Moment, event: events.Captured) -> Step:
+def _guessed(at: Moment, event: events.Captured) -> Move:
     return _work_on(at.record) if payoff.needs_feedback(at.record, event.outline) else _captured(at, event)
 
 
-def _captured(at: Moment, event: events.Captured) -> Step:
+def _captured(at: Moment, event: events.Captured) -> Move:
     record = at.record._replace(price=payoff.price(event.outline))
     if not payoff.pays(record, event.outline):
-        return Step(State.RETIRED, record, Order(Action.DECLINE, reason=Reason.NO_GAIN))
+        return Move(State.RETIRED, record, Order(Action.DECLINE, reason=Reason.NO_GAIN))
     if not budgets.affords_kernels(record, at.budget, at.now):
         return _rest(at, record, state=State.DUE if record.compilations else State.IDLE)
     order = Order(Action.GENERATE, is_in_doubt=payoff.is_in_doubt(record, event.outline))
-    return Step(State.DUE, record._replace(compilations=record.compilations + 1), order)
+    return Move(State.DUE, record._replace(compilations=record.compilations + 1), order)
 
 
-def _compiled(at: Moment, event: events.Compiled) -> Step:
+def _compiled(at: Moment, event: events.Compiled) -> Move:
     record = at.record._replace(repeats=at.record.repeats + (event.size == at.record.replaced_size))
     return _arranged(at._replace(record=record), events.Arranged(True, event.needs_trial))
 
@@ -192,46 +192,46 @@ def _compiled(at: Moment, event: events.Compiled) -> Step:
 # While it has entries.
 
 
-def _arranged(at: Moment, event: events.Arranged) -> Step:
+def _arranged(at: Moment, event: events.Arranged) -> Move:
     if not event.has_entries:  # the last was evicted, so it has to prove hot again
-        return Step(State.IDLE, at.record, Order(Action.COUNT))
+        return Move(State.IDLE, at.record, Order(Action.COUNT))
     if event.needs_trial:
-        return Step(State.ON_TRIAL, at.record, Order(Action.TRY))
-    return Step(State.RUNNING, at.record, Order(Action.RUN))
+        return Move(State.ON_TRIAL, at.record, Order(Action.TRY))
+    return Move(State.RUNNING, at.record, Order(Action.RUN))
 
 
-def _resumed(at: Moment, event: events.Passed) -> Step:
-    return Step(at.state, at.record, Order(Action.ARRANGE))
+def _resumed(at: Moment, event: events.Passed) -> Move:
+    return Move(at.state, at.record, Order(Action.ARRANGE))
 
 
-def _pause(at: Moment, event: events.Nested | None = None) -> Step:
+def _pause(at: Moment, event: events.Nested | None = None) -> Move:
     """Run plainly for a while, and a little longer each time."""
     pauses = at.record.pauses
-    return Step(State.PAUSED, at.record._replace(pauses=pauses + 1), Order(Action.COUNT, FIRST_PAUSE + pauses))
+    return Move(State.PAUSED, at.record._replace(pauses=pauses + 1), Order(Action.COUNT, FIRST_PAUSE + pauses))
 
 
-def _recompile(at: Moment, tally: Tally, drops_region: bool) -> Step:
+def _recompile(at: Moment, tally: Tally, drops_region: bool) -> Move:
     """Compile at the next pass: another entry, or one in the place of the region."""
-    is_forced = at.record.traits.standing is Standing.FORCED
+    is_forced = at.record.traits.mandate is Mandate.FORCED
     is_for_exits = drops_region and tally.surprises and not is_forced
     record = at.record._replace(replaced_size=tally.size if is_for_exits else -1)
     if record.compilations < verdicts.most_compilations(record):
-        return Step(State.DUE, record, Order(Action.RECOMPILE, drops_region=drops_region))
+        return Move(State.DUE, record, Order(Action.RECOMPILE, drops_region=drops_region))
     if not is_forced or (drops_region and tally.is_only):
-        return Step(State.RETIRED, record, Order(Action.RETIRE, reason=Reason.UNSTEADY, drops_region=drops_region))
+        return Move(State.RETIRED, record, Order(Action.RETIRE, reason=Reason.UNSTEADY, drops_region=drops_region))
     state, record, order = _pause(at)  # forced code is kept, but a miss at every pass would take for ever
-    return Step(state, record, Order(Action.RECOMPILE, order.passes, drops_region=drops_region))
+    return Move(state, record, Order(Action.RECOMPILE, order.passes, drops_region=drops_region))
 
 
-def _timed(at: Moment, event: events.Timed) -> Step:
+def _timed(at: Moment, event: events.Timed) -> Move:
     if verdicts.wins_trial(event.gain, event.margin):
-        return Step(at.state, at.record, Order(Action.ARRANGE))
+        return Move(at.state, at.record, Order(Action.ARRANGE))
     if verdicts.may_do_better(at.record, event.tally):
         return _recompile(at, event.tally, drops_region=True)
     return _retire(at.record, Reason.NO_GAIN)
 
 
-def _exited(at: Moment, event: events.Exited) -> Step:
+def _exited(at: Moment, event: events.Exited) -> Move:
     if verdicts.wants_recompiling(at.record, event.tally):
         return _recompile(at, event.tally, drops_region=True)
     if verdicts.loses(at.record, event.tally):
@@ -241,55 +241,55 @@ def _exited(at: Moment, event: events.Exited) -> Step:
     return _stay(at)
 
 
-def _missed(at: Moment, event: events.Missed) -> Step:
+def _missed(at: Moment, event: events.Missed) -> Move:
     if verdicts.wants_another_entry(at.record, event.tally):
         return _recompile(at, event.tally, drops_region=False)
     return _stay(at)
 
 
-def _went_stale(at: Moment, event: events.WentStale) -> Step:
+def _went_stale(at: Moment, event: events.WentStale) -> Move:
     if verdicts.loses(at.record, event.tally):  # the world changes too often for it
         return _recompile(at, event.tally, drops_region=True)
-    return Step(at.state, at.record, Order(Action.MEND))
+    return Move(at.state, at.record, Order(Action.MEND))
 
 
-def _broke(at: Moment, event: events.Broke) -> Step:
+def _broke(at: Moment, event: events.Broke) -> Move:
     return _recompile(at, event.tally, drops_region=True)
 
 
-def _proved(at: Moment, event: events.Proved) -> Step:
+def _proved(at: Moment, event: events.Proved) -> Move:
     if verdicts.exits_matter(at.record, event.tally):
         return _recompile(at, event.tally, drops_region=True)
     action = Action.OPTIMISE if verdicts.deserves_optimising(at.record, event.tally) else Action.KEEP_DRAFT
-    return Step(at.state, at.record, Order(action))
+    return Move(at.state, at.record, Order(action))
 
 
-def _unpaid(at: Moment, event: events.Unpaid) -> Step:
+def _unpaid(at: Moment, event: events.Unpaid) -> Move:
     return _retire(at.record, Reason.NO_GAIN)
 
 
 # At any time.
 
 
-def _closed(at: Moment, event: events.Closed) -> Step:
+def _closed(at: Moment, event: events.Closed) -> Move:
     return _retire(at.record, None)
 
 
-def _outdated(at: Moment, event: events.Outdated) -> Step:
+def _outdated(at: Moment, event: events.Outdated) -> Move:
     return _count(State.FORWARDING, Record(), at.now, 0)
 
 
-def _forwarded(at: Moment, event: events.Passed) -> Step:
+def _forwarded(at: Moment, event: events.Passed) -> Move:
     span = at.record.span._replace(passes=at.record.span.passes + 1)
     if span.passes > _MOST_FORWARDED:
         return _closed(at, events.Closed())
-    return Step(at.state, at.record._replace(span=span), Order(Action.FORWARD))
+    return Move(at.state, at.record._replace(span=span), Order(Action.FORWARD))
 
 
 _WITH_ENTRIES = State.ON_TRIAL, State.RUNNING, State.PAUSED
 _MAY_EXIT = *_WITH_ENTRIES, State.DUE  # a region may be running in another thread, or further down the stack
 
-_TABLE: list[tuple[tuple[State, ...], type, Callable[[Moment, Any], Step]]] = [
+_TABLE: list[tuple[tuple[State, ...], type, Callable[[Moment, Any], Move]]] = [
     ((State.IDLE,), events.Reached, _reached),
     ((State.IDLE, State.COUNTING), events.Backed, _backed),
     ((State.COUNTING,), events.Passed, _counted),
@@ -323,7 +323,7 @@ TRANSITIONS = {(state, event): transition for states, event, transition in _TABL
 _CLAIMING = State.OBSERVING, State.CONFIRMING
 
 
-def advance(at: Moment, event: events.GateEvent) -> tuple[Step, Budget]:
+def advance(at: Moment, event: events.GateEvent) -> tuple[Move, Budget]:
     """Return what the event makes of a gate, and of the budget.
 
     A gate that is being observed is about to be compiled and may take in others, so it makes those wait.
@@ -331,22 +331,22 @@ def advance(at: Moment, event: events.GateEvent) -> tuple[Step, Budget]:
     transition = TRANSITIONS.get((at.state, type(event)))
     if transition is None:
         return _stay(at), at.budget
-    step, budget = transition(at, event), at.budget
-    if step.order.action in NEED_COMPILER and not budget.is_loaded:
+    move, budget = transition(at, event), at.budget
+    if move.order.action in NEED_COMPILER and not budget.is_loaded:
         budget = budget._replace(is_loaded=True)
-    if step.state in _CLAIMING and not step.record.traits.is_eager:
+    if move.state in _CLAIMING and not move.record.traits.is_eager:
         budget = budget._replace(claimed_until=at.now + SHORTEST_REST)
-    elif step.order.action is Action.GENERATE:
+    elif move.order.action is Action.GENERATE:
         budget = budget._replace(claimed_until=at.now)
     elif at.state in _CLAIMING:
         budget = budget._replace(claimed_until=min(at.now, budget.claimed_until))
-    return step, budget
+    return move, budget
 
 
 def charge(budget: Budget, now: float, event: events.BudgetEvent) -> Budget:
     """Return what the event makes of the budget."""
     if isinstance(event, events.Spent):
-        return budgets.after_spending(budget, event.seconds, event.standing)
+        return budgets.after_spending(budget, event.seconds, event.mandate)
     if isinstance(event, events.Saved):
         return budgets.after_saving(budget, event.seconds)
     return budgets.opened(budget, now)

@@ -7,7 +7,7 @@ from pijit.cache.armed import Gate
 from pijit.engine import clock, events, life
 from pijit.engine.life import Moment
 from pijit.engine.states import NOTHING, Order, State
-from pijit.strategy.facts import Budget, Record, Standing
+from pijit.strategy.facts import Budget, Mandate, Record
 
 
 class Happening(NamedTuple):
@@ -54,15 +54,15 @@ class Machine:
     def seconds_stopped(self) -> float:
         return 0.0 if self._stopped_at is None else self.read_clock() - self._stopped_at
 
-    def start_clock(self, standing: Standing) -> None:
-        """Let the program's time run again, and charge the pause to code of this standing."""
+    def start_clock(self, mandate: Mandate) -> None:
+        """Let the program's time run again, and charge the pause to code with this mandate."""
         seconds, self._stopped_at = self.seconds_stopped(), None
-        self.spend(standing, seconds)
+        self.spend(mandate, seconds)
 
-    def spend(self, standing: Standing, seconds: float) -> None:
+    def spend(self, mandate: Mandate, seconds: float) -> None:
         self._spent += seconds
-        if standing is Standing.HOOKED or standing is Standing.INVITED:
-            self.charge(events.Spent(seconds, standing))
+        if mandate is Mandate.HOOKED or mandate is Mandate.INVITED:
+            self.charge(events.Spent(seconds, mandate))
 
     def charge(self, event: events.BudgetEvent) -> None:
         now = self.now()
@@ -91,16 +91,16 @@ class Machine:
 
 def replay(budget: Budget, happenings: Iterable[Happening]) -> list[Decision]:
     """Return the decisions to which these events lead. That takes no clock, no gates and no program."""
-    lives: dict[int, life.Step] = {}
+    lives: dict[int, life.Move] = {}
     decisions = []
     for now, number, event in happenings:
         if number is None:
             budget = life.charge(budget, now, cast(events.BudgetEvent, event))
             continue
         state, record, _ = lives.get(number, (State.IDLE, Record(), NOTHING))
-        step, budget = life.advance(Moment(state, record, budget, now), cast(events.GateEvent, event))
-        lives[number] = step
-        decisions.append(Decision(number, step.state, step.order))
+        move, budget = life.advance(Moment(state, record, budget, now), cast(events.GateEvent, event))
+        lives[number] = move
+        decisions.append(Decision(number, move.state, move.order))
     return decisions
 
 

@@ -42,7 +42,7 @@ def _enters_loops(program: Program) -> bool:
     return any(frame.listing.loops and not frame.hidden for snapshot in snapshots for frame in snapshot.frames[1:])
 
 
-def outline_of(gate: Gate, captured: compiler.Captured) -> Outline:
+def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
     program, options, listing = captured.program, gate.armed.options, gate.armed.listing
     root, flow = program.units[0], Flow(program.units[0])
     blocks = [block for unit in program.units for block in unit.blocks]

@@ -13,6 +13,7 @@ from typing import Literal
 from pijit.cpython.originals import functools
 from pijit.graph.attributes import Callee, CallOut, Field, Function, GlobalName, Part, RecordedState, StoredNumber
 from pijit.graph.kinds import ADDRESS, ANY, BOOL, CHAR, COMPLEX, DICT, FLOAT, INT, LIST, NUMBER, STR, TUPLE, UINT, Kind
+from pijit.reasons import Reason
 
 
 class Heap:
@@ -77,9 +78,15 @@ class Op:
     slow_in_bytecode: bool = False  # capture takes another way where it has one
     called_in_bytecode: bool = False  # a signal handler may run once the write is done, so a checkpoint precedes it
 
+    # How the bytecode back end writes it.
+    replaces: "Op | None" = None  # it is a store, and this load gives what it overwrites
+    general: "Op | None" = None  # it stores a number in the old one's object, and this store takes any value
+    is_statement: bool = False  # it is written out by hand, and may use each operand twice
+
     # What is learnt when it exits.
     adapts: bool = False  # capture has another way for it
     blames: bool = False  # its first operand is handed over as feedback
+    cause: Reason | None = None  # what a report says, if it can say more than the operation's name
 
     def __repr__(self) -> str:
         return self.name
@@ -103,12 +110,14 @@ _giving = functools.partial(define, exits=True, fresh=True, no_container=True)
 # Structure.
 CONST = define("const", never_null=True, attr=object)
 PARAM = define("param", pinned=True, never_null=True)
-CHECKPOINT = define("checkpoint", None, pinned=True, attr=RecordedState)
-POLL = define("poll", None, check="True", exits=True, pinned=True, attr=Literal["call", "never"] | None)
+CHECKPOINT = define("checkpoint", None, pinned=True, cause=Reason.FINALISER, attr=RecordedState)
+POLL = define(
+    "poll", None, check="True", exits=True, pinned=True, is_statement=True, attr=Literal["call", "never"] | None
+)
 _calling = functools.partial(
     _giving, reads=Heap.ALL, writes=Heap.ALL, others_run=True, frees="anything", waits=True, never_null=True
 )
-CALL_UNIT = _calling("unit.call", slow_in_bytecode=True, attr=Callee)
+CALL_UNIT = _calling("unit.call", slow_in_bytecode=True, is_statement=True, attr=Callee)
 # It calls its first operand, and releases them all.
 CALL_OUT = _calling("call_out", no_container=False, error_stands=True, slow_in_bytecode=True, attr=CallOut)
 GUARD_CALL_OUT = define("call_out.guard", None, check="True", exits=True, steady=True, lowering="call_outs")
@@ -140,10 +149,13 @@ INT_OPS = _family(
 INT_OPS |= _family(
     "int",
     INT,
-    {"add": "a + b", "sub": "a - b", "mul": "a * b", "floordiv": "a // b", "mod": "a % b", "neg": "-a"}
+    {"floordiv": "a // b", "mod": "a % b", "neg": "-a"}
     | {"lshift": "a << b", "rshift": "a >> b", "abs": "a if a >= 0 else -a"},
     exits=True,
     adapts=True,
+)
+INT_OPS |= _family(
+    "int", INT, {"add": "a + b", "sub": "a - b", "mul": "a * b"}, exits=True, adapts=True, cause=Reason.OVERFLOW
 )
 INT_OPS["pow"] = define("int.pow", INT, "a ** b", check="b >= 0", exits=True, adapts=True)
 INT_OPS["truediv"] = define("int.truediv", FLOAT, exits=True, adapts=True)
@@ -218,9 +230,10 @@ DICT_LENGTH = define("dict.length", INT, "dict.__len__(a)", reads=Heap.TABLE | H
 SIZED_LENGTH = define(
     "sized.length", INT, "k.cls.__len__(a)", reads=Heap.TABLE | Heap.BUFFER_SHAPE | Heap.OTHER, attr=Kind
 )
-LIST_GET = define("list.get", ANY, "a[b]", exits=True, reads=Heap.LIST, never_null=True, leaves_list=True)
-TUPLE_GET = define("tuple.get", ANY, "a[b]", exits=True, never_null=True)
-STR_GET = define("str.get", STR, "a[b]", exits=True, steady=True)
+_indexing = functools.partial(define, exits=True, cause=Reason.INDEX)
+LIST_GET = _indexing("list.get", ANY, "a[b]", reads=Heap.LIST, never_null=True, leaves_list=True)
+TUPLE_GET = _indexing("tuple.get", ANY, "a[b]", never_null=True)
+STR_GET = _indexing("str.get", STR, "a[b]", steady=True)
 STR_ORD = define("str.ord", INT, "ord(a)", exits=True, steady=True)
 STR_CHR = define("str.chr", CHAR, "chr(a)", exits=True)
 STR_EQUAL = define("str.equal", BOOL, "a == b", steady=True)
@@ -231,8 +244,10 @@ STR_CONCATENATE = _giving("str.concatenate", STR, lowering="text", repeatable=Tr
 STR_EXTEND = _giving("str.extend", STR, writes=Heap.OTHER, lowering="text")
 INT_TO_STR = _giving("int.to_str", STR, "str(a)", lowering="text", repeatable=True, adapts=True)
 INT_PARSE = define("int.parse", INT, "int(a)", exits=True, lowering="text", steady=True, adapts=True)
-LIST_SET = _giving("list.set", ANY, writes=Heap.LIST_ITEM, stores_item=True)  # gives the old item
-LIST_SET_NUMBER = define("list.set_number", None, exits=True, writes=Heap.LIST_ITEM, frees="leaves", adapts=True)
+LIST_SET = _giving("list.set", ANY, writes=Heap.LIST_ITEM, stores_item=True, replaces=LIST_GET)  # gives the old item
+LIST_SET_NUMBER = define(
+    "list.set_number", None, exits=True, writes=Heap.LIST_ITEM, frees="leaves", adapts=True, general=LIST_SET
+)
 LIST_APPEND = define("list.append", None, "list.append(a, b)", exits=True, writes=Heap.LIST, stores_item=True)
 LIST_INSERT = define(
     "list.insert", None, "list.insert(a, b, c)", called_in_bytecode=True, exits=True, writes=Heap.LIST, stores_item=True
@@ -263,7 +278,7 @@ ARRAY_DATA = define("array.data", ADDRESS, steady=True, skips_elements=True)
 ARRAY_SIZE = define("array.size", INT, "a.shape[k]", steady=True, skips_elements=True, keeps_no_array=True, attr=int)
 ARRAY_STRIDE = define("array.stride", INT, "a.strides[k]", steady=True, skips_elements=True, attr=int)
 ARRAY_WRITEABLE = define("array.writeable", BOOL, "(a.flags.num & 0x80000400) == 0x400", steady=True)  # and silently so
-BUFFER_INDEX = define("buffer.index", ADDRESS, exits=True, steady=True)  # address, index, size, stride
+BUFFER_INDEX = _indexing("buffer.index", ADDRESS, steady=True)  # address, index, size, stride
 BUFFER_LOAD = define("buffer.load", ANY, reads=Heap.BUFFER, attr=StoredNumber)
 BUFFER_STORE = define("buffer.store", None, writes=Heap.BUFFER, attr=StoredNumber)
 
@@ -275,16 +290,17 @@ INSTANCE_NEW = define(
     exits=True,
     fresh=True,
     removable=True,
+    is_statement=True,
     attr=tuple[Kind, tuple[Field, ...]],
 )
-VALUES_OF = define("instance.values", ADDRESS, exits=True, blames=True, attr=bool)
+VALUES_OF = define("instance.values", ADDRESS, exits=True, blames=True, cause=Reason.LAYOUT, attr=bool)
 # Where its dict keeps a field; k guesses the index.
 ENTRY_OF = define("instance.entry", ADDRESS, exits=True, reads=Heap.TABLE, adapts=True, attr=int)
 FIELD_GET = define("field.get", ANY, exits=True, reads=Heap.FIELD, never_null=True, attr=Field)
 FIELD_FIND = define("field.find", ANY, reads=Heap.FIELD, attr=Field)  # unbound if absent
-FIELD_SET = _giving("field.set", ANY, writes=Heap.FIELD, adapts=True, attr=Field)
+FIELD_SET = _giving("field.set", ANY, writes=Heap.FIELD, adapts=True, replaces=FIELD_GET, attr=Field)
 FIELD_SET_NUMBER = define(
-    "field.set_number", None, exits=True, writes=Heap.FIELD, frees="leaves", adapts=True, attr=Field
+    "field.set_number", None, exits=True, writes=Heap.FIELD, frees="leaves", adapts=True, general=FIELD_SET, attr=Field
 )
 ATTRIBUTE_SET = define("attribute.set", ANY, exits=True, writes=Heap.FIELD | Heap.TABLE, fresh=True)  # through its dict
 ATTRIBUTE_DELETE = define(
@@ -296,7 +312,7 @@ ATTRIBUTE_DELETE = define(
     frees="anything",
 )
 # The instance `a` has no field named `c`. `b` is the method that it would hide, or None.
-GUARD_UNSHADOWED = define("unshadowed.guard", None, exits=True, reads=Heap.TABLE, attr=Field)
+GUARD_UNSHADOWED = define("unshadowed.guard", None, exits=True, reads=Heap.TABLE, is_statement=True, attr=Field)
 NOTE_NO_FIELD = define(
     "unshadowed.note", None, reads=Heap.TABLE, is_note=True, attr=Field
 )  # its layout has shown the same
@@ -319,12 +335,21 @@ OBJECT_ID = define("object.id", INT, "k(a)", steady=True, attr=Function)
 # A hit of the bounded `lru_cache` `a`: it counts it, makes the link `b` the newest, and gives that link's result.
 MEMO_RECALL = define("memo.recall", ANY, writes=Heap.OTHER, fresh=True, no_container=True, never_null=True)
 CELL_GET = define("cell.get", ANY, "a.cell_contents", exits=True, reads=Heap.CELL, never_null=True)
-CELL_SET = _giving("cell.set", ANY, writes=Heap.CELL)
-CELL_SET_NUMBER = define("cell.set_number", None, exits=True, writes=Heap.CELL, frees="leaves", adapts=True)
+CELL_SET = _giving("cell.set", ANY, writes=Heap.CELL, replaces=CELL_GET)
+CELL_SET_NUMBER = define(
+    "cell.set_number", None, exits=True, writes=Heap.CELL, frees="leaves", adapts=True, general=CELL_SET
+)
 GLOBAL_GET = define("global.get", ANY, reads=Heap.GLOBAL, never_null=True, attr=GlobalName)
-GLOBAL_SET = _giving("global.set", ANY, writes=Heap.GLOBAL, attr=GlobalName)
+GLOBAL_SET = _giving("global.set", ANY, writes=Heap.GLOBAL, replaces=GLOBAL_GET, attr=GlobalName)
 GLOBAL_SET_NUMBER = define(
-    "global.set_number", None, exits=True, writes=Heap.GLOBAL, frees="leaves", adapts=True, attr=GlobalName
+    "global.set_number",
+    None,
+    exits=True,
+    writes=Heap.GLOBAL,
+    frees="leaves",
+    adapts=True,
+    general=GLOBAL_SET,
+    attr=GlobalName,
 )
 
 # Dicts and sets. They exit before any key could run user code. A probe takes a key, or the items of a tuple.

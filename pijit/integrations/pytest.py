@@ -28,17 +28,17 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 def pytest_configure(config: pytest.Config) -> None:
     if names := " ".join(config.option.pijit).replace(",", " ").split():
         try:
-            config.pluginmanager.register(Session(config, names), "pijit-session")
+            config.pluginmanager.register(Plugin(config, names), "pijit-session")
         except ValueError as error:
             raise pytest.UsageError(f"pijit: {error}") from None
     elif config.option.pijit_when_hot or config.option.pijit_report:
         raise pytest.UsageError("pijit: name the code to compile, as in --pijit=mypackage")
 
 
-class Session:
+class Plugin:
     def __init__(self, config: pytest.Config, names: list[str]) -> None:
-        from pijit.cache.journal import Stages
         from pijit.frontends import project
+        from pijit.graph.summary import Stages
         from pijit.report import check_destination
 
         self._names, self._report = names, config.option.pijit_report

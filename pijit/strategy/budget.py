@@ -14,7 +14,7 @@ from pijit.strategy.constants import (
     TRUST,
     UPKEEP,
 )
-from pijit.strategy.facts import Budget, Record, Standing
+from pijit.strategy.facts import Budget, Mandate, Record
 
 
 def opened(budget: Budget, now: float) -> Budget:
@@ -22,11 +22,11 @@ def opened(budget: Budget, now: float) -> Budget:
     return budget._replace(opened_at=now, debt=0.0, saved=0.0)
 
 
-def after_spending(budget: Budget, seconds: float, standing: Standing) -> Budget:
+def after_spending(budget: Budget, seconds: float, mandate: Mandate) -> Budget:
     """Charge pijit's own time. What the user has asked for by name is not charged."""
-    if standing is Standing.HOOKED:
+    if mandate is Mandate.HOOKED:
         return budget._replace(debt=budget.debt + seconds)
-    if standing is Standing.INVITED:
+    if mandate is Mandate.INVITED:
         return budget._replace(invited_seconds=budget.invited_seconds + seconds)
     return budget
 
@@ -51,7 +51,7 @@ def _stake(record: Record, budget: Budget, now: float) -> float:
 
 
 def _is_pledged(record: Record) -> bool:
-    is_asked_for = record.traits.standing in (Standing.FORCED, Standing.NAMED)
+    is_asked_for = record.traits.mandate in (Mandate.FORCED, Mandate.NAMED)
     return is_asked_for or 0 < record.compilations < PLEDGED_COMPILATIONS
 
 
@@ -59,7 +59,7 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
     """Whether to observe or capture the gate now."""
     if _is_pledged(record):
         return True
-    if record.traits.standing is Standing.INVITED:
+    if record.traits.mandate is Mandate.INVITED:
         return budget.invited_seconds <= now + ADVANCE
     stake = _stake(record, budget, now)
     may_repay = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget) <= HORIZON * stake
@@ -69,7 +69,7 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
 
 def affords_kernels(record: Record, budget: Budget, now: float) -> bool:
     """Whether to go on from a capture that has shown the gate's price. What it has cost so far is gone either way."""
-    is_on_account = record.traits.standing is Standing.HOOKED and not _is_pledged(record)
+    is_on_account = record.traits.mandate is Mandate.HOOKED and not _is_pledged(record)
     return not is_on_account or record.price <= _stake(record, budget, now)
 
 

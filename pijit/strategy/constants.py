@@ -4,6 +4,8 @@
 INSTRUCTION_SECONDS = 10e-9  # what CPython takes for an average instruction
 COUNTING_COST = 4  # a gate that counts makes one call of C at each pass
 ENTRY_COST = 22  # a native region checks the thread and reads the frame before it starts
+BYTECODE_ENTRY_COST, ASSUMPTION_COST = 2000, 350  # behind a gate, Python code does that, and checks each assumption
+FRONT_ENTRY_COST = 800  # a front that has a loop or a call has Python code make the run ready
 EXIT_COST = 2500  # Python code has to rebuild each frame that an exit leaves
 INSTRUCTIONS_PER_STEP = 2.5  # for each one that the observer counts; the others only move values
 CALLEE_WORK = 25  # stands for a callee that has not been observed; a hot one speaks for itself
@@ -44,6 +46,11 @@ LEAST_SAVING = 0.1  # of the time, as estimated for bytecode; less would be lost
 NOTABLE_LOSS = 0.005  # of a region's work; exits that cost less are not worth a long compilation
 LONG_COMPILATION = 0.6  # a region that took longer is not compiled again lightly, by itself or as part of a caller
 FIRST_REVIEW = 64  # exits, after which a region is judged by them, and again each time that they have doubled
+STARTS_PER_REVIEW = 256  # after so many, bytecode is judged by whether its runs have repaid their starts
+MOST_NEEDLESS_MISSES, NEEDLESS_MISSES_SECONDS = (
+    256,
+    0.1,
+)  # a front that misses so often, yet could run, loses
 SHORTEST_KERNELS = 1e-3  # between exits; bytecode counts no work for kernels, and shorter ones cannot repay an exit
 MOST_COMPILATIONS, MOST_FORCED_COMPILATIONS = 14, 6  # at one gate; code that needs more will never settle
 MOST_REPEATS = 2  # compilations for the sake of exits that gave the same code again

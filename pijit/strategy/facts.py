@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 
-class Standing(Enum):
+class Mandate(Enum):
     """Who has asked for a piece of code to be compiled."""
 
     FORCED = "forced"  # the option `force`
@@ -17,7 +17,7 @@ class Standing(Enum):
 class Traits(NamedTuple):
     """What can be told of a gate without running its code."""
 
-    standing: Standing = Standing.HOOKED
+    mandate: Mandate = Mandate.HOOKED
     is_eager: bool = False  # it need not prove hot
     may_observe: bool = True
     is_doorstep: bool = False

@@ -16,14 +16,14 @@ from pijit.strategy.constants import (
     SLOW_PASS,
     WINDOW,
 )
-from pijit.strategy.facts import Record, Standing
+from pijit.strategy.facts import Mandate, Record
 
 _SHORTEST_SPAN = 1e-6  # seconds; a clock may not have moved at all
 
 
 def _is_urgent(record: Record) -> bool:
     """Whether the user has said that the function is hot, and none of it is compiled yet."""
-    return record.traits.standing is Standing.NAMED and not record.traits.has_entries
+    return record.traits.mandate is Mandate.NAMED and not record.traits.has_entries
 
 
 def _least_work(record: Record) -> int:
@@ -67,7 +67,7 @@ def own_share(record: Record) -> float:
 
 
 def is_cold(record: Record) -> bool:
-    return record.traits.standing is Standing.HOOKED and record.share < NOTABLE_SHARE
+    return record.traits.mandate is Mandate.HOOKED and record.share < NOTABLE_SHARE
 
 
 def more_passes(record: Record, is_early: bool) -> int:
@@ -81,7 +81,7 @@ def more_passes(record: Record, is_early: bool) -> int:
     if _suspects_arrays(record) and record.interval > SLOW_PASS:
         work = record.interval / INSTRUCTION_SECONDS
     wanted = _least_work(record) / work
-    if record.traits.standing is Standing.HOOKED and not is_early:
+    if record.traits.mandate is Mandate.HOOKED and not is_early:
         wanted = max(wanted, WINDOW / record.interval)
     # A rate that comes from a few passes may be far too high, so the count grows by steps.
     return 0 if counted >= 0.9 * wanted else 1 + int(min(wanted - counted, BACKED_PASSES * counted))

@@ -11,13 +11,13 @@ from pijit.strategy.constants import (
     PATIENCE,
     WINDOW,
 )
-from pijit.strategy.facts import Record, Sighting, Standing
+from pijit.strategy.facts import Mandate, Record, Sighting
 
 
 def patience(record: Record) -> int:
     """Return the instructions without news after which the next observation ends."""
     is_first_call = not record.observations and not record.traits.is_loop
-    return FIRST_PATIENCE if is_first_call and record.traits.standing is Standing.HOOKED else PATIENCE
+    return FIRST_PATIENCE if is_first_call and record.traits.mandate is Mandate.HOOKED else PATIENCE
 
 
 def is_full_of_breaks(sighting: Sighting) -> bool:
@@ -39,7 +39,7 @@ def after_sighting(record: Record, sighting: Sighting) -> Record:
     seen = Sighting(*map(sum, zip(earlier, sighting._replace(passes=passes))))._replace(functions=functions)
     if costs.is_bulk(sighting):  # its passes are few and slow, and one shows the types of its arrays
         wanted = count
-    elif functions >= MANY_FUNCTIONS and record.traits.standing is Standing.HOOKED:
+    elif functions >= MANY_FUNCTIONS and record.traits.mandate is Mandate.HOOKED:
         wanted = count + MANY_FUNCTIONS if sighting.news or count == 1 else record.wanted_observations
     else:
         wanted = count + (sighting.news > LITTLE_NEWS * count)
@@ -55,7 +55,7 @@ def has_seen_enough(record: Record) -> bool:
 
 def must_confirm(record: Record) -> bool:
     """Whether the gate's share is measured again between observations. One guessed from bytecode is often too large."""
-    return record.traits.standing is Standing.HOOKED and bool(record.interval)
+    return record.traits.mandate is Mandate.HOOKED and bool(record.interval)
 
 
 def is_rate_reliable(record: Record) -> bool:

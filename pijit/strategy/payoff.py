@@ -9,7 +9,7 @@ from pijit.strategy.constants import (
     LEAST_SAVING,
     NATIVE_SAVING,
 )
-from pijit.strategy.facts import Outline, Record, Standing
+from pijit.strategy.facts import Mandate, Outline, Record
 
 
 def _repeats(outline: Outline) -> bool:
@@ -38,7 +38,7 @@ def _is_mostly_calls_out(outline: Outline) -> bool:
 def pays(record: Record, outline: Outline) -> bool:
     """Whether the program is worth generating."""
     traits = record.traits
-    if traits.standing is Standing.FORCED:
+    if traits.mandate is Mandate.FORCED:
         least = 2 if traits.is_start else ENTRY_COST // 2
         return bool(outline.kernels) or outline.has_loop or outline.work_before_break >= least
     if traits.is_eager and (outline.kernels or (outline.enters_loops and not outline.has_loop)):
@@ -71,7 +71,7 @@ def is_safe_guess(record: Record, outline: Outline) -> bool:
 
 def is_in_doubt(record: Record, outline: Outline) -> bool:
     """Whether to time it against plain code. A native loop needs no plain samples, which may take long."""
-    if record.traits.standing is Standing.FORCED or not outline.may_be_timed or outline.enters_loops:
+    if record.traits.mandate is Mandate.FORCED or not outline.may_be_timed or outline.enters_loops:
         return False
     if _repeats(outline) and outline.in_loop:  # a lap would be one plain pass, but many compiled ones
         return False

@@ -12,11 +12,11 @@ from pijit.strategy.constants import (
     NOTABLE_LOSS,
     SHORTEST_KERNELS,
 )
-from pijit.strategy.facts import Record, Standing, Tally, Usage
+from pijit.strategy.facts import Mandate, Record, Tally, Usage
 
 
 def _is_forced(record: Record) -> bool:
-    return record.traits.standing is Standing.FORCED
+    return record.traits.mandate is Mandate.FORCED
 
 
 def most_compilations(record: Record) -> int:
@@ -61,7 +61,7 @@ def wants_another_entry(record: Record, tally: Tally) -> bool:
 def deserves_optimising(record: Record, tally: Tally) -> bool:
     """Whether to optimise a draft that has run for a while, which takes about as long again as compiling it did."""
     saved = costs.seconds_saved(Usage(tally.total.work), tally.is_native)
-    has_earned = record.traits.standing is not Standing.HOOKED or saved > 2 * tally.seconds
+    has_earned = record.traits.mandate is not Mandate.HOOKED or saved > 2 * tally.seconds
     return _is_forced(record) or (_has_lasted(tally) and has_earned)
 
 

@@ -9,12 +9,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
 
-from pijit.codegen.bytecode.guards import GuardWriter, Note
+from pijit.codegen.bytecode.guards import GuardWriter, NotedValue
 from pijit.codegen.bytecode.stubs import Context
 from pijit.codegen.bytecode.units import UnitWriter
 from pijit.codegen.python_region import (
-    BEGIN_COST,
-    ENTRY_COST,
     PythonRegion,
     add_exit,
     count_run,
@@ -35,6 +33,7 @@ from pijit.graph.scope import Scope
 from pijit.guard.assumptions import Assumption, emit_all
 from pijit.guard.holding import Held, hold
 from pijit.guard.origins import Entry
+from pijit.strategy.constants import BYTECODE_ENTRY_COST, FRONT_ENTRY_COST
 
 _PROBE_COST = 6  # in instructions; it includes making room for the values
 
@@ -90,7 +89,7 @@ class FrontEntry:
         self.begin: Callable[[], object] | None = None  # gives the context of a run
         self.body = FrontAssembler(describe)
 
-    def write_guards(self) -> tuple[FrontAssembler, list[Note], dict[str, str]]:
+    def write_guards(self) -> tuple[FrontAssembler, list[NotedValue], dict[str, str]]:
         """Write the guards for the world as it is. The dict renames the body's variables that they have defined."""
         code, renamed = GuardWriter(self.scope, self.own_globals), {}
         for slot, cls in self.types:
@@ -107,10 +106,10 @@ class FrontEntry:
                 origin.emit_namespace(code)
                 code.out.define(name)
         if self.begin is not None:
-            code.define_result("context", self.begin, BEGIN_COST)
+            code.define_result("context", self.begin, FRONT_ENTRY_COST)
         return code.finish(), code.notes, renamed
 
-    def write(self) -> tuple[FrontAssembler, list[Note]]:
+    def write(self) -> tuple[FrontAssembler, list[NotedValue]]:
         out, notes, renamed = self.write_guards()
         out.make_room()
         out.extend(self.body, renamed)
@@ -238,7 +237,7 @@ def write_root(context: Context, program: Program) -> tuple[UnitWriter, float]:
         return front, _PROBE_COST + front.write_entry().write_guards()[0].cost
     hidden = UnitWriter(context, program.units[0])
     hidden.write()
-    return hidden, ENTRY_COST
+    return hidden, BYTECODE_ENTRY_COST
 
 
 class Front:
@@ -248,7 +247,7 @@ class Front:
         self.regions = regions
         self.is_outdated = False  # its guards have to be written again
         self._probe = Probe()
-        self._notes: dict[FrontEntry, list[Note]] = {}
+        self._notes: dict[FrontEntry, list[NotedValue]] = {}
         self._home: tuple[weakref.ref[CodeType], Switch] | None = None
         parts: list[FrontAssembler] = []
         for entry in entries:
@@ -286,9 +285,9 @@ class Front:
         return not self.is_outdated
 
 
-def _refresh(entry: FrontEntry, notes: list[Note]) -> bool:
+def _refresh(entry: FrontEntry, notes: list[NotedValue]) -> bool:
     """Another thread may change the world in between, so the values are read before the assumptions are trusted."""
     if not notes or not all(map(Assumption.holds, entry.assumptions)):
         return True
     values = [note.read() for note in notes]
-    return not all(map(Assumption.holds, entry.assumptions)) or all(map(Note.set, notes, values))
+    return not all(map(Assumption.holds, entry.assumptions)) or all(map(NotedValue.set, notes, values))

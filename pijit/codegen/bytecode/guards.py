@@ -31,7 +31,7 @@ def _is_armed(value: object) -> bool:
     return type(value) is CodeType and stamp_of(value) is not None
 
 
-class Note:
+class NotedValue:
     """A value that a guard compares with, and that is read again after a harmless change.
 
     Armed code is held weakly: it may be, or lead to, the very code that has this among its constants.
@@ -67,7 +67,7 @@ class GuardWriter:
     """
 
     def __init__(self, scope: Scope, own_globals: frozenset[str]) -> None:
-        self.notes: list[Note] = []
+        self.notes: list[NotedValue] = []
         self._scope, self._own_globals = scope, own_globals
         self._first, self._fetches, self.out = (FrontAssembler(describe) for _ in range(3))
         self._variables: dict[int, str] = {}  # by the object's address
@@ -101,7 +101,7 @@ class GuardWriter:
         self.out.load(self.variable_of(held)) if _is_mortal(anchor_of(held)) else self.out.constant(held())
 
     def push_noted(self, read: Callable[[], object]) -> None:
-        note = Note(read)
+        note = NotedValue(read)
         self.notes.append(note)
         _call(self.out, note.box) if note.is_weak else self.out.unbox(note.box)
 

@@ -15,7 +15,6 @@ OPERANDS = "abcd"
 TO_FLOAT = (ops.INT_TO_FLOAT, ops.NUMBER_TO_FLOAT)
 _COMMUTED = {ops.FLOAT_OPS["add"]: "b + a", ops.FLOAT_OPS["mul"]: "b * a"}
 _DIGIT = (1 << layout.DIGIT_BITS) - 1  # CPython compares integers of one digit without a call
-_STORES = (ops.FIELD_SET, ops.LIST_SET, ops.CELL_SET, ops.GLOBAL_SET)
 
 # Calls of these are spelt as the operator, which CPython specialises.
 _SPELLINGS = {
@@ -225,7 +224,7 @@ def _meaning_of(node: ValueNode, following: ValueNode | None, leaves: set[tuple[
     if op is ops.SCALAR_QUIET:
         return _quiet(node)
     if op is rows.GUARD_INERT:
-        return _inertness(node, following.args[-1] if following and following.op in _STORES else None, leaves)
+        return _inertness(node, following.args[-1] if following and following.op.replaces else None, leaves)
     if op.meaning == "k(*args)" and len(node.args) == 2 and id(node.attr) in _SPELLINGS_BY_ID:
         return Meaning(_SPELLINGS_BY_ID[id(node.attr)], op.check)
     return _FORMS.get(op) or Meaning(op.meaning, op.check)

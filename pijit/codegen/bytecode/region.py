@@ -1,14 +1,13 @@
 """A region as bytecode. Behind a gate it is a hidden function; from a function's start it also stands in its front."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from pijit.codegen import bytecode
 from pijit.codegen.bytecode.front import Front, FrontEntry, FrontWriter, can_stand_in_front
 from pijit.codegen.bytecode.stubs import Context
 from pijit.codegen.exits import Exits
 from pijit.codegen.python_region import Body, PythonRegion
-from pijit.codegen.region import Region
+from pijit.codegen.region import GateView, Region, RunCounters
 from pijit.cpython import frames
 from pijit.cpython.copies import original_of
 from pijit.cpython.fuel import Fuel
@@ -16,13 +15,11 @@ from pijit.graph.nodes import Program
 from pijit.platform.unpatched import perf_counter
 from pijit.runtime import own_builtins
 from pijit.runtime.recipes import NOT_IN_FRONT, UNPAID
-
-# A front that misses so often, although its entry can run, costs more than it saves.
-_MOST_NEEDLESS_MISSES, _IN_SECONDS = 256, 0.1
+from pijit.strategy.constants import MOST_NEEDLESS_MISSES, NEEDLESS_MISSES_SECONDS
 
 
 class BytecodeRegion(PythonRegion):
-    def __init__(self, program: Program, gate: Any, land: Any, counters: Any) -> None:
+    def __init__(self, program: Program, gate: GateView, land: object, counters: RunCounters) -> None:
         self._entry: FrontEntry | None = None
         self._needless_misses, self._counted_since = 0, perf_counter()
         super().__init__(program, gate, land, counters, self._generate)
@@ -54,7 +51,7 @@ class BytecodeRegion(PythonRegion):
     def _misses_too_often(self) -> bool:
         """Count a call that has needlessly come through the gate. A region that repeats is judged by its work."""
         self._needless_misses += 1
-        if self._needless_misses < _MOST_NEEDLESS_MISSES or self.counts_runs or self.work:
+        if self._needless_misses < MOST_NEEDLESS_MISSES or self.counts_runs or self.work:
             return False
         self._needless_misses, since, self._counted_since = 0, self._counted_since, perf_counter()
-        return self._counted_since - since < _IN_SECONDS
+        return self._counted_since - since < NEEDLESS_MISSES_SECONDS

@@ -4,13 +4,14 @@ from pijit.cpython.originals import functools
 from pijit.graph.attributes import Field, GlobalName
 from pijit.graph.kinds import ANY, INT, TUPLE, Kind
 from pijit.graph.ops import Heap, Op
+from pijit.reasons import Reason
 
 _guard = functools.partial(Op, result=None, exits=True)
 _giving = functools.partial(Op, result=ANY, steady=True, never_null=True)
 
 # A guard that has the name of a note or of an operation is learnt from as that one would be.
 GUARD_WORD = _guard("word.note", check="k[0] <= a <= k[1]", adapts=True, takes_numbers=True, attr=tuple[int, int])
-GUARD_INDEX = _guard("buffer.index", check="0 <= a < b or -b <= a < 0", steady=True)
+GUARD_INDEX = _guard("buffer.index", check="0 <= a < b or -b <= a < 0", steady=True, cause=Reason.INDEX)
 GUARD_SHORT = _guard("str.is_short", check="len(a) < k", steady=True, adapts=True, attr=int)
 GUARD_NO_ATTRIBUTE = _guard(
     "attribute.is_absent", check="getattr(a, name(k), NULL) is NULL", reads=Heap.FIELD, attr=Field

@@ -12,7 +12,6 @@ from pijit.graph.flow import Flow, Loop
 from pijit.graph.kinds import INT, Kind
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Leave, Return, ValueNode
 
-_SPELT_OUT = (ops.INSTANCE_NEW, ops.GUARD_UNSHADOWED, ops.CALL_UNIT, ops.POLL)  # not emitted from their meaning
 _HIGHEST = 16  # of a formula; it is written by recursion
 _DEEPEST_AT_EXITS = 4  # each exit repeats such a formula, and a part of it for each use
 
@@ -157,7 +156,7 @@ class Schedule:
     def _operands(self, node: ValueNode) -> list[ValueNode]:
         """List the operands, each as often as the node's code may evaluate it."""
         meaning = self.meanings[node]
-        if node.op in _SPELT_OUT:
+        if node.op.is_statement:
             return list(node.args) * (1 if node.op is ops.CALL_UNIT else 2)
         counts = mentions("" if meaning.is_alias else meaning.value) + mentions(meaning.check)
         named = [arg for name, arg in zip(OPERANDS, node.args, strict=False) for _ in range(counts[name])]
@@ -214,7 +213,7 @@ class Schedule:
                 meaning = self.meanings[node]
                 if node.op.writes or node.op.others_run:  # a formula that waited would keep its arrays alive
                     waiting.clear()
-                elif uses[node] == 1 and not meaning.check and node.op not in _SPELT_OUT and heights[node] < _HIGHEST:
+                elif uses[node] == 1 and not meaning.check and not node.op.is_statement and heights[node] < _HIGHEST:
                     waiting.add(node)
             if not isinstance(block.end, Leave):
                 operands = (

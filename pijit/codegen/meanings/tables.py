@@ -12,7 +12,7 @@ from pijit.cpython.originals import collections
 OrderedDict = collections.OrderedDict
 
 
-class Entry(NamedTuple):
+class ValueAddress(NamedTuple):
     """The address of a value in a dict. None stands for the null address."""
 
     table: dict[Any, Any]
@@ -44,13 +44,13 @@ def _stored_key(table: object, *parts: object) -> Any:
     return hashed_equal(table, plain_hash(key), key)
 
 
-def dict_probe(table: dict[Any, Any], *parts: object) -> Entry | None:
+def dict_probe(table: dict[Any, Any], *parts: object) -> ValueAddress | None:
     require(not memory.field(table, layout.DICT_VALUES))  # an instance's, whose keys its class shares
     key = parts[0] if len(parts) == 1 else parts
-    return None if _stored_key(table, key) is NULL else Entry(table, key)
+    return None if _stored_key(table, key) is NULL else ValueAddress(table, key)
 
 
-def dict_find(entry: Entry | None) -> Any:
+def dict_find(entry: ValueAddress | None) -> Any:
     return NULL if entry is None else dict.get(entry.table, entry.key, NULL)
 
 
@@ -71,11 +71,11 @@ def dict_insert(table: dict[Any, Any], key: object, value: object, *, world: Wor
     dict_set(table, key, value, world=world)
 
 
-def dict_replace(table: dict[Any, Any], entry: Entry, value: object, *, world: World) -> Any:
+def dict_replace(table: dict[Any, Any], entry: ValueAddress, value: object, *, world: World) -> Any:
     return dict_set(table, entry.key, value, world=world)
 
 
-def dict_set_number(table: dict[Any, Any], entry: Entry, value: object, *, world: World) -> None:
+def dict_set_number(table: dict[Any, Any], entry: ValueAddress, value: object, *, world: World) -> None:
     world.drop(dict_set(table, entry.key, value, world=world))
 
 

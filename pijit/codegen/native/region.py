@@ -1,6 +1,7 @@
 """A region as machine code, entered through a real builtin."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 from pijit.codegen.exits import Exits
@@ -10,7 +11,7 @@ from pijit.codegen.native.function import Function, Module, Value
 from pijit.codegen.native.lowering import boundary, context, references
 from pijit.codegen.native.table import Table
 from pijit.codegen.native.units import UnitEmitter
-from pijit.codegen.region import Region
+from pijit.codegen.region import GateView, Region, RunCounters
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import WORDS
 from pijit.graph.flow import Flow
@@ -50,7 +51,14 @@ def generate(program: Program, exits: Exits, table: Table) -> Module:
 class NativeRegion(Region):
     is_native = True
 
-    def __init__(self, program: Program, gate: Any, land: Any, counters: Any, show: Any = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        gate: GateView,
+        land: object,
+        counters: RunCounters,
+        show: Callable[[str], None] | None = None,
+    ) -> None:
         references.learn_quiet_classes()
         exits = Exits(program)
         super().__init__(program, exits, gate, counters)

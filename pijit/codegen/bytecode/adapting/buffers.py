@@ -15,7 +15,7 @@ from pijit.graph.nodes import ValueNode
 _SCALAR_WORK = 14  # what making a scalar costs NumPy, in instructions
 
 
-class Step(NamedTuple):
+class Subscript(NamedTuple):
     axis: int  # of the whole buffer
     at: tuple[ValueNode, ...]  # an index, or the three bounds of a slice
     guard: ValueNode | None  # that the index is in range
@@ -24,7 +24,7 @@ class Step(NamedTuple):
 class Path(NamedTuple):
     buffer: ValueNode
     rank: int  # 0 for a buffer that is no ndarray
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Subscript, ...] = ()
 
 
 def axis_of(stride: ValueNode) -> int | None:
@@ -58,7 +58,7 @@ def _step(cx: Rewriter, node: ValueNode) -> None:
     path: Path = cx.notes[start]
     at = index.args[1:] if index.op is array_ops.SLICE_START else (index,)
     axis = axis_of(stride) if path.rank else 0
-    steps = () if axis is None else (Step(axis, at, node if size else None),)
+    steps = () if axis is None else (Subscript(axis, at, node if size else None),)
     cx.notes[node] = path._replace(steps=path.steps + steps)
     if size:
         cx.become(rows.GUARD_INDEX, index, *size)
@@ -66,7 +66,7 @@ def _step(cx: Rewriter, node: ValueNode) -> None:
         cx.removed.add(node)
 
 
-def _spare_guards(cx: Rewriter, steps: tuple[Step, ...]) -> None:
+def _spare_guards(cx: Rewriter, steps: tuple[Subscript, ...]) -> None:
     """Drop the guards of indexes that a subscript is about to test, if nothing has happened since."""
     for guard in filter(None, (step.guard for step in steps)):
         if cx.homes[guard] is cx.block and guard.checkpoint is cx.checkpoint:

@@ -18,18 +18,6 @@ from pijit.guard.origins import Entry
 
 deque = collections.deque
 
-# Each store, its general form, and the load of what it replaces.
-_STORES = {
-    store: (general, load)
-    for general, numeric, load in (
-        (ops.LIST_SET, ops.LIST_SET_NUMBER, ops.LIST_GET),
-        (ops.FIELD_SET, ops.FIELD_SET_NUMBER, ops.FIELD_GET),
-        (ops.CELL_SET, ops.CELL_SET_NUMBER, ops.CELL_GET),
-        (ops.GLOBAL_SET, ops.GLOBAL_SET_NUMBER, ops.GLOBAL_GET),
-    )
-    for store in (general, numeric)
-}
-
 
 def guard_taken_variables(graph: Graph) -> None:
     """Require that the variables which the region assigns start out inert, since the frame keeps their old values."""
@@ -155,8 +143,9 @@ def _old_value(cx: Rewriter, load: ValueNode) -> ValueNode:
 
 
 def _store(cx: Rewriter, node: ValueNode, op: Op, place: tuple[ValueNode, ...], attr: object) -> None:
-    (general, loading), value = _STORES[op], node.args[-1]
-    load = cx.notes[node] = ValueNode(loading, place, attr)
+    general, value = op.general or op, node.args[-1]
+    assert general.replaces is not None
+    load = cx.notes[node] = ValueNode(general.replaces, place, attr)
     _require_inert(cx, _old_value(cx, load), kinds.is_leaf(value.kind))
     cx.become(general, *place, value, attr=attr)
 
@@ -173,9 +162,9 @@ def _store_field(cx: Rewriter, node: ValueNode, owner: ValueNode, field: Field) 
     _store(cx, node, ops.FIELD_SET, (owner,), field)
 
 
-@rewrites(*_STORES)
+@rewrites(*(op for op in ops.OPS.values() if (op.general or op).replaces))
 def _any_store(cx: Rewriter, node: ValueNode) -> None:
-    if _STORES[node.op][0] is ops.FIELD_SET:
+    if (node.op.general or node.op) is ops.FIELD_SET:
         _store_field(cx, node, *_by_name(cx, node))
     else:
         _store(cx, node, node.op, node.args[:-1], node.attr)

@@ -81,7 +81,7 @@ def test_every_option_has_a_type():
 # Runs that are written by hand.
 
 LOOP = Traits(is_loop=True, has_loops=True, instructions=100)  # a microsecond for each pass
-GRAPH = Outline(True, 50, 0, False, True, False, False, True, True, False, 1e9, 50, 0, 1000, 0, 0.0, True, True)
+GRAPH = Outline(True, 50, 0, False, True, False, False, True, True, False, 1e9, 50, 0, 1000, 0, 0.0, True, True, True)
 
 
 class Script:

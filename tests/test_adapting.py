@@ -109,4 +109,5 @@ def test_capture_hears_little_of_the_back_end():
     sources = "".join(path.read_text() for path in (Path(pijit.__file__).parent / "capture").rglob("*.py"))
     assert not re.search(r"\.native\b|is_for_bytecode|_in_bytecode", sources)
     assert sorted(re.findall(r"\.avoids\(\w+\.(\w+)\)", sources)) == ["CALL_UNIT", "PACK", "STORE"]
-    assert {name for name, op in ops.OPS.items() if op.slow_in_bytecode} == {"unit.call", "array.pack", "array.store"}
+    slow = {name for name, op in ops.OPS.items() if op.slow_in_bytecode}
+    assert slow == {"unit.call", "call_out", "array.pack", "array.store"}

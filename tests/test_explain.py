@@ -50,7 +50,8 @@ def test_each_line_has_its_mode(mode):
     run([1, 2])
     fast = "native" if mode == "O1" else "bytecode"
     modes = {number: line["mode"] for number, line in lines(run).items()}
-    assert modes == {2: "", 3: fast, 4: "", 5: fast, 6: fast, 7: fast, 8: "", 9: fast, 10: "plain", 11: fast}
+    printing = "native" if mode == "O1" else "plain"  # only native code calls out
+    assert modes == {2: "", 3: fast, 4: "", 5: fast, 6: fast, 7: fast, 8: "", 9: fast, 10: printing, 11: fast}
     assert [line["text"] for _, line in sorted(lines(run).items())] == PROGRAM.splitlines()[1:]
     assert [part["name"] for part in pijit.explain(run).to_dict()["functions"]] == ["run", "scaled"]
     (entry,) = lines(run)[5]["entries"]
@@ -256,9 +257,12 @@ REASONS = {
         def run(items):
             total = 0
             for item in items:
-                total += item.n
+                try:
+                    raise KeyError
+                except KeyError:  # here nothing calls out
+                    total += item.n
             return total
-        def main(): assert run([type("Any", (), {"n": 1})() for _ in range(30)] * 3000) == 90_000
+        def main(): assert run([type("Any", (), {"n": 1})() for _ in range(30)] * 30) == 900
     """,
     Reason.UNKNOWN_TYPE: """
         def run(items):
@@ -337,7 +341,9 @@ REASONS = {
         def main(): assert [run(i) for i in range(5000)]
     """,
 }
-UNFORCED = Reason.MANY_TYPES, Reason.NO_GAIN
+REASONS[Reason.CALLS_OUT] = REASONS[Reason.CALL]
+UNFORCED = (Reason.NO_GAIN,)
+IN_BYTECODE = Reason.CALL, Reason.OPERATION  # native code calls out for these
 ELSEWHERE = {Reason.CHANGED, Reason.OTHER_TYPE, Reason.OTHER_ENTRY, Reason.COLD, Reason.FAULT, Reason.MEASURED}
 
 
@@ -349,7 +355,8 @@ def test_every_reason_has_a_test():
 @pytest.mark.parametrize("reason", REASONS, ids=lambda reason: reason.name)
 @isolated
 def test_reason(reason):
-    module = compiled("default" if reason in UNFORCED else "O1", REASONS[reason])
+    level = "O0" if reason in IN_BYTECODE else "O1"
+    module = compiled("default" if reason in UNFORCED else level, REASONS[reason], jit_level=level)
     if reason is Reason.UNKNOWN_TYPE:
         verdicts.wants_recompiling = lambda gate, region: False
     module.main()

@@ -92,6 +92,7 @@ def reset(chosen: list[ArmedCode] | None) -> None:
         turn.when_free(_reset, armed)
     if chosen is None:
         turn.when_free(store.forget_all)
+        pickling.forget_copies()
     forget_hosts()
 
 
@@ -101,6 +102,7 @@ def _reset(armed: ArmedCode) -> None:
     if is_too_long(armed.listing.code):
         return
     gates.close_all(armed)
+    armed.setbacks = 0
     armed.notes.clear()
     armed.journal = Journal(armed.listing)
     armed.related.clear()

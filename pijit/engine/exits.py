@@ -53,7 +53,7 @@ _OBSERVED_EXITS = 3  # of each kind; what follows them is watched, so that one r
 _CALLS_LIKE_AN_EXIT = 100  # a poll this deep counts against the region, as when recursion outgrows its stack
 _landing: set[int] = set()  # the threads that are in the midst of an exit
 os.register_at_fork(after_in_child=_landing.clear)
-_model_hosts: dict[Listing, Host] = {}
+_stand_in_hosts: dict[Listing, Host] = {}
 
 
 def _on_miss(gate: Gate, region: Region, number: int) -> bool:
@@ -222,10 +222,10 @@ def _host_of(armed: ArmedCode, watched: Host | None, listing: Listing, hidden: b
         return watched
     if not hidden:
         return armed_callee(armed, listing).host_for_exit()
-    if listing not in _model_hosts:
+    if listing not in _stand_in_hosts:
         code, offsets = build_host(listing, {}, MISS, None)
-        _model_hosts[listing] = hide(code), offsets
-    return _model_hosts[listing]
+        _stand_in_hosts[listing] = hide(code), offsets
+    return _stand_in_hosts[listing]
 
 
 def on_exit(ticket: Ticket, frame: int, may_learn: bool) -> Resumption:

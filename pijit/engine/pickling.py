@@ -58,6 +58,10 @@ def admit(copy: ArmedCode) -> bool:
     return has_paid
 
 
+def forget_copies() -> None:
+    _latest_copies.cache_clear()
+
+
 def old_stopwatch(owner: None, pc: int) -> Trigger:
     """Stand in for the class of the stopwatch in the pickles of earlier releases."""
     return Trigger()

@@ -13,7 +13,7 @@ _moved.install()
 
 
 def load_ipython_extension(shell: object) -> None:
-    """For `%load_ext pijit`."""
+    """Register the magics, for `%load_ext pijit`."""
     from pijit.integrations.ipython import load
 
     load(shell)

@@ -41,7 +41,10 @@ def _reusable(spare: Any, *operands: Any) -> Any:
 
 
 def _assign_whole(target: Any, source: Any) -> None:
-    """If the cast raises the assignment is repeated, so it must not have changed its own source."""
+    """Assign an array to the whole target.
+
+    If the cast raises the assignment is repeated, so it must not have changed its own source.
+    """
     target[...] = source.astype(target.dtype, copy=False) if np.may_share_memory(target, source) else source
 
 
@@ -202,7 +205,7 @@ def _indented(lines: list[str]) -> list[str]:
 
 
 def function_for(plan: Plan) -> Callable[..., tuple[Any, ...]]:
-    """It takes the kernel's operands, and gives its results."""
+    """Return a Python function that takes the kernel's operands, and gives its results."""
     writer = _Writer(plan)
     exec(compile(writer.source(), __file__, "exec"), writer.names)
     kernel: Callable[..., tuple[Any, ...]] = writer.names.pop("kernel")

@@ -24,7 +24,7 @@ def _strict_form(state: Any) -> Any:
 
 
 def strictly(function: Callable[..., T], *args: Any) -> T:
-    """NumPy raises where it would report. The region then exits, and CPython repeats the operation."""
+    """Call the function so that NumPy raises where it would report. The region then exits, and CPython repeats it."""
     state = ERROR_STATE.get()
     try:
         ERROR_STATE.set(_strict_form(state))

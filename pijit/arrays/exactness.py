@@ -8,7 +8,10 @@ _EXACT_IF_REAL = (np.multiply, np.true_divide, np.square, np.sqrt, np.maximum, n
 
 
 def is_exact(function: Function, dtype: DType) -> bool:
-    """The loop of any other takes another way if its target overlaps an operand."""
+    """Say whether the function's results are the same however NumPy loops.
+
+    The loop of any other takes another way if its target overlaps an operand.
+    """
     if dtype.kind not in "fc" or isinstance(function, Basic):
         return True
     return function in _EXACT or (dtype.kind == "f" and function in _EXACT_IF_REAL)

@@ -42,6 +42,9 @@ def prefers_second_zero() -> bool:
 
 @functools.cache
 def is_known(ufunc: np.ufunc, code: str) -> bool:
-    """The formulas need fused multiply-add, and their tables a long double with more bits than a double."""
+    """Say whether our formula can stand for NumPy's loop on this machine.
+
+    The formulas need fused multiply-add, and their tables a long double with more bits than a double.
+    """
     is_equipped = _CPU_FEATURES.get("FMA3") and np.longdouble(1) + 2.0**-63 != 1
     return bool(is_equipped) and (ufunc, code) in _KNOWN and checksum(ufunc, code) == _KNOWN[ufunc, code]

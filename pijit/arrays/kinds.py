@@ -36,7 +36,7 @@ def _of_array(array: np.ndarray[Any, Any]) -> Kind | None:
 
 
 def _of_function(function: Any) -> Kind | None:
-    """NumPy's own functions never die, so they are held strongly."""
+    """Return the kind of one of NumPy's own functions. Those never die, so they are held strongly."""
     if not is_numpys(function):
         return None
     return kinds.refined(type(function), "identity", id(function), (lambda: function,), function.__name__)

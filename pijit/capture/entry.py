@@ -53,7 +53,10 @@ def _capture_until_settled(
 
 
 def _lasting(function: FunctionType, listing: Listing) -> FunctionType:
-    """A frame that an exit has made belongs to a blank function, which goes with it. Any with its globals will do."""
+    """Return a function with these globals that outlives the frame.
+
+    A frame that an exit has made belongs to a blank function, which goes with it.
+    """
     if original_of(function.__code__) is listing.code:
         return function
     namespace = function.__globals__
@@ -89,7 +92,10 @@ def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program
 
 
 def _has_news_of_results(session: Session, units: list[Graph]) -> bool:
-    """A unit is captured after its callers, whose paths may have ended for want of the type of its result."""
+    """Say whether a unit's result type is now known where a caller wanted it.
+
+    A unit is captured after its callers, whose paths may have ended for want of the type of its result.
+    """
     ends: list[Any] = [block.end for graph in units for block in graph.blocks]
     culprits = [end.culprit.base for end in ends if isinstance(end, Leave) and end.culprit is not None]
     wanted = {node.attr.listing for node in culprits if node.op is ops.CALL_UNIT} - session.lessons.returned.keys()
@@ -99,7 +105,7 @@ def _has_news_of_results(session: Session, units: list[Graph]) -> bool:
 
 
 def _has_news_of_calls_out(session: Session, units: list[Graph]) -> bool:
-    """A unit that turns out to call out needs callers whose variables are real."""
+    """Say whether a unit has turned out to call out. It then needs callers whose variables are real."""
     calling_out, lessons = units_that_call_out(units), session.lessons
     calls = [
         node for graph in units for node in graph.nodes() if node.op is ops.CALL_UNIT and node.attr.graph in calling_out

@@ -102,7 +102,7 @@ def compare(request: Request) -> int:
 
 
 def _without_our_remarks(errors: bytes) -> bytes:
-    """They come first, and this process has made them already."""
+    """Drop pijit's own lines from the start of a child's error output. This process has printed them already."""
     while errors.startswith(b"pijit: "):
         errors = errors.partition(b"\n")[2]
     return errors

@@ -69,7 +69,10 @@ def _the_programs(trace: TracebackType | None) -> TracebackType | None:
 
 
 def _have_python_show(error: BaseException) -> None:
-    """The exception goes on to Python, which knows how to end the process; only our frames are left out."""
+    """Have Python print the exception without pijit's frames.
+
+    It goes on to Python, which knows how to end the process.
+    """
     trace, show = _the_programs(error.__traceback__), sys.excepthook
 
     def excepthook(kind: Any, error: BaseException, whole: Any) -> None:

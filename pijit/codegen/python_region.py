@@ -222,7 +222,7 @@ class PythonRegion(Region):
             self._is_unpaid = not self._has_paid()
 
     def _detour(self, frame: int) -> int | None:
-        """The region can start from its gate. Give a reason for which the engine should see it first, if any."""
+        """Give a reason for which the engine should see a region that could start from its gate, if there is any."""
         return None
 
     @hidden

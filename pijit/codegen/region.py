@@ -98,7 +98,7 @@ class Region:
         return [assumption for assumption in self.assumptions if not assumption.holds()]
 
     def improve(self, now: bool) -> None:
-        """A draft has run long enough to be worth optimising; if not `now`, it asks again later."""
+        """Optimise a draft that has run long enough to be worth it. If not `now`, it asks again later."""
         raise NotImplementedError
 
     def refresh(self) -> bool:

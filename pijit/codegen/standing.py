@@ -58,7 +58,10 @@ def borrowed_by(snapshot: Snapshot) -> list[object]:
 
 
 def function_and_builtins(scope: Scope, known: FrameParts) -> tuple[FunctionType, object]:
-    """Of a frame's function, CPython reads only the module's name. This one does not keep the globals alive."""
+    """Return a function and the builtins for the frames of a scope.
+
+    Of a frame's function, CPython reads only the module's name. This one does not keep the globals alive.
+    """
     if scope not in known:
         model = FunctionType(_nothing.__code__, scope())
         function = FunctionType(_nothing.__code__, {})

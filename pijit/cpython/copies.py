@@ -120,7 +120,7 @@ def _without_gates(copy: CodeType, stamp: Stamp) -> CodeType:
 
 
 def _is_same_constant(one: object, other: object) -> bool:
-    """Numbers lose their identity in a pickle."""
+    """Say whether two constants are the same object, or the same number. Numbers lose their identity in a pickle."""
     if one is other or type(one) is not type(other):
         return one is other
     return one == other if type(one) is int else type(one) is float and repr(one) == repr(other)

@@ -307,7 +307,10 @@ def _measure_depths(instructions: list[Instruction], pending: list[tuple[int, in
 
 
 def handlers_by_instruction(code: CodeType, instructions: list[Instruction]) -> list[Handler | None]:
-    """In instructions, not units. Leaves out the one that only turns a generator's StopIteration into an error."""
+    """Return the handler of each instruction.
+
+    The one that only turns a generator's StopIteration into an error is left out.
+    """
     found: list[Handler | None] = [None] * len(instructions)
     if code.co_exceptiontable:
         index = {instruction.raw[0].start: pc for pc, instruction in enumerate(instructions)}

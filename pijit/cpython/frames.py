@@ -208,7 +208,7 @@ def handled_exception() -> BaseException | None:
 
 
 def replace_reference(holder: object, offset: int, value: object) -> None:
-    """None stands for a null pointer."""
+    """Replace the reference at an offset in an object. None stands for a null pointer."""
     index = (id(holder) + offset) >> 3
     old, WORDS[index] = WORDS[index], 0 if value is None else id(incref(value))
     if old:
@@ -236,7 +236,10 @@ def is_monitored(frame: int) -> bool:
 
 
 def set_switch(code: CodeType, switch: Switch, skips: bool) -> None:
-    """Only the jump's argument changes, so this is safe in code that is running, specialised or instrumented."""
+    """Make a jump skip its code, or not.
+
+    Only its argument changes, so this is safe in code that is running, specialised or instrumented.
+    """
     BYTES[id(code) + CODE_INSTRUCTIONS + 2 * switch.unit + 1] = switch.length * skips
 
 
@@ -245,7 +248,10 @@ def _make_function() -> Any:
 
 
 def swap_code(function: FunctionType, code: CodeType) -> None:
-    """Callers specialise only on a function with a version, which from 3.13 is its code's, and is lost in a swap."""
+    """Set a function's code, and give it a version again.
+
+    Callers specialise only on a function with a version, which from 3.13 is its code's, and is lost in a swap.
+    """
     function.__code__ = code
     if layout.SWAP_LOSES_FUNCTION_VERSION:
         maker = _make_function.__code__

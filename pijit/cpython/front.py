@@ -84,7 +84,10 @@ class FrontAssembler(Assembler):
         self.call(len(others))
 
     def require_method(self, name: str) -> None:
-        """Only a variable can take an empty slot off the stack. The caller puts back what `SCRATCH` held."""
+        """Look a method up, and drop what that leaves on the stack.
+
+        Only a variable can take an empty slot off the stack. The caller puts back what `SCRATCH` held.
+        """
         self.get_method(name)
         for step in LOAD_METHOD_ORDER:
             self.store_own(SCRATCH) if step == "STORE_FAST" else self.simple(step)

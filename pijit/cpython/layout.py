@@ -14,7 +14,7 @@ SUPPORTED = range(11, 16)
 
 
 def since(**values: T) -> T:
-    """`since(v11=a, v13=b)` is `a` on 3.11 and 3.12, and `b` from 3.13 on."""
+    """Pick the value for this release. `since(v11=a, v13=b)` is `a` on 3.11 and 3.12, and `b` from 3.13 on."""
     found = [value for name, value in values.items() if int(name[1:]) <= MINOR]
     return found[-1]
 

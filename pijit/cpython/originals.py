@@ -78,7 +78,10 @@ class Originals:
         return self._from_copy(self._home, name)
 
     def _written_in_python(self, name: str) -> Any:
-        """Its functions call one another by name, so they serve only while none of them is replaced."""
+        """Return a function of a Python module, from a fresh copy if need be.
+
+        Its functions call one another by name, so they serve only while none of them is replaced.
+        """
         module = _module(self.__name__)
         is_patched = [each for each in (name, *_CALLED_BY_NAME.get(self.__name__, ())) if self.is_replaced(each)]
         return self._from_copy(self.__name__, name) if is_patched else module.__dict__[name]

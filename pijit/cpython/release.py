@@ -16,6 +16,9 @@ def describe() -> str:
 
 
 def source_line(code: CodeType, number: int) -> str:
-    """From 3.13.3 on, what was typed at the prompt is filed under its code rather than under a file's name."""
+    """Return a line of the code's source.
+
+    From 3.13.3 on, what was typed at the prompt is filed under its code rather than under a file's name.
+    """
     typed = getattr(linecache, "_getline_from_code", None)
     return linecache.getline(code.co_filename, number) or (typed(code, number) if typed else "")

@@ -112,7 +112,10 @@ def _reset(armed: ArmedCode) -> None:
 
 @atexit.register
 def _silence_gates() -> None:
-    """Finalisers may run armed code after our modules are gone. LLVM must not be torn down under a daemon thread."""
+    """Make every gate miss, as the process ends.
+
+    Finalisers may run armed code after our modules are gone. LLVM must not be torn down under a daemon thread.
+    """
     turn.take(turn.PATIENCE)
     for armed in registry.all_armed():
         for gate in (*armed.gates.values(), *living(vars(armed).get("forwarders"))):

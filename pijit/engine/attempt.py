@@ -46,7 +46,7 @@ def attempt(gate: Gate, work: Callable[[], object]) -> None:
 
 
 def _give_up_all(gate: Gate, fallback: Fallback) -> None:
-    """The function's other gates would each take as long to find the same, unless they have compiled already."""
+    """Retire the gate, and the function's others that have not compiled. Each would take as long to find the same."""
     for other in list(gate.armed.gates.values()):
         if other is not gate and not other.regions:
             gates.close(other)

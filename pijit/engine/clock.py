@@ -19,7 +19,7 @@ def _note_fork() -> None:
 
 
 def _go_on_in_child() -> None:
-    """A child's CPU clock starts from nothing."""
+    """Make the clock go on from the parent's time after a fork. A child's CPU clock starts from nothing."""
     global _cpu_start
     _cpu_start = unpatched.process_time() - _before_fork
 

@@ -86,7 +86,7 @@ def _install(gate: Gate, region: Region) -> None:
 
 
 def _resume_after_breaks(gate: Gate, program: Program, near_arrays: bool) -> None:
-    """The region would not pay, but what follows its opaque operations still might."""
+    """Give gates to what follows the region's breaks. That may pay, though the region would not."""
     for block in program.units[0].blocks:
         if isinstance(block.end, Leave) and block.end.planned:
             resume_after(gate.armed, block.end.checkpoint.attr.frames[0].pc, gate, near_arrays)

@@ -151,7 +151,10 @@ def _may_go_on(gate: Gate, error: BaseException) -> bool:
 
 @hidden
 def _resumption_after(gate: Gate, ticket: Ticket, frame: int) -> Resumption:
-    """The region's state is in the ticket alone, so the frames must stand before any error is seen."""
+    """Prepare the landing of an exit, again and again if it is interrupted.
+
+    The region's state is in the ticket alone, so the frames must stand before any error is seen.
+    """
     setback, attempts = None, 0
     while True:
         try:

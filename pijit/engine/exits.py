@@ -57,7 +57,7 @@ _stand_in_hosts: dict[Listing, Host] = {}
 
 
 def _on_miss(gate: Gate, region: Region, number: int) -> bool:
-    """The region did not start. True if the gate is to be asked again at once."""
+    """Learn from a region that did not start. True if the gate is to be asked again at once."""
     armed, feedback = gate.armed, feedback_of(gate.armed.listing)
     armed.counters.add("guard_misses")
     region.account.exits += 1
@@ -101,7 +101,7 @@ def _on_stale(gate: Gate, region: Region) -> bool:
 
 
 def _on_proof(gate: Gate, region: Region) -> bool:
-    """A draft has run for a while. The gate is then asked again at once."""
+    """Optimise, keep or replace a draft that has run for a while. The gate is then asked again at once."""
     order = MACHINE.fire(gate, events.Proved(ledger.tally(region)))
     if order.action not in (Action.OPTIMISE, Action.KEEP_DRAFT):
         running.obey(gate, order, region)
@@ -158,7 +158,10 @@ def _frames_of(region: Region, records: list[ExitRecord]) -> list[FrameRecipe]:
 
 
 def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord], has_finaliser: bool) -> Observer | None:
-    """The region has left its work to CPython. Return the observer that is to watch what follows, if any."""
+    """Learn from a region that has left its work to CPython.
+
+    Return the observer that is to watch what follows, if any.
+    """
     account, is_forced = region.account, gate.armed.options.force
     exit, frames = region.exits[records[INNERMOST][EXIT_NUMBER]], _frames_of(region, records)
     exit.count += 1

@@ -155,7 +155,7 @@ def _confirmed(at: Moment, event: events.Passed) -> Move:
 
 
 def _retry(at: Moment, event: events.Passed) -> Move:
-    """The last order was interrupted, or had to be put off."""
+    """Give the last order again, which was interrupted or had to be put off."""
     return Move(at.state, at.record, Order(Action.CAPTURE)) if at.state is State.GUESSING else _work_on(at.record)
 
 

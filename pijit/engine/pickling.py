@@ -39,7 +39,10 @@ def _latest_copies(name: str, bytecode: bytes) -> deque[ArmedCode]:
 
 
 def _has_paid(copies: deque[ArmedCode]) -> bool:
-    """A worker gets a new copy with each task, and compiles each at once only for as long as that pays."""
+    """Say whether compiling the earlier copies of a function has paid.
+
+    A worker gets a new copy with each task, and compiles each at once only for as long as that pays.
+    """
     judged = [copy for copy in copies if copy.counters.totals.get("compile_seconds")]
     if len(judged) < _TRIAL_COPIES:
         return all(copy.is_explicit for copy in copies)

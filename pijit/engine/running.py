@@ -46,7 +46,7 @@ def rearrange(gate: Gate) -> None:
 
 
 def go_on_with_trial(gate: Gate, frame: int) -> None:
-    """The passes that the trial has asked for are over."""
+    """Take the trial's next step, now that the passes that it asked for are over."""
     assert gate.trial is not None
     region = gate.regions[0]
     try:

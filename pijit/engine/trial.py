@@ -68,7 +68,7 @@ def _run_for(gate: Gate, runs: Iterator[Callable[[], object]]) -> Generator[None
 
 
 def clock_into(times: list[float] | deque[float]) -> Iterator[None]:
-    """Each step notes the time, by C code alone."""
+    """Return an iterator that notes the time at each step, by C code alone."""
     return map(times.append, iter(unpatched.perf_counter, None))
 
 

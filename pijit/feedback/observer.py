@@ -83,7 +83,10 @@ class Observer:
         header: tuple[Listing, int] | None = None,
         may_give_up: bool = False,
     ) -> None:
-        """It counts the passes at a loop's `header`. If it `may_give_up`, it ends once there is clearly no gain."""
+        """Prepare an observation.
+
+        It counts the passes at a loop's `header`. If it `may_give_up`, it ends once there is clearly no gain.
+        """
         self.spend, self.started, self.may_give_up, self.header = spend, 0.0, may_give_up, header
         self.passes = self.array_calls = self.array_elements = self.functions = 0
         self.array_sites: set[int] = set()

@@ -27,7 +27,7 @@ def bulk(values: list[Any]) -> int:
 
 
 def _contents(values: list[Any]) -> list[Any]:
-    """Of instances, cells and small containers."""
+    """Return what the instances, cells and small containers among the values hold."""
     holders = [
         value
         for value in values

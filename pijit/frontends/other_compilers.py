@@ -38,7 +38,10 @@ class NumbaNotice:
 
 
 def give_way_to_numba() -> None:
-    """The functions of a hooked module are made without us, and so cannot carry a notice."""
+    """Make Numba read the original code of armed functions.
+
+    The functions of a hooked module are made without us, and so cannot carry a notice.
+    """
     reader: Any = sys.modules.get(NUMBA_READER)
     if reader is None or reader.get_function_object.__module__ == __name__:
         return

@@ -30,7 +30,10 @@ class Selection:
         return Hook([*self._include, *imported], self._options, self._is_own, self._exclude).install()
 
     def pass_on_to_workers(self) -> None:
-        """A process's settings are pickled for each child. They are made on import, which most programs never need."""
+        """Put the selection among the settings that `multiprocessing` pickles for each child.
+
+        Those are made on import, which most programs never need.
+        """
         if "multiprocessing.process" in sys.modules:
             self.find_spec("multiprocessing.reduction")
         else:
@@ -45,7 +48,7 @@ class Selection:
 
 
 def _arrive(*settings: Any) -> Selection:
-    """In a worker that was started afresh, and has already run the program's file."""
+    """Install the hook in a worker that was started afresh, and has already run the program's file."""
     selection = Selection(*settings)
     modules = list(sys.modules.items())
     own = [name for name, module in modules if selection._is_own(getattr(module, "__dict__", {}).get("__spec__"))]

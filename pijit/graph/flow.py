@@ -26,7 +26,7 @@ class Flow:
         self._dominators = self._find_dominators()
 
     def _find_dominators(self) -> dict[Block, int]:
-        """For each block, a bit for each block that dominates it."""
+        """Return for each block a bit for each block that dominates it."""
         found = dict.fromkeys(self.order, -1)
         found[self.order[0]] = 1
         changed = True
@@ -76,13 +76,13 @@ class Flow:
         )
 
     def straight_work(self) -> int:
-        """Of one run from the start to the end, passing through each loop once."""
+        """Return the work of one run from the start to the end, passing through each loop once."""
         ends = [block for block in self.order if not block.successors and getattr(block.end, "planned", True)]
         return self._usual_work(self.order, ends)
 
 
 def units_that_call_out(units: list[Graph]) -> set[Graph]:
-    """Those that do so themselves, or through another."""
+    """Find the units that call out, themselves or through another."""
     found = {unit for unit in units if any(node.op is ops.CALL_OUT for node in unit.nodes())}
     callees = {unit: {node.attr.graph for node in unit.nodes() if node.op is ops.CALL_UNIT} for unit in units}
     while more := {unit for unit in units if unit not in found and callees[unit] & found}:

@@ -163,7 +163,10 @@ def set_index(call: Call, iterator: object, index: object) -> object:
 
 
 def _indexed(name: str, start: Callable[[Any], object]) -> Form[type | None]:
-    """Its fields are a sequence and an index. The detail is the sequence's builtin class, or None for a buffer."""
+    """Make the form of an iterator whose fields are a sequence and an index.
+
+    The detail is the sequence's builtin class, or None for a buffer.
+    """
 
     def fill(iterator: object, detail: object, fields: list[int]) -> None:
         # `set_index` would not go past the end of a list that has shrunk, and that may grow again.

@@ -43,7 +43,7 @@ def _explain_cell(file: str) -> Explanation:
 
 
 def _compile_cell(shell: Any, cell: str) -> tuple[CodeType, CodeType]:
-    """Its statements, and the last expression, whose value is the cell's."""
+    """Compile a cell into its statements and its last expression, whose value is the cell's."""
     source = "\n" + shell.transform_cell(cell)  # the magic's own line counts
     file = shell.compile.cache(source, shell.execution_count)
     tree = shell.transform_ast(shell.compile.ast_parse(source, file))

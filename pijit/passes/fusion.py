@@ -56,8 +56,11 @@ def _forget_last_variables(block: Block) -> None:
 
 
 def _drop_checkpoints(graph: Graph, block: Block) -> None:
-    """A checkpoint makes the arrays that it mentions exist. It is needless if it releases nothing of note, and either
-    stands amid array operations with no effect before it, or has no exit before the next."""
+    """Drop the checkpoints that stand in the way of fusion.
+
+    A checkpoint makes the arrays that it mentions exist. It is needless if it releases nothing of note, and either
+    stands amid array operations with no effect before it, or has no exit before the next.
+    """
     before_step, unused = set(), set()
     step_follows = checkpoint_follows = False
     for node in reversed(block.nodes):
@@ -96,7 +99,7 @@ def _is_noted(node: ValueNode) -> bool:
 
 
 def _without_repeats(nodes: list[ValueNode], uses: Counter[ValueNode]) -> list[ValueNode]:
-    """An operation that was done before need not be done again, if its result is only read by other operations."""
+    """Leave out each operation that was done before, if its result is only read by other operations."""
     read = Counter(arg for node in nodes if node.op.fuses for arg in node.args[: len(_read_inputs(node))])
     first: dict[Any, ValueNode] = {}
     same: dict[ValueNode, ValueNode] = {}
@@ -170,7 +173,10 @@ class _Stretch:
         self.roots.add(node)
 
     def _may_join(self, group: _Group, root: ValueNode, cone: set[ValueNode]) -> bool:
-        """The kernel must wait for the root, so nothing before that may need its results but as an element."""
+        """Say whether a root and its cone may join the group's kernel.
+
+        The kernel must wait for the root, so nothing before that may need its results but as an element.
+        """
         if group.roots[-1].op is not MAP or not self._fits(group.members | cone):
             return False
         if root.op is STORE and not self._may_store(root, group.members | cone):
@@ -212,7 +218,10 @@ class _Stretch:
             self._keep(unfit[0])
 
     def _may_store(self, store: ValueNode, members: set[ValueNode]) -> bool:
-        """A kernel that may fail keeps a copy of its target. That must take the place of a temporary of NumPy's."""
+        """Say whether the kernel of these members may also do the store.
+
+        A kernel that may fail keeps a copy of its target. That must take the place of a temporary of NumPy's.
+        """
         step, maps = store.attr, [node for node in members if node.op is MAP]
         is_quiet = all(failures.is_quiet(node.attr.function, node.attr.inputs) for node in maps)
         if is_quiet and failures.is_quiet(Basic.COPY, step.inputs):
@@ -252,8 +261,11 @@ def _is_new_array(node: ValueNode) -> bool:
 
 
 def _reuse_temporaries(nodes: list[ValueNode], local: set[ValueNode]) -> None:
-    """No exit of a stretch needs an array that was made in it. So a kernel may spoil one, and the last to read one of
-    the `local` ones may put its result there."""
+    """Let kernels put their results in temporaries.
+
+    No exit of a stretch needs an array that was made in it. So a kernel may spoil one, and the last to read one of the
+    `local` ones may put its result there.
+    """
     made = {node for node in nodes if _is_new_array(node) and node.base in nodes}
     last_user = {arg: node for node in nodes for arg in node.args}
     for node in nodes:
@@ -303,7 +315,7 @@ def _kernel(members: list[ValueNode], built: set[ValueNode]) -> tuple[ValueNode,
 
 
 def _outputs(kernel: ValueNode, results: list[ValueNode]) -> list[ValueNode]:
-    """The nodes stay, so that their users need not change."""
+    """Turn the results into outputs of the kernel. The nodes stay, so that their users need not change."""
     for index, node in enumerate(results):
         is_scalar = node.kind.unboxed
         node.op, node.attr = (array_ops.RESULT, (index, node.attr.dtype)) if is_scalar else (array_ops.OUTPUT, index)

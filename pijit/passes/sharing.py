@@ -27,7 +27,7 @@ def _needs(user: object, args: tuple[ValueNode, ...]) -> set[ValueNode]:
 
 
 def _live_objects(graph: Graph) -> dict[ValueNode, set[ValueNode]]:
-    """For each operation that shares, the objects that it or any later node needs."""
+    """Find, for each operation that lets others run, the objects that it or any later node needs."""
     blocks = Flow(graph).order[::-1]
     at_start: dict[Block, set[ValueNode]] = {block: set() for block in blocks}
     found, changed = {}, True

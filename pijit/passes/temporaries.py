@@ -49,7 +49,10 @@ class Temporaries:
                 self._find_dying_containers(stretch, users)
 
     def _find_dying_containers(self, stretch: list[ValueNode], users: dict[ValueNode, list[ValueNode | None]]) -> None:
-        """An exit goes back to before the stretch, so what only the stretch reads can go before the next is made."""
+        """Note where the large strings and lists of a stretch can be released.
+
+        An exit goes back to before the stretch, so what only the stretch reads can go before the next is made.
+        """
         positions: dict[ValueNode | None, int] = {node: index for index, node in enumerate(stretch)}
         large = [node for node in stretch if _may_be_large(node)]
         for node in large[:-1]:

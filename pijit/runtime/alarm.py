@@ -41,7 +41,10 @@ _may_sleep = True
 
 
 def shut_for(gate: Trigger, seconds: float, until_seen: CodeType | None = None) -> None:
-    """Seconds of CPU time, since what counting costs is to be small beside the work done in between."""
+    """Shut a gate for so many seconds of CPU time.
+
+    What counting costs is to be small beside the work done in between.
+    """
     with _changing:
         if not _may_sleep or not (_running.locked() or _start()):
             return
@@ -74,13 +77,16 @@ def _ring() -> None:
 
 
 def _running_code() -> set[int]:
-    """C code alone handles the frames: one that is held when its function returns would keep its variables alive."""
+    """Return the ids of the code that each thread is running.
+
+    C code alone handles the frames: one that is held when its function returns would keep its variables alive.
+    """
     innermost = chain.from_iterable(map(dict.values, starmap(sys._current_frames, [()])))
     return {id(original_of(code)) for code in list(map(attrgetter("f_code"), innermost))}
 
 
 def _wake_those_due(now: float) -> float:
-    """When to look again."""
+    """Open the gates whose rest is over, and return when to look again."""
     running, soon, next_look = _running_code(), now + min(_LONGEST_GAP, max(_TICK, now / _LOOKS)), math.inf
     for key, (deadline, held, awaited) in list(_sleepers.items()):
         gate = held()

@@ -35,7 +35,10 @@ def _compiled(parameters: str, body: str) -> Callable[..., Any]:
 
 @functools.cache
 def unpacker(before: int, after: int | None = None) -> Callable[..., Any]:
-    """The function gives the items as a tuple. With `after`, the targets have a starred one among them."""
+    """Return a function that unpacks its argument into a tuple.
+
+    With `after`, the targets have a starred one among them.
+    """
     starred = [] if after is None else ["*rest", *(f"z{n}" for n in range(after))]
     targets = "".join(f"{name}, " for name in (*(f"a{n}" for n in range(before)), *starred))
     return _compiled("items", f"[{targets}] = items; return ({targets})")

@@ -24,7 +24,10 @@ def _handlers() -> list[Any]:
 
 @hidden
 def _was_given_its_caller(frame: Any) -> bool:
-    """As a handler is, whatever wraps it, and even if it has since put another in its place."""
+    """Say whether the frame got its caller's frame as an argument.
+
+    A signal handler does, whatever wraps it, and even if it has since put another in its place.
+    """
     if frame.f_back is None or frame.f_code.co_filename.startswith(OWN_FILES):
         return False
     given = [item for value in frame.f_locals.values() for item in (value if type(value) is tuple else (value,))]
@@ -44,7 +47,10 @@ def _in_handler(trace: Any) -> Any:
 
 @hidden
 def _came_from_nowhere(error: BaseException) -> bool:
-    """From a handler in C; or from `PyThreadState_SetAsyncExc`, if it has neither a `raise` nor a message."""
+    """Say whether a handler in C raised the error, or `PyThreadState_SetAsyncExc`.
+
+    That has neither a `raise` nor a message.
+    """
     trace = error.__traceback__
     while trace is not None and trace.tb_next is not None:
         trace = trace.tb_next

@@ -57,7 +57,7 @@ class Resumption:
 
 @hidden
 def _keep(resumption: Resumption, error: BaseException) -> None:
-    """Until the frames stand. A want of memory is for the program's own next allocation to find."""
+    """Keep an error until the frames stand. A want of memory is for the program's own next allocation to find."""
     if not reserve.spend_for(error):
         resumption.error = error
 
@@ -145,7 +145,7 @@ def resume(frame: int, old_count: int, resumption: Resumption) -> object:
 
 @hidden
 def _let_go(resumption: Resumption) -> None:
-    """All frames stand, so finalisers and handlers may run."""
+    """Let handlers run and release what is due, now that all frames stand."""
     held_handlers, resumption.holds_handlers = resumption.holds_handlers, False
     if held_handlers:
         signals.release()

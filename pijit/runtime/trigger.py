@@ -50,7 +50,7 @@ class Trigger:
         self.run = chain(repeat(MISS, passes), _calling_for(land)).__next__
 
     def answer_with(self, answers: Iterator[object], land: object) -> None:
-        """The same, with other answers than misses."""
+        """Give these answers, and then call for `land`, unless the thread is being traced."""
         self.run = chain(answers, _calling_for(land)).__next__
 
     def add_switch(self, code: weakref.ref[CodeType], switch: Switch) -> None:

@@ -28,7 +28,7 @@ def integer(cx: Interpreter, value: Value) -> ValueNode:
 
 
 def items(cx: Interpreter, value: Value) -> tuple[Value, ...]:
-    """Those of a tuple or list whose length is known or steady; anything else is the only item."""
+    """Return the items of a tuple or list whose length is known or steady. Anything else is the only item."""
     narrowed = cx.narrow(value, kinds.INT)
     if isinstance(narrowed, ValueNode) and narrowed.kind in (kinds.TUPLE, kinds.LIST) and not narrowed.is_const:
         lengths = cx.hints.lengths(narrowed, narrowed.kind.cls)
@@ -66,7 +66,7 @@ def axis(cx: Interpreter, value: Value, rank: int) -> int:
 
 
 def axes(cx: Interpreter, value: Value | None, rank: int) -> Sequence[int]:
-    """Those of a reduction; a range if they are neighbours."""
+    """Return the axes of a reduction, as a range if they are neighbours."""
     if value is None or is_absent(cx, value):
         found = list(range(rank))
     elif cx.shape(value, forms.LIST) or getattr(cx.narrow(value), "kind", None) is kinds.LIST:

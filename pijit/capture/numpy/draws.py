@@ -48,7 +48,7 @@ def _reals(cx: Interpreter, function: Any, args: list[Value], sizes: Sizes | Non
 
 
 def _direct(cx: Interpreter, name: str, generator: Value, reals: Sequence[Value]) -> ValueNode | None:
-    """One float without a call of the method, whose checks become guards."""
+    """Draw one float without a call of the method, whose checks become guards."""
     cls, is_normal = virtuals.class_of(cx, cx.narrow(generator)), name in _NORMAL
     if not (name in (*_NORMAL, *_UNIFORM) and (offset := generators.offset_of_bits(cls))):
         return None
@@ -81,7 +81,7 @@ def _integer(cx: Interpreter, name: str, generator: Value, limits: list[ValueNod
 
 
 def _call(name: str, function: Any, cls: type | None, cx: Interpreter, /, *args: Value, **named: Value) -> Value | None:
-    """With a class, the first argument is the generator."""
+    """Emit a call of a function that draws random numbers. With a class, the first argument is the generator."""
     shapes.allow(cx, Family.CONSTRUCTORS)
     owner, given = list(args[: cls is not None]), args[cls is not None :]
     if cls is not None and not (owner and virtuals.class_of(cx, cx.narrow(owner[0])) is cls):
@@ -131,7 +131,7 @@ def _register() -> bool:
 
 
 def method(cx: Interpreter, owner: Value, name: str) -> Value | None:
-    """None unless the owner is a generator, and the name one of those methods."""
+    """Return the bound method of a random generator; None if the owner is none, or the name has no rule."""
     _register()
     function = _methods.get(id(virtuals.class_of(cx, owner)), {}).get(name)
     return None if function is None else cx.virtual(forms.METHOD, None, cx.const(function), owner)

@@ -191,7 +191,7 @@ class _Witness(np.ndarray):
 
 
 def _power(cx: Interpreter, base: Array, exponent: ValueNode) -> Value:
-    """For a few exponents `**` is another ufunc; which those are depends on the release."""
+    """Emit `base ** exponent`. For a few exponents `**` is another ufunc; which those are depends on the release."""
     if exponent.kind in (INT, FLOAT) and not exponent.is_const:
         two = cx.const(exponent.kind.cls(2))
         exponent = two if cx.choose(numbers.compare(cx, "==", exponent, two)) else exponent
@@ -260,7 +260,7 @@ def _may_report_afterwards(cx: Interpreter, result: Value, target: Array) -> boo
 
 
 def _cast_may_warn(given: Input) -> bool:
-    """A real number has been rounded already."""
+    """Say whether casting the input may warn. A real number has been rounded already."""
     return given.dtype != given.wanted and given.dtype.kind in ("c" if given.axes is None else "fc")
 
 

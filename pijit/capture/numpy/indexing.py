@@ -160,7 +160,7 @@ def transposed(cx: Interpreter, array: Array, axes: tuple[int, ...] | None = Non
 
 
 def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
-    """None unless the name is one of an array's data attributes."""
+    """Return one of an array's data attributes; None for any other name."""
     if name not in ("shape", "ndim", "size", "dtype", "itemsize", "T", "real", "imag"):
         return None
     array = (shapes.describe if name in ("dtype", "real", "imag") else shapes.describe_any)(cx, owner)

@@ -48,7 +48,7 @@ def _by_numpy(
 
 
 def _per_item(cx: Interpreter, total: ValueNode, count: ValueNode) -> Value:
-    """The count is a NumPy integer, so float32 is divided as float64 and rounded again."""
+    """Divide a total by its count. The count is a NumPy integer, so float32 is divided as float64 and rounded again."""
     cx.guard(numbers.compare(cx, ">", count, cx.const(0)))
     quotient = elementwise.apply(cx, np.true_divide, total, scalars.typed(cx, count, kinds.SCALARS[np.int64]))
     if conversions.is_scalar(total):

@@ -22,7 +22,10 @@ def sample(array: Array) -> Any:
 
 
 def nested_sample(cx: Interpreter, value: Value) -> Any:
-    """The same for a number, an array or a list of them. It makes sure that converting the value runs no user code."""
+    """Return a sample of a number, an array or a list of them.
+
+    It makes sure that converting the value runs no user code.
+    """
     narrowed = cx.narrow(value)
     if ndarrays.is_array(cx, narrowed):
         return sample(shapes.describe(cx, narrowed))
@@ -59,7 +62,7 @@ def call(
     may_warn: bool = False,
     shape: Sequence[int | None] = (),
 ) -> ValueNode:
-    """The result is of the same kind as `like`. `shape` is a guess at its sizes."""
+    """Emit a call of NumPy's C code. The result is of the same kind as `like`. `shape` is a guess at its sizes."""
     kind = kinds.kind_of(like)
     if kind.test == "ndarray":
         shapes.kind_for(like.dtype, like.ndim)
@@ -73,7 +76,7 @@ def call(
 
 
 def store(cx: Interpreter, function: Any, args: Sequence[Value]) -> None:
-    """For a function that checks everything before it writes, and cannot warn."""
+    """Emit a call of NumPy's C code that writes. It must check everything before it does, and never warn."""
     routine = Routine(shapes.setting(cx), function, len(args), False)
     shapes.emit(cx, array_ops.CALL_STORE, [cx.view_of(cx.real(arg)) for arg in args], routine, kinds.NONE)
 

@@ -62,7 +62,7 @@ def setting(cx: Interpreter) -> Setting:
 
 
 def kind_for(dtype: DType, rank: int | None) -> kinds.Kind:
-    """Of an array; with no rank, of a scalar."""
+    """Return the kind of an array; with no rank, that of a scalar."""
     element = (kinds.SCALARS if rank is None else ELEMENTS).get(dtype.type)
     if element is None or (rank or 0) > MOST_AXES:
         raise Opaque(f"a {dtype} scalar" if rank is None else f"an array of {dtype} with {rank} axes")
@@ -96,7 +96,7 @@ def hint_shape(cx: Builder, node: ValueNode, shape: Sequence[int | None]) -> Val
 
 
 def size_of(cx: Interpreter, node: ValueNode, axis: int) -> ValueNode:
-    """Of a real array."""
+    """Emit the size of a real array along an axis."""
     size = cx.emit(ops.ARRAY_SIZE, node, attr=axis)
     examples = (e.parts.get(_SHAPE, ()) if type(e) is Made else e.shape for e in cx.hints.of(node) if _is_example(e))
     cx.hints.set(
@@ -129,7 +129,10 @@ def require_same(cx: Interpreter, a: ValueNode, b: ValueNode) -> None:
 
 
 def _common_size(cx: Interpreter, sizes: list[ValueNode]) -> tuple[ValueNode, list[Axis]]:
-    """Sizes are taken to be equal, or to be 1 where their example is, until that fails here."""
+    """Return the size to which these broadcast.
+
+    They are taken to be equal, or to be 1 where their example is, until that fails here.
+    """
     one = cx.const(1)
     open_sizes = list(dict.fromkeys(size for size in sizes if size is not one)) or [one]
     if len(open_sizes) > 1 and cx.failed(SAME_SIZE):
@@ -235,7 +238,7 @@ def real(cx: Interpreter, array: Array) -> ValueNode:
 
 
 def layout(cx: Interpreter, array: Array) -> Layout:
-    """This checks the indexes of a view."""
+    """Return the array's owner, address and strides. The indexes of a view are checked here."""
     shape = cx.shape(array.value, forms.VIEW)
     if shape is None:
         node = real(cx, array)

@@ -24,7 +24,7 @@ class Operations(Protocol):
     def put(self, cx: Interpreter, array: Value, key: Value, value: Value) -> None: ...
 
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
-        """The owner may be anything. None unless NumPy's part has a rule for the attribute."""
+        """Return an attribute of any owner, if NumPy's part has a rule for it; else None."""
 
 
 numpy = cast("Operations", None)

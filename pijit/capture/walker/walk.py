@@ -171,7 +171,7 @@ class Walker(Interpreter):
         return True
 
     def _key(self, state: State) -> Any:
-        """States meet only if their keys are equal; the others get code of their own."""
+        """Return what states must share to be merged. Those that differ in it get code of their own."""
         frame, shapes = state.frames[-1], state.shapes.values()
         frames = [(f.listing, f.scope, f.pc, f.laps, len(f.slots), f.link and f.link[:2]) for f in state.frames]
         apart: list[Any] = [shape[:2] for shape in shapes if shape.form.keeps_paths_apart]
@@ -197,7 +197,10 @@ class Walker(Interpreter):
         self._waiting, self._headers = dict(savepoint.waiting), dict(savepoint.headers)
 
     def _begin_unrolled_pass(self) -> None:
-        """The loops of the previous pass's callees are complete, and this pass gets its own."""
+        """Start another pass of an unrolled loop.
+
+        The loops of the previous pass's callees are complete, and this pass gets its own.
+        """
         frame, depth = self.frame, len(self.state.frames) - 1
         frame.laps |= {frame.pc}
 

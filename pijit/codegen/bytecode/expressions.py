@@ -88,7 +88,10 @@ class ExpressionWriter:
             self.out.load(self.variable(source))
 
     def _exit_if_nan(self) -> None:
-        """Containers know a NaN by its identity. So it is boxed only at an exit, where all its uses get one object."""
+        """Emit an exit for the case that the top of the stack is a NaN.
+
+        Containers know a NaN by its identity. So it is boxed only at an exit, where all its uses get one object.
+        """
         out, is_number = self.out, Label()
         out.simple("COPY", 1)
         out.simple("COPY", 1)

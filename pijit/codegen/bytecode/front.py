@@ -161,7 +161,10 @@ class FrontWriter(UnitWriter):
             super()._statement(node)
 
     def _joins_the_guards(self, node: ValueNode) -> bool:
-        """A test of an argument's class comes first, since it is what tells one entry from another."""
+        """Say whether the node is written among the entry's guards.
+
+        A test of an argument's class comes first, since it is what tells one entry from another.
+        """
         if node.op is not ops.GUARD_KIND or node.place is not None or node.args[0] not in self._slots:
             return False
         kind = node.attr

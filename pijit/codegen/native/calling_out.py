@@ -56,7 +56,7 @@ class UnitCalls(UnitExits):
         self.lines.append(f"store {value}, {self.value('ptr', f'getelementptr i8, ptr %record, i64 {offset}')}")
 
     def call_out(self, node: ValueNode) -> Value:
-        """The operands' references have been handed over to it."""
+        """Emit a call out, which takes over the references of its operands."""
         plan, count = self._plan(node, node.attr)
         first = plans.RECORD_ITEMS + plans.ITEM_BYTES * count + 8
         for index, arg in enumerate(node.args):
@@ -66,7 +66,7 @@ class UnitCalls(UnitExits):
         return result
 
     def record_for_callee(self, node: ValueNode) -> Value:
-        """Before the call of a unit that may call out."""
+        """Fill in and return the record by which a unit that is about to be called can stand this one's frames."""
         assert node.checkpoint is not None
         if not node.checkpoint.attr.can_stand:
             return as_value(plans.CANNOT_STAND)

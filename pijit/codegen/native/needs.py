@@ -29,7 +29,10 @@ class Needs:
         self._of_stretches[block][stretch] |= self._bit(need)
 
     def after_calls(self) -> dict[ValueNode, int]:
-        """A unit may return without having called out, so what follows its call is also needed before that."""
+        """Work out what has to be checked after each call.
+
+        A unit may return without having called out, so what follows its call is also needed before that.
+        """
         at_start = dict.fromkeys(self._blocks, 0)
         calls = {block: [node for node in block.nodes if node.op.waits] for block in self._blocks}
         found, changed = {}, True

@@ -30,7 +30,10 @@ _MEMORY = {"u8": "i8", "u16": "i16", "u32": "i32", "u64": "i64", "f32": "float",
 
 @primitive
 def load(out: Function, type: str, address: Any, alias: str = "fixed") -> Value:
-    """Loads with different aliases never overlap. Integers are widened by their sign, and reals to doubles."""
+    """Load a value from an address.
+
+    Loads with different aliases never overlap. Integers are widened by their sign, and reals to doubles.
+    """
     stored = _MEMORY.get(type, type)
     if alias == "volatile":
         value = out.value(stored, f"load volatile {stored}, {_pointer(out, address)}{_tag('state')}")

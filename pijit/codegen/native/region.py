@@ -130,7 +130,7 @@ class NativeRegion(Region):
         self._next = other
 
     def _withdraw_rows(self) -> None:
-        """No run starts any more, and those that are calling out exit when they come back."""
+        """Make the guards fail. No run starts any more, and those that are calling out exit when they come back."""
         self._set(boundary.ROWS, ctypes.addressof(_NEVER))
         WORDS[self._first + (boundary.EPOCH >> 3)] += 1
 

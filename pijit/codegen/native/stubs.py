@@ -81,7 +81,7 @@ class UnitExits(UnitValues):
             self.start(label)
 
     def _emit_stubs(self) -> None:
-        """Stubs whose values start alike share the code that stores those, as a tree."""
+        """Emit the code of the exits. Stubs whose values start alike share the code that stores those, as a tree."""
         root = _Prefix(label="pack")
         prefixes = {stub.label: root.add(stub.items) for stub in self.stubs.values()}
 

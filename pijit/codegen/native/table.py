@@ -59,7 +59,7 @@ class Table:
         return self._add(id(value), lambda: id(held()))
 
     def note_use(self, index: int, block: Block, stretch: int) -> None:
-        """The constant must be alive there, whatever an earlier callee has done."""
+        """Record that a constant must be alive there, whatever an earlier callee has done."""
         if type(anchor_of(self._held[index])) is weakref.ref:
             self.needs.add(block, stretch, self._held[index])
 
@@ -67,7 +67,7 @@ class Table:
         return self._calls.setdefault(call, self._add(("rows", len(self._calls)), int))
 
     def close(self) -> None:
-        """All units have been emitted. What is kept from here on must not hold the graph."""
+        """Finish the table, once all units have been emitted. What is kept from here on must not hold the graph."""
         after, everything = self.needs.after_calls(), self.needs.all
         lists = {bits: [need for n, need in enumerate(everything) if bits >> n & 1] for bits in {*after.values()}}
         self._checks = {index: lists[after[call]] for call, index in self._calls.items()}
@@ -125,7 +125,10 @@ def _rows_of(need: Need) -> "WordRows":
 
 
 def _as_array(parts: Iterable["WordRows"]) -> "ctypes.Array[ctypes.c_int64]":
-    """Each row makes it safe to read the later ones of its part, so one that parts share keeps its first place."""
+    """Join the rows of the parts into one array.
+
+    Each row makes it safe to read the later ones of its part, so one that parts share keeps its first place.
+    """
     found = {address: row for part in parts for address, row in part.found.items()}
     flat = [number for address, (mask, expected) in found.items() for number in (address, mask, expected)]
     return (ctypes.c_int64 * (len(flat) + 1))(*flat)

@@ -187,7 +187,10 @@ class UnitEmitter(UnitCalls):
         self._emit_end(block.end)
 
     def _is_quiet_call(self, node: ValueNode) -> bool:
-        """A unit exits by itself if it has doomed anything, but its caller's frames are taken down after that."""
+        """Say whether the node calls a unit that never calls out.
+
+        A unit exits by itself if it has doomed anything, but its caller's frames are taken down after that.
+        """
         return node.op is ops.CALL_UNIT and node.attr.graph not in self.table.calling_out
 
     def _emit_end(self, end: Any) -> None:

@@ -80,7 +80,10 @@ def _interp(cx: Interpreter, x: Value, xp: Value, fp: Value) -> MaybeValue:
 
 
 def _lapack(cx: Interpreter, name: str, *values: Value) -> MaybeValue:
-    """A singular matrix raises the flag for an invalid value, so the call fails, and NumPy says what is wrong."""
+    """Emit a call of one of NumPy's LAPACK routines.
+
+    A singular matrix raises the flag for an invalid value, so the call fails, and NumPy says what is wrong.
+    """
     arrays = [shapes.describe(cx, value) for value in values]
     if any(array.dtype != np.float64 for array in arrays) or arrays[0].rank < 2:
         return None

@@ -71,7 +71,7 @@ def _swapaxes(cx: Interpreter, a: Value, first: Value, second: Value, /) -> Valu
 
 @by_name("expand_dims")
 def _expand_dims(cx: Interpreter, a: Value, axis: Value) -> Value:
-    """It reshapes, which gives the new axis another stride than indexing does."""
+    """Add an axis by reshaping, which gives it another stride than indexing does."""
     array = shapes.describe(cx, a)
     at = arguments.axis(cx, axis, array.rank + 1)
     return _reshape(cx, a, *array.sizes[:at], cx.const(1), *array.sizes[at:])

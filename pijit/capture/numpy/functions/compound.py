@@ -99,7 +99,7 @@ def _source(mode: str, low: int, high: int) -> tuple[slice, slice]:
 def _pad(
     cx: Interpreter, array: Value, pad_width: Value, mode: MaybeValue = None, *, constant_values: MaybeValue = None
 ) -> MaybeValue:
-    """Nothing else has the result while it is filled, so that counts as no write."""
+    """Build the padded array. Nothing else has the result while it is filled, so that counts as no write."""
     inner, how = shapes.describe(cx, array), "constant" if mode is None else arguments.text(cx, mode)
     filler = cx.node(constant_values or cx.const(0))
     is_plain = filler.kind is kinds.INT and filler.is_const and 0 <= filler.attr < 128

@@ -27,7 +27,7 @@ def _filled(cx: Interpreter, value: Value, dtype: DType, sizes: shapes.Sizes) ->
 
 
 def _allocating(function: Any) -> builtins.Rule:
-    """NumPy's own `zeros` does not touch the memory."""
+    """Make the rule for a function that only allocates. NumPy's own `zeros` does not touch the memory."""
 
     def run(cx: Interpreter, shape: Value, dtype: MaybeValue = None) -> Value:
         sizes, wanted = arguments.sizes(cx, shape), arguments.dtype(cx, dtype) or FLOAT64
@@ -50,7 +50,7 @@ def _ones(cx: Interpreter, shape: Value, dtype: MaybeValue = None) -> Value:
 
 
 def _own_dtype(cx: Interpreter, value: Value) -> DType | None:
-    """Of a number."""
+    """Return the dtype that NumPy gives to this number; None for anything else."""
     kind = numbers.kind_of(cx, cx.narrow(value))
     return np.dtype(kind.cls) if kind in (BOOL, INT, FLOAT) or kind.test == "scalar" else None
 
@@ -115,7 +115,10 @@ def _linspace(
 
 @_constructor(np.eye)
 def _eye(cx: Interpreter, size: Value, /, *, dtype: MaybeValue = None) -> Value:
-    """Like NumPy it touches only the diagonal. Nothing else has the result yet, so that counts as no write."""
+    """Build an identity matrix.
+
+    Like NumPy it touches only the diagonal. Nothing else has the result yet, so that counts as no write.
+    """
     (count,) = arguments.sizes(cx, arguments.integer(cx, size))
     like = np.zeros((1, 1), arguments.dtype(cx, dtype) or FLOAT64)
     args: list[Value] = [cx.virtual(forms.TUPLE, None, count, count), cx.const(like.dtype)]

@@ -79,7 +79,7 @@ def _astype(cx: Interpreter, a: Value, /, dtype: Value, *, copy: MaybeValue = No
 
 @rule(Family.OPERATORS, np.ndarray.copy)
 def _copy(cx: Interpreter, a: Value, /) -> Value:
-    """The method's result is in C order, whatever the array's is."""
+    """Copy the array as its method does: in C order, whatever the array's is."""
     array = shapes.describe(cx, a)
     if array.rank == 1:
         return constructors.copied(cx, array, array.dtype)

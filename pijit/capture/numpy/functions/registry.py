@@ -42,7 +42,10 @@ def _public_names_read_by(function: object) -> tuple[str, ...]:
 
 
 def _require_unpatched(cx: Interpreter, function: object) -> None:
-    """A rule stands for the function's code, and so for what the names in that code usually mean."""
+    """Assume that the public names which the function's code reads are NumPy's own.
+
+    A rule stands for the function's code, and so for what the names in that code usually mean.
+    """
     for name in _public_names_read_by(function):
         origin = variables.entry(cx, weakref.ref(sys.modules["numpy"]), "module attribute", name)
         if origin.read() is MISSING:

@@ -49,7 +49,7 @@ for _names, _function in _REDUCTIONS.items():
 
 @by_name("count_nonzero")
 def _count_nonzero(cx: Interpreter, a: Value, axis: MaybeValue = None, *, keepdims: MaybeValue = None) -> MaybeValue:
-    """Without an axis the type of the result depends on the release."""
+    """Count the elements that are not zero. Without an axis the type of the result depends on the release."""
     if arguments.is_absent(cx, axis) and keepdims is None:
         return routines.call(cx, _COUNT_NONZERO, [shapes.describe(cx, a).value], np.count_nonzero(np.zeros(1)))
     array = shapes.describe(cx, elementwise.apply(cx, np.not_equal, shapes.describe(cx, a).value, cx.const(0)))

@@ -37,13 +37,13 @@ def _table(name: str, *columns: Any) -> Any:
 
 
 def _powers_of_two() -> Any:
-    """For each fraction of the exponent: the nearest float, and its relative error."""
+    """Tabulate, for each fraction of the exponent, the nearest float and its relative error."""
     high, low = _split(np.exp2(np.arange(_ROWS, dtype=np.longdouble) / _ROWS), 52)
     return _table("powers", high, low / high)
 
 
 def _logarithms() -> Any:
-    """For each interval: a factor that brings it near 1 with no rounding, and minus the logarithm of that."""
+    """Tabulate, for each interval, a factor that brings it near 1 with no rounding, and minus the logarithm of that."""
     bounds = (np.float64(_LOWEST_FRACTION).view(np.int64) + (np.arange(_ROWS + 1) << 45)).view(np.float64)
     low, high = bounds[:-1], bounds[1:]
     grid = np.where(low < 1, 128, 256)
@@ -52,7 +52,7 @@ def _logarithms() -> Any:
 
 
 def _sines() -> Any:
-    """For each step of a full turn: the sine and the cosine, each as the sum of two floats."""
+    """Tabulate, for each step of a full turn, the sine and the cosine, each as the sum of two floats."""
     rising = np.sin(np.arange(_ROWS // 2 + 1, dtype=np.longdouble) * np.arctan(np.longdouble(1)) * 4 / _ROWS)
     half = np.concatenate([rising, rising[-2:0:-1]])
     sines = np.concatenate([half, -half])
@@ -100,7 +100,10 @@ def exp_of_double(x: Lanes) -> Answer:
 
 
 def _exponent_and_fraction(x: Lanes, lowest: float, bits: int) -> tuple[Lanes, Lanes]:
-    """The fraction is from `lowest` to twice that. The exponent is counted in the low bits of a large float."""
+    """Split a float into its exponent and its fraction.
+
+    The fraction is from `lowest` to twice that. The exponent is counted in the low bits of a large float.
+    """
     offset = x.recast() - x.bits_of(lowest)
     biased = offset + x.bits_of(1.0) >> bits
     exponent = (biased | x.bits_of(2.0**bits)).recast() - (2.0**bits + (x.bits_of(1.0) >> bits))
@@ -121,7 +124,7 @@ def log_of_double(x: Lanes) -> Answer:
 
 
 def sine_of_double(x: Lanes, quarters: int = 0) -> Answer:
-    """Of `x` and so many quarter turns. Near a zero the reduction has too few bits."""
+    """Compute the sine of `x` plus so many quarter turns. Near a zero the reduction has too few bits."""
     usual = _within(x, 2.0**-22, 2.0**20)
     x = x.unless(usual, 1)
     shifted = x.fma(_ROWS / math.pi, 1.5 * 2**52)
@@ -206,7 +209,10 @@ def log_of_single(x: Lanes) -> Answer:
 
 
 def record(answer: Answer, results: Any, certainties: Any) -> None:
-    """The second is the address of a byte, which gets a bit for each lane."""
+    """Store the results, and which of them are certain.
+
+    `certainties` is the address of a byte, which gets a bit for each lane.
+    """
     answer[0].store(results)
     out, certain = answer[1].out, answer[1].value
     out.lines.append(

@@ -43,7 +43,10 @@ class _Fold(Loops):
 
 
 def fold_for(module: Module, step: Reduce) -> Value | int:
-    """Its address; 0 if the reduction has a single result, or its function is no instruction."""
+    """Emit the loop that reduces, and return its address.
+
+    The answer is 0 if there is a single result, or its function is no instruction.
+    """
     if len(step.axes) == step.rank or not is_direct(Term(step.function, (), (step.dtype,), step.dtype)):
         return 0
     name = f"fold.{step.function.__name__}.{step.dtype.name}"

@@ -155,7 +155,7 @@ def _roles(plan: Plan, shape: OperandOrder, calls: list[Term], rolled: list[bool
 
 
 def _sources(plan: Plan, shape: OperandOrder) -> list[int]:
-    """The layout of each temporary follows from those of the operations that read only leaves."""
+    """Describe the operations that read only leaves. The layout of each temporary follows from theirs."""
     sources = [term for term in plan.steps if all(plan.terms[arg].function is Basic.LEAF for arg in term.args)]
     if not plan.steps:
         sources = [Term(Basic.COPY, (plan.last,), (), plan.terms[plan.last].dtype)]

@@ -65,7 +65,7 @@ class Lanes:
         return self.call("fma", factor, addend)
 
     def polynomial(self, coefficients: Any) -> "Lanes":
-        """They start with the constant."""
+        """Evaluate a polynomial, whose coefficients start with the constant."""
         total = self.like(coefficients[-1])
         for coefficient in reversed(coefficients[:-1]):
             total = total.fma(self, coefficient)

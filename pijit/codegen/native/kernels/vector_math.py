@@ -88,7 +88,7 @@ class _Math:
         return self.vectors.intrinsic("copysign", [x.type], x.type, [result, x])
 
     def log(self, x: Value) -> Value:
-        """All but positive normal numbers are left to NumPy."""
+        """Compute the logarithm. All but positive normal numbers are left to NumPy."""
         fraction = self.format.fraction
         is_normal = self._test("ge", x, float(np.finfo(self.dtype).tiny))
         self.vectors.require(self.vectors.plain("and", is_normal, self._test("lt", x, math.inf)))

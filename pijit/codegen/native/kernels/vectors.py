@@ -111,7 +111,7 @@ class Vectors:
     # Memory.
 
     def load(self, address: Value, dtype: DType) -> Value:
-        """A bool stays a byte, since a copy keeps one that is neither 0 nor 1."""
+        """Load a vector. A bool stays a byte, since a copy keeps one that is neither 0 nor 1."""
         stored = self.type(dtype, in_memory=True)
         return self.out.value(stored, f"load {stored}, {address}, align 1")
 
@@ -119,7 +119,7 @@ class Vectors:
         self.out.lines.append(f"store {self.as_stored(value, dtype)}, {address}, align 1")
 
     def store_where(self, address: Value, value: Value, mask: Value) -> None:
-        """The memory of the other lanes is neither read nor written."""
+        """Store the lanes that the mask chooses. The memory of the others is neither read nor written."""
         mask = self.as_stored(mask, _BOOL)  # with AVX-512, a draft of LLVM 22 aborts on a comparison's own result here
         if self.width == 1:
             byte = self.out.value("i8", f"extractelement {mask}, i32 0")
@@ -192,16 +192,16 @@ class Vectors:
         return self.out.value(yes.type, f"select {condition}, {yes}, {no}")
 
     def extreme(self, relation: str, dtype: DType, a: Value, b: Value) -> Value:
-        """A NaN wins."""
+        """Give the greater or the lesser of each pair. A NaN wins."""
         return self.select(self.plain("or", self.compare(relation, dtype, a, b), self.compare("ne", dtype, a, a)), a, b)
 
     def shifted(self, name: str, dtype: DType, a: Value, b: Value, beyond: Value) -> Value:
-        """A negative count is beyond the width too."""
+        """Shift, and give `beyond` for a count that is negative or beyond the width."""
         bits = self.constant(8 * dtype.itemsize, dtype)
         return self.select(self.compare("lt", np.dtype(f"u{dtype.itemsize}"), b, bits), self.plain(name, a, b), beyond)
 
     def require(self, condition: Value) -> None:
-        """Unless it holds in every lane, the kernel's answer is that NumPy has to do the work."""
+        """Leave the kernel's work to NumPy unless the condition holds in every lane."""
         every = self.intrinsic("vector.reduce.and", [condition.type], "i1", [condition])
         before = self.out.value("i1", "load i1, ptr %fits")
         self.out.lines.append(f"store {self.plain('and', before, every)}, ptr %fits")

@@ -326,7 +326,7 @@ def scalar_fit(a: int, k: tuple[int, int]) -> int:
 
 
 def scalar_quiet(result: float, a: float, b: float, k: str) -> float:
-    """No overflow, invalid operation or underflow. Infinities and NaNs that were already there pass quietly."""
+    """Exit on overflow, an invalid operation or underflow. Infinities and NaNs that were already there pass quietly."""
     size = _magnitude(result)
     if unlikely(not size < math.inf):
         require((a != a) | (b != b) | ((result == result) & (not _is_finite(a) or not _is_finite(b))))
@@ -359,7 +359,10 @@ def number_to_float(a: Mixed) -> float:
 
 
 def _number(name: str, a: Mixed, b: Mixed, real: float) -> Mixed:
-    """The integer payload of a float is 0."""
+    """Give the checked integer result if both operands are ints, and else `real`.
+
+    The integer payload of a float is 0.
+    """
     both = (a[0] == INT.tag) & (b[0] == INT.tag)
     return select(both, INT.tag, FLOAT.tag), select(both, _checked(name, a[1], b[1]), 0), select(both, 0.0, real)
 

@@ -131,7 +131,7 @@ def _powers(call: int, memory: int, is_root: bool, factors: int, is_inverse: boo
 
 @shared
 def power_of_doubles(call: int, loop: int, data: int, memory: int) -> None:
-    """For one exponent that is a small multiple of a half."""
+    """Raise doubles to one exponent that is a small multiple of a half. Any other goes to NumPy's loop."""
     bits = word(word(call + 8, ""), "")
     size = real_of(least(bits & ~(-1 << 63), _LARGEST + 1))
     halves = truncate(size * 2.0)

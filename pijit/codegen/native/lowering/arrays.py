@@ -111,7 +111,7 @@ _fold_for = primitive(lambda out, step: fold_for(out.module, step))
 
 
 def data_of(array: Operand) -> int:
-    """Of an array or a window."""
+    """Give the address of the first element of an array or a window."""
     return array.value[1] if array.kind is ADDRESS else word(array.value + layout.NDARRAY_DATA)
 
 
@@ -159,7 +159,7 @@ def _describe_reduction(step: Reduce, index: int, sizes: tuple[Operand, ...]) ->
 
 
 def array_kernel(k: Plan, *args: Operand) -> Any:
-    """Gives where the results stand in the job."""
+    """Run a kernel, and give where its results stand in the job."""
     kernel, stores = _compile(k, args), isinstance(k.end, Store)
     shape, first = kernel.shape, len(k.leaves) + stores
     sizes, objects = args[slice(first, first + k.rank)], args[slice(first + k.rank, None)]
@@ -248,7 +248,7 @@ _pick = primitive(lambda out, function, width, *arrays: call(out, function, *map
 
 @primitive
 def _shortcut(out: Any, k: Routine, args: tuple[Operand, ...]) -> Any:
-    """For a subscript whose operands are all arrays."""
+    """Pick a quicker lowering for a subscript whose operands are all arrays; None if there is none."""
     operands = args[: k.count]
     if k.function not in (operator.getitem, operator.setitem) or any(arg.kind.test != "ndarray" for arg in operands):
         return None

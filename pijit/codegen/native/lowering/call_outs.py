@@ -57,7 +57,10 @@ def box(operand: Operand) -> int:
 
 
 def call_out_guard() -> None:
-    """The region's own frame has been seen to on entry."""
+    """Exit unless the callers' frames can stand, and the stack has room.
+
+    The region's own frame was checked on entry.
+    """
     if not ask("is_outermost"):
         require(ask("caller_record") != plans.CANNOT_STAND)
         require(stack_pointer() > context.get(context.CALL_FLOOR))

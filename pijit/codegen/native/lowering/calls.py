@@ -71,7 +71,7 @@ def is_short_product(a: int, b: int) -> int:
 
 
 def _magnitude(value: int) -> int:
-    """Of a count; 0 for what is no integer."""
+    """Give a count's value, capped at one digit; 0 for what is no integer."""
     if not has_type(value, int):
         return 0
     return compact_value(value) if is_compact(value) else 1 << layout.DIGIT_BITS

@@ -30,7 +30,7 @@ def put(offset: int, value: int) -> None:
 
 
 def note_others_have_run() -> None:
-    """They may have read the version of any dict, or have begun to watch it."""
+    """Count every dict's version as seen, since others may have read it, or have begun to watch the dict."""
     put(FIRST_UNSEEN_VERSION, get(NEXT_VERSION))
 
 

@@ -85,7 +85,7 @@ def deque_pop(queue: Object, k: bool) -> int:
 
 @shared
 def place_in_deque(queue: int, index: int) -> int:
-    """From the nearer end; 0 if it is out of range."""
+    """Find the address of an item, from the nearer end; 0 if the index is out of range."""
     size = _get(queue + layout.SIZE)
     index = select(index < 0, index + size, index)
     if not below(index, size):

@@ -20,7 +20,7 @@ _boxed = primitive(lambda out, box: operands.Operand(BIG, box))
 
 
 def _by_method(k: generators.Draw, kind: Kind, *args: Operand) -> Any:
-    """Only another thread could hold the generator's lock."""
+    """Draw by calling the generator's method, which takes its lock. Only another thread could hold that."""
     box = array_call(k, *args)
     value = unbox(box, kind)
     decref_harmless(box)
@@ -38,7 +38,7 @@ def array_draw(k: generators.Draw, generator: Operand, *objects: Operand) -> flo
 
 
 def array_draw_integer(k: generators.Draw, generator: Operand, low: Operand, high: Operand, *objects: Operand) -> int:
-    """The second bound is the greater."""
+    """Draw an integer between two bounds, of which the second is the greater."""
     if unlikely(sharing.has_company()):
         first, last = c.PyLong_FromLong(low.value), c.PyLong_FromLong(high.value)
         require(first and last)

@@ -50,7 +50,7 @@ def heap_replace(heap: Object, item: Object, k: bool) -> int:
 
 
 def heap_make(heap: Object, k: bool) -> None:
-    """In a copy, so that it can exit."""
+    """Make the list a heap. The work is done in a copy, so that it can exit."""
     size = word(heap + layout.SIZE, "size")
     copy, left = c.PyList_GetSlice(heap, 0, size), size >> 1
     require(copy)

@@ -51,7 +51,10 @@ def values_in_dict(instance: int) -> int:
 
 
 def instance_values(instance: Object, k: bool) -> int:
-    """Unless `k` allows for one, the instance has no dict, which would have to hear of each write."""
+    """Give the address of an instance's fields.
+
+    Unless `k` allows for one, exit if it has a dict, which would have to hear of each write.
+    """
     if _STYLE == "embedded":
         values = instance + ask("instance_size") + layout.VALUES_ITEMS
         require(load("u8", values + layout.VALUES_VALID))
@@ -98,7 +101,7 @@ def add_field(instance: int, values: int, offset: int) -> int:
 
 
 def _make_present(holder: int, k: Field, may_be_new: bool) -> None:
-    """Until a site has met an empty field, it does not expect one."""
+    """Add the field if it is empty, or exit. Until a site has met an empty field, it does not expect one."""
     if not may_be_new:
         require(field_find(holder, k))
     elif unlikely(not field_find(holder, k)):
@@ -313,7 +316,10 @@ def _held(value: int) -> int:
 
 
 def iterator_next(iterator: Object, k: Kind) -> int:
-    """A step may drop the iterator's source, or the previous item; we hold those, to release them by our rules."""
+    """Advance a real iterator.
+
+    A step may drop the iterator's source, or the previous item; we hold those, to release them by our rules.
+    """
     offset = (
         layout.DEQUE_ITERATOR_SOURCE
         if k.cls is _DEQUE_ITERATOR

@@ -18,7 +18,10 @@ def _put(place: int, value: int) -> None:
 
 
 def _is_in_step(table: int) -> bool:
-    """If not, CPython makes the table of nodes anew, and looks up every key for that."""
+    """Say whether an ordered dict's table of nodes fits its keys.
+
+    If not, CPython makes the table of nodes anew, and looks up every key for that.
+    """
     keys = probing.keys_of(table)
     size = 1 << load("u8", keys + layout.KEYS_LOG_SIZE, "table")
     return (_get(table + layout.ORDERED_KEYS) == keys) & (_get(table + layout.ORDERED_NODE_COUNT) == size)

@@ -77,13 +77,16 @@ def _move(out: Any, target: Any, source: Any, count: int) -> None:
 
 
 def _copy(target: int, source: int, row: int, width: int) -> None:
-    """A `width` is the row's, known in advance."""
+    """Copy one row. `width` is its size in bytes if that is known in advance, and else 0."""
     _move(target, source, width) if width else c.memcpy(target, source, row)
 
 
 def _sweep(whole: int, mask: int, last: int, chosen: int, count: int, row: int, width: int, stores: bool) -> None:
-    """It looks at eight flags at a time. If they are mixed it moves each row, whether it is chosen or not; one that
-    is not goes where it does no harm."""
+    """Move the rows that a mask chooses, out of the array or into it.
+
+    It looks at eight flags at a time. If they are mixed it moves each row, whether it is chosen or not; one that is not
+    goes where it does no harm.
+    """
     end, spare = chosen + count * row, place(job.PARTIALS)
     while chosen != end:
         flags, left = word(mask, "") if mask <= last else 1, 8
@@ -123,7 +126,10 @@ def get_by_mask(array: int, mask: int, width: int) -> int:
 
 @shared
 def set_by_mask(array: int, mask: int, values: int, width: int) -> int:
-    """The values are a vector of the array's dtype, and the mask has its rank."""
+    """Do `array[mask] = values`; 0 if NumPy has to.
+
+    The values are a vector of the array's dtype, and the mask has its rank.
+    """
     count, start = count_chosen(array, mask, count_from(array, _rank(mask)) * width), _data(array)
     if count < 2 or count != count_from(values, 0):
         return 0

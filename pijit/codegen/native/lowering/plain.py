@@ -34,7 +34,7 @@ _COMPARED_BY_C = (object, int, float, str, complex, tuple, list, set, dict) + (b
 
 
 def items_of(sequence: int) -> int:
-    """Of a list or a tuple."""
+    """Give the address of the items of a list or a tuple."""
     return word(sequence + layout.LIST_ITEMS, "size") if has_type(sequence, list) else sequence + layout.TUPLE_ITEMS
 
 
@@ -119,7 +119,7 @@ def str_width(text: int) -> int:
 
 @shared
 def same_text(a: int, b: int) -> int:
-    """Of two strings of one length."""
+    """Say whether two strings of one length are equal."""
     if not load("u8", a + layout.STR_STATE) & load("u8", b + layout.STR_STATE) & layout.STR_COMPACT:
         return to_word(c.PyUnicode_Compare(a, b) == 0)
     if str_width(a) != str_width(b):
@@ -139,14 +139,14 @@ def str_equal(a: Object, b: Object) -> bool:
 
 
 def equal(a: int, b: int, depth: int = 0) -> int:
-    """As containers compare their items: by identity first."""
+    """Compare for equality as containers compare their items: by identity first."""
     if a == b:
         return 1
     return to_word(compact_value(a) == compact_value(b)) if are_compact(a, b) else equal_objects(a, b, depth)
 
 
 def equal_keys(a: int, b: int) -> int:
-    """The same, for those that are likely to be equal strings."""
+    """Compare two keys for equality, with a quick way for strings."""
     return to_word(str_equal(a, b)) if has_type(a, str) & has_type(b, str) else equal(a, b)
 
 
@@ -170,7 +170,10 @@ def equal_objects(a: int, b: int, depth: int) -> int:
 
 
 def _holds(relation: int, is_less: bool, is_same: bool) -> int:
-    """Of two things in a total order. Each relation has three bits: for less, the same, and greater."""
+    """Say whether a relation holds of two things in a total order.
+
+    Each relation has three bits: for less, the same, and greater.
+    """
     return 0b110_100_101_010_011_001 >> 3 * relation + select(is_less, 0, select(is_same, 1, 2)) & 1
 
 
@@ -205,7 +208,7 @@ def _has_answer(key: int, code: int, members: int, wanted: int, depth: int) -> i
 
 @shared
 def all_are_in(walked: int, probed: int, wanted: int, depth: int) -> int:
-    """Of two sets; or, if `wanted` is 0, whether none is."""
+    """Say whether all members of one set are in another; or, if `wanted` is 0, whether none is."""
     return probing.each_member(walked, _has_answer, probed, wanted, depth)
 
 
@@ -321,7 +324,7 @@ def plain_count(sequence: Object, value: Object, k: type) -> int:
 
 
 def hash_of_small(value: int) -> int:
-    """Of an integer below 2**61 - 1 in size."""
+    """Give the hash of an integer below 2**61 - 1 in size."""
     return select(value == -1, -2, value)
 
 

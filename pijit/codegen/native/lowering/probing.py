@@ -30,7 +30,10 @@ def has_only_strings(keys: int) -> bool:
 
 
 def key_place(keys: int, index: int) -> int:
-    """The value follows the key, and the hash comes before it unless all keys are strings."""
+    """Give the address of an entry's key.
+
+    The value follows the key, and the hash comes before it unless all keys are strings.
+    """
     return first_entry(keys) + select(has_only_strings(keys), 16 * index, 24 * index + 8)
 
 

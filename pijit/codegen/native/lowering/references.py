@@ -40,7 +40,10 @@ def _place_of(cls: int) -> int:
 
 
 def learn_quiet_classes() -> None:
-    """This one is run by Python, whenever a region is made."""
+    """Enter the classes that die without running code in the table that native code reads.
+
+    Python runs this, whenever a region is made.
+    """
     quiet_classes.find_new()
     for cls in quiet_classes.FOUND:
         place = _place_of(id(cls))
@@ -213,7 +216,10 @@ def _put_on_shelf(instance: int) -> bool:
 
 @shared
 def free_emptied_instances() -> None:
-    """The collector still tracks them, so nobody else may run until they are gone."""
+    """Free the instances that wait to be reused.
+
+    The collector still tracks them, so nobody else may run until they are gone.
+    """
     shelf = memory_of(_SHELVES)
     while shelf != memory_of(_SHELVES) + 8 * _SHELF_WORDS * _SHELF_COUNT:
         while word(shelf, "state"):

@@ -256,7 +256,7 @@ def list_bisect(items: Object, value: Object, k: bool) -> int:
 
 
 def heap_push(heap: Object, value: Stolen) -> None:
-    """All comparing comes before any moving, so that it can exit."""
+    """Push a value on a heap. All comparing comes before any moving, so that it can exit."""
     end = place = list_length(heap)
     while place and _is_less(value, _at(heap, (place - 1) >> 1)):
         place = (place - 1) >> 1
@@ -268,7 +268,10 @@ def heap_push(heap: Object, value: Stolen) -> None:
 
 
 def heap_pop(heap: Object) -> int:
-    """As `heapq` does: follow the smaller children to a leaf, then back up to where the last item belongs."""
+    """Pop a heap's least item.
+
+    As `heapq` does: follow the smaller children to a leaf, then back up to where the last item belongs.
+    """
     size = list_length(heap) - 1
     require(size >= 0)
     last, place = _at(heap, size), 0

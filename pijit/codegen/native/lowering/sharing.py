@@ -37,7 +37,7 @@ _TABLE: Any = Value("i64", "ptrtoint (ptr @table to i64)")
 
 
 def _forget_region() -> None:
-    """A child of `fork` does not have the thread that was inside a region."""
+    """Undo what a running region has set, in a child of `fork`, which does not have that thread."""
     state = context.CONTEXT
     if state[context.ACTIVE >> 3]:
         memory.INTS[(state[context.YOUNG >> 3] + layout.YOUNG_THRESHOLD) >> 2] = state[context.THRESHOLD >> 3]
@@ -87,7 +87,10 @@ def begin(objects: tuple[Operand, ...]) -> None:
 
 @shared
 def release_objects(count: int, table: int) -> None:
-    """The region leaves at once if something that it needs or has assumed has changed, and else at its next poll."""
+    """Drop the references that were taken while others could run.
+
+    The region leaves at once if something that it needs or has assumed has changed, and else at its next poll.
+    """
     others_ran = not _COUNTS_SWITCHES or _switch_count() != word(memory_of(_SWITCHES) + 8, "")
     has_changed = others_ran and digest_of_kept(count) != word(memory_of(_DIGEST), "")
     while count:

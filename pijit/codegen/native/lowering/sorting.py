@@ -88,7 +88,7 @@ def _rank_of_text(text: int) -> int:
 
 
 def _rank(key: int) -> tuple[int, int]:
-    """Its sort, or 0 if it has none; and the rank."""
+    """Give the sort of a key, or 0 if it has none, and its rank among those of that sort."""
     sort = 0
     if plain.compares_like(type_of(key), tuple) and word(key + layout.SIZE):
         sort, key = _IN_A_TUPLE, word(key + layout.TUPLE_ITEMS, "item")
@@ -124,7 +124,7 @@ def _is_less(a: tuple[int, int], b: tuple[int, int]) -> bool:
 
 
 def _end_of_run(start: int, end: int) -> int:
-    """Of the records that are in order, or that were in strictly reverse order and now are."""
+    """Find the end of the records that are in order. A run in strictly reverse order is turned round."""
     falls = _is_less(_record(start + _RECORD), _record(start))
     stop = start + 2 * _RECORD
     while stop != end and _is_less(_record(stop), _record(stop - _RECORD)) == falls:
@@ -191,7 +191,7 @@ def _fill(records: int, keys: int, size: int, reverse: int) -> None:
 
 @shared
 def permute(items: int, shift: int, records: int, size: int, backwards: int) -> None:
-    """Each record's item stands `shift` bytes from its key."""
+    """Put the items in the order of the records. Each record's item stands `shift` bytes from its key."""
     spare, index = records + _RECORD * size, 0
     while index != size:
         item = word(word(records + _RECORD * index + 8, "state") + shift, "item")

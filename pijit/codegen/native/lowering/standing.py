@@ -96,7 +96,7 @@ def _after_entry(entry: int) -> int:
 
 
 def _push_frame(entry: int, row: int, table: int, first_depth: int) -> None:
-    """The frame borrows its code, function and namespaces from the region."""
+    """Push a real frame for an inlined call. It borrows its code, function and namespaces from the region."""
     frame, code, variables = entry + blocks.FRAME, get(table + get(row + plans.CODE)), get(row + plans.VARIABLES)
     put(entry + blocks.DEPTH, first_depth + get(row + plans.DEPTH))
     put(entry + blocks.VARIABLES, variables)
@@ -181,7 +181,10 @@ def _owned_item(item: int, place: int, slot: int, table: int) -> int:
 
 @shared
 def stand_frames(record: int) -> None:
-    """Each item gets a reference, which is its variable's if it has left its frame."""
+    """Make the frames of a record and its callers real.
+
+    Each item gets a reference, which is its variable's if it has left its frame.
+    """
     caller, plan, table = get(record + plans.CALLER), get(record + plans.PLAN), context.get(context.TABLE)
     if caller and not get(caller + plans.BLOCK):
         stand_frames(caller)
@@ -253,7 +256,7 @@ def must_keep_block(record: int) -> int:
 
 
 def _pop_frames(record: int, block: int) -> bool:
-    """True if the block has to be kept."""
+    """Pop the frames of a block, and say whether the block has to be kept."""
     entry, left, seen = block + blocks.FIRST_ENTRY, get(block + blocks.ENTRY_COUNT), 0
     change_recursion_room(left)
     put(_current_frame_place(), get(entry + blocks.FRAME + layout.FRAME_PREVIOUS))
@@ -291,7 +294,10 @@ def _release_item(value: int, is_box: bool) -> None:
 
 @shared
 def take_frames_down(record: int) -> None:
-    """The region exits at its next checkpoint if a frame is kept, or if anything that it relies on has changed."""
+    """Undo `stand_frames` after a call out.
+
+    The region exits at its next checkpoint if a frame is kept, or if anything that it relies on has changed.
+    """
     plan, table = get(record + plans.PLAN), context.get(context.TABLE)
     root, block = _root_of(record), get(record + plans.BLOCK)
     keeps_block = to_word(block != plans.NO_BLOCK and _pop_frames(record, block))

@@ -164,7 +164,7 @@ def may_write(table: int) -> bool:
 
 
 def require_no_namespace(table: int) -> None:
-    """The region has assumed things about some namespaces, which a write by way of their dict would get past."""
+    """Exit if the dict is a namespace about which the region has assumed things, since a write would get past those."""
     for namespace in ask("namespaces"):
         require(table != namespace)
 
@@ -184,7 +184,10 @@ def _bump(place: int, amount: int) -> None:
 
 
 def track_for(table: int, value: int) -> None:
-    """Some releases hide a dict from the collector until it holds a container."""
+    """Show the dict to the collector if the value needs that.
+
+    Some releases hide a dict from the collector until it holds a container.
+    """
     if layout.DICTS_TRACK_LAZILY and not word(table + layout.GC_NEXT, "") and _is_collected(value):
         c.PyObject_GC_Track(table)
 
@@ -257,7 +260,7 @@ def set_contains(members: Object, *key: Operand) -> bool:
 
 @shared
 def add_member(members: int, key: int, code: int) -> int:
-    """CPython does it if the table must grow, or has gaps that it might use."""
+    """Add a key to a set. CPython does it if the table must grow, or has gaps that it might use."""
     place = probing.probe_set_for_place(members, code, plain.equal, key)
     if place >= -1:
         return to_word(place > 0)
@@ -338,7 +341,10 @@ def known_hash(key: int) -> int:
 
 
 def _with_hash(function: Any, code: int, table: int, key: int, *rest: int) -> bool:
-    """CPython has no public way to take a hash, so the key's class gives the known one for the length of the call."""
+    """Call a function of the C API on a key whose hash is known.
+
+    CPython has no public way to take a hash, so the key's class gives the known one for the length of the call.
+    """
     slot = type_of(key) + layout.TYPE_HASH
     usual = word(slot, "")
     context.put(context.KNOWN_HASH, code)

@@ -38,7 +38,7 @@ def _is_ascii(text: int) -> bool:
 
 
 def _copy(target: int, text: int) -> int:
-    """Of ASCII. Gives the place after it."""
+    """Copy an ASCII string, and give the place after it."""
     source, end = text + layout.STR_ASCII_DATA, target + _length(text)
     if end - target > _LONGEST_INLINE_COPY:
         c.memcpy(target, source, end - target)
@@ -93,13 +93,13 @@ def str_concatenate(*parts: Object) -> int:
 
 
 def _width(text: int) -> int:
-    """In an order in which each holds those before it."""
+    """Give the width of a string's characters, in an order in which each holds those before it."""
     return 0 if _is_ascii(text) else load("u8", text + layout.STR_STATE, "") >> layout.STR_KIND_SHIFT & 7
 
 
 @shared
 def extended(text: int, tail: int) -> int:
-    """Takes the reference to `text`, unless it fails."""
+    """Append to a string, in place if nothing else holds it. It takes the reference to `text`, unless it fails."""
     size, more = _length(text), _length(tail)
     if count_of(text) != 1 or not size or not more or _width(tail) > _width(text):
         result = c.PyUnicode_Concat(text, tail)
@@ -152,7 +152,10 @@ def int_to_str(value: int) -> int:
 
 @shared
 def parsed(text: int) -> int:
-    """The least word stands for failure. Whatever is not just a few digits is read by CPython."""
+    """Read an integer from a string.
+
+    The least word stands for failure. Whatever is not just a few digits is read by CPython.
+    """
     place = text + layout.STR_ASCII_DATA
     if _is_ascii(text) and below(_length(text) - 1, _MOST_DIGITS):
         end, value = place + _length(text), 0

@@ -100,7 +100,10 @@ def low_word(number: int) -> int:
 
 @shared
 def word_or_least(number: int) -> int:
-    """The least word stands for "too large", so that number's own object does not count as fitting."""
+    """Give an integer's value as a word.
+
+    The least word stands for "too large", so that number's own object does not count as fitting.
+    """
     return low_word(number) if fits_word(number, 0) else kinds.INT_MIN
 
 

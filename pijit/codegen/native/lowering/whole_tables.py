@@ -57,7 +57,10 @@ def _meets_no_risk(key: int, code: int, members: int, drops: int) -> int:
 
 
 def _member_is_safe(key: int, code: int, members: int) -> int:
-    """Of two keys that could run user code together, one is not small and plain."""
+    """Say whether looking the key up in the set runs no user code.
+
+    Of two keys that could run user code together, one is not small and plain.
+    """
     return (
         1 if is_number_or_string(type_of(key)) or plain.is_small_key(key, 0) else _meets_no_risk(key, code, members, 0)
     )
@@ -184,7 +187,10 @@ def _combined_by_c(a: int, b: int, symbol: str, function: Any) -> int:
 
 
 def set_combine(a: Object, b: Object, k: tuple[str, Any]) -> int:
-    """The order of the result depends on which set is walked, so that is chosen as CPython chooses."""
+    """Apply a set operator.
+
+    The order of the result depends on which set is walked, so that is chosen as CPython chooses.
+    """
     symbol, function = k
     if symbol == "&" and a != b:
         is_smaller = set_size(b) > set_size(a)
@@ -203,7 +209,10 @@ def set_change(a: Object, b: Object, k: tuple[str, Any]) -> int:
 
 @shared
 def items_may_meet(members: int, sequence: int, most: int) -> int:
-    """It gives up after so many have been found."""
+    """Say whether the items can be looked up in the set without user code.
+
+    The answer is no once more than `most` have been found.
+    """
     item = plain.items_of(sequence)
     end = item + 8 * word(sequence + layout.SIZE, "size")
     while item != end:

@@ -41,13 +41,13 @@ def is_long() -> bool:
 
 
 def start_chain() -> None:
-    """An exit may have left jobs waiting."""
+    """Begin a chain of jobs, and forget any that an exit has left waiting."""
     put(job.WAITING, 0)
     put(job.WAITING_COST, 0)
 
 
 def _has_memory(wanted: int) -> bool:
-    """That of the thread that runs the region is kept from job to job."""
+    """Try to get so much scratch memory for the region's thread, which keeps it from job to job."""
     if get(job.MEMORY_SIZE) < wanted:
         c.free(get(job.MEMORY))
         put(job.MEMORY, c.malloc(wanted))

@@ -27,7 +27,7 @@ _job = primitive(lambda out: _chosen.get(out) or memory_of(out, MEMORY))
 
 
 def use_job_of(state: int) -> None:
-    """At the start of a shared function: it is about the job that this thread works on, not the newest."""
+    """Point a shared function, at its start, to the job that this thread works on rather than the newest."""
     _choose(word(state + JOB, ""))
 
 
@@ -56,7 +56,7 @@ def role(index: int) -> int:
 
 
 def operand(index: int) -> int:
-    """Its offset in the job."""
+    """Give an operand's offset in the job."""
     return job.OPERANDS + job.OPERAND_BYTES * index
 
 

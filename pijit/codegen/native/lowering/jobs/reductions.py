@@ -80,7 +80,7 @@ def start_totals(state: int, totals: int, count: int) -> None:
 
 
 def _bits(at: int) -> int:
-    """Of a float, with its sign as the highest."""
+    """Load the bits of a float, with its sign as the highest."""
     return word(at, "") if constant(job.RESULT_SIZE) == 8 else load("u32", at, "") << 32
 
 
@@ -90,7 +90,10 @@ def _is_nan(bits: int) -> bool:
 
 @shared
 def refuse_unclear_extremes(state: int, totals: int, source: int, rows: int, length: int) -> None:
-    """NumPy's loops choose differently between the two zeros, and only some keep the bits of an unusual NaN."""
+    """Leave a maximum or minimum to NumPy if its bits are in doubt.
+
+    NumPy's loops choose differently between the two zeros, and only some keep the bits of an unusual NaN.
+    """
     use_job_of(state)
     usual_nan = select(constant(job.RESULT_SIZE) == 8, _DOUBLE_NAN, _SINGLE_NAN)
     while rows:
@@ -182,7 +185,7 @@ def _reduce_piece(state: int, piece: int) -> None:
 
 @seldom
 def finish_reduction(state: int) -> int:
-    """Of no elements, or of one row that was done in pieces."""
+    """Give a reduction its result if it had no elements, or one row that was done in pieces."""
     use_job_of(state)
     if not get(job.TOTAL):
         start_totals(state, results(), get(job.OUTER) * get(job.INNER))
@@ -200,7 +203,7 @@ def columns_at_once() -> int:
 
 
 def _reduce_outer(state: int, task: int, stop: int) -> None:
-    """Each task adds up rows, in order, for some of the columns."""
+    """Reduce along an outer axis. Each task adds up rows, in order, for some of the columns."""
     width, inner, length = constant(job.RESULT_SIZE), get(job.INNER), get(job.LENGTH)
     bands = divided_up(inner, columns_at_once())
     while task != stop:

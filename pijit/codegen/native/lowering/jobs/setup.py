@@ -40,7 +40,10 @@ def new_array(dtype: int, rank: int, sizes: int, is_fortran: int) -> int:
 
 @shared
 def order_of(index: int) -> int:
-    """Of the axes along which the operand moves; 0 if there are fewer than two, and -1 if its role forbids it."""
+    """Give the order of the axes along which the operand moves.
+
+    The answer is 0 if there are fewer than two, and -1 if its role forbids it.
+    """
     order, previous, repeats, axis = 0, 0, 0, 0
     dense, has_gaps, is_unsorted = role(index) & job.ITEM_SIZE, 0, 0
     while axis != get(job.AXES):
@@ -60,7 +63,7 @@ def order_of(index: int) -> int:
 
 
 def _has_unit_axis() -> bool:
-    """In Fortran's order its stride would depend on whether NumPy makes an iterator."""
+    """Say whether an axis has size 1. In Fortran's order its stride would depend on whether NumPy makes an iterator."""
     axis = 0
     while axis != get(job.AXES) and size(axis) != 1:
         axis += 1
@@ -145,7 +148,7 @@ def allocate(index: int, rank: int, sizes: int) -> int:
 
 @seldom
 def release_outputs(count: int) -> None:
-    """Of the first operands; the one after the last is the result of a reduction."""
+    """Release the new arrays among the first operands. The one after the last is the result of a reduction."""
     while count:
         count -= 1
         is_new = has(job.REDUCES) if count == constant(job.COUNT) else role(count) & job.NEW != 0
@@ -164,7 +167,10 @@ def _reuse(index: int, rank: int) -> int:
 
 
 def _allocate_outputs() -> bool:
-    """NumPy wants the sizes from the outermost, which is how they stand once they are reversed."""
+    """Make the job's new arrays.
+
+    NumPy wants the sizes from the outermost, which is how they stand once they are reversed.
+    """
     count, rank, index = constant(job.COUNT), get(job.AXES), 0
     while index != count:
         if role(index) & job.NEW:
@@ -232,7 +238,7 @@ def _measure() -> None:
 
 
 def _is_too_large() -> bool:
-    """NumPy would find no memory for a temporary with so many elements; we would take for ever."""
+    """Say whether NumPy would find no memory for a temporary with so many elements. A kernel would take for ever."""
     total, axis = 1.0, 0
     while axis != get(job.AXES):
         total, axis = total * to_real(select(size(axis), size(axis), 1)), axis + 1
@@ -240,7 +246,10 @@ def _is_too_large() -> bool:
 
 
 def _adds_in_a_known_order() -> bool:
-    """NumPy sums several axes of a view that is not all of a piece by way of its buffers."""
+    """Say whether the order of NumPy's additions is known.
+
+    It sums several axes of a view that is not all of a piece by way of its buffers.
+    """
     if has(job.DECIDES):
         return True
     if not has(job.PAIRWISE | job.IN_ORDER) or not has(job.OF_LEAF) or constant(job.LAST) - constant(job.FIRST) == 1:

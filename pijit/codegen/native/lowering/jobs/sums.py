@@ -41,7 +41,10 @@ def _sum_short_rows(element: str, totals: int, source: int, rows: int, length: i
 
 
 def _sum_rows(element: str, itself: Any, totals: int, source: int, rows: int, length: int, spare: int) -> None:
-    """Each total starts as 0, as NumPy's do. `spare` is memory for two partial sums at each depth."""
+    """Sum each row pairwise.
+
+    Each total starts as 0, as NumPy's do. `spare` is memory for two partial sums at each depth.
+    """
     width, vector = _BYTES[element], vector_of(element)
     for short in _SHORT:
         if length == short:

@@ -100,8 +100,11 @@ def _faults(state: int) -> int:
 
 @seldom
 def work_on_units(memory: int) -> int:
-    """Units that are taken one after the other lie in different lanes, so that threads do not share a huge page.
-    Memory is taken to be fresh for as long as each unit has had page faults."""
+    """Take pieces of the job and do them, until none is left.
+
+    Units that are taken one after the other lie in different lanes, so that threads do not share a huge page. Memory is
+    taken to be fresh for as long as each unit has had page faults.
+    """
     state, each = state_in(memory), get(job.UNIT_SIZE)
     lane = divided_up(divided_up(get(job.UNITS), each), get(job.LANES))
     may_be_fresh, before, faults = get(job.MAY_BE_FRESH), 0, 0
@@ -121,7 +124,10 @@ def work_on_units(memory: int) -> int:
 
 @seldom
 def help_with_units(unused: int) -> int:
-    """Its memory is not from Python, whose allocator takes the GIL under `tracemalloc`."""
+    """Do a helper thread's share of a job.
+
+    Its memory is not from Python, whose allocator takes the GIL under `tracemalloc`.
+    """
     memory = c.malloc(get(job.MEMORY_SIZE))
     flags = work_on_units(memory) if memory else 0
     c.free(memory)

@@ -269,7 +269,7 @@ def test_builtins_take_a_dict_in_one_step():
         from collections import Counter
         def run(table, passes):
             for _ in range(passes):
-                found = max(table), sum(map(abs, table.values())), dict(table.items()), Counter(table.values())
+                found = max(table), sum(table.values()), dict(table.items()), Counter(table.values())
             return found[1]
     """
     run, table, stop = compiled("O1", source).run, dict.fromkeys(range(2000), 0), threading.Event()

@@ -178,15 +178,15 @@ CHAINS = {
 @needs_llvmlite
 @pytest.mark.parametrize("body", CHAINS)
 def test_a_chain_takes_rows_through_all_its_kernels(body, monkeypatch):
-    from pijit.passes import fusion
+    from pijit.passes import NATIVE_PASSES, fusion
 
-    followers, link = [], fusion.link_chains
+    followers = []
 
-    def spy(nodes):
-        link(nodes)
-        followers.extend(node for node in nodes if getattr(node.attr, "follows", False))
+    def spy(graph):
+        followers.extend(node for node in graph.nodes() if getattr(node.attr, "follows", False))
 
-    monkeypatch.setattr(fusion, "link_chains", spy)
+    assert fusion.link_chains in NATIVE_PASSES
+    monkeypatch.setattr("pijit.passes.NATIVE_PASSES", [*NATIVE_PASSES, spy])
     calls = [lambda n=n: (ramp(n, n), ramp(n, n) + 1) for n in (30, 301, 1100)]
     assert ran_whole(check("O1", f"def run(a, b): {body}", *calls, threads=3))
     assert len(followers) == CHAINS[body]

@@ -136,14 +136,14 @@ def each(items):
 @pytest.mark.parametrize("name", RUNNING)
 def test_a_running_loop_is_entered_again(name):
     source = f"""
-        import os
+        import sys
         def run(n):
             total = passes = 0
             for x in {RUNNING[name]}:
                 total += x
                 passes += 1
                 if passes % 101 == 0:
-                    os.getpid()
+                    sys.setprofile(None)  # a break
             return total
     """
     plain, module = load(SOURCES, source), compiled("O1", SOURCES, source, test_graph_ir=True)

@@ -229,5 +229,6 @@ def test_greenlets_switch_in_the_midst_of_exits(mode):
     gc.callbacks.append(module.pass_on)
     assert module.run_all(module.run, 100) == want
     assert pijit.stats(module.run).compiled_runs > before.compiled_runs  # these also end at an exit
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with none
     with pytest.raises(KeyboardInterrupt):  # handlers are not left waiting
         signal.raise_signal(signal.SIGINT)

@@ -186,7 +186,7 @@ def current(): return [each.f_code.co_name for each, _ in traceback.walk_stack(*
 class Box:
     def __init__(self, look): self.seen = inner(look)
 def inner(look):
-    id(look)
+    sys.setprofile(None)  # a break
     return look()
 def called(look): return inner(look)
 def constructed(look): return Box(look).seen

@@ -109,13 +109,14 @@ def test_a_sum_over_accumulate_stays_in_the_region(arguments, mode):
 
 
 NOISY = """
+import sys
 class Noisy:
     def __init__(self, name):
         self.name = name
     def __add__(self, other):
         log.append(("add", self.name, other.name))
         if other.name == "exit":
-            id(self)
+            sys.setprofile(None)
         if other.name == "raise":
             raise ValueError(self.name)
         return Noisy(self.name + other.name)
@@ -126,7 +127,11 @@ class Noisy:
 def noisy(names):
     return [Noisy(name) for name in names]
 """
-ENDINGS = {"end": "pass", "break": "if len(log) > 3: break", "exit and break": "if len(log) > 3: id(log); break"}
+ENDINGS = {
+    "end": "pass",
+    "break": "if len(log) > 3: break",
+    "exit and break": "if len(log) > 3: sys.setprofile(None); break",
+}
 
 
 @each_mode("evaluator", "O1")
@@ -174,10 +179,7 @@ def test_an_unfinished_accumulate_releases_its_members_in_order(steps, mode):
     for each in (plain, module):
         each.run([each.Noisy("initial"), each.Noisy("func"), each.noisy("abc")])
     assert module.log == plain.log
-    if steps:
-        assert_ran(module.run, mode)
-    else:  # the only region exits when the members die, and so does not count as having run
-        assert "exit: an object with a finaliser" in str(pijit.explain(module.run))
+    assert_ran(module.run, mode)
 
 
 @each_mode("evaluator", "O0", "O1")

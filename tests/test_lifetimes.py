@@ -441,3 +441,39 @@ def test_a_compiled_function_and_its_globals_can_be_collected(mode):
     references = [weakref.ref(value) for value in (module.run, module.token, module.Point)]
     del module
     assert_collected(references)
+
+
+MEMBERS = """
+import collections, functools, itertools
+log = []
+class Loud:
+    def __init__(self, name): self.name = name
+    def __del__(self): log.append(self.name)
+    def __call__(self, *args): return 1
+    def __iter__(self): return self
+    def __next__(self): return Loud(self.name + "'")
+def run(held):
+    log.append(len(held))
+    held[0] = None
+    log.append("after")
+"""
+
+
+@each_mode("O1")
+def test_the_members_of_a_container_die_in_cpythons_order(mode):
+    plain, module = load(MEMBERS), compiled(mode, MEMBERS)
+    tables = ["dict", "collections.OrderedDict", "collections.Counter", "functools.partial(collections.defaultdict, c)"]
+    lazy = "filter map itertools.dropwhile itertools.filterfalse itertools.starmap itertools.takewhile zip iter"
+    for text in [
+        *(f"{table}({{a: b, 1: 2, (d,): [e]}})" for table in tables),
+        *(f"{name}(a, b)" for name in lazy.split()),
+        "slice(a, b, c)",
+        "itertools.accumulate(a, b, initial=c)",
+        "functools.partial(a, b, key=c)",
+    ]:
+        for each in plain, module:
+            held = [eval(text, vars(each), {name: each.Loud(name) for name in "abcde"})]
+            each.log.clear()
+            each.run(held)
+        assert module.log == plain.log, text
+    assert pijit.stats(module.run).native_regions

@@ -51,7 +51,7 @@ def _held_by(address: int) -> list[int] | None:
     if not is_quiet or weakref.getweakrefcount(value):
         return None
     held = gc.get_referents(value)
-    if (zone := quiet_classes.FOUND.get(base)) and memory.BYTES[address + layout.HAS_ZONE]:
+    if (zone := quiet_classes.FOUND.get(base, 0)) > 0 and memory.BYTES[address + layout.HAS_ZONE]:
         held.append(memory.object_at(memory.word(address + zone)))
     if is_ndarray:
         if value.dtype.hasobject:
@@ -60,10 +60,10 @@ def _held_by(address: int) -> list[int] | None:
     return [*map(id, held)]
 
 
-def dies_quietly(address: int) -> bool:
-    """Whether giving up one reference to the object runs no user code. It goes by addresses, to add no references."""
+def dies_quietly(*addresses: int) -> bool:
+    """Whether giving up a reference to each object runs no user code. It goes by addresses, to add no references."""
     lost: dict[int, int] = {}
-    pending = [address]
+    pending = [*addresses]
     while pending:
         address = pending.pop()
         lost[address] = lost.get(address, 0) + 1

@@ -30,8 +30,14 @@ _NAMES = frozenset(
 )
 # These hold a time zone that the collector does not see, at this offset, if their flag is set.
 _ZONES = {"datetime.datetime": layout.DATETIME_ZONE, "datetime.time": layout.TIME_ZONE}
+# These release their members in another order than the one in which they show them to the collector.
+UNORDERED = -1
+_UNORDERED = (
+    "slice filter itertools.accumulate itertools.dropwhile itertools.filterfalse itertools.starmap itertools.takewhile"
+)
+_ODDITIES = _ZONES | dict.fromkeys(_UNORDERED.split(), UNORDERED)
 
-FOUND: dict[type, int] = {}  # with the offset of such a reference, or 0
+FOUND: dict[type, int] = {}  # with its oddity, or 0
 _seen: set[int] = set()
 
 
@@ -48,4 +54,4 @@ def find_new() -> None:
     new = [cls for cls in _c_classes(object) if id(cls) not in _seen]
     _seen.update(map(id, new))
     names = {cls: name for cls in new if (name := memory.c_name_of(cls)) in _NAMES}
-    FOUND.update({cls: _ZONES.get(name, 0) for cls, name in names.items()})
+    FOUND.update({cls: _ODDITIES.get(name, 0) for cls, name in names.items()})

@@ -29,6 +29,7 @@ from pijit.guard.holding import is_atom, is_dead
 from pijit.guard.origins import Entry
 from pijit.guard.tests import Equal, Id
 from pijit.platform import unpatched
+from pijit.reasons import Reason
 from pijit.runtime import landing, turn
 from pijit.runtime.interruptions import is_interruption
 from pijit.runtime.recipes import NOT_IN_FRONT, PROVED, STALE, UNPAID, Exit, FrameRecipe
@@ -145,6 +146,8 @@ def _learn(exit: Exit, culprit: object, has_finaliser: bool) -> bool:
         return note_layout(feedback_of(exit.place.listing), culprit) or exit.count == 1
     site = exit.place.site
     size = len(site.failures)
+    if exit.fallback is not None and exit.fallback.reason is Reason.COLD:
+        site.failures.add(LEFT)
     if exit.op is not None:
         site.failures.add(HOISTED if exit.hoisted else exit.op.name)
     news = culprit is not NULL and note_operand(site, exit.place.operand, kinds.kind_of(culprit))
@@ -173,6 +176,9 @@ def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord], has_fin
         account.exits += max(1, len(records) // _CALLS_LIKE_AN_EXIT)
         account.frames += len(frames) or 1
     observer = None
+    if exit.planned or exit.op in (ops.CALL_OUT, ops.CHECKPOINT):
+        for counter in region.counters:  # no guess has failed, so it has run as far as it can
+            counter[0] += 1
     if exit.planned:
         _on_break(gate, region, exit)
     elif exit.op is not ops.POLL:
@@ -185,8 +191,6 @@ def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord], has_fin
 
 
 def _on_break(gate: Gate, region: Region, exit: Exit) -> None:
-    for counter in region.counters:
-        counter[0] += 1
     if exit.is_untried and exit.count == _REPEATED and exit.place is not None:
         exit.place.site.failures.add(LEFT)
         region.account.surprises, region.account.surprised_at = region.account.surprises + 1, MACHINE.now()

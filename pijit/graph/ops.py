@@ -119,7 +119,9 @@ _calling = functools.partial(
 )
 CALL_UNIT = _calling("unit.call", slow_in_bytecode=True, is_statement=True, attr=Callee)
 # It calls its first operand, and releases them all.
-CALL_OUT = _calling("call_out", no_container=False, error_stands=True, slow_in_bytecode=True, attr=CallOut)
+CALL_OUT = _calling(
+    "call_out", no_container=False, error_stands=True, slow_in_bytecode=True, cause=Reason.RAISES, attr=CallOut
+)
 GUARD_CALL_OUT = define("call_out.guard", None, check="True", exits=True, steady=True, lowering="call_outs")
 BOX = _giving("box", ANY, "a", never_null=True, lowering="call_outs")  # any value, as an object
 GUARD = define("guard", None, check="a if k else not a", exits=True, attr=bool)

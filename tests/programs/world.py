@@ -143,7 +143,8 @@ def signal_handler(action):
 @functools.cache
 def _add_audit_hook():
     def hook(event, arguments):
-        if event == "array.__new__" and arguments[0] == AUDITED_TYPECODE and _state.on_audit:
+        is_wanted = event == "array.__new__" and arguments[0] == AUDITED_TYPECODE and _state.on_audit
+        if is_wanted and not sys._getframe(1).f_globals.get("__name__", "").startswith("pijit."):  # nor the compiler's
             _state.on_audit()
 
     sys.addaudithook(hook)

@@ -11,9 +11,10 @@ from pijit.capture import standins
 from pijit.capture.objects import attributes, numbers
 from pijit.capture.opcodes import calls, iteration, variables
 from pijit.capture.walker.calling_out import call_out
+from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import GENERAL_FORMS, Interpreter
 from pijit.capture.walker.state import Invoke, Opaque
-from pijit.cpython import layout
+from pijit.cpython import layout, memory
 from pijit.cpython.listing import OPTIMIZED
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import builtins, operator
@@ -27,7 +28,8 @@ from pijit.runtime import instructions
 Form = Callable[[Interpreter, Any], None]
 
 # They would make the region exit at once, or would count its references along with the program's.
-_BETTER_LEFT = ("settrace", "setprofile", "setrecursionlimit", "locals", "getrefcount", "breakpoint", "ndarray.resize")
+# After tracemalloc's `start`, it would miss the inlined frames.
+_BETTER_LEFT = "settrace setprofile setrecursionlimit locals getrefcount breakpoint ndarray.resize start".split()
 
 
 def general(form: Form) -> Form:
@@ -71,7 +73,11 @@ def _require_fit(cx: Interpreter, callee: Value) -> None:
 def _call(cx: Interpreter, slots: list[Value], keywords: tuple[str, ...], operands: int) -> None:
     given = _unwrapped(cx, *calls.callee_and_args(cx, slots))
     _require_fit(cx, given[0])
-    cx.push(call_out(cx, CallOut(cx.cause, keywords, heeds_signals=True), given, operands))
+    callee = cx.view(given[0])
+    cx.push(result := call_out(cx, CallOut(cx.cause, keywords, heeds_signals=True), given, operands))
+    is_class = isinstance(callee, ValueNode) and callee.is_const and memory.inherits(type(callee.attr), type)
+    if is_class and kinds.is_final(kind := kinds.exact(callee.attr)):  # type: ignore[union-attr]
+        cx.hints.set(result, [Made(kind)])
 
 
 @general

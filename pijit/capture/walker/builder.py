@@ -113,6 +113,7 @@ class Builder:
 
     def prune(self) -> None:
         """End the path here, if it took a branch that has never been seen taken."""
+        self.state.cold &= LEFT not in self.site.failures  # an exit here may come after the branch, which it hides
         pruned, most = self.session.pruned, self.options.max_prune_case
         if self.state.cold and self.options.compile_by_trace and (self.site in pruned or len(pruned) != most):
             pruned.add(self.site)

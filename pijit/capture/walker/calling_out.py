@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pijit.capture.walker import snapshots
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
+from pijit.cpython.originals import itertools
 from pijit.graph import kinds, ops
 from pijit.graph.attributes import CallOut
 from pijit.graph.kinds import Kind, Rep
@@ -58,13 +59,25 @@ def call_out(
     return cx.emit(ops.CALL_OUT, *passed, attr=how._replace(cost=cost), kind=kind)
 
 
+def _may_be_unbound(node: ValueNode) -> bool:
+    return kinds.UNBOUND in node.kind.members
+
+
+def _has_given_an_item(cx: Interpreter, step: ValueNode) -> bool:
+    """Whether this is not the path on which the iterator has just ended."""
+    test = cx.state.computed.get((ops.IS_BOUND, None, None, step))
+    return test is None or cx.decided(test) is not False
+
+
 def release(cx: Interpreter) -> None:
     """Let go of what the last instruction has dropped, with the frames standing, so that any finaliser may run."""
     state = cx.state
     needed = set(snapshots.take(state.copy(state.block), cx.entry_known, [], False, None).args)
     gone = [node for node in dict.fromkeys(state.alive) if node not in needed and not kinds.is_leaf(node.kind)]
-    gone = [node for node in gone if kinds.UNBOUND not in node.kind.members and node.op is not ops.ITERATOR_NEXT]
-    if gone:
+    gone = [node for node in gone if node.op is not ops.ITERATOR_NEXT or _has_given_an_item(cx, node)]
+    # A checkpoint releases those that may be unbound. It does so before the rest, so they have to come first.
+    gone = list(itertools.dropwhile(_may_be_unbound, gone))
+    if gone and not any(map(_may_be_unbound, gone)):
         cx.checkpoint(held=gone)
         with contextlib.suppress(Opaque):
             call_out(cx, CallOut(Fallback(Reason.FINALISER), only_releases=True), [cx.none, *gone], 0)

@@ -14,11 +14,11 @@ from pijit.capture.walker.interpreter import GENERAL_FORMS, Enter, Interpreter
 from pijit.capture.walker.merging import Header, Unbuildable, Widening
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Fork, Opaque, State, Unexpected
-from pijit.cpython import signals
+from pijit.cpython import memory, signals
 from pijit.cpython.decode import Instruction
 from pijit.cpython.originals import functools
 from pijit.graph import forms, ops
-from pijit.graph.nodes import FINALISED, Graph, Jump, Leave
+from pijit.graph.nodes import FINALISED, Graph, Jump, Leave, ValueNode
 from pijit.limits import Limit
 from pijit.platform import unpatched
 
@@ -187,6 +187,10 @@ class Walker(Interpreter):
             # Results of different shapes stay apart until the next real join, by when they are often gone.
             top, stack = self.shape(frame.slots[-1]), frame.slots[len(frame.listing.names) :]
             apart.append(top and top[:2])
+            # So do different classes, such as the results of `type(node)`, by which visitors choose a method.
+            last = self.view(frame.slots[-1])
+            is_class = isinstance(last, ValueNode) and last.is_const and memory.inherits(type(last.attr), type)
+            apart.append(is_class and len(self._waiting) < _MANY_PATHS and last)
             # So does a path that can use its probe for the store of `table[key] += 1`.
             apart.append(any(key[0] is ops.TABLE_SLOT and key[3].base in stack for key in state.loaded))
         return tuple(frames), *apart

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from pijit.codegen.lifetimes import dies_quietly
 from pijit.codegen.meanings.plain import compares_plainly, contents_of, equal, plain_hash, plain_is_key
 from pijit.codegen.meanings.world import Declined, World, require
 from pijit.cpython import hash_tables, layout, memory
@@ -187,9 +188,8 @@ def dict_merge(table: dict[Any, Any], source: dict[Any, Any], *, world: World) -
     world.require_unwatched(table)
     _require_stored_keys(source)
     _require_keys(dict.keys(source))
-    old = [dict_find(dict_probe(table, key)) for key in [*dict.keys(source)]]
+    require(dies_quietly(*[id(dict_find(dict_probe(table, key))) for key in [*dict.keys(source)]]))
     dict.update(table, source)
-    world.drop(*old)
 
 
 def dict_union(a: dict[Any, Any], b: dict[Any, Any]) -> dict[Any, Any]:

@@ -15,6 +15,7 @@ from pijit.codegen.native.primitives import (
     load,
     memory_of,
     require,
+    select,
     set_word,
     store,
     to_word,
@@ -27,10 +28,11 @@ from pijit.cpython import layout, memory, quiet_classes
 _COUNT = f"i{layout.REFCOUNT_BITS}"
 LAST_TAG = 4095  # a mixed value's first word is an object only above this
 
-_QUIET_PLACES = 512  # of a hash table, each for a class and the offset of a time zone
+_QUIET_PLACES = 512  # of a hash table, each for a class and its word in `quiet_classes.FOUND`
 _QUIET = words("quiet", [0] * 2 * _QUIET_PLACES)
 _SHELF_COUNT, _SHELF_WORDS = 8, 32
 _SHELVES = words("shelves", [0] * _SHELF_COUNT * _SHELF_WORDS)
+_WAITING_VALUE = words("waiting", [0])
 _BARE = type("_", (), {})
 _USER_DEALLOC = words("dealloc", [memory.field(_BARE, layout.TYPE_DEALLOC)])
 
@@ -158,6 +160,33 @@ def keep_for_later(child: int, unused: int) -> int:
     return 0
 
 
+@shared
+def keep_key_first(child: int, unused: int) -> int:
+    """A dict shows each value before its key, but releases the key first."""
+    value = word(memory_of(_WAITING_VALUE), "state")
+    set_word(memory_of(_WAITING_VALUE), select(value, 0, child), "state")
+    if value:
+        keep_for_later(child, 0)
+        keep_for_later(value, 0)
+    return 0
+
+
+@shared
+def count_if_dying(child: int, unused: int) -> int:
+    """Stops a traversal at the second child that would die with its holder."""
+    if is_number_or_string(type_of(child)) or count_of(child) != 1:
+        return 0
+    is_second = word(memory_of(_WAITING_VALUE), "state")
+    set_word(memory_of(_WAITING_VALUE), 1, "state")
+    return is_second
+
+
+def _loses_several(value: int) -> bool:
+    found = call_at("i32", word(type_of(value) + layout.TYPE_TRAVERSE), value, entry_of(count_if_dying), 0)
+    set_word(memory_of(_WAITING_VALUE), 0, "state")
+    return found != 0
+
+
 def fresh_values(instance: int) -> int:
     """Where the fields stand, of an instance that has no dict."""
     if layout.VALUES_STYLE == "embedded":
@@ -258,7 +287,13 @@ def _is_simple(value: int) -> bool:
             return False
         place = place + 1 & _QUIET_PLACES - 1
     zone = word(memory_of(_QUIET) + 16 * place + 8, "")
+    if zone == quiet_classes.UNORDERED:
+        return not _loses_several(value)
     return not (zone and load("u8", value + layout.HAS_ZONE, "") and count_of(word(value + zone, "")) == 1)
+
+
+def _has_only_string_keys(table: int) -> bool:
+    return load("u8", word(table + layout.DICT_KEYS, "table") + layout.KEYS_KIND, "table") != 0
 
 
 def _keep_children(value: int) -> None:
@@ -283,7 +318,11 @@ def _keep_children(value: int) -> None:
             keep_for_later(word(value + layout.NDARRAY_BASE), 0)
     elif word(cls + layout.TYPE_FLAGS) & layout.COLLECTED_FLAG:
         low = context.get(context.STACK_TOP)
-        call_at("i32", word(cls + layout.TYPE_TRAVERSE), value, entry_of(keep_for_later), 0)
+        has_any_keys = word(cls + layout.TYPE_FLAGS) & layout.DICT_FLAG != 0 and not _has_only_string_keys(value)
+        if not (has_any_keys and cls == address(dict)):
+            call_at("i32", word(cls + layout.TYPE_TRAVERSE), value, entry_of(keep_for_later), 0)
+        if has_any_keys:  # what is stacked twice dies at the later place
+            call_at("i32", word(address(dict) + layout.TYPE_TRAVERSE), value, entry_of(keep_key_first), 0)
         high, stack = context.get(context.STACK_TOP) - 8, context.get(context.STACK)
         while low < high:
             first = word(stack + low, "state")

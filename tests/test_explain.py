@@ -14,6 +14,7 @@ import pytest
 
 import pijit
 from pijit.cache import registry
+from pijit.capture.walker.interpreter import Interpreter
 from pijit.reasons import Reason
 from pijit.report import gain
 from pijit.strategy import verdicts
@@ -257,12 +258,9 @@ REASONS = {
         def run(items):
             total = 0
             for item in items:
-                try:
-                    raise KeyError
-                except KeyError:  # here nothing calls out
-                    total += item.n
+                total += item.n
             return total
-        def main(): assert run([type("Any", (), {"n": 1})() for _ in range(30)] * 30) == 900
+        def main(): assert run([type("Any", (), {"n": 1})() for _ in range(30)] * 3000) == 90_000
     """,
     Reason.UNKNOWN_TYPE: """
         def run(items):
@@ -342,7 +340,7 @@ REASONS = {
     """,
 }
 REASONS[Reason.CALLS_OUT] = REASONS[Reason.CALL]
-UNFORCED = (Reason.NO_GAIN,)
+UNFORCED = Reason.MANY_TYPES, Reason.NO_GAIN
 IN_BYTECODE = Reason.CALL, Reason.OPERATION  # native code calls out for these
 ELSEWHERE = {Reason.CHANGED, Reason.OTHER_TYPE, Reason.OTHER_ENTRY, Reason.COLD, Reason.FAULT, Reason.MEASURED}
 
@@ -355,6 +353,8 @@ def test_every_reason_has_a_test():
 @pytest.mark.parametrize("reason", REASONS, ids=lambda reason: reason.name)
 @isolated
 def test_reason(reason):
+    if reason is Reason.MANY_TYPES:
+        Interpreter.calls_out = False  # as where the frames cannot stand
     level = "O0" if reason in IN_BYTECODE else "O1"
     module = compiled("default" if reason in UNFORCED else level, REASONS[reason], jit_level=level)
     if reason is Reason.UNKNOWN_TYPE:

@@ -37,6 +37,15 @@ def test_it_keeps_its_options():
     assert (options.max_inline_depth, options.pijit_forbidden) == (3, (pijit.Cell, len))
 
 
+def test_an_old_error_and_an_old_hook_load():
+    """A worker's error comes back as a pickle, and a pickled namespace may hold a hook."""
+    error, hook = (pickle.loads(b"cpijit.%s\n." % name) for name in (b"faults\nGraphBreakError", b"hook\nHook"))
+    with pytest.raises(error):
+        pijit.compile(lambda: locals(), force=True, compile_without_capture=True)()
+    with pijit.install_import_hook("no_such_module") as installed:
+        assert type(installed) is hook
+
+
 def test_it_loads_in_a_process_that_has_not_imported_pijit():
     source = f"""
         import gzip, pickle

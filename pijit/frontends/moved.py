@@ -7,6 +7,8 @@ from types import ModuleType
 
 MOVED = {
     "pijit.driver": {"land": "pijit.engine.driver.land"},
+    "pijit.faults": {"GraphBreakError": "pijit.engine.faults.GraphBreakError"},
+    "pijit.hook": {"Hook": "pijit.frontends.hook.Hook"},
     "pijit.other_compilers": {"NumbaNotice": "pijit.frontends.other_compilers.NumbaNotice"},
     "pijit.pickling": {"_arrive": "pijit.engine.arming.arrive"},
     "pijit.report.stats": {"Stats": "pijit.cache.stats.Stats"},

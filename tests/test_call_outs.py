@@ -214,6 +214,14 @@ class Odd(D):
 class Noisy:
     def __init__(self, n): self.n = n
     def __del__(self): log.append((self.n, sys._getframe(1).f_lineno))
+class Loud(D):
+    def __del__(self): log.append(int(self))
+    def __index__(self): return int(self)
+class Row(collections.deque):
+    def __del__(self): log.append("row")
+class Slot(threading.local):
+    n = property(None, slice)
+    def __del__(self): log.append("slot")
 def lines(x): return io.StringIO("a\\nb\\n" * (x % 3))
 def guarded(x):
     try: yield x; yield -x
@@ -246,6 +254,8 @@ INSTRUCTIONS = {
     "starred call that asks for its caller": "r = type(*['Made', (), {}]).__module__",
     "abandoned generator": "for r in guarded(x): break",
     "finaliser": "n = Noisy(x); log.append('kept'); n = None; log.append('gone'); r = D(x)",
+    "operands of a call die": "r = Loud(1).fma(Loud(2), third=Loud(3)), Loud(4) < Loud(5), Loud(6) + Loud(7)",
+    "operands of a store die": "Row([1, 2])[Loud(1)] = Loud(3); Slot().n = Loud(4); del Row([1])[Loud(0)]; r = 0",
 }
 
 

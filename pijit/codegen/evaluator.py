@@ -178,7 +178,7 @@ class _Evaluator:
         try:
             if was_holding:
                 signals.release()
-            call.values[node] = frames.call(operands, how.keywords, how.is_starred, how.only_releases)
+            call.values[node] = frames.call(operands, how)
         except BaseException as error:
             run.error = error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
         finally:

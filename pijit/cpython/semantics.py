@@ -13,6 +13,8 @@ SUM_COMPENSATES_INTS = since(v11=False, v14=True)
 COMPLEX_MIXES_WITH_REAL = since(v11=False, v14=True)  # `z * 2.0` does not convert 2.0 to a complex first
 FRAMES_CLEAR_BACKWARDS = since(v11=False, v14=True)
 HIDDEN_FRAMES_LEND_NAMES = since(v11=True, v12=False)  # C code such as `eval` takes the innermost frame for its caller
+OPERANDS_DIE_BACKWARDS = FRAMES_CLEAR_BACKWARDS  # an instruction releases them from the top of the stack down
+OPERANDS_DIE_FORWARDS_IN = since(v11=(), v14=("binary", "get_item"), v15=())  # other than these
 CONVERSION_ALSO_FORMATS = since(v11=True, v13=False)  # the instruction for `!r`
 MIN_MAX_WORK = since(v11=30, v13=5)  # what a call of `min` costs, in instructions; later it takes a vector call
 BISECT_ASKS_DIRECTLY = since(v11=False, v12=True)  # `__lt__` of two of one class; and anew, once that has declined

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from pijit.cpython import frame_blocks as blocks
 from pijit.cpython import frames, layout, slots
@@ -24,6 +24,21 @@ class Inlined(NamedTuple):
     namespace: dict[str, Any]
     builtins: object
     variables: Sequence[object]
+
+
+class Manner(Protocol):
+    """A `CallOut`."""
+
+    @property
+    def keywords(self) -> tuple[str, ...]: ...
+    @property
+    def is_starred(self) -> bool: ...
+    @property
+    def only_releases(self) -> bool: ...
+    @property
+    def first_released(self) -> int: ...
+    @property
+    def releases_backwards(self) -> bool: ...
 
 
 def _put(address: int, value: int) -> None:
@@ -82,19 +97,23 @@ class Standing:
         self._top, self._before[frame] = frame, _addresses(frame, count)
 
     @hidden
-    def call(self, operands: list[Any], keywords: tuple[str, ...], is_starred: bool, only_releases: bool) -> object:
+    def call(self, operands: list[Any], how: Manner) -> object:
         """Call the first operand with the rest, and release them. The innermost frame that stands is the caller."""
-        current = frames.current_frame_index()
+        current, keywords, is_starred = frames.current_frame_index(), how.keywords, how.is_starred
+        step = -1 if how.releases_backwards else 1
+        order = [(how.first_released + step * n) % len(operands) for n in range(len(operands))]
         own, top, count = WORDS[current], self._top, len(operands) - len(keywords)
         named = (operands[2] or {}) if is_starred else dict(zip(keywords, operands[count:], strict=True))
         given = (operands[0], *operands[1]) if is_starred else tuple(operands[:count])
         try:
             WORDS[current] = top
-            return None if only_releases else _call(*given, **named)  # through C, which leaves the current frame alone
+            return (
+                None if how.only_releases else _call(*given, **named)
+            )  # through C, which leaves the current frame alone
         finally:
             del given, named
-            while operands:
-                del operands[0]
+            for index in order:
+                operands[index] = None
             WORDS[current] = own
 
     def take_down(self) -> list[bytes | bool | None]:

@@ -42,6 +42,8 @@ class CallOut(NamedTuple):
     is_starred: bool = False  # the arguments are a tuple, and a dict or None
     only_releases: bool = False  # there is no callee, but its operands may have finalisers
     heeds_signals: bool = False  # their handlers may run after it
+    first_released: int = 0  # of the operands; the others follow, going round
+    releases_backwards: bool = False
     cost: int = 0  # of standing the frames, in instructions
 
     @property

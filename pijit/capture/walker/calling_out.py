@@ -1,16 +1,18 @@
 """Makes a call out: a call of anything at all, during which the frames are real and after which no fact is left."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 
 from pijit.capture.walker import snapshots
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import itertools
+from pijit.cpython.semantics import OPERANDS_DIE_BACKWARDS, OPERANDS_DIE_FORWARDS_IN
 from pijit.graph import kinds, ops
 from pijit.graph.attributes import CallOut
 from pijit.graph.kinds import Kind, Rep
-from pijit.graph.nodes import Value, ValueNode, Virtual
+from pijit.graph.nodes import Snapshot, Value, ValueNode, Virtual
 from pijit.reasons import Fallback, Reason
 
 _COST, _VARIABLE_COST, _BOX_COST = 6, 0.5, 2  # what standing the frames takes, in instructions
@@ -32,6 +34,15 @@ def _as_object(cx: Interpreter, node: ValueNode) -> ValueNode:
     return cx.emit(ops.BOX, node)
 
 
+def _with_order_of_release(cx: Interpreter, how: CallOut, given: Sequence[Value], operands: int) -> CallOut:
+    """Have the operands released by their places on the stack, from which those of the call may be turned."""
+    lowest = next((n for n, value in enumerate(given) if operands and value is cx.stack[-operands]), 0)
+    is_backwards = (
+        OPERANDS_DIE_BACKWARDS and cx.frame.listing.instructions[cx.frame.pc].name not in OPERANDS_DIE_FORWARDS_IN
+    )
+    return how._replace(first_released=(lowest - is_backwards) % len(given), releases_backwards=is_backwards)
+
+
 def call_out(
     cx: Interpreter,
     how: CallOut,
@@ -41,6 +52,7 @@ def call_out(
     kind: Kind = kinds.ANY,
 ) -> ValueNode:
     """Call the first of `given` with the rest. The operands make way for `staying`, and the call releases them."""
+    how = how if how.only_releases else _with_order_of_release(cx, how, given, operands)
     nodes = [cx.real(value) for value in given]
     build_variables(cx)
     if not cx.is_root:
@@ -80,4 +92,14 @@ def release(cx: Interpreter) -> None:
     if gone and not any(map(_may_be_unbound, gone)):
         cx.checkpoint(held=gone)
         with contextlib.suppress(Opaque):
-            call_out(cx, CallOut(Fallback(Reason.FINALISER), only_releases=True), [cx.none, *gone], 0)
+            call = call_out(cx, CallOut(Fallback(Reason.FINALISER), only_releases=True), [cx.none, *gone], 0)
+            _show_last_instruction(call)
+
+
+def _show_last_instruction(call: ValueNode) -> None:
+    """A finaliser sees the line that has dropped its object. The call cannot fail, so no exit goes there."""
+    assert call.checkpoint is not None
+    snapshot: Snapshot = call.checkpoint.attr
+    *outer, last = snapshot.frames
+    earlier = last._replace(pc=max(last.pc - 1, last.listing.start))
+    call.checkpoint.attr = dataclasses.replace(snapshot, frames=(*outer, earlier))

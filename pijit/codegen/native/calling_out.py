@@ -27,7 +27,7 @@ class _Item(NamedTuple):
 
 
 def _manner_of(call: CallOut) -> int:
-    flags = call.is_starred, call.only_releases, call.heeds_signals
+    flags = call.is_starred, call.only_releases, call.heeds_signals, call.releases_backwards
     return sum(manner for manner, is_set in zip(Manner, flags, strict=True) if is_set)
 
 
@@ -104,6 +104,7 @@ class UnitCalls(UnitExits):
             plans.ARGUMENTS: len(call.args) - 1,
             plans.KEYWORDS: 8 * self.table.constant(attr.keywords) if attr and attr.keywords else 0,
             plans.MANNER: _manner_of(attr) if attr else 0,
+            plans.FIRST_RELEASED: attr.first_released if attr else 0,
         }
         rows = [word for depth, frame in frames for word in self._row(depth, frame)]
         return self.table.words(self.module, (*(header[offset] for offset in sorted(header)), *words, *rows)), len(

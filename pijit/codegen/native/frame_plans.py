@@ -16,7 +16,7 @@ NO_BLOCK = 1  # the frames stand, and the region's own is the only one
 CANNOT_STAND = 1  # in the place of a caller's record
 
 # The header of a plan. ROWS and KEYWORDS are offsets into the table. PAD counts bytes from the end of the host.
-DEPTHS, FRAMES, BLOCK_BYTES, ITEMS, ROWS, PAD, ARGUMENTS, KEYWORDS, MANNER, PLAN_ITEMS = range(0, 80, 8)
+DEPTHS, FRAMES, BLOCK_BYTES, ITEMS, ROWS, PAD, ARGUMENTS, KEYWORDS, MANNER, FIRST_RELEASED, PLAN_ITEMS = range(0, 88, 8)
 
 # The row of a frame. CODE, FUNCTION, GLOBALS and BUILTINS are offsets into the table.
 DEPTH, VARIABLES, INSTRUCTION, CODE, FUNCTION, GLOBALS, BUILTINS, ROW_BYTES = range(0, 64, 8)
@@ -26,6 +26,7 @@ class Manner(IntFlag):
     STARRED = 1  # the arguments are a tuple, and a dict or None
     ONLY_RELEASES = 2
     HEEDS_SIGNALS = 4  # their handlers run after it, as after a `CALL`
+    RELEASES_BACKWARDS = 8
 
 
 class Source(IntEnum):

@@ -34,7 +34,7 @@ from pijit.codegen.native.primitives import (
 from pijit.cpython import layout, memory
 from pijit.runtime.tickets import PAUSED_TRACING
 
-_STARRED, _ONLY_RELEASES, _HEEDS_SIGNALS = map(int, Manner)
+_STARRED, _ONLY_RELEASES, _HEEDS_SIGNALS, _RELEASES_BACKWARDS = map(int, Manner)
 _WAIT_MICROSECONDS = 50
 _VECTORCALL = memory.field(FunctionType, layout.TYPE_VECTORCALL_OFFSET)
 _USUAL_VECTORCALL = words("vectorcall", [memory.field(get, _VECTORCALL)])
@@ -79,6 +79,14 @@ def _call_python(function: int, first: int, count: int, keywords: int, total: in
     return result
 
 
+def _release_operands(place: int, plan: int) -> None:
+    count, index = get(plan + plans.ARGUMENTS) + 1, get(plan + plans.FIRST_RELEASED)
+    step, left = select(get(plan + plans.MANNER) & _RELEASES_BACKWARDS, count - 1, 1), count
+    while left:
+        decref_harmless(get(place + 8 * index))
+        index, left = index + select(index + step < count, step, step - count), left - 1
+
+
 def _call(place: int, plan: int, table: int) -> int:
     """Make the call, and release its operands. Frames stand, so any finaliser may run."""
     callee, first, total = get(place), place + 8, get(plan + plans.ARGUMENTS)
@@ -97,10 +105,9 @@ def _call(place: int, plan: int, table: int) -> int:
         if has_type(callee, FunctionType) and get(callee + _VECTORCALL) == word(memory_of(_USUAL_VECTORCALL)):
             return _call_python(callee, first, total - named, keywords, total)
         result = c.PyObject_Vectorcall(callee, first, total - named | layout.ARGUMENTS_OFFSET_FLAG, keywords)
-    decref_harmless(callee)
-    while total:
-        decref_harmless(get(first))
-        first, total = first + 8, total - 1
+        if first == place:
+            decref_harmless(callee)
+    _release_operands(place, plan)
     return result
 
 

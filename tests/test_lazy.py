@@ -3,7 +3,9 @@
 A new row in `pijit/graph/forms.py` needs a line in `EXAMPLES`.
 """
 
+import contextlib
 import functools
+import re
 
 import pytest
 
@@ -36,10 +38,12 @@ CASES = [pytest.param(example, id=example) for examples in EXAMPLES.values() for
 PRELUDE = """
 from itertools import *
 log = []
+def leave():
+    locals()
 def f(x, y=0):
     log.append((x, y))
     if 70 in (x, y):
-        id(x)  # it has no rule, so the region exits in the midst of a step
+        locals()  # the region exits in the midst of a step
     if 80 in (x, y):
         raise ValueError(x)
     if 90 in (x, y):
@@ -91,7 +95,9 @@ def test_a_loop_over_it_stays_in_the_region(example, mode):
 @pytest.mark.parametrize("example", CASES)
 def test_a_running_one_is_taken_over(example, mode):
     """The first pass exits, so the region at the loop's header meets a real iterator that has begun."""
-    source = f"def run(xs):\n for n, item in enumerate({example}):\n  log.append(item)\n  if not n: id(n)\n return log"
+    source = (
+        f"def run(xs):\n for n, item in enumerate({example}):\n  log.append(item)\n  if not n: leave()\n return log"
+    )
     plain, module = load(PRELUDE, source), compiled(mode, PRELUDE, source)
     assert module.run(INPUTS[0]) == plain.run(INPUTS[0])
     assert_ran(module.run, mode)
@@ -229,6 +235,63 @@ def test_accumulate_may_be_stepped_from_within_its_step(arguments, mode):
     for xs in ([2, 3, 5], [3, 4, 5, 6], [1, 2, 3, 4, 5]):
         assert_same(outcome(plain.run, xs), outcome(module.run, xs))
     assert_ran(module.run, mode)
+
+
+MORTAL = """
+class Mortal:
+    def __init__(self, name):
+        self.name = name
+    def __call__(self, item, *others):
+        if item.name == "raise":
+            raise ValueError
+        return Mortal("key of " + item.name)
+    def __lt__(self, other):
+        if "odd" in self.name:
+            raise ValueError
+        return self.name < other.name
+    def __del__(self):
+        log.append(self.name)
+"""
+FINE, RAISING, UNORDERED = ["a", "b", "c", "d"], ["a", "b", "raise", "d"], ["b", "a", "odd", "d"]
+# In these, `F` is a function and `X` a list, which nothing else holds.
+DYING = {
+    **{f"it = {name}(F, X); del it": [FINE] for name in ("map", "filter", "filterfalse", "starmap", "takewhile")},
+    **{f"it = {name}(X, X); del it": [FINE] for name in ("zip", "chain", "compress")},
+    "it = map(F, X, X, X); del it": [FINE],
+    "a, b = map(F, X)": [FINE, RAISING],
+    "a, b, c, d, e, f = filter(F, X)": [FINE, RAISING],
+    "list(map(F, X))": [FINE, RAISING],
+    "any(map(F, X))": [FINE],
+    "min(map(F, X), key=F)": [FINE],
+    "min(F, F, F, key=F)": [FINE],
+    "sorted(map(F, X), key=F)": [FINE, RAISING, UNORDERED],
+}
+
+
+@each_mode("evaluator")
+@pytest.mark.parametrize("statement", DYING)
+def test_objects_die_in_cpythons_order(statement, mode):
+    source = f"def run(held):\n {re.sub('[FX]', 'held.pop()', statement)}\n log.append('after')"
+
+    def deaths(module, names):
+        held = [
+            module.Mortal(f"F{n}") if letter == "F" else [module.Mortal(name) for name in names]
+            for n, letter in enumerate(re.findall("[FX]", statement))
+        ]
+        for n, items in enumerate(held):
+            if type(items) is list:
+                items.append(module.Mortal(f"end{n}"))
+        del items
+        held.reverse()
+        module.log.clear()
+        with contextlib.suppress(ValueError):
+            module.run(held)
+        return module.log.copy()
+
+    plain, module = load(PRELUDE, MORTAL, source), compiled(mode, PRELUDE, MORTAL, source)
+    for names in DYING[statement] * 2:
+        assert deaths(module, names) == deaths(plain, names)
+    assert pijit.stats(module.run).compilations
 
 
 def test_a_member_that_cannot_be_found_is_refused():

@@ -204,6 +204,7 @@ ZIP = Form[bool](  # sources; the detail says whether it is strict
     zip,
     lambda call, is_strict, *sources: call(_STRICT_ZIP if is_strict else zip, *sources),
     is_iterator=True,
+    release_order=_backwards,
     sources=ALL,
     is_inline=True,
     has_stand_in=True,
@@ -215,7 +216,7 @@ CHAIN = Form[None](  # an iterator for each part
 
 # Lazy builtins. Such a row and a step in `capture/standins/steps.py` are all that one needs: see `docs/extending.md`.
 
-MAP = Lazy(map, lambda function, /, *iterables: ..., "iterables")
+MAP = Lazy(map, lambda function, /, *iterables: ..., "iterables", releases="iterables function")
 FILTER = Lazy(filter, lambda function, iterable, /: ..., "iterable")
 FILTERFALSE = Lazy(itertools.filterfalse, lambda function, iterable, /: ..., "iterable")
 STARMAP = Lazy(itertools.starmap, lambda function, iterable, /: ..., "iterable")

@@ -101,16 +101,16 @@ class Lazy(Form[None]):
         self.is_variadic = any(member.holds is Holds.SOURCES for member in self.members)
         if self.is_variadic and self.members[-1].holds is not Holds.SOURCES:
             raise ValueError(f"nothing can follow the starred parameter of {cls.__name__}")
-        if releases and (self.is_variadic or sorted(releases.split()) != sorted(self.indexes)):
-            raise ValueError(f"`releases` must name each member of {cls.__name__} once, and none can be starred")
-        order = [self.indexes[name] for name in releases.split()]
+        if releases and sorted(releases.split()) != sorted(self.indexes):
+            raise ValueError(f"`releases` must name each member of {cls.__name__} once")
+        self._releases = [self.indexes[name] for name in releases.split() or self.indexes]
         super().__init__(
             cls.__name__,
             cls,
             self._make,
             made_from=ALL if self.is_variadic else self.positional,
             fill=self._fill,
-            release_order=(lambda detail, count: order) if order else None,
+            release_order=self._release_order,
             is_iterator=True,
             is_inline=is_inline,
             has_stand_in=True,
@@ -148,6 +148,13 @@ class Lazy(Form[None]):
         if len(offsets) != 1:
             raise ValueError(f"the member {name} of {self.builtin.__name__} was found in {len(offsets)} places")
         return offsets[0]
+
+    def _release_order(self, detail: None, count: int) -> list[int]:
+        """List the fields as they are released. A starred member is a tuple, which releases its items last to first."""
+        order: list[int] = []
+        for index in self._releases:
+            order += reversed(range(index, count)) if self.members[index].holds is Holds.SOURCES else [index]
+        return order
 
     def _make(self, call: Call, detail: None, *arguments: object) -> object:
         return call(self.builtin, *arguments)

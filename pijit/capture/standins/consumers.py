@@ -1,4 +1,8 @@
-"""Builtins that consume an iterable. As in C, each lets go of an item before it asks for the next."""
+"""Builtins that consume an iterable. As in C, each lets go of an item before it asks for the next.
+
+C code releases what it holds before its caller releases the arguments. A frame is cleared forwards or backwards,
+depending on the release, so a last variable, `_outlasts`, holds an argument that an error must release last.
+"""
 
 from typing import Any
 
@@ -83,6 +87,7 @@ _is_int = int.__subclasscheck__
 def any_of(iterable: Any) -> bool:
     for item in iterable:
         if item:
+            del item
             return True
         del item
     return False
@@ -91,6 +96,7 @@ def any_of(iterable: Any) -> bool:
 def all_of(iterable: Any) -> bool:
     for item in iterable:
         if not item:
+            del item
             return False
         del item
     return True
@@ -109,7 +115,7 @@ def extreme(iterable: Any, key: Any, default: Any, builtin: Any, largest: bool) 
             best_value = value
             best = item
         del item, value
-    del best_value
+    del best_value, items
     return best
 
 
@@ -128,6 +134,7 @@ append = list.append
 
 def list_of(iterable: Any) -> list[Any]:
     result: list[Any] = []
+    _outlasts = iterable
     for item in iterable:
         append(result, item)
         del item
@@ -148,13 +155,19 @@ def next_of(iterator: Any, default: Any) -> Any:
 def unpacked(iterator: Any, count: int) -> Any:
     """Give the items as a tuple. If they are too few or too many, give an iterator for CPython to complain of."""
     items: tuple[Any, ...] = ()
+    _outlasts = iterator
     for _ in range(count + 1):
         for item in iterator:
             items += (item,)
+            del item
             break
         else:
-            return items if len(items) == count else iter(items)
-    return iter(items)
+            if len(items) == count:
+                return items
+            break
+    found = len(items)
+    del items
+    return iter(range(found))
 
 
 def next_or_stop(iterator: Any) -> Any:

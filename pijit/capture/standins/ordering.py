@@ -76,6 +76,7 @@ def _refuse_absent(method: Any, value: Any) -> Any:
 
 def sorted_by(iterable: Any, key: Any, reverse: bool) -> list[Any]:
     items = list(iterable)
+    _outlasts, _key_outlasts = iterable, key  # see `consumers.py`
     if key is None:
         sort(items, reverse=reverse)
     else:

@@ -10,6 +10,7 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import math, operator
+from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
 from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
@@ -125,6 +126,8 @@ def _extreme(function: Any, symbol: str) -> Rule:
                 best = numbers.select(cx, better, arg, best)  # type: ignore[arg-type]
             return best
         items = args[0] if len(args) == 1 else cx.virtual(forms.TUPLE, None, *args)
+        if len(args) > 1 and not FRAMES_CLEAR_BACKWARDS:  # the default is not needed, and releases them first to last
+            default = cx.virtual(forms.TUPLE, None, key or cx.none, *reversed(args))
         return invoke(
             cx,
             consumers.extreme,

@@ -1,0 +1,61 @@
+"""A real object that dies in native code lets go of what it holds in CPython's order."""
+
+import pijit
+from tests.harness import compiled, load
+from tests.modes import needs_llvmlite
+
+SOURCE = """
+import functools, operator, types
+from collections import OrderedDict, defaultdict, deque
+from itertools import *
+log = []
+class Mortal:
+    def __init__(self, name): self.name = name
+    def __del__(self): log.append(self.name)
+    def __call__(self, *args): return self
+    def __iter__(self): return self
+    def __next__(self): return Mortal("from " + self.name)
+class Slotted: __slots__ = ("first", "second", "__dict__")
+class Table(dict): pass
+class Items(list): pass
+def started(iterator):
+    next(iterator)
+    return iterator
+def having(owner, **fields):
+    for name in fields:
+        setattr(owner, name, fields[name])
+    return owner
+def closure(a, b, c):
+    return lambda x=a, *, y=b: c
+def run(held):
+    held.pop()
+    log.append("after")
+"""
+HOLDERS = """
+    {a: b, c: d}; {1: a, b: c, "x": d}; {"x": a, "y": b}; defaultdict(a, {b: c}); OrderedDict({a: b, c: d})
+    having(Table({a: b}), x=c); having(Items([a, b]), x=c); having(Slotted(), x=a, first=b, second=c)
+    deque([a, b, c]); slice(a, b, c); having(closure(a, b, c), x=d); types.MethodType(a, b)
+    types.SimpleNamespace(x=a, y=b); having(ValueError(a), x=b, __context__=ValueError(c), __cause__=ValueError(d))
+    started(enumerate(a)); started(zip(a, b)); map(a, b, c); filter(a, b); iter(a, b); started(accumulate(a, b))
+    started(chain(a, b)); started(combinations([a, b, c], 2)); started(product([a, b], [c, d])); compress(a, b)
+    started(cycle(a)); dropwhile(a, b); takewhile(a, b); filterfalse(a, b); starmap(a, b); started(groupby(a, b))
+    started(pairwise(a)); started(zip_longest(a, b, fillvalue=c)); operator.methodcaller("x", a, y=b)
+    having(functools.partial(a, b, y=c), x=d)
+"""
+
+
+def deaths(module, holder):
+    held = [eval(f"lambda a, b, c, d: {holder}", vars(module))(*map(module.Mortal, "abcd"))]
+    module.log.clear()
+    module.run(held)
+    return module.log.copy()
+
+
+@needs_llvmlite
+def test_what_an_object_holds_dies_in_order():
+    plain, fast = load(SOURCE), compiled("O1", SOURCE)
+    for holder in HOLDERS.strip().replace("\n", ";").split(";"):
+        pijit.reset(fast.run)  # or it would learn to leave the release to CPython
+        exits = pijit.stats(fast.run).exits
+        assert deaths(fast, holder) == deaths(plain, holder), holder
+        assert pijit.stats(fast.run).exits > exits

@@ -120,6 +120,7 @@ AT_THE_EDGE = {
     "time zones": "MOMENTS[i % 8] == UTC, MOMENTS[i % 8].isoformat()",
     "naive and aware": "MOMENTS[i % 8] - NOON",
     "no such group": "MATCH.group(i // 3)",
+    "changing lengths": "takes(*[(1,), (1, 2), [3], ()][i // 3])",
     "changing keywords": "takes(i, **TABLES[i // 2])",
     "repeated keyword": "takes(i, y=1, **TABLES[i // 3])",
     "keyword that is no string": "takes(i, **(OPTIONS if i < 9 else {1: 2}))",

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from types import CodeType, FrameType, MethodDescriptorType
+from types import CodeType, FrameType, MethodDescriptorType, MethodType
 from typing import Any
 
 from pijit.cpython import frames, layout, memory
@@ -11,7 +11,7 @@ from pijit.cpython.frames import NULL
 from pijit.cpython.host import hidden, instruction_at, instruction_starts
 from pijit.cpython.listing import OPTIMIZED, Listing, listing_of
 from pijit.feedback import sizes
-from pijit.feedback.store import Feedback, feedback_of, note_layout, note_operand
+from pijit.feedback.store import CALLED_FUNCTION, Feedback, feedback_of, note_layout, note_operand
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import INT, INT_MAX, INT_MIN
 from pijit.graph.nodes import RAISED
@@ -223,7 +223,12 @@ class Observer:
                 self.left = -1
             if value is not NULL:
                 news |= note_operand(site, distance, kinds.kind_of(value))
-        if step.is_call and self.is_opaque(values[-2] if values[-1] is NULL else values[-1]):
+        callee = values[-2] if step.is_call and values[-1] is NULL else values[-1]
+        if step.is_call:
+            note_operand(
+                site, CALLED_FUNCTION, kinds.kind_of(callee.__func__ if type(callee) is MethodType else callee)
+            )
+        if step.is_call and self.is_opaque(callee):
             self.opaque_calls += 1
             is_clear = self.may_give_up and self.opaque_calls > _ENOUGH_OPAQUE_CALLS
             if is_clear and observing.is_full_of_breaks(self.sighting()):

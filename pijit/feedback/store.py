@@ -10,6 +10,7 @@ from pijit.graph.nodes import Site
 
 _MOST_KINDS = 9  # one more than capture will tell apart
 HAS_DICT, HAS_OWN_LAYOUT = 1, 2  # how far instances have strayed: their dict was made, or they left the shared layout
+CALLED_FUNCTION = 1000  # the number, among a call's operands, of the function inside a method
 VARIABLES = ""  # in the place of an origin, for a frame that fitted no entry
 
 

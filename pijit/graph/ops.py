@@ -333,6 +333,17 @@ DESCRIPTOR_GET = define(
     adapts=True,
     attr=object,
 )
+# Lookups in objects of any class, as far as no user code runs. `cpython/lookups.py` has their answers.
+_lookup = functools.partial(define, lowering="lookups", slow_in_bytecode=True)
+LOOKUP_FIND = _lookup("lookup.find", ADDRESS, reads=Heap.ALL)  # of `a`, the attribute named `b`
+LOOKUP_IS = _lookup("lookup.is", BOOL, attr=int)  # whether it gave the answer k
+LOOKUP_VALUE = _lookup("lookup.value", ANY, reads=Heap.ALL)  # the object that came with its answer, or unbound
+LOOKUP_PLACE = _lookup("lookup.place", ADDRESS, reads=Heap.ALL)  # where that attribute would be stored
+LOOKUP_HAS_PLACE = _lookup("lookup.has_place", BOOL)
+LOOKUP_PUT = _giving("lookup.put", ANY, writes=Heap.FIELD | Heap.TABLE, adapts=True, lowering="lookups")
+LOOKUP_INSTANCE = _lookup("lookup.instance", INT, reads=Heap.OTHER)  # these two give -1 where only CPython can tell
+LOOKUP_TRUTH = _lookup("lookup.truth", INT, reads=Heap.ALL)
+LOOKUP_GUARD = _lookup("lookup.guard", None, check="a", exits=True, adapts=True)
 OBJECT_ID = define("object.id", INT, "k(a)", steady=True, attr=Function)
 # A hit of the bounded `lru_cache` `a`: it counts it, makes the link `b` the newest, and gives that link's result.
 MEMO_RECALL = define("memo.recall", ANY, writes=Heap.OTHER, fresh=True, no_container=True, never_null=True)

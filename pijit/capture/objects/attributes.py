@@ -3,7 +3,7 @@
 import weakref
 from types import ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 
-from pijit.capture.objects import classes, fields, getters, ndarrays, sequences, virtuals
+from pijit.capture.objects import classes, fields, getters, lookups, ndarrays, sequences, virtuals
 from pijit.capture.objects.classes import Found
 from pijit.capture.opcodes import variables
 from pijit.capture.walker import constants
@@ -11,15 +11,13 @@ from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import layout, memory
 from pijit.cpython.attribute_errors import after_getter
+from pijit.cpython.lookups import GENERIC_GETATTR, GENERIC_SETATTR
 from pijit.cpython.memory import MISSING
 from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import COMPLEX, FLOAT, INT, Kind
 from pijit.graph.nodes import Then, Value, ValueNode, Virtual
 from pijit.guard.holding import is_atom
 from pijit.guard.origins import Definer, OwnName
-
-_GENERIC_GETATTR = memory.field(object, layout.TYPE_GETATTR)
-_GENERIC_SETATTR = memory.field(object, layout.TYPE_SETATTR)
 
 
 def _require_generic(cx: Interpreter, kind: Kind, hook: str, offset: int, generic: int) -> None:
@@ -28,7 +26,7 @@ def _require_generic(cx: Interpreter, kind: Kind, hook: str, offset: int, generi
         raise Opaque(f"{kind}.{hook}")
 
 
-def get_attribute(cx: Interpreter, value: Value, name: str) -> Outcome:
+def get_attribute(cx: Interpreter, value: Value, name: str, is_called: bool = False) -> Outcome:
     try:
         found = _look_up(cx, value, name, may_be_absent=False)
     except fields.Absent:
@@ -36,12 +34,14 @@ def get_attribute(cx: Interpreter, value: Value, name: str) -> Outcome:
         if hook.form != "function":
             raise
         found = Invoke(cx.const(hook.value), (value, cx.const(name)))
-    return _asked_of(cx, found, value, name)
+    except Opaque as cause:
+        found = lookups.get(cx, value, cx.const(name), cause, is_called)
+    return asked_of(found, value, cx.const(name))
 
 
-def _asked_of(cx: Interpreter, found: Outcome, owner: Value, name: str) -> Outcome:
+def asked_of(found: Outcome, owner: Value, name: Value) -> Outcome:
     """Arrange that an AttributeError from a getter is told which attribute of which object was asked for."""
-    return found._replace(finish=after_getter, extras=(owner, cx.const(name))) if isinstance(found, Invoke) else found
+    return found._replace(finish=after_getter, extras=(owner, name)) if isinstance(found, Invoke) else found
 
 
 def find_attribute(cx: Interpreter, value: Value, name: str) -> Value | None:
@@ -52,6 +52,8 @@ def find_attribute(cx: Interpreter, value: Value, name: str) -> Value | None:
         if classes.find_in_all(cx, virtuals.kind_of(cx, cx.view(value)), "__getattr__").form != "missing":
             raise
         return None
+    except Opaque as cause:
+        return lookups.find(cx, value, cx.const(name), cause)
     if isinstance(found, Invoke):
         raise Opaque(f"asking whether the computed attribute {name} exists")
     return found
@@ -66,7 +68,7 @@ def _look_up(cx: Interpreter, value: Value, name: str, may_be_absent: bool) -> O
     if (special := _builtin_attribute(cx, owner, name)) is not None:
         return special
     kind = virtuals.kind_of(cx, owner)
-    _require_generic(cx, kind, "__getattribute__", layout.TYPE_GETATTR, _GENERIC_GETATTR)
+    _require_generic(cx, kind, "__getattribute__", layout.TYPE_GETATTR, GENERIC_GETATTR)
     found = classes.find_in_all(cx, kind, name)
     has_fallback = classes.find_in_all(cx, kind, "__getattr__").form != "missing"
     if has_fallback and found.form in ("property", "descriptor"):
@@ -221,13 +223,20 @@ def _super_attribute_of_class(cx: Interpreter, after: type, cls: type, name: str
 
 
 def set_attribute(cx: Interpreter, target: Value, name: str, value: Value, generic: bool = False) -> Outcome:
+    try:
+        return _set_in_known_class(cx, target, name, value, generic)
+    except Opaque as cause:
+        return lookups.store(cx, target, cx.const(name), value, cause)
+
+
+def _set_in_known_class(cx: Interpreter, target: Value, name: str, value: Value, generic: bool) -> Outcome:
     owner = cx.narrow(target, group=classes.same_answer(cx, name))
     kind = virtuals.kind_of(cx, owner)
     if not generic:
         hook = classes.find_in_all(cx, kind, "__setattr__")
         if hook.form == "function":
             return Invoke(cx.const(hook.value), (owner, cx.const(name), value))
-        _require_generic(cx, kind, "__setattr__", layout.TYPE_SETATTR, _GENERIC_SETATTR)
+        _require_generic(cx, kind, "__setattr__", layout.TYPE_SETATTR, GENERIC_SETATTR)
     cls = next(iter(kind.members)).cls
     found = classes.find_in_all(cx, kind, name, setting=True)
     if found.form == "property":
@@ -250,7 +259,7 @@ def delete_attribute(cx: Interpreter, target: Value, name: str) -> Outcome:
     hook = classes.find(cx, kind.cls, "__delattr__")
     if hook.form == "function":
         return Invoke(cx.const(hook.value), (owner, cx.const(name)))
-    _require_generic(cx, kind, "__delattr__", layout.TYPE_SETATTR, _GENERIC_SETATTR)
+    _require_generic(cx, kind, "__delattr__", layout.TYPE_SETATTR, GENERIC_SETATTR)
     found = classes.find(cx, kind.cls, name)
     if not classes.is_mutable(kind.cls) or found.form not in ("missing", "slot"):
         raise Opaque(f"deleting {kind}.{name}")
@@ -283,7 +292,7 @@ def _finish_method(cx: Interpreter, outcome: Outcome, operands: int) -> None:
 
 @instruction
 def load_method(cx: Interpreter, name: str) -> None:
-    _finish_method(cx, get_attribute(cx, cx.stack[-1], name), 1)
+    _finish_method(cx, get_attribute(cx, cx.stack[-1], name, is_called=True), 1)
 
 
 @instruction
@@ -293,7 +302,7 @@ def load_super(cx: Interpreter, arg: tuple[str, bool]) -> None:
         raise Opaque("a replaced super")
     outcome = _super_attribute(cx, cx.stack[-2], cx.stack[-1], name)
     if isinstance(outcome, Invoke):
-        outcome = _asked_of(cx, outcome, cx.virtual(forms.SUPER, None, *cx.stack[-2:]), name)
+        outcome = asked_of(outcome, cx.virtual(forms.SUPER, None, *cx.stack[-2:]), cx.const(name))
     _finish_method(cx, outcome, 3) if is_method else cx.finish(outcome, 3)
 
 

@@ -19,7 +19,7 @@ _LONGEST_INLINE = 4
 _NUMBERS = (BOOL, INT, FLOAT)
 
 
-def _relation(symbol: str) -> int:
+def relation(symbol: str) -> int:
     return list(numbers.RELATIONS).index(symbol)
 
 
@@ -59,13 +59,13 @@ def compare(cx: Interpreter, symbol: str, a: Value, b: Value) -> Outcome:
         return answer
     x, y = cx.real(a), cx.real(b)
     if not (cx.failed(ops.PLAIN_COMPARE) or (are_tuples and with_own_order(cx.hints.items(x)))):
-        return cx.emit(ops.PLAIN_COMPARE, x, y, attr=_relation(symbol))
+        return cx.emit(ops.PLAIN_COMPARE, x, y, attr=relation(symbol))
     if not are_tuples:
         raise Opaque("comparing objects that define their own order")
-    answer = cx.emit(ops.PLAIN_TRY_COMPARE, x, y, attr=_relation(symbol))
+    answer = cx.emit(ops.PLAIN_TRY_COMPARE, x, y, attr=relation(symbol))
     if cx.choose(numbers.compare(cx, ">=", answer, cx.const(0))):
         return numbers.truth(cx, answer)
-    return invoke(cx, ordering.compare_tuples, x, y, cx.emit(ops.PLAIN_SHARED, x, y), cx.const(_relation(symbol)))
+    return invoke(cx, ordering.compare_tuples, x, y, cx.emit(ops.PLAIN_SHARED, x, y), cx.const(relation(symbol)))
 
 
 def with_own_order(examples: list[Any]) -> list[Any]:

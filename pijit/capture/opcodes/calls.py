@@ -3,7 +3,7 @@
 from typing import Any
 
 from pijit.capture import standins
-from pijit.capture.objects import classes, functions, instances, sequences, virtuals
+from pijit.capture.objects import classes, functions, instances, numbers, sequences, virtuals
 from pijit.capture.opcodes import containers, exceptions, iteration, unpacking
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker import constants, inlining
@@ -19,6 +19,7 @@ from pijit.graph.scope import Scope
 from pijit.reasons import Reason
 
 _CALL_WORK = 10  # what a call costs CPython, in instructions
+_MOST_LENGTHS = 3  # of the starred arguments at one call
 
 
 def resolve(cx: Interpreter, callee: Value, args: tuple[Value, ...], keywords: tuple[str, ...] = ()) -> Outcome:
@@ -204,6 +205,20 @@ def call_kw(cx: Interpreter, count: int) -> None:
     cx.finish(Invoke(*callee_and_args(cx, cx.stack[-count - 3 : -1]), cx.node(cx.stack[-1]).attr), count + 3)
 
 
+def _length_of_starred(cx: Interpreter, sequence: Value, sizes: list[int]) -> int:
+    """Give each of a few lengths a path. The last needs no test until the guard on it has failed."""
+    cls, is_known = virtuals.class_of(cx, cx.narrow(sequence)), not cx.failed(ops.GUARD)
+    if 0 < len(sizes) <= _MOST_LENGTHS and sizes[0] >= 0 and sizes[-1] <= sequences.LONGEST_VIRTUAL:
+        if len(sizes) == 1 and is_known:
+            return sizes[0]
+        for size in sizes if cls in (tuple, list) else ():
+            if size == sizes[-1] and is_known:
+                return size
+            if cx.choose(numbers.compare(cx, "==", sequences.length(cx, cx.node(sequence), cls), cx.const(size))):
+                return size
+    raise Opaque("a call with starred arguments of unknown length")
+
+
 @instruction
 def call_star(cx: Interpreter, has_keywords: bool) -> None:
     operands = 3 + has_keywords
@@ -214,9 +229,7 @@ def call_star(cx: Interpreter, has_keywords: bool) -> None:
         sizes = cx.site.lengths or hinted
         if not (sizes or cx.site.count or cx.options.force) and cx.options.compile_by_trace:
             raise Unexpected(Reason.COLD)
-        if len(sizes) != 1 or not 0 <= min(sizes) <= sequences.LONGEST_VIRTUAL or cx.failed(ops.GUARD):
-            raise Opaque("a call with starred arguments of unknown length")
-        args = tuple(unpacking.unpacked(cx, sequence, min(sizes)))
+        args = tuple(unpacking.unpacked(cx, sequence, _length_of_starred(cx, sequence, sorted(sizes))))
     elif virtuals.class_of(cx, cx.narrow(sequence)) not in (tuple, list):
         raise Opaque("a call with such starred arguments")
     shape = cx.shape(mapping[0], forms.DICT) if mapping else None

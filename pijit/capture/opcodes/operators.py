@@ -8,6 +8,7 @@ from pijit.capture.objects import (
     classes,
     comparing,
     conversions,
+    lookups,
     ndarrays,
     numbers,
     sequences,
@@ -132,9 +133,13 @@ def unary_operator(cx: Interpreter, symbol: str, operand: Value) -> Outcome:
 
 
 def comparison(cx: Interpreter, symbol: str, left: Value, right: Value) -> Outcome:
-    if (result := numbers.loosely(cx, symbol, left, right)) is not None:
-        return result
-    a, b = numbers.demoted(cx, symbol, cx.narrow(left), cx.narrow(right))
+    try:
+        if (result := numbers.loosely(cx, symbol, left, right)) is not None:
+            return result
+        narrowed = cx.narrow(left), cx.narrow(right)
+    except Opaque as cause:
+        return lookups.ask(cx, cause, ops.PLAIN_TRY_COMPARE, left, right, attr=comparing.relation(symbol))
+    a, b = numbers.demoted(cx, symbol, *narrowed)
     if _is_number(cx, a) and _is_number(cx, b):
         return numbers.compare(cx, symbol, a, b)
     if ndarrays.is_array(cx, a) or ndarrays.is_array(cx, b):
@@ -206,7 +211,10 @@ def identical(cx: Interpreter, left: Value, right: Value) -> ValueNode:
 
 
 def truth(cx: Interpreter, operand: Value) -> ValueNode | Invoke:
-    value = cx.narrow(operand, group=classes.same_answer(cx, "__bool__", "__len__"))
+    try:
+        value = cx.narrow(operand, group=classes.same_answer(cx, "__bool__", "__len__"))
+    except Opaque as cause:
+        return lookups.ask(cx, cause, ops.LOOKUP_TRUTH, operand)
     if _is_number(cx, value):
         return numbers.truth(cx, value)
     if conversions.is_scalar(value):

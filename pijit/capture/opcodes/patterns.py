@@ -1,7 +1,5 @@
 """The patterns of `match`."""
 
-from typing import Any
-
 from pijit.capture.objects import attributes, classes, numbers, sequences, tables, virtuals
 from pijit.capture.stdlib.objects import is_instance
 from pijit.capture.walker.interpreter import Interpreter, instruction
@@ -50,10 +48,10 @@ def _positional_names(cx: Interpreter, cls: type, count: int) -> tuple[str | Non
 @instruction
 def match_class(cx: Interpreter, count: int) -> None:
     subject, wanted, keywords = cx.stack[-3], cx.node(cx.stack[-2]), cx.node(cx.stack[-1])
-    matches: Any = is_instance(cx, subject, wanted) if wanted.is_const and type(wanted.attr) is not tuple else None
-    if matches is None:
+    if classes.named_by(wanted) is None:
         raise Opaque("this class pattern")
-    names = (*_positional_names(cx, wanted.attr, count), *keywords.attr) if matches.attr else ()
+    matches = is_instance(cx, subject, wanted).attr
+    names = (*_positional_names(cx, wanted.attr, count), *keywords.attr) if matches else ()
     if len(set(names)) < len(names):
         raise Opaque("a class pattern that names an attribute twice")
     values = []
@@ -61,7 +59,7 @@ def match_class(cx: Interpreter, count: int) -> None:
         if (value := subject if name is None else attributes.find_attribute(cx, subject, name)) is None:
             break
         values.append(value)
-    cx.finish(cx.virtual(forms.TUPLE, None, *values) if matches.attr and len(values) == len(names) else cx.none, 3)
+    cx.finish(cx.virtual(forms.TUPLE, None, *values) if matches and len(values) == len(names) else cx.none, 3)
 
 
 @instruction

@@ -4,7 +4,7 @@ from types import GeneratorType
 from typing import Any
 
 from pijit.capture import standins
-from pijit.capture.objects import abstract, attributes, classes, sequences, virtuals
+from pijit.capture.objects import abstract, attributes, classes, lookups, sequences, virtuals
 from pijit.capture.opcodes import containers, iteration, operators, variables
 from pijit.capture.standins import consumers
 from pijit.capture.stdlib.builtins import constant, rule
@@ -13,26 +13,50 @@ from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import memory
 from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
+from pijit.reasons import Reason
 
 rule(len)(lambda cx, value, /: containers.length(cx, value))
 rule(abs)(lambda cx, value, /: operators.unary_operator(cx, "abs", value))
 rule(bool)(lambda cx, value=None, /: cx.const(False) if value is None else operators.truth(cx, value))
-rule(setattr)(
-    lambda cx, owner, name, value, /: _quietly(attributes.set_attribute(cx, owner, constant(cx, name, str), value))
-)
 rule(delattr)(lambda cx, owner, name, /: _quietly(attributes.delete_attribute(cx, owner, constant(cx, name, str))))
-rule(hasattr)(lambda cx, owner, name, /: cx.const(bool(attributes.find_attribute(cx, owner, constant(cx, name, str)))))
 
 
 def _quietly(outcome: Outcome) -> Outcome:
     return outcome._replace(finish=standins.after_setter) if isinstance(outcome, Invoke) else outcome
 
 
+def _is_computed(cx: Interpreter, name: Value) -> bool:
+    view = cx.view(name)
+    return not (isinstance(view, ValueNode) and view.is_const and type(view.attr) is str)
+
+
+def _computed_name() -> Opaque:
+    return Opaque("this attribute with a computed name")
+
+
+def _find(cx: Interpreter, owner: Value, name: Value) -> Value | None:
+    if _is_computed(cx, name):
+        return lookups.find(cx, owner, name, _computed_name())
+    return attributes.find_attribute(cx, owner, constant(cx, name, str))
+
+
+rule(hasattr)(lambda cx, owner, name, /: cx.const(_find(cx, owner, name) is not None))
+
+
 @rule(getattr)
 def _getattr(cx: Interpreter, owner: Value, name: Value, default: Value | None = None, /) -> Outcome:
-    if default is None:
-        return attributes.get_attribute(cx, owner, constant(cx, name, str))
-    return attributes.find_attribute(cx, owner, constant(cx, name, str)) or default
+    if default is not None:
+        return _find(cx, owner, name) or default
+    if _is_computed(cx, name):
+        return attributes.asked_of(lookups.get(cx, owner, name, _computed_name()), owner, name)
+    return attributes.get_attribute(cx, owner, constant(cx, name, str))
+
+
+@rule(setattr)
+def _setattr(cx: Interpreter, owner: Value, name: Value, value: Value, /) -> Outcome:
+    if _is_computed(cx, name):
+        return lookups.store(cx, owner, name, value, _computed_name())
+    return _quietly(attributes.set_attribute(cx, owner, constant(cx, name, str), value))
 
 
 @rule(callable)
@@ -57,7 +81,10 @@ def _id(cx: Interpreter, value: Value, /) -> Outcome | None:
 
 @rule(type)
 def _type(cx: Interpreter, value: Value, /) -> Outcome | None:
-    cls = virtuals.class_of(cx, cx.narrow(value))
+    try:
+        cls = virtuals.class_of(cx, cx.narrow(value))
+    except Opaque as cause:
+        return lookups.class_of(cx, value, cause)
     return None if cls is None else cx.const(cls)
 
 
@@ -72,7 +99,15 @@ def _issubclass(cx: Interpreter, value: Value, wanted: Value, /) -> Outcome | No
 
 
 @rule(isinstance)
-def is_instance(cx: Interpreter, value: Value, wanted: Value, /) -> ValueNode | None:
+def is_instance(cx: Interpreter, value: Value, wanted: Value, /) -> ValueNode:
+    try:
+        answer = _is_instance_of_known_class(cx, value, wanted)
+    except Opaque as cause:
+        return lookups.is_instance(cx, value, wanted, cause)
+    return answer or lookups.is_instance(cx, value, wanted, Opaque("isinstance", Reason.CALL))
+
+
+def _is_instance_of_known_class(cx: Interpreter, value: Value, wanted: Value) -> ValueNode | None:
     targets = sequences.classes_in(cx, wanted)
     if targets is None:
         return None

@@ -96,6 +96,10 @@ class Hints:
         if found and not node.is_const:
             self._examples[node.base] = found
 
+    def live(self, node: ValueNode) -> list[Any]:
+        """Give those examples that are real objects."""
+        return [example for example in self.of(node) if type(example) is not Made]
+
     def kinds(self, node: ValueNode) -> list[Kind]:
         return list(dict.fromkeys(map(kind_of_example, self.of(node))))
 

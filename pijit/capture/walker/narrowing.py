@@ -7,7 +7,8 @@ from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Opaque, Unexpected
 from pijit.cpython import layout, memory
-from pijit.graph import kinds, ops
+from pijit.feedback.store import CALLED_FUNCTION
+from pijit.graph import forms, kinds, ops
 from pijit.graph.kinds import ANY, INT, UINT, UNBOUND, Kind
 from pijit.graph.nodes import (
     Graph,
@@ -89,6 +90,16 @@ class Narrower(Builder):
         finally:
             self.inner_operands = inner_operands
 
+    def seen_kinds(self, node: ValueNode) -> list[Kind]:
+        """List the kinds that the value is known or thought to have here, however many they are."""
+        view = self.view_of(node)
+        if all(member.cls is not None for member in view.kind.members):
+            return [member for member in kinds.ordered(view.kind) if member.is_alive]
+        inner_operands, operand = self.inner_operands, self._operand_number(node.base)
+        self.inner_operands = inner_operands
+        seen = () if node.base in self.session.unknowable else self.site.operands.get(operand, ())
+        return [kind for kind in seen or self.hints.kinds(node) if kind.is_alive]
+
     def assume_kind(self, node: ValueNode, kind: Kind) -> None:
         """Note what every path to here has checked."""
         moved = self.state.moved
@@ -107,6 +118,8 @@ class Narrower(Builder):
         for distance, value in enumerate(reversed(frame.slots[len(frame.listing.names) :]), 1):
             if value is base:
                 return distance
+            if (shape := self.shape(value, forms.METHOD)) is not None and shape.fields[0] is base:
+                return CALLED_FUNCTION
         self.inner_operands += 1
         return _INNER_OPERANDS + self.inner_operands
 
@@ -124,8 +137,8 @@ class Narrower(Builder):
         if len(certain) == len(members):
             options = list(dict.fromkeys(seen + [kind for kind in certain if kind.unboxed or not seen]))
             return options, len(options) == len(members)
-        if len(counts) > MOST_KINDS:
-            if self.failed(ops.GUARD_KIND):
+        if len(counts) > MOST_KINDS:  # in this caller there may still be few, if the examples say so
+            if self.failed(ops.GUARD_KIND) or not 0 < 2 * len(self.hints.kinds(node)) <= MOST_KINDS:
                 raise Opaque(reason=Reason.MANY_TYPES)
             seen = []
         if not site.count or not seen:

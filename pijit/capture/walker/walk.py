@@ -182,7 +182,7 @@ class Walker(Interpreter):
             apart += errors
         if frame.pc not in frame.listing.loops and len(self._waiting) < _MANY_PATHS:
             methods = [shape.fields[0] for shape in shapes if shape.form is forms.METHOD]
-            apart += [function for function in methods if getattr(function, "is_const", False)]
+            apart += [function if getattr(function, "is_const", False) else None for function in methods]
         if frame.slots and frame.pc not in frame.listing.joins:
             # Results of different shapes stay apart until the next real join, by when they are often gone.
             top, stack = self.shape(frame.slots[-1]), frame.slots[len(frame.listing.names) :]

@@ -9,7 +9,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from pijit.codegen.meanings import containers, numbers, objects, ordering, plain, tables
+from pijit.codegen.meanings import containers, lookups, numbers, objects, ordering, plain, tables
 from pijit.codegen.meanings.world import World, require
 from pijit.codegen.support import NAMES
 from pijit.cpython.originals import functools
@@ -18,7 +18,7 @@ from pijit.graph.ops import Op
 
 Meaning = Callable[[ValueNode, list[Any], World], Any]
 
-_MODULES = (numbers, containers, ordering, plain, tables, objects)
+_MODULES = (numbers, containers, ordering, plain, tables, objects, lookups)
 
 
 def function_of(op: Op) -> Any:

@@ -30,7 +30,7 @@ _PRIMES = (11400714785074694791, 14029467366897019727, 2870177450012600261)
 FIRST_LANE = _PRIMES[2]
 LESS, AT_MOST, EQUAL, UNEQUAL, GREATER, AT_LEAST = range(6)
 # Their comparisons look into no other object, unless both are containers of one sort.
-_COMPARED_BY_C = (object, int, float, str, complex, tuple, list, set, dict) + (bytes,) * _BYTES_ARE_QUIET
+_COMPARED_BY_C = (object, type(None), int, float, str, complex, tuple, list, set, dict) + (bytes,) * _BYTES_ARE_QUIET
 
 
 def items_of(sequence: int) -> int:

@@ -1,5 +1,7 @@
 """Sites of many types, and computed names, look their answers up as they run, and call out only for user code."""
 
+import sys
+
 import pytest
 
 import pijit
@@ -68,7 +70,7 @@ CHANGES = {
     "property over a field": "CLASSES[0].x = property(lambda self: log.append('get') or 9)",
     "field over a method": "ITEMS[4].get = lambda: 'field'",
     "value that becomes a descriptor": "Plain.__get__, Plain.__set__ = lambda *_: 'got', lambda *_: log.append(1)",
-    "property with a new getter": "Base.half.__init__(lambda self: 'other')",
+    "new property": "Base.half = property(lambda self: 'other')",
     "new class": "ITEMS[0].__class__ = CLASSES[11]",
     "deleted field": "del ITEMS[5].x",
     "deleted slot": "del ITEMS[7].x",
@@ -82,6 +84,8 @@ CHANGES = {
     "new equality": "CLASSES[0].__eq__ = lambda self, other: 'maybe'",
     "name that is no string": "NAMES[1] = 3",
 }
+if sys.version_info < (3, 12):  # later releases cache the old getter themselves, and crash
+    CHANGES["property with a new getter"] = "Base.half.__init__(lambda self: 'other')"
 EVERYTHING = """
         pick(SETTABLE, i).y = i
         r = item.x, item.shared, item.get(), item.half, getattr(item, pick(NAMES, i // 3), 0), not value, value == 1

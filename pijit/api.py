@@ -60,10 +60,10 @@ def _compile(fn: Any, options: Options, inplace: bool) -> Any:
         raise TypeError(f"pijit.compile takes {_TAKES}, not {fn!r}")
     result = fn if inplace else _copy(fn)
     if not options.disable and fn not in options.pijit_forbidden and probe.can_compile():
-        from pijit.engine import arming
+        from pijit.engine.inner_functions import arm_named
         from pijit.frontends.other_compilers import NumbaNotice
 
-        arming.arm(fn.__code__, options, explicit=True).adopt(result, model=fn)
+        arm_named(result, fn, options)
         vars(result)["__numba__"] = NumbaNotice(result)
     return result
 

@@ -88,7 +88,8 @@ def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program
     if not session.options.guard_detach_object:
         for assumption in assumptions:
             assumption.attach()
-    return Program(units, scope, slots, assumptions, session.depth, session.uses_names, session.walked)
+    walked, called_by_c = session.walked, session.called_by_c
+    return Program(units, scope, slots, assumptions, session.depth, session.uses_names, walked, called_by_c)
 
 
 def _has_news_of_results(session: Session, units: list[Graph]) -> bool:

@@ -8,7 +8,7 @@ from pijit.engine import compiler, diagnostics, events, exits, gates, ledger, nu
 from pijit.engine.attempt import attempt, must_be_whole, obstacle
 from pijit.engine.compiler import CapturedGraph
 from pijit.engine.faults import GraphBreakError
-from pijit.engine.following import make_observer, resume_after
+from pijit.engine.following import arm_called_by_c, make_observer, resume_after
 from pijit.engine.machine import MACHINE
 from pijit.engine.outline import outline_of
 from pijit.engine.states import Action, Order
@@ -55,6 +55,8 @@ def _compile(gate: Gate, frame: int) -> None:
         gate.armed.note(end.place.listing, end.place.pc, end.reason)
     for place, cause in diagnostics.calls_out(captured.program):
         gate.armed.note(place.listing, place.pc, cause)
+    for function in captured.program.called_by_c:
+        arm_called_by_c(gate.armed, function)
     near_arrays = bool(outline.kernels) or gates.is_near_arrays(gate, frame)
     if order.action is Action.DECLINE:
         _resume_after_breaks(gate, captured.program, near_arrays)

@@ -1,15 +1,16 @@
 """Follows execution where a region does not go: with gates in its callees and after its breaks, and with observers."""
 
-from types import MethodType
+from types import FunctionType, MethodType
 
 from pijit.cache import registry
 from pijit.cache.armed import ArmedCode, Gate
 from pijit.capture.stdlib.builtins import is_opaque
-from pijit.cpython.listing import Listing
+from pijit.cpython.listing import SUSPENDS, Listing, listing_of, original_of
 from pijit.cpython.originals import functools
 from pijit.engine import compiler, faults, gates
 from pijit.engine.machine import MACHINE
 from pijit.feedback.observer import Observer
+from pijit.limits import is_too_long
 
 _MOST_EAGER_GATES = 12  # each that is tried and retired costs a capture and a new host
 _MOST_RESUMING_GATES = 64  # each costs a new host, which takes as long as the function is
@@ -26,6 +27,17 @@ def armed_callee(armed: ArmedCode, listing: Listing) -> ArmedCode:
     if not found.is_open:
         gates.open_gates(found, at_start=False)
     return found
+
+
+def arm_called_by_c(armed: ArmedCode, function: FunctionType) -> None:
+    """Give gates to a function that named code calls through C, where no region can take it in."""
+    options, code = armed.options, function.__code__
+    if not armed.is_invited or options.force or options.allowed_inline_modules is not None or code.co_flags & SUSPENDS:
+        return
+    if original_of(code) is code and function not in options.pijit_forbidden and not is_too_long(code):
+        callee = armed_callee(armed, listing_of(code))
+        gates.open_gates(callee, at_start=True)
+        callee.adopt(function)
 
 
 def make_observer(armed: ArmedCode, patience: int, most: int, gate: Gate | None = None) -> Observer:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from types import FunctionType
 from typing import Any, Generic, NamedTuple
 
 from pijit.cpython.listing import Listing
@@ -279,4 +280,5 @@ class Program:
     depth: int  # of the deepest inlining
     uses_names: bool  # the frame must look up names in its globals, as a module's does
     walked: set[tuple[Listing, int]]  # the instructions that it stands for
+    called_by_c: Sequence[FunctionType] = ()  # the functions that its calls out are known to come down to
     is_for_bytecode: bool = False  # the graphs have been rewritten for that back end

@@ -156,9 +156,11 @@ def _count_miss(cx: Interpreter, memo: Value, /) -> Outcome:
 @rule_for_instances(functools._lru_cache_wrapper)
 def _call_memo(cx: Interpreter, memo: ValueNode, args: tuple[Value, ...], keywords: tuple[str, ...]) -> Outcome:
     example = _example(cx, memo)
+    is_bounded, wrapped = _MOST.read(example) != _UNLIMITED, _WRAPPED.read(example)
+    if type(wrapped) is FunctionType and (is_bounded or keywords or _TYPED.read(example)):
+        cx.session.called_by_c.append(wrapped)
     if keywords or _TYPED.read(example):
         raise Opaque("an lru_cache with types or with keywords", Reason.CALL)
-    is_bounded = _MOST.read(example) != _UNLIMITED
     _require(cx, cx.emit(ops.PART_WORD, memo, attr=_TYPED), 0)
     cx.guard(numbers.compare(cx, "!=", cx.emit(ops.PART_WORD, memo, attr=_MOST), cx.const(_UNLIMITED)), is_bounded)
     if virtuals.class_of(cx, cx.narrow(get_part(cx, memo, _WRAPPED))) is not FunctionType:

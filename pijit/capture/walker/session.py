@@ -1,6 +1,7 @@
 """What the units of one program share while it is captured."""
 
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 from pijit.capture.walker.hints import Hints
@@ -47,6 +48,7 @@ class Session:
         self.returned: dict[Any, list[Any]] = {}  # examples of each unit's results
         self.classes: dict[Kind, None] = {}  # the user's, as they have been met
         self.walked: set[tuple[Any, int]] = set()  # the instructions that were compiled
+        self.called_by_c: list[FunctionType] = []
         self.depth = 1
         self.steps = 0
         self.size = 0  # of the units that are complete

@@ -122,6 +122,7 @@ CPYTHON = {
     **members("PyNumberMethods", NUMBER_BOOL="nb_bool"),
     **members("PyMappingMethods", METHODS_LENGTH="mp_length"),
     **members("PyDescrObject", DESCRIPTOR_CLASS="d_type"),
+    **members("PyGetSetDef", GETSET_GETTER="get"),
     "METH_FASTCALL": "METH_FASTCALL",
     "ARGUMENTS_OFFSET_FLAG": "PY_VECTORCALL_ARGUMENTS_OFFSET",
     **members("PyDateTime_Time", HAS_ZONE="hastzinfo", TIME_ZONE="tzinfo"),

@@ -61,6 +61,24 @@ class Day(date):
     def __new__(cls, *args):
         log.append(args)
         return super().__new__(cls, *args)
+class Resets:
+    def __set__(self, owner, value):
+        log.append(value)
+        if value != 9: owner.__dict__["edges"] = value
+class Graph:
+    edges = Resets()
+    def __init__(self, edges): self.edges = edges
+class Logs:
+    def __set__(self, owner, value): log.append(value)
+class Deaf: field = Logs()
+class Options:
+    def __init__(self): self.__dict__["options"] = {"a": 1}
+    def __getattr__(self, name): return self.__dict__["options"][name]
+class Masked(Square): __dict__ = property(lambda self: {"side": "mask"})
+class Count(int):
+    def __int__(self): return -1
+GRAPH, DEAF, SETTINGS, SQUARE, BITS, WORDS = Graph(3), Deaf(), Options(), Square(2), int.bit_count, ["a", "B"]
+vars(SQUARE)
 def takes(a, b=2, **rest): return a, b, list(rest.items())
 def hands_on(*args, **named): return takes(*args, **named)
 DAY, NOON, SPAN = date(2020, 2, 20), datetime(2020, 2, 20, 12, 30, 5), timedelta(3, 7, 11)
@@ -100,6 +118,10 @@ WITH_RULES = {
     "date order": "DAY + SPAN * (i - 3) < DAY, NOON == UTC, UTC + SPAN > UTC, SPAN * i >= SPAN",
     "groups": "MATCH.group(), MATCH.group(i % 3), MATCH['word'], MATCH.group(2, 1), MATCH.groups(), IN_BYTES[1]",
     "places of groups": "MATCH.span(), MATCH.start(i % 3), MATCH.end('word'), MATCH.groupdict(), MATCH.lastgroup",
+    "own dicts": "SETTINGS.a, SQUARE.__dict__['side'] + i, vars(SQUARE).get('y'), WORDS[i % 2] in vars(SQUARE)",
+    "descriptor that only sets": "GRAPH.edges, setattr(DEAF, 'field', i), DEAF.field",
+    "special methods": "i.__int__(), (i / 2).__int__(), int.__float__(i), WORDS.__len__(), WORDS.__getitem__(i % 2)",
+    "unbound method": "BITS(i), BITS(-i << 61)",
     "keywords": "takes(i, **OPTIONS), hands_on(i, x=i, **OPTIONS)",
 }
 
@@ -120,6 +142,14 @@ AT_THE_EDGE = {
     "time zones": "MOMENTS[i % 8] == UTC, MOMENTS[i % 8].isoformat()",
     "naive and aware": "MOMENTS[i % 8] - NOON",
     "no such group": "MATCH.group(i // 3)",
+    "field behind a descriptor": "Graph(i).edges",
+    "descriptor that learns to get": "GRAPH.edges, i == 8 and setattr(Resets, '__get__', lambda *_: 'got')",
+    "field seen through the dict": "setattr(SQUARE, 'side', i / 2), vars(SQUARE)['side'], SQUARE.side",
+    "field written through the dict": "SQUARE.side, vars(SQUARE).__setitem__('side', i), SQUARE.side",
+    "dict that is yet to be made": "(SQUARE if i < 6 else Square(i) if i < 9 else Masked(1)).__dict__['side']",
+    "dict with other keys": "vars(SQUARE).get('side' if i < 9 else 1), i == 5 and vars(SQUARE).update({1: 2})",
+    "special method of a subclass": "int.__int__(i if i < 9 else Count(i)), WORDS.__getitem__(i // 5)",
+    "other unbound method": "[BITS, BITS, int.bit_length, str.lower][i // 3](i)",
     "changing lengths": "takes(*[(1,), (1, 2), [3], ()][i // 3])",
     "changing keywords": "takes(i, **TABLES[i // 2])",
     "repeated keyword": "takes(i, y=1, **TABLES[i // 3])",

@@ -16,6 +16,7 @@ from pijit.capture.stdlib import (  # noqa: F401
     objects,
     ordering,
     sets,
+    special_methods,
     streams,
     wrappers,
 )

@@ -298,6 +298,7 @@ INSTANCE_NEW = define(
 VALUES_OF = define("instance.values", ADDRESS, exits=True, blames=True, cause=Reason.LAYOUT, attr=bool)
 # Where its dict keeps a field; k guesses the index.
 ENTRY_OF = define("instance.entry", ADDRESS, exits=True, reads=Heap.TABLE, adapts=True, attr=int)
+INSTANCE_DICT = define("instance.dict", ANY, reads=Heap.TABLE, slow_in_bytecode=True)  # unbound until it has been made
 FIELD_GET = define("field.get", ANY, exits=True, reads=Heap.FIELD, never_null=True, attr=Field)
 FIELD_FIND = define("field.find", ANY, reads=Heap.FIELD, attr=Field)  # unbound if absent
 FIELD_SET = _giving("field.set", ANY, writes=Heap.FIELD, adapts=True, replaces=FIELD_GET, attr=Field)
@@ -368,6 +369,8 @@ GLOBAL_SET_NUMBER = define(
 # Dicts and sets. They exit before any key could run user code. A probe takes a key, or the items of a tuple.
 TABLE_SLOT = define("dict.probe", ADDRESS, exits=True, reads=Heap.TABLE)  # of the key's value; 0 if absent
 TABLE_FIND = define("dict.find", ANY, reads=Heap.TABLE | Heap.GLOBAL | Heap.FIELD)  # what stands there, or unbound
+# The value of the string `b` in a dict that has only strings for keys, even if it shares them; or unbound.
+FIND_NAME = define("dict.find_name", ANY, exits=True, reads=TABLE_FIND.reads, adapts=True)
 DICT_SET_NUMBER = define("dict.set_number", None, exits=True, writes=Heap.TABLE, frees="leaves", adapts=True)
 DICT_SET = _giving("dict.set", ANY, writes=Heap.TABLE)
 DICT_INSERT = define("dict.insert", None, exits=True, writes=Heap.TABLE)  # after a probe that found nothing

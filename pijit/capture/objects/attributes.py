@@ -3,7 +3,7 @@
 import weakref
 from types import ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 
-from pijit.capture.objects import classes, fields, getters, lookups, ndarrays, sequences, virtuals
+from pijit.capture.objects import classes, fields, getters, lookups, ndarrays, own_dicts, sequences, virtuals
 from pijit.capture.objects.classes import Found
 from pijit.capture.opcodes import variables
 from pijit.capture.walker import constants
@@ -71,6 +71,8 @@ def _look_up(cx: Interpreter, value: Value, name: str, may_be_absent: bool) -> O
     _require_generic(cx, kind, "__getattribute__", layout.TYPE_GETATTR, GENERIC_GETATTR)
     found = classes.find_in_all(cx, kind, name)
     has_fallback = classes.find_in_all(cx, kind, "__getattr__").form != "missing"
+    if found.form == "descriptor" and classes.find(cx, type(found.value), "__get__").form == "missing":
+        found = found._replace(form="plain")  # one that only sets has no say in reading
     if has_fallback and found.form in ("property", "descriptor"):
         raise Opaque(f"{kind}.__getattr__")
     if found.form == "property":
@@ -86,6 +88,8 @@ def _look_up(cx: Interpreter, value: Value, name: str, may_be_absent: bool) -> O
             return known[name]
         if getters.is_harmless(cx, found.value):
             return getters.read(cx, owner, found.value)
+        if own_dicts.is_usual(kind, found.value):
+            return own_dicts.read(cx, owner)
         raise Opaque(f"{kind}.{name}")
     if (own := fields.own_value(cx, owner, kind, name, found, has_fallback, may_be_absent)) is not None:
         return own
@@ -241,6 +245,10 @@ def _set_in_known_class(cx: Interpreter, target: Value, name: str, value: Value,
     found = classes.find_in_all(cx, kind, name, setting=True)
     if found.form == "property":
         return Invoke(cx.const(found.value), (owner, value))
+    if found.form == "descriptor" and len(kind.members) == 1:
+        descriptor = cx.node(_class_value(cx, kind, name))
+        if (setter := classes.find(cx, descriptor.kind.cls, "__set__")).form == "function":
+            return Invoke(cx.const(setter.value), (descriptor, owner, value))
     if found.form == "plain":
         classes.find(cx, type(found.value), "__set__")
     in_dict = found.form in ("missing", "plain") and fields.dict_offset(cls) != 0

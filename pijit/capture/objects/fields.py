@@ -65,6 +65,11 @@ def _dict_entry(cx: Interpreter, owner: ValueNode, cls: type, name: str) -> Valu
     return cx.emit(ops.ENTRY_OF, owner, cx.const(name), attr=guess)
 
 
+def _all_have(cx: Interpreter, owner: ValueNode, field: Field) -> bool:
+    examples = cx.hints.live(owner)
+    return bool(examples) and all(field_of(example, field) for example in examples)
+
+
 def _hinted(cx: Interpreter, loaded: ValueNode, owner: ValueNode, field: Field) -> ValueNode:
     if not cx.hints.of(loaded):
         examples = [found for example in cx.hints.of(owner) for found in field_of(example, field)]
@@ -97,7 +102,8 @@ def own_value(
         field = Field(name, 0, True)
         if may_be_absent and found.form == "missing":
             raise Opaque(f"asking for the field {name} of an instance with a dict of its own")
-        if found.form == "missing" and (entry := _dict_entry(cx, owner, cls, name)) is not None:
+        is_expected = found.form == "missing" or (found.form == "plain" and _all_have(cx, owner, field))
+        if is_expected and (entry := _dict_entry(cx, owner, cls, name)) is not None:
             return _hinted(cx, cx.emit(ops.FIELD_GET, entry, attr=Field(name, 0, False)), owner, field)
         if not memory.type_flags(cls) & layout.MANAGED_DICT_FLAG:
             raise Opaque(f"{kind}.{name}")

@@ -36,7 +36,7 @@ def _owner(cx: Interpreter, value: Value, name: Value, cause: Opaque) -> ValueNo
     return cx.real(value)
 
 
-def _holds(cx: Interpreter, condition: ValueNode, is_certain: bool) -> bool:
+def holds(cx: Interpreter, condition: ValueNode, is_certain: bool) -> bool:
     """Guard on what the feedback makes certain, unless that has failed here. Else both ways get a path."""
     if not is_certain or cx.failed(ops.LOOKUP_GUARD) or cx.decided(condition) is not None:
         return cx.choose(condition)
@@ -64,7 +64,7 @@ def _find(
         answers = [answer for answer in answers if (answer in likely if guesses else answer is not Answer.PROPERTY)]
     found = cx.emit(ops.LOOKUP_FIND, owner, cx.real(name))
     for answer in answers:
-        if _holds(cx, cx.emit(ops.LOOKUP_IS, found, attr=int(answer)), answer is answers[-1] and likely <= {*answers}):
+        if holds(cx, cx.emit(ops.LOOKUP_IS, found, attr=int(answer)), answer is answers[-1] and likely <= {*answers}):
             if answer is Answer.ABSENT:
                 return answer, cx.null
             result = cx.emit(ops.LOOKUP_VALUE, found)
@@ -101,7 +101,7 @@ def store(cx: Interpreter, target: Value, name: Value, value: Value, cause: Opaq
         raise cause
     stored = cx.real(value)
     place = cx.emit(ops.LOOKUP_PLACE, owner, cx.real(name))
-    if not _holds(cx, cx.emit(ops.LOOKUP_HAS_PLACE, place), all(guesses)):
+    if not holds(cx, cx.emit(ops.LOOKUP_HAS_PLACE, place), all(guesses)):
         raise cause
     cx.emit(ops.LOOKUP_PUT, owner, place, stored, effect=EffectKind.SET_ATTR)
     return cx.none
@@ -111,7 +111,7 @@ def ask(cx: Interpreter, cause: Opaque, op: ops.Op, *values: Value, attr: object
     """Ask a question whose answer is 1, 0, or -1 if user code might run."""
     _require_use(cx, cause)
     answer = cx.emit(op, *map(cx.real, values), attr=attr)
-    if not _holds(cx, numbers.compare(cx, ">=", answer, cx.const(0)), True):
+    if not holds(cx, numbers.compare(cx, ">=", answer, cx.const(0)), True):
         raise cause
     return numbers.truth(cx, answer)
 

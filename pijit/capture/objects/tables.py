@@ -3,7 +3,7 @@
 import gc
 
 from pijit.capture import standins
-from pijit.capture.objects import classes, keys, virtuals
+from pijit.capture.objects import classes, keys, own_dicts, virtuals
 from pijit.capture.walker import constants
 from pijit.capture.walker.hints import KEYS, Made
 from pijit.capture.walker.interpreter import Interpreter
@@ -56,6 +56,9 @@ def find(cx: Interpreter, table: Value, key: Value) -> tuple[Value, ValueNode]:
         fixed = constants.contents(cx, node, dict)
         if fixed is not None:
             return constants.this_object(cx, fixed.get(key.attr, NULL)), cx.const(key.attr in fixed)
+    if own_dicts.may_share_keys(cx, node):
+        found = _hinted(cx, own_dicts.find(cx, node, key), node)
+        return found, cx.emit(ops.IS_BOUND, found)
     if (hashed := keys.look_up(cx, node, key, dict)) is None:
         return find_plainly(cx, node, key)
     if hashed.stored is None:
@@ -122,6 +125,13 @@ def get(cx: Interpreter, table: Value, key: Value, default: Value | None = None)
     return value if cx.choose(present) else default or cx.none
 
 
+def _changeable(cx: Interpreter, table: Value) -> ValueNode:
+    node = cx.node(table)
+    if own_dicts.may_share_keys(cx, node):
+        raise Opaque("changing an instance's dict")
+    return node
+
+
 def set_item(cx: Interpreter, table: Value, key: Value, value: Value) -> ValueNode:
     entries = _virtual_entries(cx, table, key)
     if entries is not None and len(entries) < 16:
@@ -129,7 +139,7 @@ def set_item(cx: Interpreter, table: Value, key: Value, value: Value) -> ValueNo
         cx.reshape(table, forms.DICT, tuple(entries), *entries.values())
         cx.release(old)
         return cx.none
-    node, hashed = cx.node(table), keys.look_up(cx, table, key, dict)
+    node, hashed = _changeable(cx, table), keys.look_up(cx, table, key, dict)
     stored = cx.real(value)
     if hashed is None:
         _set_plainly(cx, node, key, stored)
@@ -181,7 +191,7 @@ def set_default(cx: Interpreter, table: Value, key: Value, default: Value | None
 
 
 def pop(cx: Interpreter, table: Value, key: Value, default: Value | None = None) -> Value:
-    node = cx.node(table)
+    node = _changeable(cx, table)
     value, present = find(cx, node, key)
     if default is None:
         cx.guard(present)

@@ -57,6 +57,8 @@ def resolve(cx: Interpreter, callee: Value, args: tuple[Value, ...], keywords: t
         return instances.construct(cx, value.attr, args, keywords)
     elif value.is_const:
         return builtins.call_unbound(cx, value.attr, list(args), keywords)
+    elif (unbound := builtins.unbound_method_in(cx, value)) is not None:
+        return builtins.call_unbound(cx, unbound, list(args), keywords)
     _, _, method = containers.implementation(cx, value, "__call__")
     if method is None:
         raise Opaque(str(getattr(value, "kind", "this")), Reason.CALL)

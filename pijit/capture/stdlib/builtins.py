@@ -6,13 +6,13 @@ from types import MethodDescriptorType, MethodWrapperType, WrapperDescriptorType
 from typing import Any
 
 from pijit.capture import standins
-from pijit.capture.objects import classes, virtuals
+from pijit.capture.objects import classes, lookups, virtuals
 from pijit.capture.stdlib import library
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import memory
 from pijit.cpython.semantics import MIN_MAX_WORK
-from pijit.graph import kinds
+from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 from pijit.graph.printer import describe
 from pijit.reasons import Reason
@@ -60,6 +60,19 @@ def is_opaque(callee: Any) -> bool:
     _register_late()
     callee = library.canonical(callee)
     return id(callee) not in _RULES and id(callee) not in library.ROWS
+
+
+def unbound_method_in(cx: Interpreter, node: ValueNode) -> Any:
+    """Find which method of a builtin class a variable holds on this path, as after `count = int.bit_count`."""
+    if node.kind.cls not in (MethodDescriptorType, WrapperDescriptorType) or cx.avoids(ops.LOOKUP_GUARD):
+        return None
+    examples = [example for example in cx.hints.live(node) if type(example) is node.kind.cls]
+    for method in examples:
+        if not is_opaque(method) and lookups.holds(
+            cx, cx.emit(ops.IS, node.base, cx.const(method)), len({*examples}) == 1
+        ):
+            return method
+    return None
 
 
 def call_unbound(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str, ...]) -> Outcome:

@@ -4,7 +4,7 @@ from types import GeneratorType
 from typing import Any
 
 from pijit.capture import standins
-from pijit.capture.objects import abstract, attributes, classes, lookups, sequences, virtuals
+from pijit.capture.objects import abstract, attributes, classes, lookups, own_dicts, sequences, virtuals
 from pijit.capture.opcodes import containers, iteration, operators, variables
 from pijit.capture.standins import consumers
 from pijit.capture.stdlib.builtins import constant, rule
@@ -59,6 +59,15 @@ def _setattr(cx: Interpreter, owner: Value, name: Value, value: Value, /) -> Out
     return _quietly(attributes.set_attribute(cx, owner, constant(cx, name, str), value))
 
 
+@rule(vars)
+def _vars(cx: Interpreter, owner: Value, /) -> Outcome | None:
+    kind = virtuals.kind_of(cx, cx.narrow(owner))
+    found = classes.find_in_all(cx, kind, "__dict__")
+    is_usual = found.form == "builtin" and own_dicts.is_usual(kind, found.value)
+    has_hook = classes.find_in_all(cx, kind, "__getattribute__").builtin_owner is not object
+    return own_dicts.read(cx, cx.narrow(owner)) if is_usual and not has_hook else None
+
+
 @rule(callable)
 def _callable(cx: Interpreter, value: Value, /) -> Outcome | None:
     cls = virtuals.class_of(cx, cx.narrow(value))
@@ -98,13 +107,15 @@ def _issubclass(cx: Interpreter, value: Value, wanted: Value, /) -> Outcome | No
     return cx.const(any(classes.is_subclass(cx, node.attr, target) for target in targets))
 
 
-@rule(isinstance)
 def is_instance(cx: Interpreter, value: Value, wanted: Value, /) -> ValueNode:
     try:
         answer = _is_instance_of_known_class(cx, value, wanted)
     except Opaque as cause:
         return lookups.is_instance(cx, value, wanted, cause)
     return answer or lookups.is_instance(cx, value, wanted, Opaque("isinstance", Reason.CALL))
+
+
+rule(isinstance)(is_instance)
 
 
 def _is_instance_of_known_class(cx: Interpreter, value: Value, wanted: Value) -> ValueNode | None:

@@ -44,6 +44,11 @@ def instance_entry(instance: object, name: str, *, world: World) -> object:
     return instance
 
 
+def instance_dict(instance: object) -> Any:
+    table = memory.own_dict(instance)
+    return NULL if table is None else table
+
+
 def field_find(holder: object, *, k: Field) -> Any:
     start = memory.inline_values(holder) if k.inline else k.offset and id(holder)
     return _object_in(start + k.offset) if start else _field_named(holder, k.name)

@@ -55,6 +55,11 @@ def dict_find(entry: ValueAddress | None) -> Any:
     return NULL if entry is None else dict.get(entry.table, entry.key, NULL)
 
 
+def dict_find_name(table: dict[Any, Any], name: object) -> Any:
+    require(type(name) is str and memory.BYTES[memory.field(table, layout.DICT_KEYS) + layout.KEYS_KIND])
+    return dict.get(table, name, NULL)
+
+
 def hashed_set(table: dict[Any, Any], code: int, key: object, value: object, *, world: World) -> Any:
     """Store a value. CPython asks the key for its hash again, but capture has made sure that nobody can tell."""
     world.require_unwatched(table)

@@ -172,6 +172,10 @@ def _own_dict(instance: int) -> int:
     return 0 if table & 1 else table
 
 
+def instance_dict(instance: Object) -> Object:
+    return _own_dict(instance)
+
+
 @shared
 def field_slot(instance: int, name: int) -> int:
     """Wherever the instance keeps the field; 0 or less if it has none, or if only CPython can tell."""

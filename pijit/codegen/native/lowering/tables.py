@@ -139,6 +139,11 @@ def dict_find(slot: int) -> Object:
     return word(slot, "") if slot else 0
 
 
+def dict_find_name(table: Object, name: Object) -> Object:
+    require(has_type(name, str) & probing.has_only_strings(probing.keys_of(table)))
+    return c.PyDict_GetItemWithError(table, name)
+
+
 def dict_set_number(table: Object, slot: int, value: Operand) -> None:
     prepare_write(table)
     store_number(slot, "", value)

@@ -161,8 +161,8 @@ PAIR = ["class Pair:", " def first(self): return 1", " def second(self): return 
 DOUBLING = {
     "a hash that is masked late": function(WORD, *["total += (total << 5) + x"] * 40, "total &= 0xFFFFFFFF"),
     "nested chains": function(
-        *(" " * n + f"for i{n} in chain(range(x - 2), xs[:1], (x,)):" for n in range(7)),
-        " " * 7 + "total += i0",
+        *(" " * n + f"for i{n} in chain(range(x - 2), xs[:1], (x,), xs[:1], (x,), xs[:1]):" for n in range(4)),
+        " " * 4 + "total += i0",
         "for i in xs: total += i",
         before=["from itertools import chain"],
     ),

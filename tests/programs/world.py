@@ -41,7 +41,8 @@ def fresh(options):
 
 def compiled(function):
     if _state.options is not None:
-        pijit.compile(function, inplace=True, **_state.options)
+        # Inlined, `retune` would more than double what is compiled for each new copy of its caller.
+        pijit.compile(function, inplace=True, pijit_forbidden=(retune,), **_state.options)
         _state.cleanup.callback(pijit.reset, function)
     return function
 

@@ -20,7 +20,7 @@ from pathlib import Path
 from benchmarks import pyperformance_suite, table, workload_suite
 
 _ROOT = Path(__file__).resolve().parent.parent
-_SUITES = "loops objects arrays kernels everyday language calls single_operations pyperformance".split()
+_SUITES = "loops objects arrays kernels everyday language calls sums single_operations pyperformance".split()
 _COLUMNS = ("plain", "O0", "O1", "O2", "numba", "jax", "numexpr", "pypy")
 _EXACT = ("plain", "O0", "O1")
 _ERROR_LINES = 12

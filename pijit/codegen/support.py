@@ -116,6 +116,20 @@ def is_unchanged(before: Any, now: Any) -> bool:
 
 
 @hidden
+def has_watcher(table: object) -> bool:
+    """Whether CPython would tell C code of each change to the dict."""
+    return memory.WORDS[(id(table) + layout.DICT_TAG) >> 3] & layout.DICT_WATCHER_BITS != 0
+
+
+@hidden
+def has_watched_dict(instance: object) -> bool:
+    """The same for the dict of an instance whose class manages one."""
+    table = memory.WORDS[(id(instance) + layout.MANAGED_DICT) >> 3]
+    tag = memory.WORDS[(table + layout.DICT_TAG) >> 3] if table and not table & 1 else 0
+    return tag & layout.DICT_WATCHER_BITS != 0
+
+
+@hidden
 def unbox(value: Any, kind: Kind) -> Any:
     return value.item() if kind.test == "scalar" else value
 
@@ -131,7 +145,7 @@ def new_instance(attr: Any, values: Any) -> Any:
 NAMES: dict[str, Any] = {
     **{f.__name__: f for f in (type, len, range, float, complex, abs, ord, getattr, memoryview, int, bool)},
     **{f.__name__: f for f in (str, chr, list, dict, slice, delattr, to_single)},
-    **{f.__name__: f for f in (gc.get_referents, weakref.getweakrefcount)},
+    **{f.__name__: f for f in (gc.get_referents, weakref.getweakrefcount, has_watcher, has_watched_dict)},
     **{
         f.__name__: f
         for f in (is_inert, is_quiet, are_quiet, unbox, new_instance, is_shared, kinds.matches, is_audited)

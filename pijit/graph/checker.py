@@ -31,7 +31,7 @@ def check_graph(graph: Graph) -> None:
         for node in block.nodes:
             require(node not in homes, f"{node.op} is defined twice")
             require(is_of_type(node.attr, node.op.attr), f"the attribute of {node.op} is no {node.op.attr}")
-            for arg in node.args:
+            for arg in (*node.args, *(value for write in graph.deferred.get(node, ()) for value in write.values)):
                 use(arg, node.op)
             if node.op is ops.CHECKPOINT:
                 checkpoint = node

@@ -46,7 +46,9 @@ class Place(NamedTuple):
 
 
 class EffectKind(Enum):
-    DEFAULT = "Default"
+    """What a write does. The kinds in `deferred_ops.ACCESSES` can be deferred."""
+
+    DEFAULT = "Default"  # it may also look into the containers among its operands, which no other does
     SET_ATTR = "SetAttr"
     SET_GLOBAL = "SetGlobal"
     SET_CELL = "SetCell"
@@ -95,6 +97,19 @@ class ValueNode:
     def location(self) -> str | None:
         """The name of the field or global that it touches."""
         return self.attr.name if self.op.reads | self.op.writes in (ops.Heap.FIELD, ops.Heap.GLOBAL) else None
+
+
+class DeferredWrite(NamedTuple):
+    """A write that memory may not show yet."""
+
+    effect: SideEffect
+    has_own_float: bool  # an earlier write has put a float there, which nobody has seen since
+    address: ValueNode  # 0 if there is nothing to restore
+    number: ValueNode
+
+    @property
+    def values(self) -> tuple[ValueNode, ValueNode]:
+        return self.address, self.number
 
 
 class Virtual:
@@ -224,6 +239,8 @@ class Graph:
     blocks: list[Block] = field(default_factory=list)
     taken: set[ValueNode] = field(default_factory=set)  # the parameters whose references it takes over
     keeps_unused: bool = False
+    deferred: dict[ValueNode, tuple[DeferredWrite, ...]] = field(default_factory=dict)  # what a node's exit restores
+    primed: dict[ValueNode, ValueNode] = field(default_factory=dict)  # the address, for each access of a primed place
 
     def nodes(self) -> Iterator[ValueNode]:
         return (node for block in self.blocks for node in block.nodes)

@@ -24,13 +24,15 @@ class Heap:
     FIELD = 4
     GLOBAL = 8
     CELL = 16
-    TABLE = 32  # dicts and sets
+    TABLE_KEYS = 32  # which keys a dict or a set has, and where
     BUFFER_SHAPE = 64
     BUFFER = 128
     OTHER = 256  # iterators, deques, random generators
+    TABLE_VALUES = 512
     LIST = LIST_SIZE | LIST_ITEM
+    TABLE = TABLE_KEYS | TABLE_VALUES
     CONTENTS = LIST | TABLE | FIELD | GLOBAL  # what a comparison of containers can see
-    ALL = 511
+    ALL = 1023
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class Op:
     waits: bool = False  # it is a call, whose checkpoint has the frame as it waits, without the operands
     error_stands: bool = False  # what it raises is the program's to see, since it cannot be done again
     pinned: bool = False  # it relies on a branch, and stays where it is
+    twin_of: "Op | None" = None  # it stands for this load or store, at a place whose writes a loop defers
 
     # What passes may count on.
     steady: bool = False  # its answer lasts while others run, if its operands keep their classes and shapes
@@ -367,16 +370,16 @@ GLOBAL_SET_NUMBER = define(
 )
 
 # Dicts and sets. They exit before any key could run user code. A probe takes a key, or the items of a tuple.
-TABLE_SLOT = define("dict.probe", ADDRESS, exits=True, reads=Heap.TABLE)  # of the key's value; 0 if absent
+TABLE_SLOT = define("dict.probe", ADDRESS, exits=True, reads=Heap.TABLE_KEYS)  # of the key's value; 0 if absent
 TABLE_FIND = define("dict.find", ANY, reads=Heap.TABLE | Heap.GLOBAL | Heap.FIELD)  # what stands there, or unbound
 # The value of the string `b` in a dict that has only strings for keys, even if it shares them; or unbound.
 FIND_NAME = define("dict.find_name", ANY, exits=True, reads=TABLE_FIND.reads, adapts=True)
-DICT_SET_NUMBER = define("dict.set_number", None, exits=True, writes=Heap.TABLE, frees="leaves", adapts=True)
+DICT_SET_NUMBER = define("dict.set_number", None, exits=True, writes=Heap.TABLE_VALUES, frees="leaves", adapts=True)
 DICT_SET = _giving("dict.set", ANY, writes=Heap.TABLE)
 DICT_INSERT = define("dict.insert", None, exits=True, writes=Heap.TABLE)  # after a probe that found nothing
-DICT_REPLACE = _giving("dict.replace", ANY, writes=Heap.TABLE)  # at the address that one gave
+DICT_REPLACE = _giving("dict.replace", ANY, writes=Heap.TABLE_VALUES)  # at the address that one gave
 DICT_POP = _giving("dict.pop", ANY, writes=Heap.TABLE, frees="anything", never_null=True)
-SET_CONTAINS = define("set.contains", BOOL, exits=True, reads=Heap.TABLE)
+SET_CONTAINS = define("set.contains", BOOL, exits=True, reads=Heap.TABLE_KEYS)
 SET_ADD = define("set.add", None, exits=True, writes=Heap.TABLE)
 SET_DISCARD = define("set.discard", None, exits=True, writes=Heap.TABLE, frees="anything")
 TABLE_CLEAR = define("table.clear", None, exits=True, writes=Heap.TABLE, frees="anything", attr=type)

@@ -54,7 +54,7 @@ def format_graph(graph: Graph) -> str:
                 continue
             result = f"{name(node)}: {node.kind} = " if node.op.result else ""
             attr = "" if node.attr is None else f"[{describe(node.attr)}]"
-            effect = f"  # {node.effect.kind.value}" if node.effect else ""
+            effect = f"  # {node.effect.kind.value}{', deferred' * bool(node.op.twin_of)}" if node.effect else ""
             lines.append(f"    {result}{node.op}{attr} {names(node.args)}".rstrip() + effect)
         match block.end:
             case Jump(target, args):

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from pijit.graph.checker import check_graph
 from pijit.graph.nodes import Graph
 from pijit.passes.cleanup import merge_blocks, remove_unused
+from pijit.passes.deferring import defer_writes
 from pijit.passes.hoisting import hoist_invariants
 from pijit.passes.sharing import protect_from_threads
 
 # `fusion.py` adds a pass to each list, once the program has imported NumPy.
 PASSES: list[Callable[[Graph], None]] = [merge_blocks, hoist_invariants, remove_unused]
-NATIVE_PASSES: list[Callable[[Graph], None]] = [protect_from_threads]  # they follow, unless it is to be bytecode
+NATIVE_PASSES: list[Callable[[Graph], None]] = [defer_writes, protect_from_threads]  # they follow, but not for bytecode
 
 
 def optimise(

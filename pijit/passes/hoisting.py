@@ -15,7 +15,7 @@ def _may_be_null(node: ValueNode) -> bool:
     return (node.kind is kinds.ANY and not node.op.never_null) or kinds.UNBOUND in node.kind.members
 
 
-def _last_checkpoint(flow: Flow, block: Block) -> ValueNode:
+def last_checkpoint(flow: Flow, block: Block) -> ValueNode:
     while True:
         for node in reversed(block.nodes):
             if node.op is ops.CHECKPOINT:
@@ -26,7 +26,7 @@ def _last_checkpoint(flow: Flow, block: Block) -> ValueNode:
 def _hoist(flow: Flow, loop: Loop) -> None:
     inside = {node for block in loop.blocks for node in (*block.params, *block.nodes)}
     effects = {node.effect for node in inside if node.effect}
-    checkpoint = _last_checkpoint(flow, loop.preheader)
+    checkpoint = last_checkpoint(flow, loop.preheader)
     others_run = any(node.op.others_run for node in inside)
 
     def is_invariant(node: ValueNode, always_runs: bool) -> bool:

@@ -6,7 +6,7 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-from tests.programs import calls_out, hazards, library
+from tests.programs import calls_out, deferred_writes, hazards, library
 from tests.programs.themes import CORE, THEMES
 
 _LOCALS = library.Definitions(library.LOCALS)
@@ -80,6 +80,41 @@ def generate_with_hazard(seed, name):
     body = ast.unparse(ast.parse("\n".join([hazard.before, loop, hazard.after])))
     calls = (f"(8, {at}, {rng.randint(1, 9)}, 0.5, [3, -1, 40, 7], [4, 0, -3, 8])" for at in (-1, -1, 3, -1, 5, -1))
     return Program(f"# seed {seed}: {name}, {theme}\n{_module(body, hazard.setup)}\n", tuple(calls))
+
+
+def generate_with_deferred_writes(seed):
+    """A small loop that writes numbers to a few places. For each write, a call exits just after it in a later pass."""
+    rng = random.Random(f"deferred writes {seed}")
+    theme = rng.choice(sorted(THEMES))
+    writer = _Writer(rng, SIZES["small"], [THEMES[theme]])
+    places = rng.sample(deferred_writes.PLACES, rng.randint(1, 3))
+
+    def one_of(templates, place):
+        return writer.fill(rng.choice(templates).format(place), 1, 1)
+
+    written = [*places, rng.choice(places)]
+    statements = [
+        f"{one_of(deferred_writes.WRITES, place)}\nclock += 1\n{one_of(deferred_writes.EXITS, place)}"
+        for place in written
+    ]
+    for _ in range(rng.choice([0, 1, 1, 2])):
+        other = (
+            one_of(deferred_writes.ONLOOKERS, rng.choice(places)) if rng.random() < 0.7 else writer.statement(1, False)
+        )
+        statements.append("if i % 4 == 3:\n" + textwrap.indent(other, "    "))
+    rng.shuffle(statements)
+    header = rng.choice(["for i in range(n):", "i = -1\nwhile i < n - 1:\n    i += 1"])
+    loop = f"clock = 0\n{header}\n" + textwrap.indent("\n".join(statements), "    ")
+    loop = (
+        f"LOG.append([{', '.join(_LOCALS.needed_by(loop) | {'bump': ''})}])\n{loop}"  # so that none of them is virtual
+    )
+    ticks = [rng.choice([2, 6, 9]) * len(written) + step + 1 for step in range(len(written))]
+    lists = ["[3, -1, 40, 7], [4, 0, -3, 8]"] * 3 + ["*[[5, 300, 2]] * 2"]
+    calls = [f"(12, -1, 1, 0.5, {lists[0]})"] * 2
+    calls += [
+        f"({rng.choice([12, 13, 100])}, {at}, {rng.randint(1, 9)}, 0.5, {rng.choice(lists)})" for at in (*ticks, -1)
+    ]
+    return Program(f"# seed {seed}: deferred writes, {theme}\n{_module(ast.unparse(ast.parse(loop)))}\n", tuple(calls))
 
 
 def _module(loop, setup=""):

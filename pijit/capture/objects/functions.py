@@ -1,5 +1,6 @@
 """Python functions as values: making them, reading their parts, and binding arguments to their parameters."""
 
+from types import CellType
 from typing import Any
 
 from pijit.capture import standins
@@ -117,7 +118,11 @@ def _free_cells(cx: Interpreter, function: Value, count: int) -> list[Value]:
         return []
     shape = cx.shape(function)
     closure = shape.fields[1] if shape else get_part(cx, cx.node(function), _CLOSURE, kinds.TUPLE)
-    return [sequences.item(cx, closure, tuple, cx.const(n)) for n in range(count)]
+    cells = [sequences.item(cx, closure, tuple, cx.const(n)) for n in range(count)]
+    for cell in cells:
+        if isinstance(cell, ValueNode) and cell.op is ops.TUPLE_GET:  # so no store of a number can free it
+            cell.kind = kinds.exact(CellType)
+    return cells
 
 
 def bind(cx: Interpreter, call: Invoke, listing: Listing) -> list[Value]:

@@ -10,6 +10,7 @@ from pijit.cpython import audit
 from pijit.cpython.frames import KEEP, NULL
 from pijit.cpython.originals import struct
 from pijit.graph import kinds, ops
+from pijit.graph.deferred_ops import GUARD_APART, PRIME
 from pijit.graph.form import Detail, Form
 from pijit.graph.kinds import ANY, UNBOUND, Kind
 from pijit.graph.nodes import (
@@ -35,7 +36,7 @@ from pijit.guard.origins import Origin
 from pijit.guard.tests import Equal, Id, Test
 from pijit.reasons import Reason
 
-_HARMLESS_FAILURES = {ops.GUARD_KIND.name, HOISTED, LEFT, FINALISED}
+_HARMLESS_FAILURES = {ops.GUARD_KIND.name, GUARD_APART.name, PRIME.name, HOISTED, LEFT, FINALISED}
 # What finds an operation's error: by instruction, or by a C function's id and its arguments' count.
 FAILURES: dict[Any, Callable[..., Value | None]] = {}
 IMPURE = "a `__hash__` or `__eq__` that does more than compute"

@@ -25,7 +25,7 @@ _SYMBOLS |= {ast.Mod: "%", ast.Pow: "**", ast.LShift: "<<", ast.RShift: ">>"}
 _SYMBOLS |= {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
 _SYMBOLS |= {ast.Lt: "<", ast.LtE: "<=", ast.Eq: "==", ast.NotEq: "!=", ast.Gt: ">", ast.GtE: ">="}
 _UNARY = {ast.USub: "UNARY_NEGATIVE", ast.Invert: "UNARY_INVERT", ast.Not: "UNARY_NOT"}
-_VARIABLES = (*OPERANDS, "args", "r", "t", "frame", "namespace")
+_VARIABLES = (*OPERANDS, "args", "r", "t", "frame", "namespace", "deferred")
 _OURS = frozenset(map(id, NAMES.values()))
 _CONVERTING = [ops.FLOAT_OPS[name] for name in ("add", "sub", "mul", "truediv")]  # an int, just as `float` does
 
@@ -149,6 +149,8 @@ class ExpressionWriter:
         match tree:
             case ast.Name("r"):
                 out.load(self.variable(node))
+            case ast.Name("deferred"):
+                out.load(self.variable(self.schedule.deferred_in[node]))
             case ast.Name("t"):
                 out.load("t")
             case ast.NamedExpr(_, inner):

@@ -14,7 +14,7 @@ from pijit.graph.nodes import Graph, Return, ValueNode
 OPERANDS = "abcd"
 TO_FLOAT = (ops.INT_TO_FLOAT, ops.NUMBER_TO_FLOAT)
 _COMMUTED = {ops.FLOAT_OPS["add"]: "b + a", ops.FLOAT_OPS["mul"]: "b * a"}
-_DIGIT = (1 << layout.DIGIT_BITS) - 1  # CPython compares integers of one digit without a call
+DIGIT = (1 << layout.DIGIT_BITS) - 1  # CPython compares integers of one digit without a call
 
 # Calls of these are spelt as the operator, which CPython specialises.
 _SPELLINGS = {
@@ -150,9 +150,9 @@ def _fitting(node: ValueNode) -> Meaning:
     (low, high), (least, most) = node.attr, _bounds(node.args[0])
     if low <= least and most <= high:
         return Meaning("a")
-    if high <= _DIGIT:
+    if high <= DIGIT:
         return Meaning("a", node.op.check)
-    return Meaning("a", f"{max(low, -_DIGIT)} <= a <= {_DIGIT} or {node.op.check}")
+    return Meaning("a", f"{max(low, -DIGIT)} <= a <= {DIGIT} or {node.op.check}")
 
 
 def _quiet(node: ValueNode) -> Meaning:

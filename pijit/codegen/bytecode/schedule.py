@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from pijit.codegen.bytecode import deferring
 from pijit.codegen.bytecode.counters import DERIVED
 from pijit.codegen.bytecode.meanings import OPERANDS, meanings_of, mentions
 from pijit.codegen.python_region import needs_box
@@ -44,11 +45,15 @@ class Schedule:
         self.counted: dict[Block, Counted] = {}
         self.last_checkpoint: dict[Block, ValueNode | None] = {}
         self.checkpoints: set[ValueNode] = set()  # to which something can exit
+        self.deferrals: dict[Block, deferring.Deferral] = {}  # by header
+        self.deferring_in: dict[Block, deferring.Deferral] = {}
+        self.deferred_in: dict[ValueNode, ValueNode] = {}  # the node whose variable stands for an access's place
         self._find_polls()
-        self._find_checkpoints()
         self._operands_of_any = {arg for node in self.meanings for arg in node.args}
         for loop in self.loops:
             self._find_counter(loop)
+            self._defer_writes(loop)
+        self._find_checkpoints()
         self._stacked = {  # the loop of each block that has an iterator on the stack
             block: counted.loop
             for counted in self.counted.values()
@@ -88,6 +93,11 @@ class Schedule:
         loops = filter(None, map(self._stacked.get, self.flow.predecessors[block]))
         return any(block is not loop.header and self._stacked.get(block) is not loop for loop in loops)
 
+    def deferral_left_for(self, block: Block) -> deferring.Deferral | None:
+        """Give the deferral of the loop that the block is reached by breaking out of, if any."""
+        found = self.deferring_in.get(self.flow.predecessors[block][0]) if self.flow.predecessors[block] else None
+        return found if found and block is not found.header and block not in found.blocks else None
+
     def _find_polls(self) -> None:
         flow = self.flow
         guards: list[tuple[Block, ValueNode]] = []
@@ -108,7 +118,8 @@ class Schedule:
         meaning = self.meanings[node]
         if node in self.skipped or (meaning.is_alias and not meaning.check):
             return False
-        return node.op.exits or meaning.calls or any(needs_box(arg, node) for arg in node.args)
+        exits = node.op.exits and node not in self.deferred_in
+        return exits or meaning.calls or any(needs_box(arg, node) for arg in node.args)
 
     def _find_checkpoints(self) -> None:
         for block in self.flow.order:
@@ -153,6 +164,17 @@ class Schedule:
         if len(steps) == 1 and (min(steps) > 0) == (end.condition.op is ops.COMPARE[INT]["<"]):
             self.counted[header] = Counted(position, stop, min(steps), loop)
 
+    def _defer_writes(self, loop: Loop) -> None:
+        counted = self.counted.get(loop.header)
+        is_inner = any(loop.header in outer.blocks[1:] for outer in self.loops)
+        deferral = deferring.plan(loop, counted.position if counted else None, is_inner, self.meanings)
+        if deferral is not None:
+            self.deferrals[loop.header] = deferral
+            self.deferring_in.update(dict.fromkeys(deferral.blocks, deferral))
+            self.deferred_in.update(deferral.variables)
+            self.meanings.update(deferral.meanings)
+            self.skipped.update(node for node, meaning in deferral.meanings.items() if not any(meaning))
+
     def _operands(self, node: ValueNode) -> list[ValueNode]:
         """List the operands, each as often as the node's code may evaluate it."""
         meaning = self.meanings[node]
@@ -167,6 +189,7 @@ class Schedule:
         at_exits = {self.source(arg) for checkpoint in self.checkpoints for arg in checkpoint.args}
         fixed = [node for facts in self.facts.values() for fact in facts for node in (fact, *fact.args)]
         fixed += [counted.stop for counted in self.counted.values()]
+        fixed += [arg for deferral in self.deferrals.values() for take in deferral.takes for arg in take.args]
         for block in self.flow.order:
             end = block.end
             if isinstance(end, Leave):

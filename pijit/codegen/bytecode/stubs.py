@@ -5,8 +5,10 @@ context is a list: the `Run`, those other units, and the objects that are held w
 record to the run; the root then returns the run, and any other unit raises it, so a call that returns needs no test.
 """
 
+import ast
 from collections.abc import Callable
 
+from pijit.codegen.bytecode.deferring import Deferral
 from pijit.codegen.bytecode.expressions import ExpressionWriter
 from pijit.codegen.bytecode.meanings import mentions, parsed
 from pijit.codegen.bytecode.rewrites import ALL_INERT
@@ -38,7 +40,9 @@ class StubWriter(ExpressionWriter):
         out = out or Assembler(["context", "depth", *(["parameters"] if self.is_root else names.values())])
         super().__init__(Schedule(graph), out, names)
         self._stubs: list[Callable[[], None]] = []
-        self._handlers: dict[ValueNode, Label] = {}
+        self._handlers: dict[tuple[ValueNode, bool], Label] = {}
+        self._in_loop = False  # an iterator is on the stack
+        self._deferral: Deferral | None = None  # whose places are out of date
         self._records: dict[ValueNode, Label] = {}
         self._preloaded: set[int] = set()
 
@@ -62,6 +66,43 @@ class StubWriter(ExpressionWriter):
         self._load_context(0)
         self.out.get_attribute(name)
 
+    def _by_meaning(self, node: ValueNode) -> None:
+        out, meaning = self.out, self.schedule.meanings[node]
+        is_late = mentions(meaning.check)["r"]
+        if meaning.check and not is_late:
+            self.jump_if(False, parsed(meaning.check), self._exit_for(node, self._in_loop))
+        match parsed(meaning.value) if meaning.value and not meaning.is_alias else None:
+            case ast.Assign([ast.Subscript(owner, index)], value):
+                self.items([value, owner, index])
+                out.simple("STORE_SUBSCR")
+            case ast.Assign([ast.Attribute(owner, name)], value):
+                self.items([value, owner])
+                out.set_attribute(self.attribute_name(name))
+            case ast.Assign([ast.Name("deferred")], value):
+                self.expression(value)
+                out.store(self.variable(self.schedule.deferred_in[node]))
+            case ast.expr() as tree:
+                self.expression(tree)
+                out.store(self.variable(node))
+        if is_late:
+            self.jump_if(False, parsed(meaning.check), self._exit_for(node, self._in_loop))
+
+    # Deferred writes.
+
+    def _take(self, deferral: Deferral | None, in_loop: bool = False) -> None:
+        """Load the places into their variables. Until they are restored, nobody else may run."""
+        before = self._deferral, self._in_loop
+        self._deferral, self._in_loop = None, in_loop
+        for self.node in deferral.takes if deferral else ():
+            self.out.protect(self._later(self._raised, self.node, None))
+            self._by_meaning(self.node)
+            self.out.protect(None)
+        self._deferral, self._in_loop = before
+
+    def _restore(self, deferral: Deferral | None) -> None:
+        for self.node in deferral.restores if deferral else ():
+            self._by_meaning(self.node)
+
     # Exits.
 
     def _later(self, write: Callable[..., None], *args: object) -> Label:
@@ -73,9 +114,15 @@ class StubWriter(ExpressionWriter):
     def _protect(self, checkpoint: ValueNode | None) -> None:
         if checkpoint is None or checkpoint not in self.schedule.checkpoints:
             return self.out.protect(None)
-        if checkpoint not in self._handlers:
-            self._handlers[checkpoint] = self._later(self._raised, checkpoint)
-        self.out.protect(self._handlers[checkpoint])
+        key = checkpoint, self._deferral is None
+        if key not in self._handlers:
+            self._handlers[key] = self._later(
+                self._raised, self.context.exits.failure_after(checkpoint), self._deferral
+            )
+        self.out.protect(self._handlers[key])
+
+    def _exit_for(self, source: ValueNode, in_loop: bool = False) -> Label:
+        return self._later(self._failed, source, in_loop, self._deferral)
 
     def _leave(self, source: ValueNode | Leave) -> None:
         out, culprit = self.out, culprit_of(source)
@@ -87,15 +134,17 @@ class StubWriter(ExpressionWriter):
         assert source.checkpoint is not None
         self.out.jump(self._records.setdefault(source.checkpoint, Label()))
 
-    def _failed(self, label: Label, source: ValueNode | Leave, in_loop: bool = False) -> None:
+    def _failed(self, label: Label, source: ValueNode, in_loop: bool, deferral: Deferral | None) -> None:
         self.out.place(label)
+        self._restore(deferral)
         if in_loop:
             self.out.end_loop()
         self._leave(source)
 
-    def _raised(self, label: Label, checkpoint: ValueNode) -> None:
+    def _raised(self, label: Label, source: ValueNode, deferral: Deferral | None) -> None:
         self.out.place(label)
-        self._keep_error(self.context.exits.failure_after(checkpoint))
+        self._restore(deferral)
+        self._keep_error(source)
 
     def _keep_error(self, source: ValueNode) -> None:
         """Leave with the exception that is on the stack."""
@@ -148,15 +197,16 @@ class StubWriter(ExpressionWriter):
             out.load("depth")
             out.constant(0)
             out.compare(">")
-            out.jump_if(False, self._later(self._failed, node))
+            out.jump_if(False, self._exit_for(node))
         out.constant(self.context.fuel)
-        out.next_or_jump(None, self._later(self._refuel, node, onward))
+        out.next_or_jump(None, self._later(self._refuel, node, onward, self._deferral))
         out.place(onward)
 
-    def _refuel(self, label: Label, poll: ValueNode, onward: Label) -> None:
+    def _refuel(self, label: Label, poll: ValueNode, onward: Label, deferral: Deferral | None) -> None:
         """Go on in place if all that the code relies on is still true. Leaving would make virtual objects real."""
-        out, failed = self.out, self._later(self._failed, poll)
+        out, failed = self.out, self._exit_for(poll)
         out.place_exhausted(label)
+        self._restore(deferral)
         self._protect(poll.checkpoint)
         self._load_context(0)
         out.get_method("may_go_on")
@@ -166,6 +216,7 @@ class StubWriter(ExpressionWriter):
             self._check_again(fact, failed)
         if not self.is_root:
             out.warm_up()
+        self._take(deferral)
         out.protect(None)
         out.jump(onward)
 

@@ -1,9 +1,7 @@
 """Writes one unit's statements and jumps."""
 
-import ast
-
 from pijit.codegen.bytecode import rows
-from pijit.codegen.bytecode.meanings import mentions, parsed
+from pijit.codegen.bytecode.meanings import parsed
 from pijit.codegen.bytecode.rewrites import rewrite
 from pijit.codegen.bytecode.schedule import Counted
 from pijit.codegen.bytecode.stubs import Context, StubWriter
@@ -28,7 +26,6 @@ class UnitWriter(StubWriter):
         self._labels = {block: Label() for block in graph.blocks}
         self._passes = {header: Label() for header in self.schedule.counted}
         self._checkpoint: ValueNode | None = None  # where an exception goes on
-        self._in_loop = False  # an iterator is on the stack
 
     # Statements.
 
@@ -60,24 +57,6 @@ class UnitWriter(StubWriter):
         else:
             self._by_meaning(node)
 
-    def _by_meaning(self, node: ValueNode) -> None:
-        out, meaning = self.out, self.schedule.meanings[node]
-        is_late = mentions(meaning.check)["r"]
-        if meaning.check and not is_late:
-            self.jump_if(False, parsed(meaning.check), self._later(self._failed, node, self._in_loop))
-        match parsed(meaning.value) if meaning.value and not meaning.is_alias else None:
-            case ast.Assign([ast.Subscript(owner, index)], value):
-                self.items([value, owner, index])
-                out.simple("STORE_SUBSCR")
-            case ast.Assign([ast.Attribute(owner, name)], value):
-                self.items([value, owner])
-                out.set_attribute(self.attribute_name(name))
-            case ast.expr() as tree:
-                self.expression(tree)
-                out.store(self.variable(node))
-        if is_late:
-            self.jump_if(False, parsed(meaning.check), self._later(self._failed, node, self._in_loop))
-
     def _call_unit(self, node: ValueNode) -> None:
         out, callee = self.out, node.attr.graph
         assert node.checkpoint is not None
@@ -102,6 +81,7 @@ class UnitWriter(StubWriter):
     def _count(self, header: Block, loop: Counted) -> None:
         """Take the positions from a real iterator, which also ends when the fuel does. The header then decides."""
         out, position, iterator = self.out, self.variable(loop.position), f"loop{len(self._stubs)}"
+        deferral = self.schedule.deferrals.get(header)
 
         def move(symbol: str) -> None:
             out.load(position)
@@ -111,6 +91,7 @@ class UnitWriter(StubWriter):
 
         def ended(label: Label) -> None:
             out.place_exhausted(label)
+            self._restore(deferral)
             move("+")
             out.jump(self._labels[header])
 
@@ -122,6 +103,7 @@ class UnitWriter(StubWriter):
             out.constant(self.context.fuel)
         is_stacked = self.schedule.holds_iterator(loop.loop.latches[0])
         out.begin_loop() if is_stacked else out.store(iterator)
+        self._take(deferral, is_stacked)
         out.protect(None)
         move("-")
         preheader = loop.loop.preheader
@@ -156,6 +138,8 @@ class UnitWriter(StubWriter):
         out, end = self.out, block.end
         if isinstance(end, Jump):
             self._move(self.schedule.moves(block))
+            if end.target in self.schedule.deferrals and block not in self.schedule.deferring_in:
+                self._take(self.schedule.deferring_in.get(end.target))
             if end.target in self._passes and block in self.schedule.counted[end.target].loop.latches:
                 out.jump(self._passes[end.target])
             elif end.target is not following:
@@ -210,6 +194,8 @@ class UnitWriter(StubWriter):
             self._in_loop = schedule.holds_iterator(block)
             if schedule.leaves_iterator(block):
                 out.end_loop()
+            self._deferral = schedule.deferring_in.get(block)
+            self._restore(schedule.deferral_left_for(block))
             for node in block.nodes:
                 if node.op is ops.CHECKPOINT:
                     is_needed = node in schedule.checkpoints and not node.attr.waiting
@@ -221,6 +207,7 @@ class UnitWriter(StubWriter):
             self._end(block, following)
             self.costs[block] = out.cost
             out.protect(None)
+        self._deferral = None
         for stub in self._stubs:  # a stub may ask for more
             stub()
         self._write_records()

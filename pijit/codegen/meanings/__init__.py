@@ -53,8 +53,16 @@ def _from_row(op: Op) -> Meaning:
     return meaning
 
 
+def _at_once(access: Op) -> Meaning:
+    """Give the meaning of an access's twin. Threads and the collector may run at any time here, so no write waits."""
+    original, operands = meaning_of(access), slice(-1 if access.writes else -2)
+    return lambda node, args, world: original(node, args[operands], world)
+
+
 @functools.cache
 def meaning_of(op: Op) -> Meaning:
+    if op.twin_of:
+        return _at_once(op.twin_of)
     if (function := function_of(op)) is not None:
         return _from_function(function)
     if not (op.meaning or op.check):

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pijit.cpython import layout, memory
+from pijit.codegen.support import has_watcher
+from pijit.cpython import memory
 
 
 class Declined(Exception):
@@ -16,9 +17,7 @@ def require(condition: object) -> None:
 
 def require_no_watcher(table: object) -> None:
     """Decline if the dict has a watcher, which CPython would call in the midst of the region."""
-    require(
-        not (memory.inherits(type(table), dict) and memory.field(table, layout.DICT_TAG) & layout.DICT_WATCHER_BITS)
-    )
+    require(not (memory.inherits(type(table), dict) and has_watcher(table)))
 
 
 @dataclass(slots=True)

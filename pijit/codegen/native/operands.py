@@ -135,6 +135,16 @@ class UnitValues(Function):
         holder = self.node.args[0]
         return holder.op is ops.ENTRY_OF or (holder.op is ops.VALUES_OF and bool(holder.attr))
 
+    def is_primed(self) -> bool:
+        return self.node in self.graph.primed
+
+    def primed_address(self) -> Any:
+        return self.value_of(self.graph.primed[self.node])
+
+    def surely_a_number(self, operand: Operand) -> Operand:
+        """Give the number that the operand is known to be, if it was loaded from a primed place; else the operand."""
+        return self.operand(operand.node.args[-1]) if operand.node and operand.node in self.graph.primed else operand
+
     def instance_size(self) -> int:
         return memory.field(kinds.ordered(self.node.args[0].kind)[0].cls, layout.TYPE_SIZE)
 

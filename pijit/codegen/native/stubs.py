@@ -8,6 +8,7 @@ from pijit.codegen.native.function import Module, Value, as_value
 from pijit.codegen.native.lowering import (
     boundary,
     context,
+    deferred,
     values,
 )
 from pijit.codegen.native.operands import MIXED, UnitValues, flat
@@ -61,7 +62,8 @@ class UnitExits(UnitValues):
             source.culprit if isinstance(source, Leave) else source.args[0] if source and source.op.blames else None
         )
         culprit = self.run(values.head, self.operand(suspect)) if suspect and suspect.kind is not kinds.BOOL else 0
-        key = self.checkpoint, self.exit_number == OTHER_ENTRY, *self.held
+        writes = self.graph.deferred.get(source or self.checkpoint, ())
+        key = self.checkpoint, self.exit_number == OTHER_ENTRY, writes, *self.held
         if key not in self.stubs:
             delivered = self.exits.delivered(self.checkpoint) if self.checkpoint else []
             items = delivered + [item for item in self.held if item not in delivered]
@@ -85,13 +87,16 @@ class UnitExits(UnitValues):
         root = _Prefix(label="pack")
         prefixes = {stub.label: root.add(stub.items) for stub in self.stubs.values()}
 
-        for (_, other_entry, *_), stub in self.stubs.items():
+        for (_, other_entry, writes, *_), stub in self.stubs.items():
             self.start(stub.label)
             number, culprit = self.phi(stub.sources)
             self.run(context.put, context.EXIT, number)
             if other_entry:
                 self.end("ret i64 0")
                 continue
+            for write in writes:
+                pending, value = self.value_of(write.address), self.operand(write.number)
+                self.run(deferred.deferred_restore_surely, pending, value, write.has_own_float)
             Limit.EXIT.check(len(stub.items))
             self.run(context.put, context.CULPRIT, culprit)
             self.run(context.put, context.DESCRIPTOR, self.table.descriptor(self.module, stub.descriptor))

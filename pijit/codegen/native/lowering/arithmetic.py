@@ -342,8 +342,9 @@ def scalar_round(a: float) -> float:
 
 
 def number_of(operand: Operand) -> Mixed:
-    if operand.kind.unboxed:
-        return values.to_mixed(operand.kind, operand.value)
+    known = ask("surely_a_number", operand)
+    if known.kind.unboxed or known is not operand:
+        return values.to_mixed(known.kind, known.value)
     if values.kind_test(operand, FLOAT):
         return FLOAT.tag, 0, values.kind_assume(operand, FLOAT)
     return INT.tag, values.kind_guard(operand, INT), 0.0

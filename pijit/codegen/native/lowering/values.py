@@ -326,6 +326,16 @@ def kind_guard(operand: Operand, k: Kind) -> Any:
             require(wide != kinds.INT_MIN)
             return wide
         return compact_value(value)
+    if operand.node is not None and operand.node.op.twin_of:  # it is most likely the number of a deferred write
+        known = ask("surely_a_number", operand)
+        if known.kind is k:
+            return known.value
+        mixed = to_mixed(known.kind, known.value)
+        number = payload(k, mixed)
+        if unlikely(mixed[0] != k.tag):
+            require(kind_test(operand, k))
+            number = kind_assume(operand, k)
+        return number
     require(kind_test(operand, k))
     return kind_assume(operand, k)
 

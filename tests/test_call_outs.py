@@ -5,6 +5,7 @@ import importlib.util
 import pytest
 
 import pijit
+from pijit.cache import registry
 from tests.harness import assert_same, compiled, fork, isolated, load, outcome
 from tests.modes import MODES, each_mode, needs_llvmlite
 
@@ -151,10 +152,7 @@ def source_of(name, body):
     return f"\n    def {name}():" + (body if "\n" in body else f"\n        {body}")
 
 
-@each_mode("O1", "evaluator")
-@pytest.mark.parametrize("place", PLACES)
-@isolated
-def test_a_callee_sees_and_does_what_it_would_in_plain_code(mode, place):
+def assert_all_callees_agree(mode, place):
     """The callees take turns in forked children, so that the region is compiled only once for them all."""
     callees = [source_of(f"callee{n}", body) for n, body in enumerate(CALLEES.values())]
     sources = SETUP, WORK, *callees, "chosen = [callee0]", RUN.format(place=PLACES[place])
@@ -169,6 +167,22 @@ def test_a_callee_sees_and_does_what_it_would_in_plain_code(mode, place):
     differs(0)
     assert_calls_out(module.run)
     assert [name for number, name in enumerate(CALLEES) if fork(lambda number=number: differs(number))] == []
+    return module
+
+
+@each_mode("O1", "evaluator")
+@pytest.mark.parametrize("place", PLACES)
+@isolated
+def test_a_callee_sees_and_does_what_it_would_in_plain_code(mode, place):
+    assert_all_callees_agree(mode, place)
+
+
+@needs_llvmlite
+@isolated
+def test_the_routine_of_a_hot_call_out_does_the_same(monkeypatch):
+    monkeypatch.setattr("pijit.codegen.native.table.HOT_CALLS", 3)
+    module = assert_all_callees_agree("O1", "units")
+    assert any(region._routines for region in registry.armed_of(module.run).regions)
 
 
 TRACING = """

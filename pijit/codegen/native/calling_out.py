@@ -8,7 +8,7 @@ from pijit.codegen.exits import Exits
 from pijit.codegen.native import frame_plans as plans
 from pijit.codegen.native.frame_plans import Manner, Source
 from pijit.codegen.native.function import Module, Value, as_value
-from pijit.codegen.native.lowering import boundary, call_outs, values
+from pijit.codegen.native.lowering import boundary, call_outs, hot_calls, values
 from pijit.codegen.native.operands import flat
 from pijit.codegen.native.stubs import UnitExits
 from pijit.codegen.native.table import Table
@@ -38,6 +38,9 @@ class UnitCalls(UnitExits):
         self.record_bytes = plans.RECORD_ITEMS
         self._changeable = standing.changeable_objects(graph) if self.calls_out else set()
 
+    def may_call_out(self) -> bool:
+        return self.calls_out
+
     def is_outermost(self) -> bool:
         return self.is_root
 
@@ -61,7 +64,7 @@ class UnitCalls(UnitExits):
         first = plans.RECORD_ITEMS + plans.ITEM_BYTES * count + 8
         for index, arg in enumerate(node.args):
             self._put(first + 8 * index, as_value(self.value_of(arg)))
-        result: Value = self.run(call_outs.call_out_from, self._record(), plan)
+        result: Value = self.run(hot_calls.call_out_at, self._record(), plan)
         self.fail_unless(self.value("i1", f"icmp ne {result}, 0"))
         return result
 
@@ -87,7 +90,8 @@ class UnitCalls(UnitExits):
         items = list(self._variables(snapshot, [frame for _, frame in frames]))
         variables = {item.node for item in items}
         items += [_Item(node) for node in call.checkpoint.args if node in self._changeable and node not in variables]
-        words = [self._item_word(index, item) for index, item in enumerate(items)]
+        firsts = {item.node: index for index, item in reversed([*enumerate(items)]) if not item.is_at_home}
+        words = [self._item_word(index, item, firsts.get(item.node, index)) for index, item in enumerate(items)]
         borrowed = {8 * self.constant_index(held) for held in standing.borrowed_by(snapshot)}
         words += [Source.TABLE | offset << plans.TABLE_SHIFT for offset in sorted(borrowed)]
         words += [Source.TABLE | boundary.REGION << plans.TABLE_SHIFT] * self.is_root  # it may be evicted meanwhile
@@ -104,12 +108,14 @@ class UnitCalls(UnitExits):
             plans.ARGUMENTS: len(call.args) - 1,
             plans.KEYWORDS: 8 * self.table.constant(attr.keywords) if attr and attr.keywords else 0,
             plans.MANNER: _manner_of(attr) if attr else 0,
+            plans.ROUTINE: 8 * self.table.routine_of(call) if attr else 0,
             plans.FIRST_RELEASED: attr.first_released if attr else 0,
         }
         rows = [word for depth, frame in frames for word in self._row(depth, frame)]
-        return self.table.words(self.module, (*(header[offset] for offset in sorted(header)), *words, *rows)), len(
-            words
-        )
+        plan = *(header[offset] for offset in sorted(header)), *words, *rows
+        if attr:
+            self.table.plans[header[plans.ROUTINE] >> 3] = plan
+        return self.table.words(self.module, plan), len(words)
 
     def _variables(self, snapshot: Snapshot, frames: list[FrameState]) -> Iterator[_Item]:
         for index, node in enumerate(standing.variables_of(snapshot, snapshot.frames[0]) if self.is_root else ()):
@@ -120,7 +126,7 @@ class UnitCalls(UnitExits):
                 yield _Item(node, entry + frame_blocks.entry_size(index))
             entry += frame_blocks.entry_size(len(frame.listing.names))
 
-    def _item_word(self, index: int, item: _Item) -> int:
+    def _item_word(self, index: int, item: _Item, first: int) -> int:
         node, place = item.node, plans.RECORD_ITEMS + plans.ITEM_BYTES * index
         kind = node.kind
         if item.is_at_home:
@@ -132,6 +138,8 @@ class UnitCalls(UnitExits):
         elif kind.rep is Rep.OBJECT:
             source = Source.RECORD
             self._put(place, as_value(self.value_of(node)))
+        elif first < index:
+            source = Source.SAME | (plans.RECORD_ITEMS + plans.ITEM_BYTES * first) << plans.TABLE_SHIFT
         else:
             source = Source.NUMBER + kind.tag if kind.unboxed else Source.MIXED
             parts = flat(self.run(values.to_mixed, kind, self.value_of(node)))

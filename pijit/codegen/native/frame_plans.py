@@ -16,7 +16,8 @@ NO_BLOCK = 1  # the frames stand, and the region's own is the only one
 CANNOT_STAND = 1  # in the place of a caller's record
 
 # The header of a plan. ROWS and KEYWORDS are offsets into the table. PAD counts bytes from the end of the host.
-DEPTHS, FRAMES, BLOCK_BYTES, ITEMS, ROWS, PAD, ARGUMENTS, KEYWORDS, MANNER, FIRST_RELEASED, PLAN_ITEMS = range(0, 88, 8)
+DEPTHS, FRAMES, BLOCK_BYTES, ITEMS, ROWS, PAD, ARGUMENTS, KEYWORDS, MANNER, FIRST_RELEASED = range(0, 80, 8)
+ROUTINE, PLAN_ITEMS = 80, 88
 
 # The row of a frame. CODE, FUNCTION, GLOBALS and BUILTINS are offsets into the table.
 DEPTH, VARIABLES, INSTRUCTION, CODE, FUNCTION, GLOBALS, BUILTINS, ROW_BYTES = range(0, 64, 8)
@@ -37,9 +38,11 @@ class Source(IntEnum):
     TABLE = 2
     SLOT = 3  # it has never left the region's own frame
     NOWHERE = 4  # an unbound variable
-    NUMBER = 5
+    SAME = 5  # the box of an earlier item
+    NUMBER = 6
 
 
-# The word of an item: its source, these flags, the offset of its variable, and for a constant its offset in the table.
+# The word of an item: its source, these flags, the offset of its variable, and its offset in the table, or that of
+# the earlier item in the record.
 SOURCE_MASK, IS_WATCHED, IS_IN_ROOT = 0xFF, 1 << 8, 1 << 9
 SLOT_SHIFT, SLOT_MASK, TABLE_SHIFT = 12, 0xFFFFFF, 36

@@ -33,9 +33,33 @@ class Value:
         return f"{self.type} {self.text}"
 
 
+@dataclass(frozen=True)
+class Data:
+    """An address in constant data. What is loaded from it is known while expanding."""
+
+    name: str
+    words: tuple[int, ...]
+    offset: int = 0
+
+    @classmethod
+    def define(cls, module: "Module", name: str, words: tuple[int, ...]) -> "Data":
+        listed = ", ".join(f"i64 {int(word)}" for word in words)
+        module.parts.append(f"{name} = private constant [{len(words)} x i64] [{listed}]")
+        return cls(name, words)
+
+    def __add__(self, offset: int) -> "Data":
+        return Data(self.name, self.words, self.offset + offset)
+
+    @property
+    def word(self) -> int:
+        return int(self.words[self.offset >> 3])
+
+
 def as_value(value: Any, type: str | None = None) -> Value:
     if isinstance(value, Value):
         return value
+    if value.__class__ is Data:
+        return Value("i64", f"ptrtoint (ptr getelementptr (i8, ptr {value.name}, i64 {value.offset}) to i64)")
     if value.__class__ is int and type != "double" and -_SIGN <= value < _SIGN:
         return Value(type or "i64", str(value))
     type = type or ("i1" if isinstance(value, bool) else "double" if isinstance(value, float) else "i64")
@@ -55,8 +79,8 @@ class Module:
 
 
 class Function:
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self, module: Module, unrolls: bool = False) -> None:
+        self.module, self.unrolls = module, unrolls  # a `while`, for as long as its test is known
         self.lines: list[str] = ["entry:"]
         self.label: str | None = "entry"  # None where the code cannot be reached
         self._count = 0

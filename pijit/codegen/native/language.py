@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from pijit.codegen.native.availability import source_of
-from pijit.codegen.native.function import Function, Module, Value, as_value
+from pijit.codegen.native.function import Data, Function, Module, Value, as_value
 from pijit.cpython.originals import functools, operator
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -52,6 +52,12 @@ def shared(function: F) -> F:
 def seldom(function: F) -> F:
     """Mark a shared function that is so rarely called that optimising it would take longer than it saves."""
     function.is_seldom = True  # type: ignore[attr-defined]
+    return shared(function)
+
+
+def specialised(function: F) -> F:
+    """Mark a shared function that is expanded in place if it is given constant `Data`."""
+    function.is_specialised = True  # type: ignore[attr-defined]
     return shared(function)
 
 
@@ -114,7 +120,7 @@ def call(out: Function, function: Any, *args: Any) -> Any:
     marks = function.__dict__
     if "is_primitive" in marks:
         return function(out, *args)
-    if "is_shared" in marks:
+    if "is_shared" in marks and not ("is_specialised" in marks and Data in map(type, args)):
         result, types = _signature(function)
         out.module.imports[symbol_of(function)] = function
         return out.call(
@@ -265,6 +271,12 @@ def _loop(cx: _Expansion, assigned: list[str], test: Step, body: Step) -> None:
     cx.variables = done.close()
 
 
+def _may_unroll(loop: ast.While) -> bool:
+    """Whether the test does nothing but compute, and is the only way out."""
+    has_jumps = any(isinstance(node, ast.Break | ast.Continue | ast.Return) for node in ast.walk(loop))
+    return not has_jumps and not any(isinstance(node, ast.Call) for node in ast.walk(loop.test))
+
+
 class _Translator:
     """Has a method for each kind of syntax."""
 
@@ -324,7 +336,15 @@ class _Translator:
 
     def _While(self, node: ast.While) -> Step:
         assigned, test, body = _assigned(node), self.step(node.test), self.block(node.body)
-        return lambda cx: _loop(cx, assigned, test, body)
+
+        def run(cx: _Expansion) -> None:
+            while cx.out.unrolls and _may_unroll(node) and type(goes_on := test(cx)) is not Value:
+                if not goes_on:
+                    return
+                body(cx)
+            _loop(cx, assigned, test, body)
+
+        return run
 
     def _Continue(self, node: ast.Continue) -> Step:
         return lambda cx: cx.loops[-1][0].add(cx.variables)

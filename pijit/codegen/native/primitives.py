@@ -3,7 +3,7 @@
 import ctypes
 from typing import Any
 
-from pijit.codegen.native.function import ALIASES, Function, Value, as_value
+from pijit.codegen.native.function import ALIASES, Data, Function, Value, as_value
 from pijit.codegen.native.language import as_flag, as_number, primitive, symbol_of
 from pijit.cpython.originals import functools
 
@@ -57,7 +57,11 @@ def store(out: Function, type: str, address: Any, value: Any, alias: str) -> Non
     out.lines.append(f"store {value}, {_pointer(out, address)}, align 1{_tag(alias)}")
 
 
-word = primitive(lambda out, address, alias="fixed": load(out, "i64", address, alias))
+@primitive
+def word(out: Function, address: Any, alias: str = "fixed") -> Any:
+    return address.word if type(address) is Data else load(out, "i64", address, alias)
+
+
 set_word = primitive(lambda out, address, value, alias: store(out, "i64", address, value, alias))
 address = primitive(lambda out, value: out.address_of(value))
 require = primitive(lambda out, condition: out.fail_unless(as_flag(out, condition)))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pijit.codegen.exits import Exits
-from pijit.codegen.native import availability, engine, language
+from pijit.codegen.native import availability, engine, hot_calls, language
 from pijit.codegen.native.disk import DiskCache
 from pijit.codegen.native.function import Function, Module, Value
 from pijit.codegen.native.lowering import boundary, context, references
@@ -23,6 +23,7 @@ _DRAFT_LINES = 7000  # of IR; a larger region is often recompiled before it sett
 _DRAFT_WORK = 10_000_000  # instructions, after which a draft first asks to be optimised
 FORCED_DRAFT_WORK = 1_000_000  # most forced code runs too little to be worth more than a draft
 _MOST_OPTIMISED_LINES = 90_000
+_UNLIMITED = 1 << 62
 # Every region needs these. As a module of their own, they are found in the disk cache whatever the program.
 _CORE = (boundary.enter, boundary.pack, references.release)
 _NAME = ctypes.create_string_buffer(b"native region")
@@ -70,6 +71,7 @@ class NativeRegion(Region):
             show(self._source[0])
         self._land, self._first = land, 0
         self._library: Any = None
+        self._routines: list[engine.Library] = []
         self._next: Region | None = None
         lines = self._source[0].count("\n")
         Limit.MACHINE_CODE.check(lines)
@@ -102,7 +104,7 @@ class NativeRegion(Region):
             boundary.CALLS_OUT: self._calls_out,
             boundary.SCOPE: id(self.scope()),
         }
-        limit = 1 << 62 if not self._source else FORCED_DRAFT_WORK if options.force else _DRAFT_WORK
+        limit = _UNLIMITED if not self._source else FORCED_DRAFT_WORK if options.force else _DRAFT_WORK
         header |= {boundary.WORK: work, boundary.WORK_LIMIT: limit}
         header |= {
             boundary.RUNS: self.counters[0].buffer_info()[0],
@@ -113,10 +115,18 @@ class NativeRegion(Region):
         self.refresh()
 
     def improve(self, now: bool) -> None:
-        if now and availability.is_ready():
-            self._load(draft=False)
-        else:
+        if not (now and availability.is_ready()):
             self._set(boundary.WORK_LIMIT, 2 * self.work)
+            return
+        self._load_hot_routines()
+        self._load(draft=False) if self._source else self._set(boundary.WORK_LIMIT, _UNLIMITED)
+
+    def _load_hot_routines(self) -> None:
+        for index, plan in self._table.plans.items():
+            if not WORDS[self._first + index]:
+                library = hot_calls.load_routine(plan, DiskCache(self.gate.armed.options.cache_dir))
+                self._routines.append(library)
+                WORDS[self._first + index] = self._table.routines[index] = library.addresses[hot_calls.NAME]
 
     def _set(self, offset: int, value: int) -> None:
         WORDS[self._first + (offset >> 3)] = value

@@ -7,7 +7,7 @@ import ctypes
 import weakref
 from collections.abc import Callable, Iterable
 
-from pijit.codegen.native.function import Module, Value
+from pijit.codegen.native.function import Data, Module, Value
 from pijit.codegen.native.lowering import context
 from pijit.codegen.native.lowering.boundary import HEADER_WORDS
 from pijit.codegen.native.needs import Need, Needs
@@ -22,6 +22,8 @@ from pijit.guard.forms import Stale
 from pijit.guard.holding import Held, anchor_of, hold, is_dead
 from pijit.guard.origins import Entry, key_address
 
+HOT_CALLS = 500_000  # a routine takes about as long to compile as it saves in three times so many
+
 
 def _namespace_address(origin: Entry) -> int:
     return id(origin.namespace())
@@ -35,6 +37,8 @@ class Table:
         self.frame_parts: FrameParts = {}
         self._calls: dict[ValueNode, int] = {}  # the words that lead to the rows that are checked after them
         self._checks: dict[int, list[Need]] = {}  # what those rows stand for
+        self.plans: dict[int, tuple[int, ...]] = {}  # these two go by the words of `routine_of`
+        self.routines: dict[int, int] = {}
         self._words: list[Callable[[], int]] = []
         self._indexes: dict[object, int] = {}
         self._held: dict[int, Held] = {}
@@ -66,6 +70,11 @@ class Table:
     def rows_after(self, call: ValueNode) -> int:
         return self._calls.setdefault(call, self._add(("rows", len(self._calls)), int))
 
+    def routine_of(self, call: ValueNode) -> int:
+        """Give the word that counts a place's calls out, until it has a routine of its own."""
+        routines, index = self.routines, self.size
+        return self._add(("routine", id(call)), lambda: routines.get(index, -HOT_CALLS))
+
     def close(self) -> None:
         """Finish the table, once all units have been emitted. What is kept from here on must not hold the graph."""
         after, everything = self.needs.after_calls(), self.needs.all
@@ -76,9 +85,7 @@ class Table:
     def words(self, module: Module, values: tuple[int, ...]) -> Value:
         """Give the address of constant data."""
         if values not in self._descriptors:
-            name = self._descriptors[values] = f"@words.{len(self._descriptors)}"
-            data = ", ".join(f"i64 {int(value)}" for value in values)
-            module.parts.append(f"{name} = private constant [{len(values)} x i64] [{data}]")
+            self._descriptors[values] = Data.define(module, f"@words.{len(self._descriptors)}", values).name
         return Value("i64", f"ptrtoint (ptr {self._descriptors[values]} to i64)")
 
     def slot(self, origin: Entry) -> int:

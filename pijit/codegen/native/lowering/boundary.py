@@ -246,7 +246,7 @@ def poll(k: str | None) -> None:
         if unlikely(stack_pointer() <= context.get(context.STACK_FLOOR)):
             require(stacks.has_room_for_units())
     require(load("u8", context.get(context.BREAKER), "volatile") == 0)
-    if k != "call" and not ask("is_small"):
+    if k != "call" and (not ask("is_small") or ask("may_call_out")):
         require(context.get(context.WORK) + ask("own_work") <= context.get(context.WORK_LEFT))
     if ask("allocates"):
         require(

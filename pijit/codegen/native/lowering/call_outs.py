@@ -4,7 +4,7 @@ from types import FunctionType, MethodType
 
 from pijit.codegen.native import frame_plans as plans
 from pijit.codegen.native.frame_plans import Manner
-from pijit.codegen.native.language import seldom, shared
+from pijit.codegen.native.language import seldom, specialised
 from pijit.codegen.native.lowering import boundary, context, standing
 from pijit.codegen.native.lowering.references import (
     clear_shelves,
@@ -97,7 +97,7 @@ def _call(place: int, plan: int, table: int) -> int:
     else:
         keywords = get(table + get(plan + plans.KEYWORDS)) if get(plan + plans.KEYWORDS) else 0
         named = get(keywords + layout.SIZE) if keywords else 0
-        if has_type(callee, MethodType):
+        if unlikely(has_type(callee, MethodType)):
             method, callee = callee, incref(get(callee + layout.METHOD_FUNCTION))
             first, total = place, total + 1
             put(first, incref(get(method + layout.METHOD_SELF)))
@@ -120,10 +120,10 @@ def wait_for_other_region() -> None:
         c.PyEval_RestoreThread(thread)
 
 
-@shared
+@specialised
 def call_out_from(record: int, plan: int) -> int:
     put(record + plans.PLAN, plan)
-    standing.stand_frames(record)
+    standing.stand_frames(record, plan)
     if context.get(context.SHELVED):
         clear_shelves()
     saved = ()
@@ -153,7 +153,7 @@ def call_out_from(record: int, plan: int) -> int:
     context.note_others_have_run()
     if layout.C_CALLS_COUNT:
         standing.change_recursion_room(-1)
-    standing.take_frames_down(record)
+    standing.take_frames_down(record, plan)
     if unlikely(boundary.is_watched(context.get(context.THREAD), context.get(context.FRAME))):
         c.PyThreadState_EnterTracing(context.get(context.THREAD))  # the callee has started a tracer
         standing.hand_to_landing(incref(address(PAUSED_TRACING)))
@@ -164,4 +164,4 @@ def call_out_from(record: int, plan: int) -> int:
 
 def after_unit(record: int) -> None:
     if get(record + plans.BLOCK):
-        standing.take_frames_down(record)
+        standing.take_frames_down(record, get(record + plans.PLAN))

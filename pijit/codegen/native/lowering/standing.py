@@ -6,8 +6,8 @@ has called another stand from that one's first call out until it returns.
 
 from pijit.codegen.native import frame_plans as plans
 from pijit.codegen.native.frame_plans import Source
-from pijit.codegen.native.language import seldom, shared
-from pijit.codegen.native.lowering import boundary, context
+from pijit.codegen.native.language import seldom, shared, specialised
+from pijit.codegen.native.lowering import boundary, context, spare_boxes
 from pijit.codegen.native.lowering.references import (
     count_of,
     decref_harmless,
@@ -21,7 +21,7 @@ from pijit.codegen.native.lowering.references import (
     type_of,
 )
 from pijit.codegen.native.lowering.signatures import signature_of
-from pijit.codegen.native.lowering.values import box_int, box_tagged
+from pijit.codegen.native.lowering.values import box_tagged
 from pijit.codegen.native.primitives import (
     address,
     c,
@@ -40,7 +40,7 @@ from pijit.graph.kinds import FLOAT, INT
 from pijit.runtime.tickets import OWN_VARIABLES
 
 _USUAL_BLOCK_BYTES = 1024  # such blocks are kept for the next call out
-_RECORD, _MIXED, _TABLE, _SLOT, _NOWHERE, _NUMBER = map(int, Source)
+_RECORD, _MIXED, _TABLE, _SLOT, _NOWHERE, _SAME, _NUMBER = map(int, Source)
 
 
 def get(place: int) -> int:
@@ -136,6 +136,11 @@ def _slot_of(item: int, root: int, block: int) -> int:
     return select(offset, select(item & plans.IS_IN_ROOT, root, block) + offset, 0)
 
 
+def _has_left(item: int) -> bool:
+    """Whether the item is a variable that the region has taken out of its frame."""
+    return (item >> plans.SLOT_SHIFT & plans.SLOT_MASK != 0) & (item & plans.SOURCE_MASK != _SLOT)
+
+
 def _read_slot(slot: int) -> int:
     return get(slot) & ~layout.BORROWED_TAG
 
@@ -148,9 +153,9 @@ def _as_slot(value: int) -> int:
 
 def _boxed(tag: int, place: int) -> int:
     if tag == INT.tag:
-        value = box_int(get(place + 8))
+        value = spare_boxes.of_int(get(place + 8))
     elif tag == FLOAT.tag:
-        value = c.PyFloat_FromDouble(real_of(get(place + 16)))
+        value = spare_boxes.of_float(real_of(get(place + 16)))
     else:
         value = box_tagged(tag, get(place + 8), real_of(get(place + 16)))
     if unlikely(not value):  # the callee will find out about the memory for itself
@@ -160,34 +165,36 @@ def _boxed(tag: int, place: int) -> int:
 
 def _is_box(item: int) -> bool:
     """Whether the item may be a number that has been boxed only for this call."""
-    return (item & plans.SOURCE_MASK >= _NUMBER) | (item & plans.SOURCE_MASK == _MIXED)
+    return (item & plans.SOURCE_MASK >= _SAME) | (item & plans.SOURCE_MASK == _MIXED)
 
 
-def _owned_item(item: int, place: int, slot: int, table: int) -> int:
+def _is_first_box(item: int) -> bool:
+    return _is_box(item) & (item & plans.SOURCE_MASK != _SAME)
+
+
+def _owned_item(item: int, record: int, place: int, slot: int, table: int) -> int:
     source = item & plans.SOURCE_MASK
     if source >= _NUMBER:
         return _boxed(source - _NUMBER, place)
     if source == _NOWHERE:
         return 0
-    value = (
-        _read_slot(slot)
-        if source == _SLOT
-        else get(select(source == _TABLE, table + (item >> plans.TABLE_SHIFT), place))
-    )
-    if is_object(value):
-        return incref(value)
-    return _boxed(value, place) if value else 0
+    if (source == _TABLE) | (source == _SAME):
+        place = select(source == _TABLE, table, record) + (item >> plans.TABLE_SHIFT)
+    value = _read_slot(slot) if source == _SLOT else get(place)
+    if source == _MIXED and value and not is_object(value):
+        return _boxed(value, place)
+    return incref(value) if value else 0
 
 
-@shared
-def stand_frames(record: int) -> None:
+@specialised
+def stand_frames(record: int, plan: int) -> None:
     """Make the frames of a record and its callers real.
 
     Each item gets a reference, which is its variable's if it has left its frame.
     """
-    caller, plan, table = get(record + plans.CALLER), get(record + plans.PLAN), context.get(context.TABLE)
+    caller, table = get(record + plans.CALLER), context.get(context.TABLE)
     if caller and not get(caller + plans.BLOCK):
-        stand_frames(caller)
+        stand_frames(caller, get(caller + plans.PLAN))
     depth = get(caller + plans.FIRST_DEPTH) + get(get(caller + plans.PLAN) + plans.DEPTHS) if caller else 0
     put(record + plans.FIRST_DEPTH, depth)
     put(record + plans.EPOCH, get(table + boundary.EPOCH))
@@ -202,13 +209,15 @@ def stand_frames(record: int) -> None:
     while at != last:
         item = get(at)
         slot = _slot_of(item, root, block)
-        value = _owned_item(item, place, slot, table)
+        value = _owned_item(item, record, place, slot, table)
         put(place, value)
         if item & plans.IS_WATCHED and value:
             put(place + 8, signature_of(value))
-        if slot and item & plans.SOURCE_MASK != _SLOT:
+        if _has_left(item):
             put(slot, _as_slot(value))
-            if value and _is_box(item):  # or else a value that a callee stores there might come to have its address
+            if (
+                _is_first_box(item) and value
+            ):  # or else a value that a callee stores there might come to have its address
                 incref(value)
         at, place = at + 8, place + plans.ITEM_BYTES
 
@@ -284,21 +293,27 @@ def hand_to_landing(kept: int) -> None:
 
 
 def _release_item(value: int, is_box: bool) -> None:
-    if count_of(value) != 1:
+    if unlikely(count_of(value) == 1):
+        release_last(value, is_box)
+    else:
         decref_shared(value)
-    elif is_box or is_number_or_string(type_of(value)):
+
+
+@shared
+def release_last(value: int, is_box: int) -> None:
+    if is_box or is_number_or_string(type_of(value)):
         free(value)
     else:
         doom(value)
 
 
-@shared
-def take_frames_down(record: int) -> None:
+@specialised
+def take_frames_down(record: int, plan: int) -> None:
     """Undo `stand_frames` after a call out.
 
     The region exits at its next checkpoint if a frame is kept, or if anything that it relies on has changed.
     """
-    plan, table = get(record + plans.PLAN), context.get(context.TABLE)
+    table = context.get(context.TABLE)
     root, block = _root_of(record), get(record + plans.BLOCK)
     keeps_block = to_word(block != plans.NO_BLOCK and _pop_frames(record, block))
     keeps_root = to_word(root and get(root + layout.FRAME_OBJECT) and has_other_variables(record, plans.IS_IN_ROOT))
@@ -307,16 +322,16 @@ def take_frames_down(record: int) -> None:
     at, last, place = plan + plans.PLAN_ITEMS, _rows_of(plan), record + plans.RECORD_ITEMS
     while at != last:
         item, value = get(at), get(place)
-        source, slot = item & plans.SOURCE_MASK, _slot_of(item, root, block)
-        has_left = (slot != 0) & (source != _SLOT)
-        if value and has_left & _is_box(item):
+        slot, has_left = _slot_of(item, root, block), _has_left(item)
+        if has_left & _is_first_box(item) and value:
             _release_item(value, True)
         if value and not unlikely(has_left & (select(item & plans.IS_IN_ROOT, keeps_root, keeps_block) != 0)):
             if item & plans.IS_WATCHED and unlikely(signature_of(value) != get(place + 8)):
                 leave_soon()
             if has_left:
                 put(slot, layout.NULL_SLOT)
-            _release_item(value, _is_box(item))
+            if not (_is_box(item) and spare_boxes.keep(value)):
+                _release_item(value, _is_box(item))
         at, place = at + 8, place + plans.ITEM_BYTES
     put(record + plans.BLOCK, 0)
     if unlikely(keeps_root):

@@ -447,10 +447,19 @@ def _store_int(slot: int, alias: str, old: int, value: int) -> bool:
     return True
 
 
+def has_one_digit(value: int) -> bool:
+    """Whether it is positive, has one digit, and is not among the integers that CPython keeps."""
+    return below(value - _SMALL_HIGH - 1, _DIGIT - _SMALL_HIGH - 1)
+
+
+def set_one_digit(number: int, value: int) -> None:
+    set_word(number + layout.SIZE, 8 if layout.INT_HAS_TAG else 1, "number")
+    store("u32", number + layout.INT_DIGITS, value, "number")
+
+
 def _overwrite_int(old: int, value: int) -> bool:
-    if below(value - _SMALL_HIGH - 1, _DIGIT - _SMALL_HIGH - 1):
-        set_word(old + layout.SIZE, 8 if layout.INT_HAS_TAG else 1, "number")
-        store("u32", old + layout.INT_DIGITS, value, "number")
+    if has_one_digit(value):
+        set_one_digit(old, value)
         return True
     if below(value - _DIGIT, _DIGIT * _DIGIT - _DIGIT) and not is_compact(old):
         set_word(old + layout.SIZE, 16 if layout.INT_HAS_TAG else 2, "number")

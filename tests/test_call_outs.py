@@ -22,6 +22,7 @@ class Other(Box):
     def get(self): return -self.value
 class Odd(type(sys)):
     one = property(lambda self: 11)
+    def __getattr__(self, name): raise AttributeError(name)  # or else 3.14 itself overlooks the new class
 units = type(sys)("units")
 units.one = 1
 def helper(x): return x + units.one

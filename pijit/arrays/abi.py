@@ -9,7 +9,8 @@ from pijit.arrays.originals import np
 from pijit.cpython import memory
 from pijit.cpython.originals import functools
 
-UFUNC_LOOPS, UFUNC_LOOP_DATA, UFUNC_LOOP_COUNT = 32, 40, 48
+UFUNC_LOOPS, UFUNC_LOOP_DATA, UFUNC_LOOP_COUNT, UFUNC_NAME, UFUNC_TYPES = 32, 40, 48, 56, 64
+MOST_LOOP_INPUTS = 7  # of a loop that is called on single numbers
 NEW_FROM_DESCR = 94  # in the table of the C API
 GIVE_ERRORS = 46  # `PyUFunc_GiveFloatingpointErrors`, in that of the ufuncs
 BITS_STATE, BITS_NEXT_DOUBLE, BITS_BYTES = 0, 24, 40  # in the `bitgen_t` of a random generator
@@ -72,4 +73,5 @@ def is_as_expected() -> bool:
         {name for name, shift in MODE_SHIFTS.items() if not modes >> shift & 7} == {"under"}
         and memory.word(state + STATE_BUFFER_SIZE) == BUFFER_SIZE
         and memory.INTS[(id(np.add) + UFUNC_LOOP_COUNT) >> 2] == np.add.ntypes
+        and ctypes.string_at(memory.field(np.add, UFUNC_NAME)) == b"add"
     )

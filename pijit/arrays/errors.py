@@ -12,7 +12,7 @@ from pijit.cpython.originals import functools
 
 FLAGS = {"invalid": 1, "divide": 4, "over": 8, "under": 16}  # the processor's
 T = TypeVar("T")
-_NUMPY_FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
+NUMPY_FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 _give_errors = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)(abi.ufunc_api_function(abi.GIVE_ERRORS))
 
 
@@ -44,5 +44,5 @@ def report(ufunc: np.ufunc, flags: int) -> None:
     if flags:
         raised = 0
         for name, flag in FLAGS.items():
-            raised |= _NUMPY_FLAGS[name] if flags & flag else 0
+            raised |= NUMPY_FLAGS[name] if flags & flag else 0
         _give_errors(ufunc.__name__.encode(), raised)

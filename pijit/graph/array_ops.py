@@ -44,6 +44,10 @@ CALL = _sharing("array.call", ANY, reads=Heap.ALL, fresh=True)
 CALL_STORE = _sharing("array.call_store", ANY, called_in_bytecode=True, reads=Heap.ALL, writes=Heap.BUFFER, fresh=True)
 _draw = functools.partial(_sharing, reads=Heap.OTHER, writes=Heap.OTHER, lowering="draws", called_in_bytecode=True)
 DRAW, DRAW_INTEGER = _draw("array.draw", FLOAT), _draw("array.draw_integer", INT)  # k is a `Draw`
+# What a call out calls with a ufunc and floats. It does as k does, which is `operator.call`.
+LOOP_CALLER = ops.define(
+    "array.loop_caller", ANY, "k", exits=True, never_null=True, lowering="ufunc_loops", attr=Function
+)
 SETTLED = _define("array.settled", None, check="True", exits=True, pinned=True)
 
 ALL_OF_KIND = _define("items.all_of_kind", None, exits=True, reads=Heap.LIST, attr=Kind)  # the items of a list or tuple

@@ -2,7 +2,7 @@
 
 from pijit.arrays.originals import np
 from pijit.arrays.views import AT, Index
-from pijit.capture.numpy import draws, elementwise, eliding, functions, indexing, routines, scalars, shapes  # noqa: F401
+from pijit.capture.numpy import draws, elementwise, eliding, foreign, functions, indexing, routines, scalars, shapes  # noqa: F401
 from pijit.capture.objects import adopting, ndarrays
 from pijit.capture.objects.ndarrays import is_array
 from pijit.capture.walker.interpreter import Interpreter
@@ -41,6 +41,12 @@ class _Operations:
 
     def row(self, cx: Interpreter, array: Value, index: ValueNode) -> Value:
         return indexing.at_indexes(cx, shapes.describe_any(cx, array), Index((AT,)), [index])
+
+    def call_of_loop(self, cx: Interpreter, callee: object, args: list[Value]) -> list[Value] | None:
+        try:
+            return foreign.call_of_loop(cx, callee, args)
+        except Opaque:
+            return None
 
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
         return indexing.attribute(cx, owner, name) if is_array(cx, owner) else draws.method(cx, owner, name)

@@ -23,6 +23,9 @@ class Operations(Protocol):
     def get(self, cx: Interpreter, array: Value, key: Value) -> Value: ...
     def put(self, cx: Interpreter, array: Value, key: Value, value: Value) -> None: ...
 
+    def call_of_loop(self, cx: Interpreter, callee: object, args: list[Value]) -> list[Value] | None:
+        """Return what to call out instead, if the callee is a ufunc with a loop for these numbers; else None."""
+
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
         """Return an attribute of any owner, if NumPy's part has a rule for it; else None."""
 
@@ -39,3 +42,7 @@ def is_array(cx: Interpreter, value: Value) -> bool:
 
 def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
     return None if classes.ndarray is None else numpy.attribute(cx, owner, name)
+
+
+def call_of_loop(cx: Interpreter, callee: object, args: list[Value]) -> list[Value] | None:
+    return None if classes.ndarray is None else numpy.call_of_loop(cx, callee, args)

@@ -8,7 +8,7 @@ from types import MethodDescriptorType
 from typing import Any
 
 from pijit.capture import standins
-from pijit.capture.objects import attributes, numbers
+from pijit.capture.objects import attributes, ndarrays, numbers
 from pijit.capture.opcodes import calls, iteration, variables
 from pijit.capture.walker.calling_out import call_out
 from pijit.capture.walker.hints import Made
@@ -74,6 +74,8 @@ def _call(cx: Interpreter, slots: list[Value], keywords: tuple[str, ...], operan
     given = _unwrapped(cx, *calls.callee_and_args(cx, slots))
     _require_fit(cx, given[0])
     callee = cx.view(given[0])
+    if isinstance(callee, ValueNode) and callee.is_const and not keywords:
+        given = ndarrays.call_of_loop(cx, callee.attr, given[1:]) or given
     cx.push(result := call_out(cx, CallOut(cx.cause, keywords, heeds_signals=True), given, operands))
     is_class = isinstance(callee, ValueNode) and callee.is_const and memory.inherits(type(callee.attr), type)
     if is_class and kinds.is_final(kind := kinds.exact(callee.attr)):  # type: ignore[union-attr]

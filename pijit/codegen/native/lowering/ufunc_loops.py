@@ -1,0 +1,99 @@
+"""A builtin that applies a ufunc's inner loop for doubles to single floats, and reports errors as NumPy does."""
+
+import ctypes
+
+from pijit.arrays import abi, errors
+from pijit.arrays.originals import np
+from pijit.codegen.native.function import Function, Value
+from pijit.codegen.native.language import primitive, seldom, shared
+from pijit.codegen.native.lowering import values
+from pijit.codegen.native.primitives import (
+    Object,
+    c,
+    call_at,
+    entry_of,
+    load,
+    memory_of,
+    real_of,
+    require,
+    select,
+    set_word,
+    unlikely,
+    word,
+    words,
+)
+from pijit.cpython import layout
+from pijit.graph.kinds import SCALARS
+
+_NAME = ctypes.create_string_buffer(b"inner loop")
+_DEFINITION = words("loop caller", [ctypes.addressof(_NAME), 0, layout.METH_FASTCALL, 0, 0])
+_FUNCTION, _BUILTIN = 8, 32  # the latter follows the `PyMethodDef`
+_GIVE_ERRORS = words("give errors", [abi.ufunc_api_function(abi.GIVE_ERRORS)])
+_SIZES = words("one element", [1] + [0] * (abi.MOST_LOOP_INPUTS + 1))  # the count, and then the strides
+_DOUBLE, _ANY_FLAG = np.dtype(np.float64).num, sum(errors.FLAGS.values())
+
+
+@primitive
+def _on_stack(out: Function, count: int) -> Value:
+    return out.value("i64", f"ptrtoint {out.value('ptr', f'alloca i64, i64 {count}')} to i64")
+
+
+def _loop_for_doubles(ufunc: int, operands: int) -> int:
+    """Give its offset among the loops. Capture has seen that there is one."""
+    types, offset, index = word(ufunc + abi.UFUNC_TYPES), 0, 0
+    while index != operands:
+        if load("u8", types + index) == _DOUBLE:
+            index += 1
+        else:
+            types, offset, index = types + operands, offset + 8, 0
+    return offset
+
+
+def _raised() -> int:
+    return c.fetestexcept(_ANY_FLAG) & _ANY_FLAG
+
+
+@seldom
+def report_flags(ufunc: int, flags: int) -> int:
+    c.feclearexcept(_ANY_FLAG)
+    raised = 0
+    for name, flag in errors.FLAGS.items():
+        raised |= select(flags & flag, errors.NUMPY_FLAGS[name], 0)
+    return call_at("i32", word(memory_of(_GIVE_ERRORS)), word(ufunc + abi.UFUNC_NAME), raised)
+
+
+@shared
+def call_inner_loop(unused: int, args: int, count: int) -> int:
+    """The arguments are the ufunc and its floats."""
+    places, numbers = _on_stack(abi.MOST_LOOP_INPUTS + 1), _on_stack(abi.MOST_LOOP_INPUTS + 1)
+    ufunc, offset = word(args, ""), 0
+    while offset != 8 * count:
+        set_word(places + offset, numbers + offset, "")
+        if offset:
+            set_word(numbers + offset - 8, word(word(args + offset, "") + layout.FLOAT_VALUE, ""), "")
+        offset += 8
+    loop, data = _loop_for_doubles(ufunc, count), word(ufunc + abi.UFUNC_LOOP_DATA, "")
+    if unlikely(_raised()):
+        c.feclearexcept(_ANY_FLAG)
+    function = word(word(ufunc + abi.UFUNC_LOOPS, "") + loop, "")
+    call_at("i64", function, places, memory_of(_SIZES), memory_of(_SIZES) + 8, word(data + loop, "") if data else 0)
+    if unlikely(c.PyErr_Occurred()):
+        return 0
+    flags = _raised()
+    if unlikely(flags) and report_flags(ufunc, flags) < 0:
+        return 0
+    return values.box(SCALARS[np.float64], real_of(word(numbers + offset - 8, "")))
+
+
+@seldom
+def make_loop_caller() -> int:
+    definition = memory_of(_DEFINITION)
+    set_word(definition + _FUNCTION, entry_of(call_inner_loop), "")
+    set_word(definition + _BUILTIN, c.PyCFunction_NewEx(definition, 0, 0), "")
+    return word(definition + _BUILTIN, "")
+
+
+def array_loop_caller(k: object) -> Object:
+    if unlikely(not word(memory_of(_DEFINITION) + _BUILTIN, "")):
+        require(make_loop_caller())
+    return word(memory_of(_DEFINITION) + _BUILTIN, "")

@@ -1,13 +1,16 @@
 """Keeps the boxes that a call out has made for its frames' numbers, so that the next one only has to refill them."""
 
-from pijit.codegen.native.lowering.references import count_of, has_type
-from pijit.codegen.native.lowering.values import box_int, has_one_digit, set_one_digit
-from pijit.codegen.native.primitives import c, memory_of, set_word, store, unlikely, word, words
+from pijit.arrays import classes
+from pijit.codegen.native.lowering.references import count_of, has_type, numpy_object, type_of
+from pijit.codegen.native.lowering.values import FIRST_SCALAR_TAG, box_int, box_tagged, has_one_digit, set_one_digit
+from pijit.codegen.native.primitives import memory_of, set_word, store, unlikely, word, words
 from pijit.cpython import layout
+from pijit.graph.kinds import FLOAT, INT
 
 _MOST = 31
 # Each is a count, and then the objects.
-_INTS, _FLOATS = words("spare ints", [0] * (_MOST + 1)), words("spare floats", [0] * (_MOST + 1))
+_INTS, _FLOATS, _FLOAT64S = (words(f"spare {name}", [0] * (_MOST + 1)) for name in ("ints", "floats", "float64s"))
+_FLOAT64 = classes.SCALAR_ELEMENTS.index(classes.Element("f", 8))
 
 
 def _count(spares: object) -> int:
@@ -29,7 +32,7 @@ def _keep(spares: object, box: int) -> bool:
     return True
 
 
-def of_int(value: int) -> int:
+def _of_int(value: int) -> int:
     if not (has_one_digit(value) and _count(_INTS)):
         return box_int(value)
     box = _take(_INTS)
@@ -37,12 +40,21 @@ def of_int(value: int) -> int:
     return box
 
 
-def of_float(value: float) -> int:
-    if unlikely(not _count(_FLOATS)):
-        return c.PyFloat_FromDouble(value)
-    box = _take(_FLOATS)
+def _refilled(spares: object, value: float) -> int:
+    box = _take(spares)
     store("f64", box + layout.FLOAT_VALUE, value, "number")
     return box
+
+
+def boxed(tag: int, whole: int, real: float) -> int:
+    """Box the parts of a mixed value; null for lack of memory."""
+    if tag == INT.tag:
+        return _of_int(whole)
+    if tag == FLOAT.tag and _count(_FLOATS):
+        return _refilled(_FLOATS, real)
+    if tag == FIRST_SCALAR_TAG + _FLOAT64 and _count(_FLOAT64S):
+        return _refilled(_FLOAT64S, real)
+    return box_tagged(tag, whole, real)
 
 
 def keep(box: int) -> bool:
@@ -51,4 +63,6 @@ def keep(box: int) -> bool:
         return False
     if has_type(box, float):
         return _keep(_FLOATS, box)
-    return has_type(box, int) and _keep(_INTS, box)
+    if has_type(box, int):
+        return _keep(_INTS, box)
+    return type_of(box) == numpy_object(classes.FIRST_SCALAR + _FLOAT64) and _keep(_FLOAT64S, box)

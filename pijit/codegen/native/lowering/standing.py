@@ -21,7 +21,6 @@ from pijit.codegen.native.lowering.references import (
     type_of,
 )
 from pijit.codegen.native.lowering.signatures import signature_of
-from pijit.codegen.native.lowering.values import box_tagged
 from pijit.codegen.native.primitives import (
     address,
     c,
@@ -36,7 +35,6 @@ from pijit.codegen.native.primitives import (
 )
 from pijit.cpython import frame_blocks as blocks
 from pijit.cpython import layout
-from pijit.graph.kinds import FLOAT, INT
 from pijit.runtime.tickets import OWN_VARIABLES
 
 _USUAL_BLOCK_BYTES = 1024  # such blocks are kept for the next call out
@@ -152,12 +150,7 @@ def _as_slot(value: int) -> int:
 
 
 def _boxed(tag: int, place: int) -> int:
-    if tag == INT.tag:
-        value = spare_boxes.of_int(get(place + 8))
-    elif tag == FLOAT.tag:
-        value = spare_boxes.of_float(real_of(get(place + 16)))
-    else:
-        value = box_tagged(tag, get(place + 8), real_of(get(place + 16)))
+    value = spare_boxes.boxed(tag, get(place + 8), real_of(get(place + 16)))
     if unlikely(not value):  # the callee will find out about the memory for itself
         c.PyErr_Clear()
     return value

@@ -44,7 +44,7 @@ from pijit.graph import kinds
 from pijit.graph.kinds import BOOL, CHAR, COMPLEX, FLOAT, INT, UINT, Kind, Rep
 
 _PYTHON_NUMBERS = tuple(kind for kind in kinds.UNBOXED if kind.test != "scalar")
-_FIRST_SCALAR_TAG = len(_PYTHON_NUMBERS) + 1
+FIRST_SCALAR_TAG = len(_PYTHON_NUMBERS) + 1
 _DIGIT = 1 << layout.DIGIT_BITS
 LONGEST_INT = 300  # digits, past which CPython may divide and print in Python code
 _SMALL_LOW, _SMALL_HIGH = layout.SMALL_INTS[0], layout.SMALL_INTS[-1]
@@ -141,7 +141,7 @@ def box(kind: Kind, value: Any) -> int:
         return incref(select(value, address(True), address(False)))
     if kind is CHAR:
         return incref(word(memory_of(_CHARACTERS) + 8 * value)) if below(value, 256) else c.PyUnicode_FromOrdinal(value)
-    return _box_scalar(kind.tag - _FIRST_SCALAR_TAG, value)
+    return _box_scalar(kind.tag - FIRST_SCALAR_TAG, value)
 
 
 def _box_scalar(index: int, value: Any) -> int:
@@ -177,7 +177,7 @@ def box_tagged(tag: int, whole: int, real: float) -> int:
         if tag == kind.tag:
             return box(kind, payload(kind, (tag, whole, real)))
     for index, element in enumerate(classes.SCALAR_ELEMENTS):
-        if tag == _FIRST_SCALAR_TAG + index:
+        if tag == FIRST_SCALAR_TAG + index:
             return _box_scalar(index, real if element.kind == "f" else whole)
     return 0
 

@@ -128,7 +128,7 @@ def test_nothing_leaks(name, mode):
 
 
 EVERY_WAY_OUT = """
-import os
+import sys
 class Box:
     def __init__(self, *items): self.items = items
 def checked(token, way):
@@ -144,7 +144,7 @@ def run(token, ways):
         except KeyError as error:
             out.append(error.args)
             if way == 3:
-                os.getpid()
+                sys.getrefcount(out)
             if way == 4:
                 raise
     return out

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.harness import TIMEOUT
 from tests.heap import first_difference
 from tests.modes import MODES, each_mode
-from tests.programs.generator import Program, generate, generate_with_hazard
+from tests.programs.generator import Program, generate, generate_with_calls_out, generate_with_hazard
 from tests.programs.harness import compare, observe
 from tests.programs.hazards import HAZARDS
 from tests.programs.shrink import shrink
@@ -58,6 +58,19 @@ def test_programs_are_exact_among_hazards(hazard, mode, monkeypatch):
             outcomes.append(outcome)
     ran = sum(outcome.ran_native if mode == "O1" else outcome.ran_compiled for outcome in outcomes)
     assert ran >= LEAST_NATIVE * len(seeds)
+
+
+@each_mode("O1")
+def test_programs_that_call_out_are_exact(mode, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    first = 0 if settings().derandomize else random.randrange(2**32)
+    seeds, outcomes = range(first, first + settings().max_examples // 2), []
+    with contextlib.closing(Worker(TIMEOUT, 6, False, False)) as worker:
+        for seed in seeds:
+            outcomes.append(worker.check(generate_with_calls_out(seed, "small"), [mode]))
+            command = f"python -m tests.programs --calls-out --size small --shrink {seed} --levels {mode}"
+            assert outcomes[-1].failure is None, f"{outcomes[-1]}\n{command}"
+    assert sum(outcome.called_out for outcome in outcomes) >= LEAST_NATIVE * len(seeds)
 
 
 @pytest.mark.parametrize("hazard", HAZARDS)

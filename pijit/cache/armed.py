@@ -135,6 +135,10 @@ class ArmedCode:
         return Counters(PROCESS)
 
     @cached_property
+    def unmoved_host(self) -> tuple[CodeType, Offsets]:
+        return host.build_unmoved_host(self.listing)
+
+    @cached_property
     def journal(self) -> Journal:
         return Journal(self.listing)
 

@@ -20,6 +20,7 @@ from pijit.cpython.fuel import Fuel
 from pijit.cpython.memory import BYTES, INTS, RUNTIME
 from pijit.cpython.standing import Inlined, Standing
 from pijit.graph import ops
+from pijit.graph.attributes import CallOut
 from pijit.graph.kinds import NUMBER, Rep
 from pijit.graph.nodes import Branch, FrameState, Graph, Jump, Leave, Program, Return, Snapshot, ValueNode
 from pijit.graph.scope import Scope
@@ -150,9 +151,10 @@ class _Evaluator:
         call.values[node] = self._walk(callee, inner)
         return call.values[node] is not call.run or call.values.pop(node) is None
 
-    def _stand(self, call: Activation) -> Standing:
+    def _stand(self, call: Activation, how: CallOut) -> Standing:
         chain = call.chain()
-        frames = [(each, frame) for each in chain for frame in each.snapshot.frames]
+        frames = [(each, frame) for each in chain[:-1] for frame in each.snapshot.frames]
+        frames += [(call, frame) for frame in standing.frames_as_shown(call.snapshot, how)]
 
         def variables(each: Activation, frame: FrameState) -> list[object]:
             return [each.get(node, needs_box(node)) for node in standing.variables_of(each.snapshot, frame)]
@@ -173,7 +175,7 @@ class _Evaluator:
         run, how, operands = call.run, node.attr, [*map(call.get, node.args)]
         call.give_up_all_but(self.live[node])
         call.release()  # `operands` has all of those
-        signatures, frames = [each.signatures() for each in call.chain()], self._stand(call)
+        signatures, frames = [each.signatures() for each in call.chain()], self._stand(call, how)
         was_holding = signals.is_holding()
         try:
             if was_holding:

@@ -81,9 +81,10 @@ class Exits:
         links = [frame.link for frame in snapshot.frames] + [snapshot.link]
         extras = [resolved(link.extras if link else ()) for link in links]
         fields = [resolved(shape.fields) for shape in snapshot.shapes.values()]
+        objects = [frame.object for frame in snapshot.frames if not frame.object.is_const]
         mentioned = {
             value: None
-            for row in (*rows, *extras, *fields)
+            for row in (*rows, *extras, *fields, objects)
             for value in row
             if value is not keep and type(value) is not Virtual
         }
@@ -96,7 +97,7 @@ class Exits:
 
         *frame_links, last = (link and link._replace(extras=at(row)) for link, row in zip(links, extras, strict=True))
         frames = [
-            FrameRecipe(frame.listing, frame.scope, frame.pc, at(row), link, frame.hidden)
+            FrameRecipe(frame.listing, frame.scope, frame.pc, at(row), link, frame.hidden, position.get(frame.object))
             for frame, row, link in zip(snapshot.frames, rows, frame_links, strict=True)
         ]
         shapes = [

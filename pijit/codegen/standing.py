@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from types import FunctionType
 
 from pijit.cpython import layout, memory
-from pijit.graph import ops
+from pijit.graph import forms, ops
+from pijit.graph.attributes import CallOut
 from pijit.graph.kinds import Kind
-from pijit.graph.nodes import FrameState, Graph, Snapshot, ValueNode
+from pijit.graph.nodes import FrameState, Graph, Snapshot, ValueNode, Virtual
 from pijit.graph.scope import Scope
 from pijit.guard.holding import hold
 
@@ -17,6 +18,19 @@ FrameParts = dict[Scope, tuple[FunctionType, object]]
 def variables_of(snapshot: Snapshot, frame: FrameState) -> list[ValueNode]:
     slots = frame.slots[: len(frame.listing.names)]
     return [value if isinstance(value, ValueNode) else snapshot.aliases[value] for value in slots]
+
+
+def frames_as_shown(snapshot: Snapshot, call: CallOut | None) -> list[FrameState]:
+    *outer, last = snapshot.frames
+    return [*outer, last if call is None or call.shown_pc is None else last._replace(pc=call.shown_pc)]
+
+
+def handled_in(snapshot: Snapshot) -> ValueNode | None:
+    """Find the exception of the innermost handler that is running."""
+    stacks = [value for frame in snapshot.frames for value in frame.slots[len(frame.listing.names) :]]
+    shapes = [snapshot.shapes[value] for value in stacks if isinstance(value, Virtual) and value in snapshot.shapes]
+    found = [shape.fields[0] for shape in shapes if shape.form is forms.HANDLING]
+    return found[-1] if found and isinstance(found[-1], ValueNode) else None
 
 
 def _may_change(kind: Kind) -> bool:

@@ -155,6 +155,7 @@ def build_host(
     stopwatch: object = None,
     outlived: Outlived | None = None,
     front: Splice | None = None,
+    spacer: bytes = _SPACER,
 ) -> tuple[CodeType, Offsets]:
     """Make the code with these gates. If there is a `stopwatch`, `-stopwatch` comes before each return."""
     code, instructions = listing.code, listing.instructions
@@ -169,12 +170,12 @@ def build_host(
     raws = [raw for instruction in instructions for raw in instruction.raw]
     original = code.co_code
     pieces = [
-        mark * (raw.start in returns) + original[2 * raw.start : 2 * raw.end] + _SPACER * (raw.op == _OP["CALL"])
+        mark * (raw.start in returns) + original[2 * raw.start : 2 * raw.end] + spacer * (raw.op == _OP["CALL"])
         for raw in raws
     ]
     if listing.start and not code.co_flags & SUSPENDS:
         resume = raws.index(instructions[listing.start - 1].raw[0])
-        pieces[resume] = _SPACER + pieces[resume]
+        pieces[resume] = spacer + pieces[resume]
     jumps = [(n, raw) for n, raw in enumerate(raws) if raw.op in JUMPS]
 
     grown = True
@@ -240,6 +241,11 @@ def build_host(
     offsets, key = Offsets(first_pad, gate_pads, switches, front_switch), id(host)
     _hosts[key] = offsets, weakref.ref(host, functools.partial(_hosts.pop, key))
     return host, offsets
+
+
+def build_unmoved_host(listing: Listing) -> tuple[CodeType, Offsets]:
+    """Make one with pads alone, in which each instruction has the offset that it has in the original."""
+    return build_host(listing, {}, None, None, spacer=b"")
 
 
 _hosts: dict[int, tuple[Offsets, object]] = {}  # of each live host

@@ -3,6 +3,7 @@
 A region may free those itself. They are known by the names that C gives them, so no module has to be imported.
 """
 
+import builtins
 from collections.abc import Iterator
 
 from pijit.cpython import layout, memory
@@ -10,7 +11,7 @@ from pijit.cpython import layout, memory
 _NAMES = frozenset(
     """
     object tuple list dict set frozenset range slice str bytes bytearray complex int float cell function method
-    builtin_function_or_method method-wrapper super mappingproxy types.SimpleNamespace ValueError array.array
+    builtin_function_or_method method-wrapper super mappingproxy types.SimpleNamespace traceback frame array.array
     enumerate zip map filter reversed iterator callable_iterator range_iterator longrange_iterator
     list_iterator list_reverseiterator tuple_iterator str_iterator str_ascii_iterator bytes_iterator bytearray_iterator
     set_iterator array.arrayiterator dict_keys dict_values dict_items dict_keyiterator dict_valueiterator
@@ -49,9 +50,13 @@ def _c_classes(base: type) -> Iterator[type]:
             yield from _c_classes(cls)
 
 
+def _is_builtin_error(cls: type) -> bool:
+    return memory.inherits(cls, BaseException) and vars(builtins).get(memory.c_name_of(cls)) is cls
+
+
 def find_new() -> None:
     """Add those of the modules that the program has imported meanwhile."""
     new = [cls for cls in _c_classes(object) if id(cls) not in _seen]
     _seen.update(map(id, new))
-    names = {cls: name for cls in new if (name := memory.c_name_of(cls)) in _NAMES}
+    names = {cls: name for cls in new if (name := memory.c_name_of(cls)) in _NAMES or _is_builtin_error(cls)}
     FOUND.update({cls: _ODDITIES.get(name, 0) for cls, name in names.items()})

@@ -9,6 +9,7 @@ from pijit.cache import entries, fronts
 from pijit.cache.armed import ArmedCode, Gate, gate_of
 from pijit.cache.journal import cause_of
 from pijit.capture.entry import DEAD_VARIABLES
+from pijit.capture.walker.interpreter import GENERAL_FORMS
 from pijit.codegen.region import Region
 from pijit.cpython import collector, signals
 from pijit.cpython.frames import MISS, NULL, frame_address, function_of
@@ -17,13 +18,14 @@ from pijit.cpython.listing import Listing
 from pijit.cpython.originals import functools
 from pijit.engine import diagnostics, events, gates, ledger, running, staying
 from pijit.engine.attempt import attempt, has_room
+from pijit.engine.errors import learn_of_error
 from pijit.engine.following import armed_callee, make_observer, resume_after
 from pijit.engine.machine import MACHINE
 from pijit.engine.states import Action, State
 from pijit.feedback.observer import Observer
 from pijit.feedback.store import VARIABLES, feedback_of, note_layout, note_operand
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import FINALISED, HOISTED, LEFT, Site
+from pijit.graph.nodes import FINALISED, HOISTED, LEFT, STUBBORN, Place, Site
 from pijit.guard.assumptions import Assumption
 from pijit.guard.holding import is_atom, is_dead
 from pijit.guard.origins import Entry
@@ -32,11 +34,12 @@ from pijit.platform import unpatched
 from pijit.reasons import Reason
 from pijit.runtime import landing, turn
 from pijit.runtime.interruptions import is_interruption
-from pijit.runtime.recipes import NOT_IN_FRONT, PROVED, STALE, UNPAID, Exit, FrameRecipe
+from pijit.runtime.recipes import NOT_IN_FRONT, PROVED, STALE, UNPAID, Exit, FrameRecipe, Recipe
 from pijit.runtime.resuming import Resumption
 from pijit.runtime.tickets import (
     CULPRIT,
     DOOMED,
+    ERROR,
     EXIT_NUMBER,
     INNERMOST,
     OUTERMOST,
@@ -45,13 +48,16 @@ from pijit.runtime.tickets import (
     ExitRecord,
     Ticket,
 )
+from pijit.strategy import verdicts
 from pijit.strategy.constants import LONGEST_OBSERVATION, PATIENCE
 
 Host = tuple[CodeType, Offsets]
 
 _REPEATED = 2  # exits at one place, from which a call out is better
+_STUBBORN_EXITS = 16  # at one guard, from which nothing has been learnt
+_NO_GUARDS = (ops.POLL, ops.CHECKPOINT, ops.CALL_OUT, ops.CALL_UNIT, ops.GUARD_CALL_OUT)
 _OBSERVED_EXITS = 3  # of each kind; what follows them is watched, so that one recompilation learns all of it
-_CALLS_LIKE_AN_EXIT = 100  # a poll this deep counts against the region, as when recursion outgrows its stack
+_CALLS_LIKE_AN_EXIT = 100  # a poll this deep counts even against forced code, as when recursion outgrows its stack
 _landing: set[int] = set()  # the threads that are in the midst of an exit
 os.register_at_fork(after_in_child=_landing.clear)
 _stand_in_hosts: dict[Listing, Host] = {}
@@ -136,9 +142,13 @@ def _note(site: Site, failure: str) -> bool:
     return is_news
 
 
+def _note_surprise(region: Region) -> None:
+    region.account.surprises, region.account.surprised_at = region.account.surprises + 1, MACHINE.now()
+
+
 def _learn(exit: Exit, culprit: object, has_finaliser: bool) -> bool:
     """Record why a guard failed. True if that is news."""
-    if exit.place is None or exit.op in (ops.POLL, ops.CALL_OUT):
+    if exit.place is None or exit.op in (ops.POLL, ops.CALL_OUT, ops.CALL_UNIT):
         return False
     if exit.op is ops.CHECKPOINT:
         return has_finaliser and exit.count >= _REPEATED and _note(exit.place.site, FINALISED)
@@ -154,31 +164,63 @@ def _learn(exit: Exit, culprit: object, has_finaliser: bool) -> bool:
     return news or exit.op is None or (len(site.failures) > size and exit.adapts)
 
 
-def _frames_of(region: Region, records: list[ExitRecord]) -> list[FrameRecipe]:
-    """Return the frames that these records stand for, outermost first."""
+def _ends_with_error(exit: Exit, units: int) -> bool:
+    """Whether a callee has raised, or a unit is about to."""
+    if exit.planned:
+        return units > 1 and exit.fallback is not None and exit.fallback.reason is Reason.RAISES
+    return exit.op is not None and exit.op.waits
+
+
+def _may_have_general_form(place: Place) -> bool:
+    is_in_stand_in = place.site is not feedback_of(place.listing).sites.get(place.pc)
+    return is_in_stand_in or place.listing.instructions[place.pc].name in GENERAL_FORMS
+
+
+def _learn_of_stubborn_guards(region: Region) -> bool:
+    """Have the instructions whose guards keep failing take their general form. True if that is news."""
+    places = [
+        exit.place
+        for exit in region.exits
+        if exit.count >= _REPEATED and verdicts.outweighs_work(exit.count, region.work)
+        if exit.place and exit.op and not (exit.op in _NO_GUARDS or exit.op.on_arrays or exit.hoisted)
+    ]
+    return (
+        region.is_native and sum(_note(place.site, STUBBORN) for place in places if _may_have_general_form(place)) > 0
+    )
+
+
+def _units_of(region: Region, records: list[ExitRecord]) -> list[Recipe]:
+    """Return the recipes of these records, outermost first."""
     recipes = [region.exits[record[EXIT_NUMBER]].recipe for record in records[::-1]]
-    return [frame for recipe in recipes if recipe is not None for frame in recipe.frames]
+    return [recipe for recipe in recipes if recipe is not None]
 
 
-def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord], has_finaliser: bool) -> Observer | None:
+def _frames_of(region: Region, records: list[ExitRecord]) -> list[FrameRecipe]:
+    return [frame for recipe in _units_of(region, records) for frame in recipe.frames]
+
+
+def _on_real_exit(gate: Gate, region: Region, ticket: Ticket, has_finaliser: bool) -> Observer | None:
     """Learn from a region that has left its work to CPython.
 
     Return the observer that is to watch what follows, if any.
     """
-    account, is_forced = region.account, gate.armed.options.force
+    account, is_forced, records = region.account, gate.armed.options.force, ticket[RECORDS]
     exit, frames = region.exits[records[INNERMOST][EXIT_NUMBER]], _frames_of(region, records)
     exit.count += 1
     for frame in frames[1:]:
         feedback_of(frame.listing).exits += 1
     if exit.op is ops.POLL and len(records) <= 2:
         return None
-    if exit.op is not ops.POLL or len(records) >= _CALLS_LIKE_AN_EXIT:
+    if exit.op is not ops.POLL or not is_forced or len(records) >= _CALLS_LIKE_AN_EXIT:
         account.exits += max(1, len(records) // _CALLS_LIKE_AN_EXIT)
         account.frames += len(frames) or 1
     observer = None
-    if exit.planned or exit.op in (ops.CALL_OUT, ops.CHECKPOINT):
+    if exit.planned or exit.op in (ops.CALL_OUT, ops.CALL_UNIT, ops.CHECKPOINT):
         for counter in region.counters:  # no guess has failed, so it has run as far as it can
             counter[0] += 1
+    has_error = region.is_native and exit.count >= _REPEATED and _ends_with_error(exit, len(records))
+    if has_error and learn_of_error(_units_of(region, records), ticket[ERROR]):
+        _note_surprise(region)
     if exit.planned:
         _on_break(gate, region, exit)
     elif exit.op is not ops.POLL:
@@ -193,7 +235,7 @@ def _on_real_exit(gate: Gate, region: Region, records: list[ExitRecord], has_fin
 def _on_break(gate: Gate, region: Region, exit: Exit) -> None:
     if exit.is_untried and exit.count == _REPEATED and exit.place is not None:
         exit.place.site.failures.add(LEFT)
-        region.account.surprises, region.account.surprised_at = region.account.surprises + 1, MACHINE.now()
+        _note_surprise(region)
     if exit.count == 1 and exit.recipe is not None and not exit.recipe.frames[-1].hidden:
         inner = armed_callee(gate.armed, exit.recipe.frames[-1].listing)
         if resume_after(inner, exit.recipe.frames[-1].pc, gate, region.account.near_arrays):
@@ -206,7 +248,9 @@ def _on_failed_guard(gate: Gate, region: Region, exit: Exit, culprit: object, ha
     if options.print_guard and exit.count == 1 and exit.place is not None:
         diagnostics.show(f"{diagnostics.where(exit.place.listing, exit.place.pc)}: a guard failed: {cause_of(exit)}")
     if _learn(exit, culprit, has_finaliser) or (exit.count == 1 and exit.op is ops.GUARD_KIND):
-        account.surprises, account.surprised_at = account.surprises + 1, MACHINE.now()
+        _note_surprise(region)
+    if exit.count == _STUBBORN_EXITS and not account.surprises and _learn_of_stubborn_guards(region):
+        _note_surprise(region)
     if account.surprises and exit.count <= _OBSERVED_EXITS and not options.force and options.compile_by_trace:
         return make_observer(armed, PATIENCE, LONGEST_OBSERVATION // _OBSERVED_EXITS)
     return None
@@ -233,6 +277,10 @@ def _host_of(armed: ArmedCode, watched: Host | None, listing: Listing, hidden: b
         code, offsets = build_host(listing, {}, MISS, None)
         _stand_in_hosts[listing] = hide(code), offsets
     return _stand_in_hosts[listing]
+
+
+def _unmoved_host_of(armed: ArmedCode, listing: Listing) -> Host:
+    return armed_callee(armed, listing).unmoved_host
 
 
 def on_exit(ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
@@ -264,7 +312,7 @@ def _react(gate: Gate, region: Region, ticket: Ticket, frame: int) -> tuple[bool
         return False, None
     if number < 0:
         return _on_proof(gate, region) if number == PROVED else _on_miss(gate, region, number), None
-    return False, _on_real_exit(gate, region, records, has_finaliser)
+    return False, _on_real_exit(gate, region, ticket, has_finaliser)
 
 
 def _cannot_be_repeated(exit: Exit) -> bool:
@@ -287,7 +335,8 @@ def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> 
     if number < 0 or region.exits[records[OUTERMOST][EXIT_NUMBER]].recipe is None:
         resumption = staying.stay(gate, watched, again)
     else:
-        resumption = landing.prepare(records, region.exits, functools.partial(_host_of, gate.armed, watched))
+        host_of = functools.partial(_host_of, gate.armed, watched)
+        resumption = landing.prepare(records, region.exits, host_of, functools.partial(_unmoved_host_of, gate.armed))
         landing.keep_frames(resumption, frame, kept or [])
         resumption.old_count = staying.slot_count(gate)
         if len(resumption.targets) > 1 and region.exits[number].planned:
@@ -296,8 +345,11 @@ def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> 
     from_handler = error is not None and ((region.is_native and error.__traceback__) or is_interruption(error))
     if from_handler or (error is not None and number >= 0 and _cannot_be_repeated(region.exits[number])):
         assert error is not None
-        resumption.error = _not_yet_raised_in(frame, error)  # any other operation is done again, and raises in CPython
-        resumption.is_error_whole = not from_handler or region.exits[number].op is ops.CALL_OUT
+        # Any other operation is done again, and raises in CPython.
+        op = region.exits[number].op if number >= 0 else None
+        is_of_callee = op is ops.CALL_OUT or (op is ops.CALL_UNIT and region.is_native)
+        resumption.error = error if is_of_callee else _not_yet_raised_in(frame, error)
+        resumption.is_error_whole = not from_handler or is_of_callee
     if observer is not None:
         count = sum(not state.hidden for state in _frames_of(region, records))
         resumption.settled = lambda: observer.start(sys._getframe(1), count or 1)

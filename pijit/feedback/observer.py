@@ -264,6 +264,17 @@ def _note_exception(frame: FrameType, cls: type) -> None:
     pc = instruction_at(frame.f_code, listing, frame.f_lasti)
     if listing.instructions[pc].name not in ("for_iter", "send") or cls is not StopIteration:
         feedback_of(listing).site(pc).failures.add(RAISED)
+        feedback_of(listing).raises_to_caller |= not listing.tried[pc] and _is_recursing(frame)
+
+
+def _is_recursing(frame: FrameType) -> bool:
+    """Whether one of the observed callers runs the same code."""
+    caller = frame.f_back
+    while caller is not None and caller.f_trace is not None:
+        if caller.f_code is frame.f_code:
+            return True
+        caller = caller.f_back
+    return False
 
 
 def _lacks_field(instance: Any, name: str) -> bool:

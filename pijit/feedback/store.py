@@ -20,6 +20,7 @@ class Feedback:
     def __init__(self) -> None:
         self.sites: dict[int, Site] = {}
         self.exits = 0  # that have left it in the midst of a call from compiled code
+        self.raises_to_caller = False  # an exception has left it as a unit, or in the midst of a recursion
         self.strays: set[Kind] = set()  # whose instances were found here to have left their usual layout
         self._entry_sites: dict[int, Site] = {}
         self._misses: dict[int, dict[str, int]] = {}

@@ -34,6 +34,17 @@ class Part(NamedTuple):
         return cls(name, offset, lambda owner: memory.field(owner, offset))
 
 
+class Catch(NamedTuple):
+    """What becomes of a call's exception. The bits stand for the frames that a callee sees, innermost first."""
+
+    left: int  # so many frames end
+    traced: int  # these get an entry in the traceback
+    orphans: int  # these forget their caller
+    classes: tuple[type, ...]  # the region exits with those of these classes
+    is_inverted: bool  # or with all others
+    passes_on: bool  # all the unit's frames end, and its caller gets the exception
+
+
 class CallOut(NamedTuple):
     """How a call out is made, and why."""
 
@@ -44,6 +55,9 @@ class CallOut(NamedTuple):
     heeds_signals: bool = False  # their handlers may run after it
     first_released: int = 0  # of the operands; the others follow, going round
     releases_backwards: bool = False
+    raises_again: bool = False  # there is no callee, but an exception to raise as it is
+    is_raise: bool = False  # the callee only raises its argument, which native code does itself if that is an instance
+    shown_pc: int | None = None  # the instruction at which the innermost frame is seen, if not the running one
     cost: int = 0  # of standing the frames, in instructions
 
     @property

@@ -277,7 +277,6 @@ EXCEPTION = Form[Named](
     lambda call, named: call(BaseException.__new__, named.kind.cls),
     made_from=0,
     fill=_fill_instance,
-    can_escape=False,
     release_order=_order_in_exception,
     has_named_fields=True,
     is_of_exception=True,

@@ -6,16 +6,20 @@ from enum import Enum
 from types import FunctionType
 from typing import Any, Generic, NamedTuple
 
+from pijit.cpython.frames import NULL
 from pijit.cpython.listing import Listing
 from pijit.cpython.protocol import Then as Then
 from pijit.graph import ops
+from pijit.graph.attributes import Catch
 from pijit.graph.form import Detail, Form
-from pijit.graph.kinds import ANY, Kind
+from pijit.graph.kinds import ANY, UNBOUND, Kind
 from pijit.graph.ops import Op
 from pijit.graph.scope import Scope
 
 HOISTED = "hoisted"  # a failure of a site: its guard failed before a loop that might never have reached it
 RAISED = "raised"  # a failure of a site: an exception has passed through it
+STOPPED = "stopped"  # likewise, for the `StopIteration` that has ended a loop
+STUBBORN = "stubborn"  # a failure of a site: its rule has kept exiting, and capture knew no better way
 FINALISED = "finalised"  # a failure of a site: something with a finaliser has died just before it
 LEFT = "left"  # a failure of a site: a region has left it to CPython, so it is known to run
 
@@ -99,6 +103,9 @@ class ValueNode:
         return self.attr.name if self.op.reads | self.op.writes in (ops.Heap.FIELD, ops.Heap.GLOBAL) else None
 
 
+NO_OBJECT = ValueNode(ops.CONST, (), NULL, UNBOUND)  # for a frame that has none
+
+
 class DeferredWrite(NamedTuple):
     """A write that memory may not show yet."""
 
@@ -153,6 +160,7 @@ class FrameState(NamedTuple):
     slots: tuple[Value, ...]
     link: Link | None  # to the frame before it
     hidden: bool
+    object: ValueNode  # the frame's, once it has caught a real exception
 
 
 @dataclass(slots=True)
@@ -165,7 +173,8 @@ class Snapshot:
     leaves: frozenset[ValueNode]  # those operands that may be numbers or strings
     waiting: bool = False  # the last frame is inside a call of another unit
     link: Link | None = None  # to that unit's frame
-    can_stand: bool = False  # for a call out: no variable is virtual, and no exception is being handled
+    can_stand: bool = False  # for a call out: no variable is virtual, nor an exception that is being handled
+    catch: Catch | None = None  # with this, the call may give its exception in the place of a result
 
 
 @dataclass(eq=False, slots=True)
@@ -187,6 +196,7 @@ class Return:
     left: dict[int, ValueNode]  # objects handed back to the real frame, which releases them
     place: Place
     checkpoint: ValueNode  # in case the result cannot be boxed
+    raises: bool = False  # the value is an exception, which has ended the unit's frames already
     op = ops.CALL_CONSTANT
     hoisted = False
 

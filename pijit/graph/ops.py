@@ -7,10 +7,11 @@ The bytecode back end emits the expression, unless `codegen/bytecode/` has anoth
 """
 
 from dataclasses import dataclass
-from types import NoneType
+from types import FrameType, NoneType
 from typing import Literal
 
 from pijit.cpython.originals import functools
+from pijit.graph import kinds
 from pijit.graph.attributes import Callee, CallOut, Field, Function, GlobalName, Part, RecordedState, StoredNumber
 from pijit.graph.kinds import ADDRESS, ANY, BOOL, CHAR, COMPLEX, DICT, FLOAT, INT, LIST, NUMBER, STR, TUPLE, UINT, Kind
 from pijit.reasons import Reason
@@ -120,12 +121,18 @@ POLL = define(
 _calling = functools.partial(
     _giving, reads=Heap.ALL, writes=Heap.ALL, others_run=True, frees="anything", waits=True, never_null=True
 )
-CALL_UNIT = _calling("unit.call", slow_in_bytecode=True, is_statement=True, attr=Callee)
+CALL_UNIT = _calling("unit.call", slow_in_bytecode=True, is_statement=True, cause=Reason.RAISES, attr=Callee)
 # It calls its first operand, and releases them all.
 CALL_OUT = _calling(
     "call_out", no_container=False, error_stands=True, slow_in_bytecode=True, cause=Reason.RAISES, attr=CallOut
 )
 GUARD_CALL_OUT = define("call_out.guard", None, check="True", exits=True, steady=True, lowering="call_outs")
+# After a call that catches. The evaluator exits with the exception instead.
+HAS_RAISED = define("catch.has_raised", BOOL, "False", pinned=True, lowering="unwinding")
+CATCHER = define("catch.frame_object", kinds.exact(FrameType), "None", pinned=True, fresh=True, lowering="unwinding")
+RAISED_BY_UNIT = define("catch.error_of_unit", ANY, "a", pinned=True, fresh=True, lowering="unwinding")
+OBJECT_IS_PRIVATE = define("frame_object.is_private", BOOL, "True", pinned=True, takes_null=True, lowering="unwinding")
+ERROR_MATCHES = define("error.matches", BOOL, "type.__subclasscheck__(b, type(a))", lowering="unwinding")
 BOX = _giving("box", ANY, "a", never_null=True, lowering="call_outs")  # any value, as an object
 GUARD = define("guard", None, check="a if k else not a", exits=True, attr=bool)
 _testing = functools.partial(define, steady=True, takes_null=True, leaves_list=True)

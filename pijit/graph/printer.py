@@ -61,8 +61,8 @@ def format_graph(graph: Graph) -> str:
                 lines.append(f"    jump {labels[target]}({names(args)})")
             case Branch(condition, yes, no):
                 lines.append(f"    branch {name(condition)}, {labels[yes]}, {labels[no]}")
-            case Return(value):
-                lines.append(f"    return {name(value)}")
+            case Return(value, raises=raises):
+                lines.append(f"    {'raise' if raises else 'return'} {name(value)}")
             case Leave(reason, planned):
                 lines.append(f"    {'leave' if planned else 'exit'} {reason}")
     return "\n".join(lines)

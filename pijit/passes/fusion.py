@@ -44,7 +44,7 @@ def fuse_arrays(graph: Graph) -> None:
 def _forget_last_variables(block: Block) -> None:
     """Nobody can read the variables of a frame that returns, so the arrays in them need not exist."""
     end = block.end
-    if not isinstance(end, Return):
+    if not isinstance(end, Return) or end.raises:
         return
     snapshot, checkpoint = end.checkpoint.attr, end.checkpoint
     unread = {index for index, node in end.left.items() if node.op is MAP and node is not end.value.base}

@@ -50,6 +50,7 @@ def formatter(conversion: int, has_spec: bool) -> Callable[..., Any]:
     return _compiled("value, spec=None", f"return f'{{{field}}}'")
 
 
+throwers = {1: _compiled("error", "raise error"), 2: _compiled("error, cause", "raise error from cause")}
 listed = _compiled("items", "return [*items]")
 call_starred = _compiled(
     "function, args, named", "return function(*args) if named is None else function(*args, **named)"

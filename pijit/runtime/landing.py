@@ -7,10 +7,11 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
-from pijit.cpython import frames
+from pijit.cpython import frame_blocks, frames
 from pijit.cpython.frame_blocks import KeptFrame, kept_frames
 from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import VARARGS, VARKEYWORDS, Listing
+from pijit.cpython.memory import INTS
 from pijit.cpython.originals import functools
 from pijit.graph import forms
 from pijit.graph.form import Form
@@ -18,11 +19,12 @@ from pijit.graph.forms import Continuation
 from pijit.graph.nodes import Link, Then
 from pijit.runtime.raising import Raising
 from pijit.runtime.rebuild import Rebuilder
-from pijit.runtime.recipes import Exit
+from pijit.runtime.recipes import Exit, FrameRecipe
 from pijit.runtime.resuming import Resumption, Target, become
-from pijit.runtime.tickets import OWN_VARIABLES, PAUSED_TRACING
+from pijit.runtime.tickets import EXIT_NUMBER, FIRST_VALUE, OWN_VARIABLES, PAUSED_TRACING
 
 HostOf = Callable[[Listing, bool], tuple[CodeType, Offsets]]
+UnmovedHostOf = Callable[[Listing], tuple[CodeType, Offsets]]
 
 
 def _blank(resume: Any, resumption: Any) -> Any:
@@ -54,9 +56,18 @@ def _new_generator(target: Target, names: tuple[str, str], resumption: Resumptio
     return generator
 
 
-def prepare(records: list[tuple[Any, ...]], exits: list[Exit], host_of: HostOf) -> Resumption:
+def _is_in_traceback(record: tuple[Any, ...], frame: FrameRecipe) -> bool:
+    """Whether more than the record holds the frame's object. An entry keeps an offset into the original code."""
+    if frame.object is None or record[FIRST_VALUE + frame.object] is frames.NULL:
+        return False
+    return INTS[id(record[FIRST_VALUE + frame.object]) >> 2] > 1
+
+
+def prepare(
+    records: list[tuple[Any, ...]], exits: list[Exit], host_of: HostOf, unmoved_of: UnmovedHostOf
+) -> Resumption:
     """Rebuild the state that the records describe, outermost frame first."""
-    resumption, raising = Resumption([]), Raising(host_of)
+    resumption, raising = Resumption([]), Raising()
     link = None
 
     def with_frames(form: Form[Any], detail: Any, fields: list[Any]) -> object:
@@ -64,9 +75,15 @@ def prepare(records: list[tuple[Any, ...]], exits: list[Exit], host_of: HostOf) 
             return _generator(resumption, host_of, form, detail, fields)
         return raising.build(form, detail, fields)
 
-    for number, _, *delivered in reversed(records):
-        recipe = exits[number].recipe
+    for record in reversed(records):
+        recipe = exits[record[EXIT_NUMBER]].recipe
         assert recipe is not None
+        hosts = [
+            unmoved_of(frame.listing) if _is_in_traceback(record, frame) else host_of(frame.listing, frame.hidden)
+            for frame in recipe.frames
+        ]
+        raising.offsets = [offsets for _, offsets in hosts]
+        number, _, *delivered = record
         for position, cls in exits[number].boxes:
             delivered[position] = cls(delivered[position])
         resumption.released += delivered[recipe.delivered :]
@@ -75,9 +92,11 @@ def prepare(records: list[tuple[Any, ...]], exits: list[Exit], host_of: HostOf) 
             link = _linked(frame.link, values) or link
             slots = [values[position] for position in frame.slots]
             stand = raising.enter(depth, slots, link is not None and link.then is Then.ITERATE)
-            host = host_of(frame.listing, frame.hidden)
-            target = Target(frame.listing, *host, frame.scope(), frame.pc, slots, link, stand)
-            resumption.targets.append(Target(*target[:-3], _blank_for(target, False), frame.hidden) if link else target)
+            target = Target(frame.listing, *hosts[depth], frame.scope(), frame.pc, slots, link, stand)
+            if link:
+                kept = None if frame.object is None else frame_blocks.parked(values[frame.object])
+                target = Target(*target[:-3], _blank_for(target, False), frame.hidden, kept)
+            resumption.targets.append(target)
         link = _linked(recipe.link, values)
     return resumption
 
@@ -89,6 +108,9 @@ def keep_frames(resumption: Resumption, own_frame: int, kept: list[bytes | bool 
     found = [pair for block in kept if type(block) is bytes for pair in kept_frames(block)]
     found += [(0, KeptFrame(own_frame, len(resumption.targets[0].listing.names), None))] * (OWN_VARIABLES in marks)
     for depth, frame in found:
+        if depth == frame_blocks.ENDED:
+            resumption.released += frame_blocks.take_variables(frame)
+            continue
         target = resumption.targets[depth]
         target.slots[: frame.variables] = frames.read_slots(frame.address, frame.variables)
         resumption.targets[depth] = Target(*target[:-1], frame if frame.block else None)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from types import CodeType, FrameType, FunctionType, TracebackType
+from types import FrameType, FunctionType, TracebackType
 from typing import Any
 
 from pijit.cpython import frames, layout
@@ -15,6 +15,12 @@ from pijit.graph.form import Form
 class _Handling:
     def __init__(self, exception: BaseException) -> None:
         self.exception = exception
+
+
+class _Mentions(list[tuple[Any, int]]):
+    """The references to a frame that does not stand yet: their holders, and where."""
+
+    depth: int
 
 
 def _own_frame(getframe: Any) -> Any:
@@ -32,11 +38,11 @@ class Raising:
     are noted, and written then.
     """
 
-    def __init__(self, host_of: Callable[[Listing, bool], tuple[CodeType, Offsets]]) -> None:
-        self._host_of = host_of
+    def __init__(self) -> None:
+        self.offsets: list[Offsets] = []  # of the frames of the unit that is being built
         self._innermost = sys.exception()
         self._current = frames.handled_exception()  # unlike that, this is kept for each generator
-        self._mentions: dict[int, list[tuple[Any, int]]] = {}  # by depth: the holders, and where
+        self._mentions: dict[int, _Mentions] = {}  # by depth
 
     def build(self, form: Form[Any], detail: Any, fields: list[Any]) -> object:
         if form is forms.OUTER_EXCEPTION:
@@ -44,21 +50,23 @@ class Raising:
         if form is forms.HANDLING:
             return _Handling(*fields)
         if form is forms.LIVE_FRAME:
-            return self._mentions.setdefault(detail, [])
+            mentions = self._mentions.setdefault(detail, _Mentions())
+            mentions.depth = detail
+            return mentions
         if form is forms.DEAD_FRAME:
             return self._dead_frame(*detail, *fields)
         if form is forms.POSITION:
-            return frames.stack_position(self._waiting_unit(*detail))
+            return detail  # `enter` knows its frame
         return None if form is forms.HANDLED else self._traceback(*detail, *fields)
 
-    def _waiting_unit(self, listing: Listing, pc: int) -> int:
-        return self._host_of(listing, False)[1].pad(pc) + 1
+    def _waiting_unit(self, depth: int, pc: int) -> int:
+        return self.offsets[depth].pad(pc) + 1
 
     def _dead_frame(self, listing: Listing, scope: Any, pc: int, *fields: Any) -> FrameType:
         *variables, back = fields
         frame = _finished_frame(scope(), len(variables) + listing.code.co_stacksize)
         frames.rewrite(frames.frame_address(frame), listing.code, listing.instructions[pc].raw[-1].start, variables, 1)
-        if type(back) is list:
+        if type(back) is _Mentions:
             back.append((frame, layout.FRAME_OBJECT_BACK))
         else:
             frames.replace_reference(frame, layout.FRAME_OBJECT_BACK, back)
@@ -67,7 +75,7 @@ class Raising:
     def _traceback(self, listing: Listing, pc: int, rest: Any, frame: Any) -> TracebackType:
         if type(frame) is FrameType:
             return TracebackType(rest, frame, 2 * listing.instructions[pc].raw[-1].start, listing.line(pc))
-        entry = TracebackType(rest, _finished_frame({}, 0), 2 * self._waiting_unit(listing, pc), listing.line(pc))
+        entry = TracebackType(rest, _finished_frame({}, 0), 2 * self._waiting_unit(frame.depth, pc), listing.line(pc))
         frame.append((entry, layout.TRACEBACK_FRAME))
         return entry
 
@@ -77,12 +85,14 @@ class Raising:
             self._current = None
         earlier: dict[int, Any] = {}
         for index, value in enumerate(slots):
-            if type(value) is _Handling:
+            if type(value) is forms.Position:
+                slots[index] = frames.stack_position(self._waiting_unit(depth, value.pc))
+            elif type(value) is _Handling:
                 if id(value) not in earlier:
                     earlier[id(value)] = self._current
                     self._current = self._innermost = value.exception
                 slots[index] = earlier[id(value)]
-        handled, mentions = self._current if earlier else None, self._mentions.pop(depth, [])
+        handled, mentions = self._current if earlier else None, self._mentions.pop(depth, ())
 
         def stand() -> None:
             for holder, offset in mentions:

@@ -32,6 +32,7 @@ class FrameRecipe(NamedTuple):
     slots: tuple[int, ...]
     link: Link | None  # its extras are positions
     hidden: bool
+    object: int | None  # the position of its frame object, which may be NULL
 
 
 class Recipe(NamedTuple):

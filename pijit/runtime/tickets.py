@@ -22,7 +22,8 @@ INNERMOST: Final = 0  # the order of the records
 OUTERMOST: Final = -1
 
 EXIT_NUMBER: Final = 0  # below zero if the region has not started; see `recipes.py`
-CULPRIT: Final = 1  # the value that failed a guard; the values that the exit delivers follow it
+CULPRIT: Final = 1  # the value that failed a guard
+FIRST_VALUE: Final = 2  # of those that the exit delivers
 
 ExitRecord = tuple[Any, ...]
 

@@ -74,6 +74,11 @@ def needs_a_pause(record: Record, tally: Tally) -> bool:
     return tally.total.exits > 10 * FORCED_EXITS and costs.seconds_saved(tally.total, is_native=True) < 0
 
 
+def outweighs_work(exits: int, work: float) -> bool:
+    """Whether so many exits at one guard have cost more than a call out on every pass could."""
+    return exits * EXIT_COST > work
+
+
 def is_review_due(exits: int, exits_at_last_review: int) -> bool:
     return exits >= max(FIRST_REVIEW, 2 * exits_at_last_review)
 

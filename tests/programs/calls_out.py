@@ -7,6 +7,7 @@ A program with these also has ordinary themes, so that a call out comes in the m
 # Each gives a small int. Those that make the region exit act only now and then.
 _CALLEES = "idle read_lines read_variables write_variables keep_frames fail warn rebind shake shake shake".split()
 _CALLEES += "alter_classes collect come_back switch_threads read_exception forget".split()
+_CALLEES += "log trace profile switch_greenlets fork fail_often".split()
 
 THEME = {
     "callee": _CALLEES,
@@ -14,7 +15,17 @@ THEME = {
         *("world.out($callee, ())", "world.out($callee, ())", "relay($callee, $small)", "sink($int % 5, $callee)"),
         *("Relayed($callee)", "sum(relayed_steps($callee))", "Courier($small, $callee).value"),
         *("world.out(*[$callee, ()])", "Sent(callee=$callee)"),
+        *("catching($small, $callee)", "catching_many($callee)", "sum([catching(j, $callee) for j in (i, 1)])"),
     ],
+    # Each raises on many passes.
+    "risky": [
+        *("world.out(fail_often, ())", "relay(fail_often, i)", "parse(i)", "parse($small)", "checked(i % 3)"),
+        *("sum(relayed_steps(fail_often))", "Courier(i, fail_often).value", "passing_on(i, $callee)", "{0: 1}[i % 2]"),
+        *("sink(i % 3, fail_often)", "next(re.finditer('a', 'ab'[i % 2])).end()", "len(b'a\\xff'[:i % 3].decode())"),
+        *("Fussy(i).value", "sum(Fussy(i))", "max(map(parse, (i, 2)))", "int('1x'[i % 2])", "holding(i)"),
+        *("sink(i % 3 + 2, fail_often)", "plunge(3, i, $callee)", "plunge(i % 4 + 2, $small, $callee)"),
+    ],
+    "errors": ["Exception", "Exception", "(Rejected, ArithmeticError, LookupError, ValueError, StopIteration)"],
     "int": [
         *("$out", "$out", "$out", "$int + $out + $int", "$out + $int", "($int, [$int], $out, $int)[i % 2 * 2]"),
         *("world.out(clamp, ($small,))", "len(re.sub('a+', '-', $str))", "int(decimal.Decimal($small) / 3)"),
@@ -23,7 +34,7 @@ THEME = {
             "len(dir())",
             "sum(map(eval, ['i', 'n']))",
             "re.match('(a)(b)?', 'ab'[:i % 2 + 1]).lastindex",
-            "len(f'{decimal.Decimal($small):>{i + 1}}')",
+            "len(f'{decimal.Decimal(i):>{i + 1}}')",
         ),
     ],
     "bool": [
@@ -43,6 +54,12 @@ THEME = {
         "with decimal.localcontext(prec=$digit), np.errstate(all='raise'):\n    $body",
         "try:\n    $body\n    a += world.out(fail, (3,))\nexcept Rejected as error:\n    LOG.append(history(error))",
         "try:\n    a += relay(fail, 1) + checked(i)\nexcept Rejected:\n    b = $out\nfinally:\n    $body",
+        "try:\n    a += $int + $risky\nexcept $errors:\n    $body",
+        "try:\n    a += $risky\nexcept $errors:\n    b = $out + world.out(read_exception, ())",
+        "try:\n    $body\n    a += $risky\nexcept $errors as error:\n    keep_error(error)",
+        "try:\n    b = $risky\nexcept $errors:\n    with Forgiving():\n        a += $risky\n    $body",
+        "with Forgiving(), __lock:\n    a += $risky\n    $body",
+        "try:\n    try:\n        a += $risky\n    finally:\n        $body\nexcept $errors:\n    b = $out",
         "for $v in relayed_steps($callee):\n    $loop",
     ],
     "surprise": ["world.out(checked, (0,))", "a += relay(None, 1)", "decimal.Decimal('?')", "DAY.replace(day=i + 9)"],
@@ -54,6 +71,7 @@ import decimal
 import fractions
 import gc
 import io
+import logging
 import re
 import threading
 import tests.programs.world as world
@@ -63,6 +81,7 @@ __local = threading.local()
 __lock = threading.RLock()
 __exposed = []
 __kept = []
+__errors = []
 __nested = []
 def expose(*values):
     if not __nested:
@@ -109,8 +128,97 @@ def warn():
     return 2
 def read_exception():
     is_due(1)
-    LOG.append(repr(sys.exception()))
+    LOG.append(story_of(sys.exception()))
     return 0
+def story_of(error):
+    entries, entry = [], error and error.__traceback__
+    while entry:
+        frame = entry.tb_frame
+        if frame.f_globals is globals():
+            place = list(frame.f_code.co_positions())[entry.tb_lasti // 2]
+            entries.append((entry.tb_lineno, place, frame.f_lineno, frame.f_back and frame.f_back.f_code.co_name))
+        entry = entry.tb_next
+    return error and f'{error!r} {entries} after {story_of(error.__context__)}'
+def keep_error(error):
+    if len(__errors) > 2:
+        LOG.extend(map(story_of, __errors))
+        __errors.clear()
+    __errors.append(error)
+def fail_often():
+    return fail(3)
+def log():
+    if is_due(3):
+        LOG.append(logging.getLogger().findCaller(stacklevel=2)[1:3])
+    return 1
+def trace():
+    if is_due(37) and not __nested:
+        world.watch(sys.settrace, callers(), LOG)
+    return 2
+def profile():
+    if is_due(41) and not __nested:
+        world.watch(sys.setprofile, callers(), LOG)
+    return 0
+def switch_greenlets():
+    if is_due(19) and not __nested:
+        __nested.append(True)
+        world.in_greenlet(run_again)
+        __nested.pop()
+    return 1
+def fork():
+    if is_due(97) and not __nested:
+        LOG.append(world.fork())
+    return 3
+def parse(carried):
+    return int(decimal.Decimal('1x2'[carried % 3]))
+def holding(carried):
+    first, second = Mortal(carried), Mortal(-carried)
+    return parse(carried)
+def catching(carried, callee):
+    try:
+        return parse(carried)
+    except ArithmeticError as error:
+        if carried % 5 == 0:
+            keep_error(error)
+        return world.out(callee, ())
+def catching_many(callee):
+    total = 0
+    for carried in range(TURNS[0] % 4):
+        try:
+            total += world.out(fail_often, ())
+        except Rejected:
+            total += 2
+        total += world.out(callee, ())
+    return total
+def passing_on(carried, callee):
+    try:
+        return parse(carried)
+    except ArithmeticError as error:
+        if carried % 2:
+            raise
+        raise Rejected(carried) from error
+    finally:
+        world.out(callee, ())
+class Mortal:
+    def __init__(self, name):
+        self.name = name
+    def __del__(self):
+        LOG.append(self.name)
+class Fussy:
+    def __init__(self, carried):
+        self.carried, self.matches = carried, re.finditer('a', 'a' * (carried % 3))
+    @property
+    def value(self):
+        return parse(self.carried)
+    def __iter__(self):
+        return self
+    def __next__(self):
+        return next(self.matches).end() + self.value
+class Forgiving:
+    def __enter__(self):
+        return self
+    def __exit__(self, cls, error, entry):
+        LOG.append(entry and entry.tb_lineno)
+        return True
 def rebind():
     global RATE, abs
     if is_due(17):
@@ -186,6 +294,20 @@ def relay(callee, value):
 def sink(depth, callee):
     carried = depth + 0.5
     return (sink(depth - 1, callee) if depth > 0 else world.out(callee, ())) + int(carried) % 2
+def plunge(depth, level, callee):
+    carried = [depth, level]
+    if depth == 2:
+        return world.out(callee, ()) + plunge(1, level, callee)
+    if depth == 4:
+        try:
+            return plunge(3, level, callee)
+        except KeyError:
+            return world.out(callee, ())
+    if depth:
+        return len((Mortal(depth) if level % 7 == 0 else carried, plunge(depth - 1, level, callee)))
+    if level % 3 == 1:
+        raise Rejected(level)
+    return {0: 1, 1: 2}[level % 3]
 def relayed_steps(callee):
     for carried in range(2):
         yield world.out(callee, ()) + carried

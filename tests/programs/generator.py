@@ -57,7 +57,7 @@ def generate_with_calls_out(seed, size="large"):
     """A program that calls out on each pass, to callees that can reach its containers and objects."""
     rng, size = random.Random(f"calls out {seed}"), SIZES[size]
     themes = rng.sample(sorted(THEMES), rng.choice(size.themes))
-    own = {kind: calls_out.THEME[kind] for kind in ("callee", "out")}
+    own = {kind: calls_out.THEME[kind] for kind in ("callee", "out", "risky", "errors")}
     writer = _Writer(rng, size, [*(THEMES[name] for name in themes), calls_out.THEME], own)
     loop = writer.main_loop(writer.fill("a += $out", 0, 1))
     exposure = f"expose({', '.join(['xs', 'ys', *_LOCALS.needed_by(loop)])})\n"
@@ -186,7 +186,7 @@ class _Writer:
         return "\n".join(self.statement(depth + 1, may_jump) for _ in range(self.rng.choice([1, 1, 2])))
 
     def expression(self, kind, size):
-        if kind == "out":  # it has no form without holes
+        if kind in ("out", "risky"):  # they have few forms without holes
             return f"({self.fill(self.pick(kind), 0, 0)})"
         if kind == "int" and self.loop_variables and self.rng.random() < 0.3:
             return self.rng.choice(self.loop_variables)

@@ -51,10 +51,13 @@ def _observe_call(main, arguments, namespace):
         try:
             result = main(*arguments)
         except Exception as error:
+            world.end_call()
             raised = _exception_text(error)
+        world.end_call()
     warned = [f"{warning.category.__name__} at line {warning.lineno}: {warning.message}" for warning in seen]
     variables = {name: value for name, value in namespace.items() if _is_variable(name, value)}
     lines = describe(raised=raised, warned=warned, result=result, arguments=arguments, **variables)
+    world.end_child(lines)
     # Whatever the result's finalisers log is seen with the next call.
     namespace.get("LOG", []).clear()
     return lines

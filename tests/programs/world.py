@@ -10,12 +10,15 @@ import functools
 import gc
 import itertools
 import mmap
+import os
 import pkgutil
 import signal
 import sys
 import threading
 import time
 import types
+import warnings
+import zlib
 from unittest import mock
 
 import pijit
@@ -24,6 +27,7 @@ from pijit.cpython import frames
 AUDITED_TYPECODE = "H"  # only the program makes such arrays
 _BETWEEN_SIGNALS, _BETWEEN_SWITCHES = 5e-4, 1e-4  # seconds
 _CALLING = ("CALL", "CACHE", "FOR_ITER", "UNPACK", "LIST_EXTEND")  # in the names of instructions that reach a callee
+_UNRELIABLE_EVENT = {11: "line", 12: "return"}.get(sys.version_info.minor)  # see the known gaps in the manual
 _VERSION_TAG = 24  # its offset in a dict of 3.11
 
 _state = types.SimpleNamespace()
@@ -34,7 +38,7 @@ def fresh(options):
     """Surround one run of a program, which is plain if there are no options."""
     with contextlib.ExitStack() as stack:
         vars(_state).update(options=options, cleanup=stack, patches={}, others=contextlib.nullcontext, on_audit=None)
-        _state.calls_out = 0
+        _state.calls_out, _state.is_child = 0, False
         stack.callback(unpatch_all)
         yield
 
@@ -76,6 +80,53 @@ def add_to_variables(frame, *names):
             variables[name] += 1
     if type(variables) is dict:
         ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
+
+
+def watch(install, frames, log):
+    """Start a tracer or a profiler, which logs a few events of the program."""
+    left, namespace = [12], frames[0].f_globals if frames else None
+
+    def note(frame, event, argument):
+        if frame.f_globals is namespace and event != _UNRELIABLE_EVENT and not event.startswith("c_"):
+            log.append((event, frame.f_code.co_name, frame.f_lineno))
+            left[0] -= 1
+            if left[0] <= 0:
+                install(None)
+        return note
+
+    if sys.gettrace() is None and sys.getprofile() is None:
+        for frame in frames if install is sys.settrace else ():
+            frame.f_trace = note
+        install(note)
+
+
+def in_greenlet(function):
+    """Run it on another stack, where that is possible."""
+    try:
+        from greenlet import greenlet
+    except ImportError:
+        return function()
+    return greenlet(function).switch()
+
+
+def fork():
+    """The child goes on to the end of this call of the program. The parent gets a checksum of what it has seen."""
+    if _state.is_child:
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        child = os.fork()
+    _state.is_child = not child
+    return child and os.waitpid(child, 0)[1]
+
+
+def end_call():
+    sys.settrace(None)
+    sys.setprofile(None)
+
+
+def end_child(lines):
+    if _state.is_child:
+        os._exit(zlib.crc32(repr(lines).encode()) & 255)
 
 
 def forget(function):

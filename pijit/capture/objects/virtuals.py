@@ -175,6 +175,15 @@ def _instance(cx: Builder, shape: Shape[Named], fields: list[ValueNode]) -> Valu
     return node
 
 
+@builder(forms.EXCEPTION)
+def _exception(cx: Builder, shape: Shape[Named], fields: list[ValueNode]) -> ValueNode:
+    """Build an exception. It has not been raised, since a virtual traceback cannot be built."""
+    node = _made(cx, shape, fields)
+    for name, field in zip(shape.detail.names, fields, strict=True):
+        _call(cx, object.__setattr__, node, name, field)
+    return node
+
+
 @builder(forms.FUNCTION)
 def _function(cx: Builder, shape: Shape[Definition], fields: list[ValueNode]) -> ValueNode:
     node = _made(cx, shape, fields, kinds.definition(*shape.detail))

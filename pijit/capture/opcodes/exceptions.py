@@ -1,6 +1,6 @@
-"""Raising and handling. An exception that the region catches is never built, and nor are its traceback and frames.
+"""Raising and handling. An exception that the region raises and catches is virtual, as are its traceback and frames.
 
-Their forms are in `graph/forms.py`, and `runtime/raising.py` builds them at an exit.
+Their forms are in `graph/forms.py`, and `runtime/raising.py` builds them at an exit. `catching.py` has the real ones.
 """
 
 from pijit.capture import standins
@@ -10,11 +10,13 @@ from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
 from pijit.cpython import layout, memory
 from pijit.cpython.frames import failed_generators_keep_their_caller
-from pijit.graph import forms, kinds
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Then, Value, ValueNode, Virtual
 from pijit.reasons import Reason
 
 _MOST_ENTRIES = 24  # of all the tracebacks that one state holds
+CALLER = -1  # in the place of a catcher's depth: the exception leaves the unit
+_TRACEBACK_OF = vars(BaseException)["__traceback__"].__get__
 
 
 def is_plain(cls: type) -> bool:
@@ -62,7 +64,7 @@ def construct(cx: Interpreter, cls: type, args: tuple[Value, ...], keywords: tup
     return exception
 
 
-def _handled(cx: Interpreter) -> Value | None:
+def handled_exception(cx: Interpreter) -> Value | None:
     """The exception of the innermost handler that is running, if this unit has entered one."""
     for frame in reversed(cx.state.frames):
         for value in reversed(frame.slots[len(frame.listing.names) :]):
@@ -75,9 +77,16 @@ def _marker(cx: Interpreter, depth: int) -> Virtual | None:
     return next((handle for handle, shape in cx.state.shapes.items() if shape[:2] == (forms.LIVE_FRAME, depth)), None)
 
 
+def _guard_objects_are_private(cx: Interpreter, frames: list[Frame]) -> None:
+    for frame in frames:
+        if not frame.object.is_const:
+            cx.guard(cx.emit(ops.OBJECT_IS_PRIVATE, frame.object))
+
+
 def require_forgotten(cx: Interpreter) -> None:
     """Leave the return or yield of the running frame to CPython if a traceback still mentions that frame."""
     depth = len(cx.state.frames) - 1
+    _guard_objects_are_private(cx, [cx.frame])
     if _marker(cx, depth) is not None:
         cx.state.moved = True
         cx.checkpoint()  # it drops what nothing holds
@@ -93,8 +102,8 @@ def _ends_loop(frame: Frame, cls: type) -> bool:
     return frame.link is not None and frame.link.then is Then.NEXT and memory.inherits(cls, StopIteration)
 
 
-def _catcher(cx: Interpreter, cls: type) -> int:
-    """The depth of the frame that goes on, in a handler or after its loop."""
+def catcher_of(cx: Interpreter, cls: type) -> int:
+    """The depth of the frame that goes on, in a handler or after its loop; `CALLER` if there is none."""
     frames = cx.state.frames
     for depth in reversed(range(len(frames))):
         frame = frames[depth]
@@ -102,14 +111,23 @@ def _catcher(cx: Interpreter, cls: type) -> int:
             return depth
         if _ends_loop(frame, cls):
             return depth - 1
-        if frame.link is None or (frame.link.then is Then.ITERATE and memory.inherits(cls, StopIteration)):
-            break  # a generator turns it into a RuntimeError
-    raise Opaque(reason=Reason.RAISES)
+        if frame.link and frame.link.then is Then.ITERATE and memory.inherits(cls, StopIteration):
+            raise Opaque(reason=Reason.RAISES)  # a generator turns it into a RuntimeError
+    return CALLER
+
+
+def _catcher(cx: Interpreter, exception: Value) -> int:
+    """Find the catcher of a virtual exception, which cannot end a frame that a real traceback mentions."""
+    catcher = catcher_of(cx, virtuals.class_of(cx, exception))
+    if catcher == CALLER:
+        raise Opaque(reason=Reason.RAISES)
+    _guard_objects_are_private(cx, cx.state.frames[catcher + 1 :])
+    return catcher
 
 
 def _add_entry(cx: Interpreter, exception: Value) -> None:
     frame = cx.frame
-    if not frame.hidden:
+    if not frame.hidden and isinstance(exception, Virtual):
         rest = virtuals.fields_of(cx, exception).get("__traceback__", cx.none)
         entry = cx.virtual(
             forms.TRACEBACK, forms.Position(frame.listing, frame.pc), rest, _live_frame(cx, len(cx.state.frames) - 1)
@@ -117,7 +135,7 @@ def _add_entry(cx: Interpreter, exception: Value) -> None:
         virtuals.set_field(cx, exception, "__traceback__", entry)
 
 
-def _leave_frame(cx: Interpreter, position: int) -> Frame:
+def _leave_frame(cx: Interpreter, position: int) -> None:
     frames = cx.state.frames
     frame, marker = frames[-1], _marker(cx, len(frames) - 1)
     assert frame.link is not None
@@ -131,18 +149,20 @@ def _leave_frame(cx: Interpreter, position: int) -> Frame:
         cx.reshape(marker, forms.DEAD_FRAME, forms.Ended(frame.listing, frame.scope, position), *frame.slots, back)
     for value in (*frame.slots, *frame.link.extras):
         cx.release(value)
-    return frame
 
 
-def _unwind(cx: Interpreter, exception: Value, catcher: int, position: int) -> None:
-    cls, cx.pause = virtuals.class_of(cx, exception), True
+def unwind(cx: Interpreter, exception: Value, catcher: int, position: int, ends_loop: bool = False) -> None:
+    """Leave the frames above the catcher, and go to its handler or past its loop."""
+    cx.pause = True
     while len(cx.state.frames) - 1 > catcher:
-        if _ends_loop(_leave_frame(cx, position), cls):
-            iteration.end_loop(cx, cx.none)
-            cx.release(exception)
-            return
+        _leave_frame(cx, position)
         position = cx.frame.pc
-        _add_entry(cx, exception)
+        if not ends_loop or len(cx.state.frames) - 1 > catcher:
+            _add_entry(cx, exception)
+    if ends_loop:
+        iteration.end_loop(cx, cx.none)
+        cx.release(exception)
+        return
     listing = cx.frame.listing
     handler = listing.handlers[cx.frame.pc]
     assert handler is not None
@@ -151,6 +171,21 @@ def _unwind(cx: Interpreter, exception: Value, catcher: int, position: int) -> N
         cx.push(cx.virtual(forms.POSITION, forms.Position(listing, position)))
     cx.push(exception)
     cx.next = handler.target
+
+
+def _unwind_virtual(cx: Interpreter, exception: Value, catcher: int, position: int) -> None:
+    cls = virtuals.class_of(cx, exception)
+    unwind(cx, exception, catcher, position, any(_ends_loop(frame, cls) for frame in cx.state.frames[catcher + 1 :]))
+
+
+def _pass_on(cx: Interpreter, exception: Value, position: int) -> None:
+    """Raise an exception whose traceback has the running frame already."""
+    if isinstance(exception, Virtual):
+        _unwind_virtual(cx, exception, _catcher(cx, exception), position)
+    elif (catcher := catcher_of(cx, BaseException)) == len(cx.state.frames) - 1:
+        unwind(cx, exception, catcher, position)
+    else:
+        raise Opaque(reason=Reason.RAISES) if catcher == CALLER else Opaque("passing on a real exception")
 
 
 def _instance(cx: Interpreter, operand: Value) -> Outcome:
@@ -164,13 +199,16 @@ def _instance(cx: Interpreter, operand: Value) -> Outcome:
 
 @instruction
 def throw(cx: Interpreter, count: int) -> None:
-    frames, handled = cx.state.frames, _handled(cx)
+    frames, handled = cx.state.frames, handled_exception(cx)
     may_end_loop = any(frame.link and frame.link.then is Then.NEXT for frame in frames)
     if not (cx.is_tried or may_end_loop) or (not count and handled is None):
         raise Opaque(reason=Reason.RAISES)
+    cx.checkpoint()  # which puts the values in the order in which the exception releases them
     if not count and handled is not None:
-        _unwind(cx, handled, _catcher(cx, virtuals.class_of(cx, handled)), cx.frame.pc)
+        _pass_on(cx, handled, cx.frame.pc)
         return
+    if isinstance(handled, ValueNode) or cx.place()[:2] in cx.session.lessons.raising_for_real:
+        raise Opaque("an exception that a callee may see")
     exception = _instance(cx, cx.stack[-count])
     if isinstance(exception, Invoke) and count == 1:
         cx.finish(exception, 1, Then.AGAIN)
@@ -189,29 +227,35 @@ def throw(cx: Interpreter, count: int) -> None:
         shape.form is forms.EXCEPTION and exception in shape.fields for shape in cx.state.shapes.values()
     ):
         raise Opaque("raising another exception's cause")
-    catcher = _catcher(cx, cls)
+    catcher = _catcher(cx, exception)
     if is_new:
         virtuals.set_field(cx, exception, "__context__", handled or cx.virtual(forms.OUTER_EXCEPTION, None))
     if count == 2:
         virtuals.set_field(cx, exception, "__cause__", cause)
     _add_entry(cx, exception)
-    _unwind(cx, exception, catcher, cx.frame.pc)
+    _unwind_virtual(cx, exception, catcher, cx.frame.pc)
 
 
 def _caught(cx: Interpreter, value: Value) -> Value:
-    if cx.shape(value, forms.EXCEPTION) is None:
+    if cx.shape(value, forms.EXCEPTION) is not None:
+        return value
+    if not cx.calls_out:
         raise Opaque("an exception that was raised outside the compiled code")
-    return value
+    return cx.real(value)
+
+
+def position_of_reraise(cx: Interpreter, distance: int) -> int:
+    if not distance:
+        return cx.frame.pc
+    if (shape := cx.shape(cx.stack[-1 - distance], forms.POSITION)) is None:
+        raise Opaque(reason=Reason.RAISES)
+    return shape.detail.pc
 
 
 @instruction
 def reraise(cx: Interpreter, distance: int) -> None:
-    exception, position = _caught(cx, cx.stack[-1]), cx.frame.pc
-    if distance:
-        if (shape := cx.shape(cx.stack[-1 - distance], forms.POSITION)) is None:
-            raise Opaque(reason=Reason.RAISES)
-        position = shape.detail.pc
-    _unwind(cx, exception, _catcher(cx, virtuals.class_of(cx, exception)), position)
+    cx.checkpoint()  # as for `throw`
+    _pass_on(cx, _caught(cx, cx.stack[-1]), position_of_reraise(cx, distance))
 
 
 @instruction
@@ -232,15 +276,29 @@ def pop_except(cx: Interpreter, arg: None) -> None:
 
 @instruction
 def match_exception(cx: Interpreter, arg: None) -> None:
-    cls, wanted = virtuals.class_of(cx, _caught(cx, cx.stack[-2])), sequences.classes_in(cx, cx.stack[-1])
+    exception, wanted = _caught(cx, cx.stack[-2]), sequences.classes_in(cx, cx.stack[-1])
     if wanted is None or not all(classes.is_subclass(cx, each, BaseException) for each in wanted):
         raise Opaque("this except clause")
-    cx.finish(cx.const(any(classes.is_subclass(cx, cls, each) for each in wanted)), 1)
+    if isinstance(exception, ValueNode):
+        matches = any(cx.choose(cx.emit(ops.ERROR_MATCHES, exception, cx.const(each))) for each in wanted)
+    else:
+        matches = any(classes.is_subclass(cx, virtuals.class_of(cx, exception), each) for each in wanted)
+    cx.finish(cx.const(matches), 1)
+
+
+def call_of_exit(cx: Interpreter, callee_slots: int) -> Invoke:
+    exception = _caught(cx, cx.stack[-1])
+    callee, *bound = (value for value in cx.stack[-3 - callee_slots : -3] if value is not cx.null)
+    cls: Value
+    trace: Value
+    if isinstance(exception, ValueNode):
+        cls, trace = (cx.emit(ops.CALL_READ, exception, attr=function) for function in (type, _TRACEBACK_OF))
+    else:
+        cls = cx.const(virtuals.class_of(cx, exception))
+        trace = virtuals.fields_of(cx, exception).get("__traceback__", cx.none)
+    return Invoke(callee, (*bound, cls, exception, trace))
 
 
 @instruction
 def exit_with_error(cx: Interpreter, callee_slots: int) -> None:
-    exception = _caught(cx, cx.stack[-1])
-    callee, *bound = (value for value in cx.stack[-3 - callee_slots : -3] if value is not cx.null)
-    cls, traceback = virtuals.class_of(cx, exception), virtuals.fields_of(cx, exception).get("__traceback__", cx.none)
-    cx.finish(Invoke(callee, (*bound, cx.const(cls), exception, traceback)), 0)
+    cx.finish(call_of_exit(cx, callee_slots), 0)

@@ -9,8 +9,8 @@ from typing import Any
 
 from pijit.capture import standins
 from pijit.capture.objects import attributes, ndarrays, numbers
-from pijit.capture.opcodes import calls, iteration, variables
-from pijit.capture.walker.calling_out import call_out
+from pijit.capture.opcodes import calls, catching, exceptions, iteration, variables
+from pijit.capture.walker.calling_out import call_out, raise_out
 from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import GENERAL_FORMS, Interpreter
 from pijit.capture.walker.state import Invoke, Opaque
@@ -165,6 +165,40 @@ def import_name(cx: Interpreter, name: str) -> None:
     cx.push(call_out(cx, CallOut(cx.cause), given, 2))
 
 
+# Exceptions.
+
+
+def _raise_again(cx: Interpreter, exception: Value | None, operands: int, position: int) -> None:
+    route = catching.find_route(cx, has_entry=True)
+    catching.require_real_exceptions(cx)
+    if not isinstance(exception, ValueNode):
+        raise Opaque()
+    for cls in route.catch.classes:
+        cx.guard(cx.emit(ops.ERROR_MATCHES, exception, cx.const(cls)), False)
+    raise_out(cx, CallOut(cx.cause, raises_again=True, shown_pc=position), [exception], operands, route)
+
+
+@general
+def throw(cx: Interpreter, count: int) -> None:
+    if count:
+        given = [cx.const(instructions.throwers[count]), *_top(cx, count)]
+        raise_out(cx, CallOut(cx.cause, is_raise=count == 1), given, count, catching.find_route(cx))
+    else:
+        _raise_again(cx, exceptions.handled_exception(cx), 0, cx.frame.pc)
+
+
+@general
+def reraise(cx: Interpreter, distance: int) -> None:
+    _raise_again(cx, cx.stack[-1], 1, exceptions.position_of_reraise(cx, distance))
+
+
+@general
+def exit_with_error(cx: Interpreter, callee_slots: int) -> None:
+    catching.require_real_exceptions(cx)
+    call = exceptions.call_of_exit(cx, callee_slots)
+    cx.push(call_out(cx, CallOut(cx.cause), _unwrapped(cx, call.function, call.args), 0))
+
+
 # Operators.
 
 
@@ -293,7 +327,7 @@ def dict_add(cx: Interpreter, depth: int) -> None:
 
 def _again_with_items(cx: Interpreter, function: object, kind: Kind) -> None:
     view = cx.view(cx.stack[-1])
-    if isinstance(view, ValueNode) and view.kind is kind:
+    if isinstance(view, ValueNode) and view.kind is kind and cx.is_run_again:
         raise Opaque()
     _of_top(cx, function, 1, Then.AGAIN, kind)
 

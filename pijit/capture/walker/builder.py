@@ -98,6 +98,11 @@ class Builder:
         sites = self.site, visible.sites.get(visible.pc, self.site)
         return any(site.failures - _HARMLESS_FAILURES for site in sites) and self.is_tried
 
+    def has_failed_with(self, failure: str) -> bool:
+        """Ask the instruction that the program sees running."""
+        visible = self._visible_frame
+        return visible.pc in visible.sites and failure in visible.sites[visible.pc].failures
+
     @property
     def has_run(self) -> bool:
         """Whether the instruction, or the one that called this stand-in, is known to run."""

@@ -1,18 +1,18 @@
 """Makes a call out: a call of anything at all, during which the frames are real and after which no fact is left."""
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
 
+from pijit.capture.opcodes import catching
 from pijit.capture.walker import snapshots
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import itertools
 from pijit.cpython.semantics import OPERANDS_DIE_BACKWARDS, OPERANDS_DIE_FORWARDS_IN
 from pijit.graph import kinds, ops
-from pijit.graph.attributes import CallOut
+from pijit.graph.attributes import CallOut, Catch
 from pijit.graph.kinds import Kind, Rep
-from pijit.graph.nodes import Snapshot, Value, ValueNode, Virtual
+from pijit.graph.nodes import Value, ValueNode, Virtual
 from pijit.reasons import Fallback, Reason
 
 _COST, _VARIABLE_COST, _BOX_COST = 6, 0.5, 2  # what standing the frames takes, in instructions
@@ -20,8 +20,7 @@ _COST, _VARIABLE_COST, _BOX_COST = 6, 0.5, 2  # what standing the frames takes, 
 
 def build_variables(cx: Interpreter) -> None:
     """Build the virtual objects that a look at the frames would show. Those on a stack stay as they are."""
-    if cx.state.is_handling:
-        raise Opaque("a call in a handler")
+    catching.require_real_exceptions(cx)
     for value in cx.state.variables:
         cx.real(value)
 
@@ -43,18 +42,18 @@ def _with_order_of_release(cx: Interpreter, how: CallOut, given: Sequence[Value]
     return how._replace(first_released=(lowest - is_backwards) % len(given), releases_backwards=is_backwards)
 
 
-def call_out(
+def _emit(
     cx: Interpreter,
     how: CallOut,
     given: Sequence[Value],
     operands: int,
     staying: Sequence[Value] = (),
     kind: Kind = kinds.ANY,
+    catch: Catch | None = None,
 ) -> ValueNode:
-    """Call the first of `given` with the rest. The operands make way for `staying`, and the call releases them."""
     how = how if how.only_releases else _with_order_of_release(cx, how, given, operands)
-    nodes = [cx.real(value) for value in given]
     build_variables(cx)
+    nodes = [cx.real(value) for value in given]
     if not cx.is_root:
         cx.emit(ops.GUARD_CALL_OUT)
     passed = [_as_object(cx, node) for node in nodes]
@@ -63,7 +62,7 @@ def call_out(
     lent = [node for node in cx.checkpoint(held=passed).args if node not in handed_over]
     cx.stack[len(cx.stack) - operands :] = staying
     cx.state.shapes |= shapes
-    cx.checkpoint(held=lent, waiting=True)
+    cx.checkpoint(held=lent, waiting=True).attr.catch = catch
     variables = [cx.real(value) for value in cx.state.variables]
     boxes = sum(node.kind.rep is not Rep.OBJECT and not node.is_const for node in variables)
     cost = int(_COST + _VARIABLE_COST * len(variables) + _BOX_COST * boxes)
@@ -81,6 +80,30 @@ def _has_given_an_item(cx: Interpreter, step: ValueNode) -> bool:
     return test is None or cx.decided(test) is not False
 
 
+def call_out(
+    cx: Interpreter,
+    how: CallOut,
+    given: Sequence[Value],
+    operands: int,
+    staying: Sequence[Value] = (),
+    kind: Kind = kinds.ANY,
+) -> ValueNode:
+    """Call the first of `given` with the rest. The operands make way for `staying`, and the call releases them."""
+    if (route := catching.expected_route(cx)) is None:
+        return _emit(cx, how, given, operands, staying, kind)
+    call = _emit(cx, how, given, operands, staying, catch=route.catch)
+    catching.branch_off_if_raised(cx, call, route)
+    if kind is not kinds.ANY:
+        cx.assume_kind(call, kind)
+    return cx.view_of(call)
+
+
+def raise_out(cx: Interpreter, how: CallOut, given: Sequence[Value], operands: int, route: catching.Route) -> None:
+    """Make a call out that always raises."""
+    call = _emit(cx, how, given, operands, catch=route.catch)
+    catching.follow(cx, call, route, cx.frame.pc if how.shown_pc is None else how.shown_pc)
+
+
 def release(cx: Interpreter) -> None:
     """Let go of what the last instruction has dropped, with the frames standing, so that any finaliser may run."""
     state = cx.state
@@ -92,14 +115,5 @@ def release(cx: Interpreter) -> None:
     if gone and not any(map(_may_be_unbound, gone)):
         cx.checkpoint(held=gone)
         with contextlib.suppress(Opaque):
-            call = call_out(cx, CallOut(Fallback(Reason.FINALISER), only_releases=True), [cx.none, *gone], 0)
-            _show_last_instruction(call)
-
-
-def _show_last_instruction(call: ValueNode) -> None:
-    """A finaliser sees the line that has dropped its object. The call cannot fail, so no exit goes there."""
-    assert call.checkpoint is not None
-    snapshot: Snapshot = call.checkpoint.attr
-    *outer, last = snapshot.frames
-    earlier = last._replace(pc=max(last.pc - 1, last.listing.start))
-    call.checkpoint.attr = dataclasses.replace(snapshot, frames=(*outer, earlier))
+            how = CallOut(Fallback(Reason.FINALISER), only_releases=True, shown_pc=cx.frame.last_pc)
+            _emit(cx, how, [cx.none, *gone], 0)

@@ -6,6 +6,7 @@ from types import CodeType
 from typing import Any
 
 from pijit.capture.objects import classes
+from pijit.capture.opcodes import catching
 from pijit.capture.walker.calling_out import build_variables
 from pijit.capture.walker.hints import kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
@@ -112,7 +113,7 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
     is_full = cx.size > _FULL or (inlines_all and cx.session.steps > _FULL_PROGRAM)
     if is_full and any(step.is_call for step in listing.instructions):  # a tree of calls has no other end
         return False
-    if cx.expects_error:  # an exception does not cross from one unit to another
+    if cx.expects_error and not feedback_of(listing).raises_to_caller:  # within one unit an exception can stay virtual
         return True
     if any(shape.form.is_generator for shape in map(cx.shape, slots) if shape):  # nor does a virtual generator
         return True
@@ -157,9 +158,12 @@ def call_unit(
     lent = [node for node in cx.checkpoint(held=[*args, *inside]).args if node not in given]
     cx.state.shapes |= kept  # no frame leads to them yet
     del cx.stack[len(cx.stack) - operands :]
-    cx.checkpoint(held=lent, waiting=True, link=link)
+    route = catching.expected_route(cx, link) if cx.calls_out and feedback_of(listing).raises_to_caller else None
+    cx.checkpoint(held=lent, waiting=True, link=link).attr.catch = route and route.catch
     returned = kinds.join((ANY, *(kind for kind in kinds.UNBOXED if kind is not kinds.CHAR)))
     result = cx.emit(ops.CALL_UNIT, *args, attr=unit, kind=returned)
+    if route is not None:
+        catching.branch_off_if_raised(cx, result, route)
     numbers = [example for view in views for example in cx.hints.of(view) if kind_of_example(example).unboxed]
     known = cx.session.returned.get(listing) or cx.session.lessons.returned.get(listing)
     cx.hints.set(result, known or _constant_results(listing) or numbers[:1])

@@ -11,12 +11,13 @@ from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Invoke, Opaque, Outcome, Restart, State, Unexpected
 from pijit.cpython import layout
 from pijit.cpython.originals import functools
+from pijit.feedback.store import feedback_of
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import Branch, Graph, Leave, Then, Value, ValueNode, Virtual
+from pijit.graph.nodes import STUBBORN, Branch, Graph, Leave, Then, Value, ValueNode, Virtual
 from pijit.reasons import Fallback, Reason
 
 _MOST_PURE_STEPS = 300
-_LEFT_TO_CPYTHON = (Reason.RAISES, Reason.SUSPENDS)
+_KEEPS_FAILING = Fallback(Reason.OPERATION, "an operation whose checks keep failing")
 _DEEPEST_FORMULA = 4  # operations between a condition and the call that it tests
 
 Handler = Callable[["Interpreter", Any], None]
@@ -163,6 +164,13 @@ class Interpreter(Narrower):
             self.learn(condition, answer)
             self._running.append((self.state, True, step and functools.partial(step, answer)))
 
+    def branch_off(self, condition: ValueNode, step: Callable[[], None]) -> None:
+        """Go on where the condition is false. Where it is true, `step` finishes the instruction."""
+        state, yes, no = self.state, self.new_block(), self.new_block()
+        state.block.end = Branch(condition, yes, no)
+        self._running.append((state.copy(yes), True, step))
+        state.block = no
+
     def _require_accepted(self) -> None:
         """End the region at an instruction that the back end has refused."""
         ends = self.terms.ends
@@ -171,6 +179,8 @@ class Interpreter(Narrower):
 
     def _execute(self, name: str, arg: Any) -> None:
         self._require_accepted()
+        if STUBBORN in self.site.failures and not self.is_run_again and self.has_general_form(_KEEPS_FAILING):
+            raise Opaque(_KEEPS_FAILING.subject)
         if (raising := self.raising(name, arg)) is not None:
             self.finish(raising, 0)
         else:
@@ -182,15 +192,25 @@ class Interpreter(Narrower):
         return None if error is None else Invoke(self.const(standins.fail), (error,))
 
     @property
+    def is_run_again(self) -> bool:
+        """Whether the instruction has just had its operand converted."""
+        return self.frame.last_pc == self.frame.pc
+
+    @property
     def calls_out(self) -> bool:
         return ops.CALL_OUT not in self.terms.avoided and not self.options.compile_without_capture
+
+    @property
+    def may_catch(self) -> bool:
+        """Whether a real exception may be expected to meet a handler, in this unit or in one that has called it."""
+        return self.is_tried or (not self.is_root and feedback_of(self.state.frames[0].listing).raises_to_caller)
 
     def has_general_form(self, cause: Fallback) -> bool:
         """Whether a call out would do for the instruction. On the way to an exit there is no point in it."""
         listing, pc = self.frame.listing, self.frame.pc
-        if not self.calls_out or listing.instructions[pc].name not in GENERAL_FORMS or cause.reason in _LEFT_TO_CPYTHON:
+        if not self.calls_out or listing.instructions[pc].name not in GENERAL_FORMS or cause.reason is Reason.SUSPENDS:
             return False
-        return self.is_tried or not listing.raises_after(pc)
+        return self.may_catch or not (cause.reason is Reason.RAISES or listing.raises_after(pc))
 
     def refuse_break_in_callee(self) -> None:
         """Capture again, with the callees as calls, if the options allow no break in them."""

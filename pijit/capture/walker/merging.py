@@ -12,6 +12,7 @@ from pijit.graph.nodes import Block, Jump, Value, ValueNode, Virtual
 
 Path = tuple[Any, ...]
 _FACTS_KEPT = 300
+_FRAME_OBJECT = -1000  # in a path, in the place of a slot's index
 
 
 @dataclass
@@ -54,6 +55,7 @@ class _Walk:
                 zip(*(frame.link.extras if frame.link else () for frame in frames), strict=True)
             ):
                 self._visit((depth, ~index), values)
+            self.columns.append(((depth, _FRAME_OBJECT), [frame.object for frame in frames]))
 
     def _visit(self, path: Path, column: tuple[Any, ...]) -> None:
         values: list[Any] = [state.built.get(value, value) for state, value in zip(self.states, column, strict=True)]
@@ -155,7 +157,7 @@ def merge(cx: Narrower, states: list[State], widening: Widening | None = None) -
     for (path, _, _), column in zip(varying, zip(*passed, strict=True), strict=True):
         kind = kinds.join([node.kind for node in column] + ([memo.kinds[path]] if path in memo.kinds else []))
         params[path] = param = ValueNode(ops.PARAM, (), None, kind)
-        examples = [example for node in column if node is not cx.null for example in cx.hints.of(node)]
+        examples = [example for node in column if node.kind is not UNBOUND for example in cx.hints.of(node)]
         cx.hints.set(param, examples + memo.examples.get(path, []))
     merged.block.params = list(params.values())
     for state, args in zip(states, passed, strict=True):
@@ -211,6 +213,7 @@ def _substitute(state: State, params: dict[Path, ValueNode]) -> None:
 
     for depth, frame in enumerate(state.frames):
         frame.slots = [renamed((depth, index), value) for index, value in enumerate(frame.slots)]
+        frame.object = params.get((depth, _FRAME_OBJECT), frame.object)
         if frame.link and frame.link.extras:
             extras = tuple(renamed((depth, ~index), value) for index, value in enumerate(frame.link.extras))
             frame.link = frame.link._replace(extras=extras)
@@ -248,7 +251,7 @@ def jump_back(cx: Narrower, state: State, header: Header, memo: Widening, may_pe
         if path not in params and found is expected:
             continue
         args[path] = node = _as_passed(cx, found, expected.kind, _is_dead(state, path))
-        examples = [] if found is cx.null else cx.hints.of(node)
+        examples = [] if found.kind is UNBOUND else cx.hints.of(node)
         new_examples = {*map(kind_of_example, examples)} - {*cx.hints.kinds(expected)}
         if (
             path not in params

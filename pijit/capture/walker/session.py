@@ -24,6 +24,7 @@ class Lessons:
     broken: set[Any] = field(default_factory=set)  # the listings of callees in which the region would end
     writes_containers: bool = False
     calling_out: set[Any] = field(default_factory=set)  # the listings of the units that may call out
+    raising_for_real: set[Any] = field(default_factory=set)  # the positions whose exceptions a callee may see
     started: float = field(default_factory=unpatched.thread_time)  # the first attempt
     returned: dict[Any, list[Any]] = field(default_factory=dict)  # examples of the results of units
 

@@ -17,6 +17,8 @@ from pijit.graph.nodes import (
 )
 from pijit.limits import Limit
 
+_RAISING = ("throw", "reraise")
+
 
 def _unbox_dead_variables(frame: Frame, known: dict[ValueNode, ValueNode]) -> None:
     """Replace each number in a dead variable by its value, since nobody will ask for its identity."""
@@ -50,14 +52,20 @@ def take(
                 Limit.NESTING.check(depth)
                 visit(form.in_order_of_release(detail, fields), depth + 1)
 
-    frames = []
-    for frame in state.frames:
+    innermost = state.frames[-1]
+    may_unwind = waiting or innermost.listing.instructions[innermost.pc].name in _RAISING
+    for frame in reversed(state.frames) if may_unwind else ():  # an exception empties the stacks from the top
+        visit(frame.slots[len(frame.listing.names) :][::-1])
+    for frame in state.frames[:: -1 if may_unwind else 1]:
         if known:
             _unbox_dead_variables(frame, known)
-        visit(frame.slots[::-1] if FRAMES_CLEAR_BACKWARDS else frame.slots)
+        rest = frame.slots[: len(frame.listing.names)] if may_unwind else frame.slots
+        visit(rest[::-1] if FRAMES_CLEAR_BACKWARDS else rest)
         if frame.link:
             visit(frame.link.extras)
-        frames.append(FrameState(frame.listing, frame.scope, frame.pc, tuple(frame.slots), frame.link, frame.hidden))
+        if not frame.object.is_const:
+            nodes[frame.object] = None
+    frames = [FrameState(f.listing, f.scope, f.pc, tuple(f.slots), f.link, f.hidden, f.object) for f in state.frames]
     visit(link.extras if link else ())
     visit([node for node in extra if node not in nodes])
     state.shapes = shapes.copy()

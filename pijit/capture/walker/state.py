@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pijit.cpython.listing import Listing
 from pijit.graph import forms
-from pijit.graph.nodes import Block, Link, Place, Shape, Site, Value, ValueNode, Virtual
+from pijit.graph.nodes import NO_OBJECT, Block, Link, Place, Shape, Site, Value, ValueNode, Virtual
 from pijit.graph.scope import Scope
 from pijit.reasons import Fallback, Reason
 
@@ -21,10 +21,21 @@ class Frame:
     link: Link | None = None
     hidden: bool = False  # it stands for C code
     laps: frozenset[int] = frozenset()  # the loops whose first pass it is in, which gets blocks of its own
+    object: ValueNode = NO_OBJECT  # a real traceback may refer to it
+    last_pc: int | None = None  # of the instruction that it has run last, which a finaliser sees
 
     def copy(self) -> "Frame":
         return Frame(
-            self.listing, self.scope, self.pc, self.slots.copy(), self.sites, self.link, self.hidden, self.laps
+            self.listing,
+            self.scope,
+            self.pc,
+            self.slots.copy(),
+            self.sites,
+            self.link,
+            self.hidden,
+            self.laps,
+            self.object,
+            self.last_pc,
         )
 
 
@@ -46,13 +57,10 @@ class State:
 
     @property
     def is_handling(self) -> bool:
-        """Whether a handler is running of whose exception CPython knows nothing."""
+        """Whether a handler is running whose exception is virtual."""
         stacks = (value for frame in self.frames for value in frame.slots[len(frame.listing.names) :])
-        return any(
-            type(value) is Virtual and self.shapes[value].form is forms.HANDLING
-            for value in stacks
-            if value not in self.built
-        )
+        shapes = (self.shapes[value] for value in stacks if type(value) is Virtual and value not in self.built)
+        return any(shape.form is forms.HANDLING and type(shape.fields[0]) is Virtual for shape in shapes)
 
     @property
     def variables(self) -> list[Value]:

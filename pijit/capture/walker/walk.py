@@ -86,7 +86,7 @@ class Walker(Interpreter):
             state.block.work += 1 + (step.name == "pair")
             state.moved = True
             frame = state.frames[-1]
-            frame.pc = self.next
+            frame.pc, frame.last_pc = self.next, frame.pc
             if self._released:
                 state.checkpoint = None
             meets_others = self.pause or (forked and step.name not in _BRANCHING) or frame.pc in frame.listing.joins

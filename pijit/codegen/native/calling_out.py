@@ -14,9 +14,11 @@ from pijit.codegen.native.stubs import UnitExits
 from pijit.codegen.native.table import Table
 from pijit.cpython import frame_blocks, host, layout
 from pijit.graph import kinds
-from pijit.graph.attributes import CallOut
+from pijit.graph.attributes import CallOut, Catch
 from pijit.graph.kinds import Rep
 from pijit.graph.nodes import FrameState, Graph, Program, Snapshot, ValueNode
+
+_CLASSES: dict[tuple[type, ...], tuple[type, ...]] = {}  # they are builtin, and the table must not lose them
 
 
 class _Item(NamedTuple):
@@ -26,9 +28,19 @@ class _Item(NamedTuple):
     is_at_home: bool = False
 
 
-def _manner_of(call: CallOut) -> int:
-    flags = call.is_starred, call.only_releases, call.heeds_signals, call.releases_backwards
-    return sum(manner for manner, is_set in zip(Manner, flags, strict=True) if is_set)
+def _manner_of(call: CallOut | None, catch: Catch | None) -> int:
+    flags = {
+        Manner.STARRED: call and call.is_starred,
+        Manner.ONLY_RELEASES: call and call.only_releases,
+        Manner.HEEDS_SIGNALS: call and call.heeds_signals,
+        Manner.RELEASES_BACKWARDS: call and call.releases_backwards,
+        Manner.RAISES_AGAIN: call and call.raises_again,
+        Manner.RAISES: call and call.is_raise,
+        Manner.CATCHES: catch,
+        Manner.CATCHES_ONLY: catch and catch.is_inverted,
+        Manner.PASSES_ON: catch and catch.passes_on,
+    }
+    return sum(manner for manner, is_set in flags.items() if is_set)
 
 
 class UnitCalls(UnitExits):
@@ -51,12 +63,22 @@ class UnitCalls(UnitExits):
         self._put(plans.CALLER, self.caller_record())
         self._put(plans.BLOCK, as_value(0))
 
-    def _record(self) -> Value:
+    def record_address(self) -> Value:
         return self.value("i64", "ptrtoint ptr %record to i64")
 
     def _put(self, offset: int, value: Value) -> None:
         self.record_bytes = max(self.record_bytes, offset + 8)
         self.lines.append(f"store {value}, {self.value('ptr', f'getelementptr i8, ptr %record, i64 {offset}')}")
+
+    def caught(self) -> Value:
+        """Give the record's word for the last call. A unit that has no record calls none that could raise."""
+        if not self.calls_out:
+            return as_value(0)
+        return self.value("i64", f"load i64, {self.value('ptr', f'getelementptr i8, ptr %record, i64 {plans.CAUGHT}')}")
+
+    def before_call(self, node: ValueNode) -> None:
+        if self.calls_out and node.checkpoint and node.checkpoint.attr.catch:
+            self._put(plans.CAUGHT, as_value(0))
 
     def call_out(self, node: ValueNode) -> Value:
         """Emit a call out, which takes over the references of its operands."""
@@ -64,7 +86,8 @@ class UnitCalls(UnitExits):
         first = plans.RECORD_ITEMS + plans.ITEM_BYTES * count + 8
         for index, arg in enumerate(node.args):
             self._put(first + 8 * index, as_value(self.value_of(arg)))
-        result: Value = self.run(hot_calls.call_out_at, self._record(), plan)
+        self.record_bytes = max(self.record_bytes, first + 24)  # the parts of an error take the operands' place
+        result: Value = self.run(hot_calls.call_out_at, self.record_address(), plan)
         self.fail_unless(self.value("i1", f"icmp ne {result}, 0"))
         return result
 
@@ -75,21 +98,29 @@ class UnitCalls(UnitExits):
             return as_value(plans.CANNOT_STAND)
         self._put(plans.PLAN, self._plan(node, None)[0])
         if self.is_root:
-            return self._record()
+            return self.record_address()
         cannot = self.value("i1", f"icmp eq {self.caller_record()}, {plans.CANNOT_STAND}")
-        return self.value("i64", f"select {cannot}, i64 {plans.CANNOT_STAND}, {self._record()}")
+        return self.value("i64", f"select {cannot}, i64 {plans.CANNOT_STAND}, {self.record_address()}")
 
-    def after_callee(self) -> None:
-        self.run(call_outs.after_unit, self._record())
+    def after_callee(self, head: Value, payload: Value) -> Value:
+        """Take the frames down, and give the head of the unit's result, which is the exception if that is caught."""
+        result: Value = self.run(call_outs.after_unit, self.record_address(), head, payload)
+        return result
 
     def _plan(self, call: ValueNode, attr: CallOut | None) -> tuple[Value, int]:
         """Fill the record, and give the plan and the number of its items."""
         assert call.checkpoint is not None
         snapshot: Snapshot = call.checkpoint.attr
-        frames = [(depth, frame) for depth, frame in enumerate(snapshot.frames) if not frame.hidden][self.is_root :]
+        shown = standing.frames_as_shown(snapshot, attr)
+        frames = [(depth, frame) for depth, frame in enumerate(shown) if not frame.hidden][self.is_root :]
         items = list(self._variables(snapshot, [frame for _, frame in frames]))
         variables = {item.node for item in items}
         items += [_Item(node) for node in call.checkpoint.args if node in self._changeable and node not in variables]
+        handled, places = standing.handled_in(snapshot), dict[ValueNode | None, int]()
+        for node in [handled] * bool(handled) + [frame.object for _, frame in frames if not frame.object.is_const]:
+            assert node is not None
+            places[node] = plans.RECORD_ITEMS + plans.ITEM_BYTES * len(items)
+            items.append(_Item(node))
         firsts = {item.node: index for index, item in reversed([*enumerate(items)]) if not item.is_at_home}
         words = [self._item_word(index, item, firsts.get(item.node, index)) for index, item in enumerate(items)]
         borrowed = {8 * self.constant_index(held) for held in standing.borrowed_by(snapshot)}
@@ -97,7 +128,7 @@ class UnitCalls(UnitExits):
         words += [Source.TABLE | boundary.REGION << plans.TABLE_SHIFT] * self.is_root  # it may be evicted meanwhile
         self.record_bytes = max(self.record_bytes, plans.RECORD_ITEMS + plans.ITEM_BYTES * len(words))
 
-        own, size = snapshot.frames[0], sum(frame_blocks.entry_size(len(frame.listing.names)) for _, frame in frames)
+        own, size = shown[0], sum(frame_blocks.entry_size(len(frame.listing.names)) for _, frame in frames)
         header = {
             plans.DEPTHS: len(snapshot.frames),
             plans.FRAMES: len(frames),
@@ -107,15 +138,22 @@ class UnitCalls(UnitExits):
             plans.PAD: 2 * host.units_after_pad(own.listing, own.pc),
             plans.ARGUMENTS: len(call.args) - 1,
             plans.KEYWORDS: 8 * self.table.constant(attr.keywords) if attr and attr.keywords else 0,
-            plans.MANNER: _manner_of(attr) if attr else 0,
+            plans.MANNER: _manner_of(attr, snapshot.catch),
             plans.ROUTINE: 8 * self.table.routine_of(call) if attr else 0,
             plans.FIRST_RELEASED: attr.first_released if attr else 0,
+            plans.HANDLED: places.get(handled, 0),
+            **self._of_catch(snapshot.catch),
         }
-        rows = [word for depth, frame in frames for word in self._row(depth, frame)]
+        rows = [word for depth, frame in frames for word in (*self._row(depth, frame), places.get(frame.object, 0))]
         plan = *(header[offset] for offset in sorted(header)), *words, *rows
         if attr:
             self.table.plans[header[plans.ROUTINE] >> 3] = plan
         return self.table.words(self.module, plan), len(words)
+
+    def _of_catch(self, catch: Catch | None) -> dict[int, int]:
+        left, traced, orphans, classes = catch[:4] if catch else (0, 0, 0, ())
+        place = 8 * self.table.constant(_CLASSES.setdefault(classes, classes)) if classes else 0
+        return {plans.LEFT: left, plans.TRACED: traced, plans.ORPHANS: orphans, plans.CLASSES: place}
 
     def _variables(self, snapshot: Snapshot, frames: list[FrameState]) -> Iterator[_Item]:
         for index, node in enumerate(standing.variables_of(snapshot, snapshot.frames[0]) if self.is_root else ()):

@@ -10,17 +10,19 @@ each place that does: it lists the frames, and as *items* their variables and th
 from enum import IntEnum, IntFlag
 
 # The header of a record. CALLER is 0 in that of the region itself. BLOCK is 0 until its frames stand.
-CALLER, PLAN, BLOCK, EPOCH, FIRST_DEPTH, POSITION, RECORD_ITEMS = range(0, 56, 8)
+# CAUGHT is not 0 if the call's exception has been caught. HANDLED_BEFORE is what a running handler has put aside.
+CALLER, PLAN, BLOCK, EPOCH, FIRST_DEPTH, POSITION, CAUGHT, HANDLED_BEFORE, RECORD_ITEMS = range(0, 72, 8)
 ITEM_BYTES = 24
 NO_BLOCK = 1  # the frames stand, and the region's own is the only one
 CANNOT_STAND = 1  # in the place of a caller's record
 
 # The header of a plan. ROWS and KEYWORDS are offsets into the table. PAD counts bytes from the end of the host.
 DEPTHS, FRAMES, BLOCK_BYTES, ITEMS, ROWS, PAD, ARGUMENTS, KEYWORDS, MANNER, FIRST_RELEASED = range(0, 80, 8)
-ROUTINE, PLAN_ITEMS = 80, 88
+# HANDLED is the offset in the record of the exception that is being handled. The next four are those of a `Catch`.
+ROUTINE, HANDLED, LEFT, TRACED, ORPHANS, CLASSES, PLAN_ITEMS = range(80, 136, 8)
 
-# The row of a frame. CODE, FUNCTION, GLOBALS and BUILTINS are offsets into the table.
-DEPTH, VARIABLES, INSTRUCTION, CODE, FUNCTION, GLOBALS, BUILTINS, ROW_BYTES = range(0, 64, 8)
+# The row of a frame. CODE, FUNCTION, GLOBALS and BUILTINS are offsets into the table, and OBJECT into the record.
+DEPTH, VARIABLES, INSTRUCTION, CODE, FUNCTION, GLOBALS, BUILTINS, OBJECT, ROW_BYTES = range(0, 72, 8)
 
 
 class Manner(IntFlag):
@@ -28,6 +30,11 @@ class Manner(IntFlag):
     ONLY_RELEASES = 2
     HEEDS_SIGNALS = 4  # their handlers run after it, as after a `CALL`
     RELEASES_BACKWARDS = 8
+    RAISES_AGAIN = 16
+    RAISES = 32
+    CATCHES = 64
+    CATCHES_ONLY = 128  # the plan's classes, rather than all but those
+    PASSES_ON = 256
 
 
 class Source(IntEnum):

@@ -172,8 +172,9 @@ class _CApi:
         "i32": "PyList_Append PyList_Insert PyList_SetSlice PyDict_SetItem PyDict_DelItem PySet_Add PySet_Discard "
         "PyObject_RichCompareBool PyObject_GenericSetAttr PyUnicode_Contains PyUnicode_Compare PyObject_IsTrue "
         "PyDict_Update PyODict_SetItem PyODict_DelItem pthread_getattr_np PyCode_Addr2Line PyUnicode_Resize "
-        "PyErr_CheckSignals PySys_Audit PyType_IsSubtype",
-        "void": "_Py_Dealloc PyErr_Clear PyDict_Clear PyErr_Fetch PyErr_NormalizeException PyObject_GC_Track",
+        "PyErr_CheckSignals PySys_Audit PyType_IsSubtype PyTraceBack_Here",
+        "void": "_Py_Dealloc PyErr_Clear PyDict_Clear PyErr_Fetch PyErr_NormalizeException PyObject_GC_Track "
+        "PyErr_Restore PyErr_SetObject",
     }
 
     @functools.cache

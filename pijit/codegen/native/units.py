@@ -152,9 +152,9 @@ class UnitEmitter(UnitCalls):
         result = self.value(
             MIXED, f'call fastcc {MIXED} @"unit.{self.program.units.index(callee)}"({", ".join(map(str, args))})'
         )
-        if calls_out:
-            self.after_callee()
         parts = tuple(self.value(type, f"extractvalue {result}, {n}") for n, type in enumerate(TYPES[Rep.MIXED]))
+        if calls_out:
+            parts = self.after_callee(*parts[:2]), *parts[1:]
         self.fail_unless(self.value("i1", f"icmp ne {parts[0]}, {boundary.EXITED}"))
         return parts
 
@@ -170,6 +170,7 @@ class UnitEmitter(UnitCalls):
             if node in self.arrays.needing_room:
                 self.run(array_shelf.make_room)
             if node.op.waits:
+                self.before_call(node)
                 self.values[node] = self._call_unit(node) if node.op is ops.CALL_UNIT else self.call_out(node)
                 self.stretch += 1
             else:
@@ -206,7 +207,7 @@ class UnitEmitter(UnitCalls):
             parts = [part for arg, param in pairs for part in self.converted(arg, param.kind)]
             self.incoming[end.target].append((self.jump(self.labels[end.target]), parts))
         elif isinstance(end, Return):
-            self._emit_return(end)
+            self._emit_raise(end) if end.raises else self._emit_return(end)
         else:
             stub, facts = self._stub()
             stub.sources.append((self.jump(stub.label), facts))
@@ -237,6 +238,15 @@ class UnitEmitter(UnitCalls):
         self._count_work(self.flow.straight_work())
         self._add_work()
         self._return(parts)
+
+    def _emit_raise(self, end: Return) -> None:
+        """Hand an exception to the caller. If a finaliser is due, the unit that catches it exits at its handler."""
+        self.hand_over([end.value])
+        for item in self.held:
+            self._with_object(item, references.drop)
+        self._count_work(self.flow.straight_work())
+        self._add_work()
+        self._return((boundary.RAISED, self.value_of(end.value), 0.0))
 
     def emit(self) -> None:
         self.lines += ["%work = alloca i64", "store i64 0, ptr %work"]

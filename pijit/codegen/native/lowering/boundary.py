@@ -39,7 +39,7 @@ from pijit.runtime import reserve
 from pijit.runtime.recipes import DEEPEST_CALLS, OTHER_ENTRY, PROVED, STALE
 from pijit.runtime.trigger import LEAST_RECURSION_ROOM, TICKET_OFFSET
 
-EXITED = 4000  # a unit's answer, in the place of a tag
+EXITED, RAISED = 4000, 4001  # a unit's answers, in the place of a tag; the second has the exception as its payload
 BORROWED, OWNED, FIRST_TAG = range(3)  # how an exit's descriptor names each value
 # The first words of a region's table.
 GATE, REGION, LAND, NEXT, ROWS, SCOPE, WORK, RUNS, ALL_RUNS, WORK_LIMIT = range(0, 80, 8)

@@ -5,13 +5,14 @@ from types import FunctionType, MethodType
 from pijit.codegen.native import frame_plans as plans
 from pijit.codegen.native.frame_plans import Manner
 from pijit.codegen.native.language import seldom, specialised
-from pijit.codegen.native.lowering import boundary, context, standing
+from pijit.codegen.native.lowering import boundary, context, standing, unwinding
 from pijit.codegen.native.lowering.references import (
     clear_shelves,
     decref_harmless,
     decref_shared,
     has_type,
     incref,
+    type_of,
 )
 from pijit.codegen.native.lowering.standing import get, put
 from pijit.codegen.native.lowering.values import own
@@ -34,7 +35,7 @@ from pijit.codegen.native.primitives import (
 from pijit.cpython import layout, memory
 from pijit.runtime.tickets import PAUSED_TRACING
 
-_STARRED, _ONLY_RELEASES, _HEEDS_SIGNALS, _RELEASES_BACKWARDS = map(int, Manner)
+_STARRED, _ONLY_RELEASES, _HEEDS_SIGNALS, _RELEASES_BACKWARDS, _RAISES_AGAIN, _RAISES, *_ = map(int, Manner)
 _WAIT_MICROSECONDS = 50
 _VECTORCALL = memory.field(FunctionType, layout.TYPE_VECTORCALL_OFFSET)
 _USUAL_VECTORCALL = words("vectorcall", [memory.field(get, _VECTORCALL)])
@@ -92,6 +93,12 @@ def _call(place: int, plan: int, table: int) -> int:
     callee, first, total = get(place), place + 8, get(plan + plans.ARGUMENTS)
     if get(plan + plans.MANNER) & _ONLY_RELEASES:
         result = incref(address(None))
+    elif get(plan + plans.MANNER) & _RAISES_AGAIN:
+        unwinding.raise_again(callee)
+        result = 0
+    elif get(plan + plans.MANNER) & _RAISES and unwinding.is_exception(get(first)):
+        c.PyErr_SetObject(type_of(get(first)), get(first))
+        result = 0
     elif get(plan + plans.MANNER) & _STARRED:
         result = c.PyObject_Call(callee, get(first), select(get(first + 8) == address(None), 0, get(first + 8)))
     else:
@@ -136,11 +143,16 @@ def call_out_from(record: int, plan: int) -> int:
     context.put(context.ACTIVE, 0)
 
     place = record + plans.RECORD_ITEMS + plans.ITEM_BYTES * get(plan + plans.ITEMS) + 8
-    result = _call(place, plan, context.get(context.TABLE))
+    table, thread, root = context.get(context.TABLE), context.get(context.THREAD), context.get(context.FRAME)
+    result = _call(place, plan, table)
     heeds_signals = get(plan + plans.MANNER) & _HEEDS_SIGNALS
     if unlikely(load("u8", breaker, "volatile")) and result and heeds_signals and c.PyErr_CheckSignals():
         decref_harmless(result)
         result = 0
+    is_caught = 0
+    if unlikely(not result):
+        unwinding.make_error(place)
+        is_caught = unwinding.add_traceback(plan, table, thread, root)
 
     if unlikely(context.get(context.ACTIVE)):
         wait_for_other_region()
@@ -153,6 +165,8 @@ def call_out_from(record: int, plan: int) -> int:
     context.note_others_have_run()
     if layout.C_CALLS_COUNT:
         standing.change_recursion_room(-1)
+    if unlikely(is_caught):
+        result = unwinding.end_frames(record)
     standing.take_frames_down(record, plan)
     if unlikely(boundary.is_watched(context.get(context.THREAD), context.get(context.FRAME))):
         c.PyThreadState_EnterTracing(context.get(context.THREAD))  # the callee has started a tracer
@@ -162,6 +176,9 @@ def call_out_from(record: int, plan: int) -> int:
     return result
 
 
-def after_unit(record: int) -> None:
-    if get(record + plans.BLOCK):
+def after_unit(record: int, head: int, payload: int) -> int:
+    if get(record + plans.BLOCK):  # which is so if the unit has raised
+        if unlikely(head == boundary.RAISED):
+            head = unwinding.catch_from_unit(record, payload)
         standing.take_frames_down(record, get(record + plans.PLAN))
+    return head

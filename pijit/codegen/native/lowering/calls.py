@@ -136,6 +136,17 @@ def take_error() -> int:
     first = context.place(context.ARGUMENTS)
     c.PyErr_Fetch(first, first + 8, first + 16)
     c.PyErr_NormalizeException(first, first + 8, first + 16)
+    return _with_traceback(first)
+
+
+def take_made_error() -> int:
+    """Take an error that is an instance already, without asking its metaclass."""
+    first = context.place(context.ARGUMENTS)
+    c.PyErr_Fetch(first, first + 8, first + 16)
+    return _with_traceback(first)
+
+
+def _with_traceback(first: int) -> int:
     cls, error, traceback = word(first, ""), word(first + 8, ""), word(first + 16, "")
     if traceback:
         c.PyException_SetTraceback(error, traceback)

@@ -24,6 +24,7 @@ from pijit.codegen.native.primitives import (
     words,
 )
 from pijit.cpython import layout, memory, quiet_classes
+from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
 
 _COUNT = f"i{layout.REFCOUNT_BITS}"
 LAST_TAG = 4095  # a mixed value's first word is an object only above this
@@ -317,6 +318,9 @@ def _keep_children(value: int) -> None:
         if word(value + layout.NDARRAY_BASE):
             keep_for_later(word(value + layout.NDARRAY_BASE), 0)
     elif word(cls + layout.TYPE_FLAGS) & layout.COLLECTED_FLAG:
+        is_frame = cls == address(types.FrameType)
+        if is_frame and word(value + layout.FRAME_OBJECT_BACK, ""):  # it is visited first, but released last
+            keep_for_later(word(value + layout.FRAME_OBJECT_BACK, ""), 0)
         low = context.get(context.STACK_TOP)
         has_any_keys = word(cls + layout.TYPE_FLAGS) & layout.DICT_FLAG != 0 and not _has_only_string_keys(value)
         if not (has_any_keys and cls == address(dict)):
@@ -324,7 +328,7 @@ def _keep_children(value: int) -> None:
         if has_any_keys:  # what is stacked twice dies at the later place
             call_at("i32", word(address(dict) + layout.TYPE_TRAVERSE), value, entry_of(keep_key_first), 0)
         high, stack = context.get(context.STACK_TOP) - 8, context.get(context.STACK)
-        while low < high:
+        while low < high and not (FRAMES_CLEAR_BACKWARDS and is_frame):
             first = word(stack + low, "state")
             set_word(stack + low, word(stack + high, "state"), "state")
             set_word(stack + high, first, "state")

@@ -6,7 +6,7 @@ from pijit.codegen.native.primitives import c, load, memory_of, select, set_word
 from pijit.cpython import layout
 from pijit.graph.kinds import INT_MAX
 
-_UNIT_BYTES = 256 * 1024  # for the units of one run
+_UNIT_BYTES = 1024 * 1024  # for the units of one run
 _MARGIN = 32 * 1024  # that they leave of a small stack, for C functions and signal handlers
 _CALL_OUT_BYTES = 1024 * 1024  # at most, for regions inside one another's calls out
 _C_CALLS_LEFT = 600  # likewise, where CPython counts them

@@ -49,7 +49,7 @@ def put(place: int, value: int) -> None:
     set_word(place, value, "")
 
 
-def _current_frame_place() -> int:
+def current_frame_place() -> int:
     thread = context.get(context.THREAD)
     return (get(thread + layout.THREAD_C_FRAME) if layout.THREAD_C_FRAME else thread) + layout.CURRENT_FRAME
 
@@ -93,25 +93,29 @@ def _after_entry(entry: int) -> int:
     return entry + blocks.entry_size(0) + 8 * get(entry + blocks.VARIABLES)
 
 
-def _push_frame(entry: int, row: int, table: int, first_depth: int) -> None:
+def _push_frame(entry: int, row: int, table: int, record: int) -> None:
     """Push a real frame for an inlined call. It borrows its code, function and namespaces from the region."""
     frame, code, variables = entry + blocks.FRAME, get(table + get(row + plans.CODE)), get(row + plans.VARIABLES)
-    put(entry + blocks.DEPTH, first_depth + get(row + plans.DEPTH))
+    put(entry + blocks.DEPTH, get(record + plans.FIRST_DEPTH) + get(row + plans.DEPTH))
     put(entry + blocks.VARIABLES, variables)
     put(frame + layout.FRAME_CODE, code | layout.BORROWED_TAG)
     put(frame + layout.FRAME_FUNCTION, get(table + get(row + plans.FUNCTION)) | layout.BORROWED_TAG)
     put(frame + layout.FRAME_GLOBALS, get(table + get(row + plans.GLOBALS)))
     put(frame + layout.FRAME_BUILTINS, get(table + get(row + plans.BUILTINS)))
     put(frame + layout.FRAME_NAMES, 0)
-    put(frame + layout.FRAME_OBJECT, 0)
+    holder = get(record + get(row + plans.OBJECT)) if unlikely(get(row + plans.OBJECT)) else 0
+    put(entry + blocks.HELD_OBJECT, holder)
+    put(frame + layout.FRAME_OBJECT, holder)
+    if unlikely(holder):
+        put(incref(holder) + layout.FRAME_OBJECT_FRAME, frame)
     put(frame + layout.FRAME_INSTRUCTION, code + layout.CODE_INSTRUCTIONS + get(row + plans.INSTRUCTION))
     if layout.TAGGED_SLOTS:
         put(frame + layout.FRAME_TOP, frame + layout.FRAME_SLOTS + 8 * variables)
         put(frame + layout.FRAME_TOP + 8, 0)  # the thread owns it
     else:
         put(frame + layout.FRAME_TOP, variables)  # the upper half says the same
-    put(frame + layout.FRAME_PREVIOUS, get(_current_frame_place()))
-    put(_current_frame_place(), frame)
+    put(frame + layout.FRAME_PREVIOUS, get(current_frame_place()))
+    put(current_frame_place(), frame)
 
 
 def _push_frames(record: int, plan: int) -> int:
@@ -123,7 +127,7 @@ def _push_frames(record: int, plan: int) -> int:
     change_recursion_room(-left)
     entry, row = block + blocks.FIRST_ENTRY, _rows_of(plan)
     while left:
-        _push_frame(entry, row, context.get(context.TABLE), get(record + plans.FIRST_DEPTH))
+        _push_frame(entry, row, context.get(context.TABLE), record)
         entry, row, left = _after_entry(entry), row + plans.ROW_BYTES, left - 1
     return block
 
@@ -139,11 +143,11 @@ def _has_left(item: int) -> bool:
     return (item >> plans.SLOT_SHIFT & plans.SLOT_MASK != 0) & (item & plans.SOURCE_MASK != _SLOT)
 
 
-def _read_slot(slot: int) -> int:
+def read_slot(slot: int) -> int:
     return get(slot) & ~layout.BORROWED_TAG
 
 
-def _as_slot(value: int) -> int:
+def as_slot(value: int) -> int:
     if not layout.TAGGED_SLOTS:
         return value
     return value | to_word(not value or not is_mortal(count_of(value)))
@@ -173,10 +177,17 @@ def _owned_item(item: int, record: int, place: int, slot: int, table: int) -> in
         return 0
     if (source == _TABLE) | (source == _SAME):
         place = select(source == _TABLE, table, record) + (item >> plans.TABLE_SHIFT)
-    value = _read_slot(slot) if source == _SLOT else get(place)
+    value = read_slot(slot) if source == _SLOT else get(place)
     if source == _MIXED and value and not is_object(value):
         return _boxed(value, place)
     return incref(value) if value else 0
+
+
+def _swap_handled(error: int) -> int:
+    place = get(context.get(context.THREAD) + layout.THREAD_HANDLED)
+    before = get(place)
+    put(place, error)
+    return before
 
 
 @specialised
@@ -194,7 +205,7 @@ def stand_frames(record: int, plan: int) -> None:
     root, block = _root_of(record), _push_frames(record, plan)
     put(record + plans.BLOCK, block)
     if root:
-        host = _read_slot(root + layout.FRAME_CODE)
+        host = read_slot(root + layout.FRAME_CODE)
         end = host + layout.CODE_INSTRUCTIONS + 2 * get(host + layout.SIZE)
         put(record + plans.POSITION, get(root + layout.FRAME_INSTRUCTION))
         put(root + layout.FRAME_INSTRUCTION, end - get(plan + plans.PAD))
@@ -207,12 +218,14 @@ def stand_frames(record: int, plan: int) -> None:
         if item & plans.IS_WATCHED and value:
             put(place + 8, signature_of(value))
         if _has_left(item):
-            put(slot, _as_slot(value))
+            put(slot, as_slot(value))
             if (
                 _is_first_box(item) and value
             ):  # or else a value that a callee stores there might come to have its address
                 incref(value)
         at, place = at + 8, place + plans.ITEM_BYTES
+    if unlikely(get(plan + plans.HANDLED)):
+        put(record + plans.HANDLED_BEFORE, _swap_handled(incref(get(record + get(plan + plans.HANDLED)))))
 
 
 @shared
@@ -222,37 +235,62 @@ def has_other_variables(record: int, in_root: int) -> int:
     at, last, place = plan + plans.PLAN_ITEMS, _rows_of(plan), record + plans.RECORD_ITEMS
     while at != last:
         slot = _slot_of(get(at), _root_of(record), get(record + plans.BLOCK))
-        if slot and get(at) & plans.IS_IN_ROOT == in_root and _read_slot(slot) != get(place):
+        if slot and get(at) & plans.IS_IN_ROOT == in_root and read_slot(slot) != get(place):
             return 1
         at, place = at + 8, place + plans.ITEM_BYTES
     return 0
 
 
-def _is_wanted(frame: int) -> bool:
+def _is_wanted(entry: int) -> bool:
     """Whether anything would be lost with the frame, other than its variables."""
+    frame = entry + blocks.FRAME
     holder = get(frame + layout.FRAME_OBJECT)
     if get(frame + layout.FRAME_NAMES):
         return True
     return holder != 0 and (
-        count_of(holder) != 1
+        (count_of(holder) != 1 and holder != get(entry + blocks.HELD_OBJECT))
         or get(holder + layout.FRAME_OBJECT_TRACE) != 0
         or (layout.FRAME_OBJECT_EXTRA_LOCALS != 0 and get(holder + layout.FRAME_OBJECT_EXTRA_LOCALS) != 0)
     )
 
 
 @shared
+def copy_to_object(frame: int) -> int:
+    """Have the frame's object refer to a copy in its own memory, which has no variables and no caller."""
+    holder, size = (
+        get(frame + layout.FRAME_OBJECT),
+        layout.FRAME_SLOTS + 8 * get(frame - blocks.FRAME + blocks.VARIABLES),
+    )
+    copy = holder + layout.FRAME_OBJECT_DATA
+    for part in range(0, layout.FRAME_SLOTS, 8):
+        put(copy + part, get(frame + part))
+    put(copy + layout.FRAME_OBJECT, 0)
+    put(copy + layout.FRAME_PREVIOUS, 0)
+    if layout.TAGGED_SLOTS:
+        put(copy + layout.FRAME_TOP, copy + size)
+    while size != layout.FRAME_SLOTS:
+        size -= 8
+        put(copy + size, layout.NULL_SLOT)
+    put(holder + layout.FRAME_OBJECT_FRAME, copy)
+    return copy
+
+
+@shared
 def must_keep_block(record: int) -> int:
-    """Somebody has looked at the block's frames. If that was all, their objects go."""
+    """Say whether somebody has done more than look at the block's frames. If not, free or park their objects."""
     block = get(record + plans.BLOCK)
     entry, left = block + blocks.FIRST_ENTRY, get(block + blocks.ENTRY_COUNT)
-    while left and not _is_wanted(entry + blocks.FRAME):
+    while left and not _is_wanted(entry):
         entry, left = _after_entry(entry), left - 1
     if left or has_other_variables(record, 0):
         return 1
     entry, left = block + blocks.FIRST_ENTRY, get(block + blocks.ENTRY_COUNT)
     while left:
-        if get(entry + blocks.FRAME + layout.FRAME_OBJECT):
-            free(get(entry + blocks.FRAME + layout.FRAME_OBJECT))
+        holder = get(entry + blocks.FRAME + layout.FRAME_OBJECT)
+        if holder and count_of(holder) != 1:
+            copy_to_object(entry + blocks.FRAME)
+        if holder:
+            decref_harmless(holder)
         entry, left = _after_entry(entry), left - 1
     return 0
 
@@ -261,10 +299,11 @@ def _pop_frames(record: int, block: int) -> bool:
     """Pop the frames of a block, and say whether the block has to be kept."""
     entry, left, seen = block + blocks.FIRST_ENTRY, get(block + blocks.ENTRY_COUNT), 0
     change_recursion_room(left)
-    put(_current_frame_place(), get(entry + blocks.FRAME + layout.FRAME_PREVIOUS))
+    put(current_frame_place(), get(entry + blocks.FRAME + layout.FRAME_PREVIOUS))
     put(entry + blocks.FRAME + layout.FRAME_PREVIOUS, 0)
     while left:
         seen |= get(entry + blocks.FRAME + layout.FRAME_OBJECT) | get(entry + blocks.FRAME + layout.FRAME_NAMES)
+        seen |= to_word(get(entry + blocks.DEPTH) == blocks.ENDED)  # its object has gone, but may have been written to
         entry, left = _after_entry(entry), left - 1
     return unlikely(seen != 0) and must_keep_block(record) != 0
 
@@ -285,7 +324,7 @@ def hand_to_landing(kept: int) -> None:
     leave_soon()
 
 
-def _release_item(value: int, is_box: bool) -> None:
+def release_item(value: int, is_box: bool) -> None:
     if unlikely(count_of(value) == 1):
         release_last(value, is_box)
     else:
@@ -308,6 +347,10 @@ def take_frames_down(record: int, plan: int) -> None:
     """
     table = context.get(context.TABLE)
     root, block = _root_of(record), get(record + plans.BLOCK)
+    if unlikely(get(plan + plans.HANDLED)):
+        handled = _swap_handled(get(record + plans.HANDLED_BEFORE))
+        if handled:
+            release_item(handled, False)
     keeps_block = to_word(block != plans.NO_BLOCK and _pop_frames(record, block))
     keeps_root = to_word(root and get(root + layout.FRAME_OBJECT) and has_other_variables(record, plans.IS_IN_ROOT))
     if root:
@@ -317,14 +360,14 @@ def take_frames_down(record: int, plan: int) -> None:
         item, value = get(at), get(place)
         slot, has_left = _slot_of(item, root, block), _has_left(item)
         if has_left & _is_first_box(item) and value:
-            _release_item(value, True)
+            release_item(value, True)
         if value and not unlikely(has_left & (select(item & plans.IS_IN_ROOT, keeps_root, keeps_block) != 0)):
             if item & plans.IS_WATCHED and unlikely(signature_of(value) != get(place + 8)):
                 leave_soon()
             if has_left:
                 put(slot, layout.NULL_SLOT)
             if not (_is_box(item) and spare_boxes.keep(value)):
-                _release_item(value, _is_box(item))
+                release_item(value, _is_box(item))
         at, place = at + 8, place + plans.ITEM_BYTES
     put(record + plans.BLOCK, 0)
     if unlikely(keeps_root):

@@ -143,6 +143,22 @@ def test_the_compiler_waits_while_other_code_would_meet_a_replacement(target):
 
 
 @each_mode("O0", "O1")
+def test_the_compiler_does_not_count_with_a_patched_counter(mode):
+    source = f"""
+        import collections, numpy, pijit
+        def work(a, n):
+            for i in range(n):
+                a = a * i + a
+            return a.tolist()
+        fast = pijit.compile(work, force=True, compile_with_try=False, jit_level={mode!r})
+        collections.Counter.__missing__ = lambda self, key: 5
+        collections.Counter.update = lambda self, *args: None
+        print(fast(numpy.ones(40), 4) == [24.0] * 40, pijit.stats(fast).compiled_runs > 0)
+    """
+    assert output_of(source) == "True True"
+
+
+@each_mode("O0", "O1")
 def test_running_code_calls_no_replaced_builtin(mode):
     source = f"""
         import builtins, os, sys, pijit

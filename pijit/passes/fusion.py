@@ -11,14 +11,12 @@ from pijit.arrays import failures
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, Input, Leaf, Map, Plan, Step, Term
 from pijit.cpython.frames import NULL
-from pijit.cpython.originals import collections
 from pijit.graph import array_ops, kinds, ops
 from pijit.graph.array_ops import MAP, STORE
+from pijit.graph.counts import Counts
 from pijit.graph.nodes import Block, Graph, Leave, Return, ValueNode
 from pijit.passes import NATIVE_PASSES, PASSES
 from pijit.passes.chains import link_chains
-
-Counter = collections.Counter
 
 _MOST_ARRAYS = 40  # that one kernel reads or makes
 _MOST_MEMBERS = 100
@@ -31,8 +29,8 @@ def fuse_arrays(graph: Graph) -> None:
     for block in blocks:
         _forget_last_variables(block)
         _drop_checkpoints(graph, block)
-    uses = Counter(arg for node in graph.nodes() for arg in node.args)
-    uses.update(arg for block in graph.blocks for arg in block.end_operands)
+    uses = Counts(arg for node in graph.nodes() for arg in node.args)
+    uses.add(arg for block in graph.blocks for arg in block.end_operands)
     for block in blocks:
         stretches: list[list[ValueNode]] = [[]]
         for node in block.nodes:
@@ -98,9 +96,9 @@ def _is_noted(node: ValueNode) -> bool:
     return node.kind.holds_object and not kinds.is_leaf(node.kind)
 
 
-def _without_repeats(nodes: list[ValueNode], uses: Counter[ValueNode]) -> list[ValueNode]:
+def _without_repeats(nodes: list[ValueNode], uses: Counts[ValueNode]) -> list[ValueNode]:
     """Leave out each operation that was done before, if its result is only read by other operations."""
-    read = Counter(arg for node in nodes if node.op.fuses for arg in node.args[: len(_read_inputs(node))])
+    read = Counts(arg for node in nodes if node.op.fuses for arg in node.args[: len(_read_inputs(node))])
     first: dict[Any, ValueNode] = {}
     same: dict[ValueNode, ValueNode] = {}
     for node in nodes:
@@ -110,7 +108,7 @@ def _without_repeats(nodes: list[ValueNode], uses: Counter[ValueNode]) -> list[V
             if earlier is not node and node.op is not STORE and uses[earlier] and uses[node] == read[node]:
                 same[node] = earlier
                 uses[earlier] += uses[node]
-                uses.subtract(node.args)
+                uses.add(node.args, -1)
     return [node for node in nodes if node not in same]
 
 
@@ -128,18 +126,16 @@ class _Group:
 
 
 class _Stretch:
-    def __init__(self, nodes: list[ValueNode], uses: Counter[ValueNode]) -> None:
+    def __init__(self, nodes: list[ValueNode], uses: Counts[ValueNode]) -> None:
         self.nodes = nodes = _without_repeats(nodes, uses)
         self.position = {node: index for index, node in enumerate(nodes)}
         self.steps = [node for node in nodes if node.op.fuses]
         self.producers = {node: self._fusable_operands(node) for node in self.steps}
-        fused = Counter(arg for args in self.producers.values() for arg in args.values())
+        fused = Counts(arg for args in self.producers.values() for arg in args.values())
         self.built = {node for node in self.steps if uses[node] > fused[node]}
         self.roots = {node for node in self.steps if node in self.built or not uses[node]}
         readers = [node.args[: len(_read_inputs(node))] for node in self.steps]
-        read = Counter(
-            arg for args in readers + [node.args for node in nodes if node.op.keeps_no_array] for arg in args
-        )
+        read = Counts(arg for args in readers + [node.args for node in nodes if node.op.keeps_no_array] for arg in args)
         # Only operations of this stretch read these.
         self.local = {node for node in read if read[node] == uses[node] and (node.base is node or uses[node.base] == 1)}
 
@@ -210,7 +206,7 @@ class _Stretch:
                     self._keep(operand)
         while True:
             groups = self._groups()
-            counts = Counter(node for group in groups for node in group.members)
+            counts = Counts(node for group in groups for node in group.members)
             costly = [node for node in self.steps if counts[node] > 1 and not self._is_cheap(node)]
             unfit = costly[-1:] or [operand for node in self.steps for operand in self._unfit_operands(node)]
             if not unfit:

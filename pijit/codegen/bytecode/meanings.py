@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from pijit.codegen.bytecode import rows
 from pijit.cpython import layout, memory
-from pijit.cpython.originals import collections, functools, operator
+from pijit.cpython.originals import functools, operator
 from pijit.graph import array_ops, kinds, ops
+from pijit.graph.counts import Counts
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Graph, Return, ValueNode
 
@@ -88,7 +89,7 @@ def parsed(source: str) -> Any:
 
 
 @functools.cache
-def mentions(source: str) -> collections.Counter[str]:
+def mentions(source: str) -> Counts[str]:
     """Count how often each name is evaluated. One that may not be evaluated at all counts twice."""
 
     def names(tree: Any) -> Iterator[str]:
@@ -101,7 +102,7 @@ def mentions(source: str) -> collections.Counter[str]:
             chained = isinstance(tree, ast.Compare) and len(tree.ops) > 1
             yield from list(names(child)) * (1 + (optional or chained))
 
-    return collections.Counter(names(parsed(source)) if source else ())
+    return Counts(names(parsed(source)) if source else ())
 
 
 def _test_of(kind: Kind) -> Meaning:

@@ -7,8 +7,8 @@ from pijit.codegen.bytecode.counters import DERIVED
 from pijit.codegen.bytecode.meanings import OPERANDS, meanings_of, mentions
 from pijit.codegen.python_region import needs_box
 from pijit.cpython import layout, memory
-from pijit.cpython.originals import collections
 from pijit.graph import ops
+from pijit.graph.counts import Counts
 from pijit.graph.flow import Flow, Loop
 from pijit.graph.kinds import INT, Kind
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Leave, Return, ValueNode
@@ -180,12 +180,13 @@ class Schedule:
         meaning = self.meanings[node]
         if node.op.is_statement:
             return list(node.args) * (1 if node.op is ops.CALL_UNIT else 2)
-        counts = mentions("" if meaning.is_alias else meaning.value) + mentions(meaning.check)
-        named = [arg for name, arg in zip(OPERANDS, node.args, strict=False) for _ in range(counts[name])]
-        return named + list(node.args) * counts["args"]
+        value, check = mentions("" if meaning.is_alias else meaning.value), mentions(meaning.check)
+        operands = zip(OPERANDS, node.args, strict=False)
+        named = [arg for name, arg in operands for _ in range(value[name] + check[name])]
+        return named + list(node.args) * (value["args"] + check["args"])
 
-    def _count_uses(self) -> collections.Counter[ValueNode]:
-        uses: collections.Counter[ValueNode] = collections.Counter()
+    def _count_uses(self) -> Counts[ValueNode]:
+        uses: Counts[ValueNode] = Counts()
         at_exits = {self.source(arg) for checkpoint in self.checkpoints for arg in checkpoint.args}
         fixed = [node for facts in self.facts.values() for fact in facts for node in (fact, *fact.args)]
         fixed += [counted.stop for counted in self.counted.values()]
@@ -195,11 +196,11 @@ class Schedule:
             if isinstance(end, Leave):
                 fixed += block.end_operands
             elif isinstance(end, Jump):
-                uses.update(self.source(arg) for arg, _ in self.moves(block))
+                uses.add(self.source(arg) for arg, _ in self.moves(block))
             else:
                 uses[self.source(block.end_operands[0])] += 1
-        uses.update([*map(self.source, fixed)] * 2)
-        depths: collections.Counter[ValueNode] = collections.Counter()  # in the formulas that exits compute
+        uses.add(map(self.source, fixed), 2)
+        depths: Counts[ValueNode] = Counts()  # in the formulas that exits compute
         for block in reversed(self.flow.order):
             for node in reversed(block.nodes):
                 if node.op is ops.CHECKPOINT or node in self.skipped:
@@ -217,10 +218,10 @@ class Schedule:
                     self.postponed.add(node)
                     operands *= 2
                 uses[node] += 2 * (node in at_exits)
-                uses.update(map(self.source, operands))
+                uses.add(map(self.source, operands))
         return uses
 
-    def _postpone(self, uses: collections.Counter[ValueNode]) -> None:
+    def _postpone(self, uses: Counts[ValueNode]) -> None:
         """Compute a value at its one use, if no effect or checkpoint lies between. It then needs no variable."""
         for block in self.flow.order:
             waiting: set[ValueNode] = set()

@@ -16,9 +16,8 @@ from pijit.codegen.native.kernels.loops import VECTOR_BYTES, Loops
 from pijit.codegen.native.kernels.vectors import Vectors, is_direct
 from pijit.codegen.native.lowering import array_shortcuts
 from pijit.codegen.native.lowering.jobs import memory
-from pijit.cpython.originals import collections, functools
-
-Counter = collections.Counter
+from pijit.cpython.originals import functools
+from pijit.graph.counts import Counts
 
 _MOST_PIECES = 3  # of a short row
 _MOST_UNROLLED = 16  # steps
@@ -52,7 +51,7 @@ class Kernel(Loops):
     def _contractions(self) -> dict[int, int]:
         """At O2: for each sum or difference that is fused with a product, that product, which has no other use."""
         plan, found = self.plan, {}
-        uses = Counter([*(arg for term in plan.steps for arg in term.args), *plan.outputs, plan.last])
+        uses = Counts([*(arg for term in plan.steps for arg in term.args), *plan.outputs, plan.last])
         for index, term in enumerate(plan.terms):
             if plan.setting.relaxed and term.function in (np.add, np.subtract) and term.dtype.kind == "f":
                 for arg in term.args:

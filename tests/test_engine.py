@@ -197,7 +197,7 @@ class Box:
     def __init__(self): self.size = 2
 LIMIT = 3
 def inner(box, x):
-    from math import pi  # it ends the region
+    locals()  # it ends the region
     return box.size * x
 def run(boxes, x):
     total = 0

@@ -241,9 +241,10 @@ def test_the_page_in_a_browser(tmp_path):
 REASONS = {
     Reason.INSTRUCTION: """
         def run(x):
-            class Inner: pass
+            try: raise KeyError(x)
+            except* KeyError: x += 1
             return int(x)
-        def main(): assert run(1.5) == 1
+        def main(): assert [run(1.5) for _ in range(5)] == [2] * 5
     """,
     Reason.CALL: """
         def run(x): return eval("x") + 1

@@ -139,6 +139,9 @@ def _load_attr(code: CodeType, arg: int) -> Decoded:
 
 
 _INTRINSICS: dict[int, Decoded] = {5: ("unary", "+"), 6: ("list_to_tuple", None)}
+# These have only the general form. Their argument is how many values they look at, and how many they replace.
+_INTRINSICS |= dict.fromkeys((1, 7, 8, 9, 10, 11), ("without_rule", (1, 1)))  # an echo; type parameters and aliases
+_REGROUP_EXCEPTIONS = 1  # the one with two operands that is not about type parameters
 _CONDITIONS = {"TRUE": "true", "FALSE": "false", "NONE": "none", "NOT_NONE": "not_none"}
 
 _RULES: dict[str, Rule] = {
@@ -168,6 +171,8 @@ _RULES: dict[str, Rule] = {
     "STORE_DEREF": _numbered("store_deref"),
     "LOAD_GLOBAL": lambda code, arg: ("load_callee" if arg & 1 else "load_global", code.co_names[arg >> 1]),
     "STORE_GLOBAL": _named("store_global"),
+    "DELETE_GLOBAL": _named("delete_global"),
+    "DELETE_NAME": _named("delete_name"),
     "LOAD_NAME": _named("load_name"),
     "STORE_NAME": _named("store_name"),
     "LOAD_ATTR": _load_attr,
@@ -215,6 +220,12 @@ _RULES: dict[str, Rule] = {
     "MAP_ADD": _numbered("dict_add"),
     "LIST_TO_TUPLE": _fixed("list_to_tuple"),
     "CALL_INTRINSIC_1": lambda code, arg: _INTRINSICS.get(arg, ("opaque", None)),
+    "CALL_INTRINSIC_2": lambda code, arg: ("opaque", None) if arg == _REGROUP_EXCEPTIONS else ("without_rule", (2, 2)),
+    "IMPORT_FROM": _fixed("without_rule", (1, 0)),
+    "PRINT_EXPR": _fixed("without_rule", (1, 1)),
+    "BUILD_TEMPLATE": _fixed("without_rule", (2, 2)),
+    "BUILD_INTERPOLATION": lambda code, arg: ("without_rule", (2 + (arg & 1),) * 2),
+    "LOAD_BUILD_CLASS": _fixed("load_class_builder"),
     "UNPACK_SEQUENCE": _numbered("unpack"),
     "GET_LEN": _fixed("get_len"),
     "MATCH_SEQUENCE": _fixed("match_flag", 1 << 5),

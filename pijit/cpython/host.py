@@ -50,6 +50,9 @@ def _op(name: str, arg: int = 0) -> bytes:
     return _encode(_OP[name], arg, _cache_units(name))
 
 
+encoded = _op  # an instruction with its prefixes and caches
+
+
 def _jumped_over(instructions: bytes) -> bytes:
     """Put a jump before the instructions, so that they run only once the code's stamp has opened it."""
     return _op("JUMP_FORWARD", len(instructions) // 2) + instructions

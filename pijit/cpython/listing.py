@@ -130,12 +130,22 @@ class Listing(OldStamp):
     def enclosing_loops(self, pc: int) -> list[int]:
         return sorted(header for header, end in self.loops.items() if header <= pc <= end)
 
+    def is_in_loop(self, pc: int) -> bool:
+        """Whether the instruction is in a loop, or in a handler that belongs to one."""
+        return bool(self.enclosing_loops(int(self.ranks[pc])))
+
     @cached_property
     def rebound(self) -> frozenset[int]:
         """The variables that the body may assign or delete."""
         return frozenset(
             arg for step in self.instructions[self.start :] for name, arg in steps(step) if name in _WRITES
         )
+
+    @cached_property
+    def deleted_in_loops(self) -> frozenset[str]:
+        """The globals that a loop deletes, as after `except ... as` in a module."""
+        deleting = [pc for pc, step in enumerate(self.instructions) if step.name in ("delete_global", "delete_name")]
+        return frozenset(self.instructions[pc].arg for pc in deleting if self.is_in_loop(pc))
 
     @cached_property
     def live(self) -> list[int]:

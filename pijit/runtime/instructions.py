@@ -4,6 +4,7 @@ They are run by CPython, so their errors are the instruction's own.
 """
 
 from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any
 
 from pijit.cpython import frames, layout
@@ -11,8 +12,15 @@ from pijit.cpython.host import hidden
 from pijit.cpython.memory import WORDS
 from pijit.cpython.originals import builtins, functools
 from pijit.cpython.semantics import HIDDEN_FRAMES_LEND_NAMES
+from pijit.cpython.verbatim import PLACEHOLDER, Copy, with_copy
 
-_NAMES = {"getattr": builtins.getattr, "super": builtins.super, "WORDS": WORDS, "find": frames.current_frame_index}
+_NAMES: dict[str, Any] = {
+    "getattr": builtins.getattr,
+    "super": builtins.super,
+    "WORDS": WORDS,
+    "find": frames.current_frame_index,
+}
+_NAMES["FunctionType"] = FunctionType
 _PLAINLY = "def instruction({parameters}):\n {body}"
 _AS_THE_CALLER = f"""
 def instruction({{parameters}}):
@@ -24,10 +32,10 @@ def instruction({{parameters}}):
 """
 
 
-def _compiled(parameters: str, body: str) -> Callable[..., Any]:
-    """Make a function whose callees find the program's frame to be the innermost one."""
+def _compiled(parameters: str, body: str, is_for_scope: bool = False) -> Callable[..., Any]:
+    """Make a function whose callees find the program's frame to be the innermost one, or one for `in_scope`."""
     namespace: dict[str, Any] = {**_NAMES}
-    template = _AS_THE_CALLER if HIDDEN_FRAMES_LEND_NAMES else _PLAINLY
+    template = _AS_THE_CALLER if HIDDEN_FRAMES_LEND_NAMES and not is_for_scope else _PLAINLY
     builtins.exec(template.format(parameters=parameters, body=body), namespace)
     function: Callable[..., Any] = namespace["instruction"]
     return hidden(function)
@@ -50,6 +58,29 @@ def formatter(conversion: int, has_spec: bool) -> Callable[..., Any]:
     return _compiled("value, spec=None", f"return f'{{{field}}}'")
 
 
+@functools.cache
+def verbatim(copy: Copy, is_for_scope: bool) -> Callable[..., Any]:
+    parameters = [f"a{n}" for n in range(copy.inputs)] + ["WORDS=WORDS", "find=find"] * (not is_for_scope)
+    function = _compiled(", ".join(parameters), f"return {PLACEHOLDER}", is_for_scope)
+    function.__code__ = with_copy(function.__code__, copy)
+    return function
+
+
+@functools.cache
+def of_global(access: str, name: str) -> Callable[..., Any]:
+    statement = {"load": "return name", "store": "name = value", "delete": "del name"}[access]
+    function = _compiled("value" * (access == "store"), f"global name; {statement}", is_for_scope=True)
+    function.__code__ = function.__code__.replace(co_names=(name,))
+    return function
+
+
+@hidden
+def bind(*found: Any) -> Any:
+    """Make one object of a special method, which its owner precedes unless it is bound already."""
+    return MethodType(found[1], found[0]) if found[1:] else found[0]
+
+
+in_scope = _compiled("code, scope, *args", "return FunctionType(code, scope)(*args)")
 throwers = {1: _compiled("error", "raise error"), 2: _compiled("error, cause", "raise error from cause")}
 listed = _compiled("items", "return [*items]")
 call_starred = _compiled(

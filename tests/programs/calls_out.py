@@ -60,6 +60,12 @@ THEME = {
         "try:\n    b = $risky\nexcept $errors:\n    with Forgiving():\n        a += $risky\n    $body",
         "with Forgiving(), __lock:\n    a += $risky\n    $body",
         "try:\n    try:\n        a += $risky\n    finally:\n        $body\nexcept $errors:\n    b = $out",
+        "from os import sep as separator\na += len(separator)",
+        "a += len({'own': $small, **Relayer($callee)}) + len(dict(**Relayer($callee)))",
+        "match Relayer($callee):\n    case {'first': 1}:\n        $body\n    case Relayer(value=2):\n        b = $out",
+        "def annotated(x: int = i, *, y=$small):\n    return x + y\na += annotated()",
+        "class Local:\n    value = world.out($callee, ())\na += Local.value",
+        "with Unbound():\n    a += $risky",
         "for $v in relayed_steps($callee):\n    $loop",
     ],
     "surprise": ["world.out(checked, (0,))", "a += relay(None, 1)", "decimal.Decimal('?')", "DAY.replace(day=i + 9)"],
@@ -67,6 +73,7 @@ THEME = {
 
 GLOBALS = """
 import datetime
+import collections.abc
 import decimal
 import fractions
 import gc
@@ -213,6 +220,19 @@ class Fussy:
         return self
     def __next__(self):
         return next(self.matches).end() + self.value
+class Relayer(collections.abc.Mapping):
+    def __init__(self, callee):
+        self.callee = callee
+    def __getitem__(self, key):
+        return world.out(self.callee, ())
+    def __iter__(self):
+        return iter(['first'])
+    def __len__(self):
+        return 1
+    value = property(lambda self: self['first'])
+class Unbound:
+    __enter__ = staticmethod(lambda: 0)
+    __exit__ = staticmethod(lambda cls, error, entry: LOG.append(entry and entry.tb_lineno) or True)
 class Forgiving:
     def __enter__(self):
         return self

@@ -9,7 +9,7 @@ from typing import Any
 
 from pijit.capture import standins
 from pijit.capture.objects import attributes, ndarrays, numbers
-from pijit.capture.opcodes import calls, catching, exceptions, iteration, variables
+from pijit.capture.opcodes import calls, catching, exceptions, iteration, variables, verbatim
 from pijit.capture.walker.calling_out import call_out, raise_out
 from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import GENERAL_FORMS, Interpreter
@@ -149,7 +149,11 @@ def delete_attr(cx: Interpreter, name: str) -> None:
 
 @general
 def before_with(cx: Interpreter, arg: None) -> None:
-    enter, leave = (attributes.special_method(cx, cx.stack[-1], name) for name in ("__enter__", "__exit__"))
+    try:
+        enter, leave = (attributes.special_method(cx, cx.stack[-1], name) for name in ("__enter__", "__exit__"))
+    except Opaque:
+        verbatim.run(cx, 1, 1)
+        return
     cx.push(call_out(cx, CallOut(cx.cause), _unwrapped(cx, enter, ()), 1, staying=[leave]))
 
 

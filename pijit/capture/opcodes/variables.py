@@ -192,12 +192,19 @@ def read_entry(cx: Interpreter, origin: Entry) -> ValueNode:
     return node
 
 
+def _require_lasting(cx: Interpreter, name: str) -> None:
+    """Assume nothing of a name that comes and goes."""
+    if cx.calls_out and name in cx.frame.listing.deleted_in_loops:
+        raise Opaque(f"the global {name}, which a loop deletes,")
+
+
 def _global(cx: Interpreter, name: str) -> ValueNode:
     scope = cx.frame.scope
     if cx.frame.hidden:  # a stand-in, whose globals never change
         return cx.const(scope()[name])
     if type(scope()) is not dict:
         raise Opaque("a global of a dict subclass")
+    _require_lasting(cx, name)
     own = entry(cx, scope, "global", name)
     if own.read() is not MISSING:
         return read_entry(cx, own)
@@ -224,6 +231,7 @@ def load_callee(cx: Interpreter, name: str) -> None:
 
 @instruction
 def store_global(cx: Interpreter, name: str) -> None:
+    _require_lasting(cx, name)
     origin = entry(cx, cx.frame.scope, "global", name)
     if origin.read() is MISSING:
         if cx.may_assume(origin):  # so that this is compiled again once it exists

@@ -327,6 +327,21 @@ def test_bytecode_may_leave_or_go_on_at_any_poll(name):
         exits_change_nothing(name, "O0", python_region.Run, "may_go_on", lambda run: True)
 
 
+@each_mode("evaluator", "O1")
+def test_a_closure_escapes_with_what_only_an_exit_can_build(mode):
+    source = """
+    def keep(error, log):
+        log.append(lambda: error)
+    def run(log):
+        for i in range(9):
+            keep(KeyError(i), log)
+    """
+    module, log = compiled(mode, source), []
+    module.run(log)
+    assert [read().args for read in log] == [(i,) for i in range(9)]
+    assert_ran(module.run, mode)
+
+
 @each_mode("O0", "O1")
 @isolated
 def test_a_loop_is_entered_again_after_an_exit(mode):

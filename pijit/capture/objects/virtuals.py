@@ -121,9 +121,14 @@ def _made(cx: Builder, shape: Shape[Any], fields: list[ValueNode], kind: Kind | 
 
 def _cell(cx: Builder, handle: Virtual, contents: Value, pending: frozenset[Virtual]) -> ValueNode:
     """Build a cell, and only then its contents, which may be the closure that holds it."""
+    before = cx.state.built.copy()
     cell = cx.state.built[handle] = _made(cx, cx.state.shapes[handle], [])
     if contents is not cx.null:
-        node = build(cx, contents, pending)
+        try:
+            node = build(cx, contents, pending)
+        except Opaque:  # the path may go on, and must not keep the empty cell or anything that holds it
+            cx.state.built = before
+            raise
         if kinds.UNBOUND in node.kind.members:
             cx.emit(ops.GUARD_BOUND, node)
         _call(cx, setattr, cell, "cell_contents", node)

@@ -10,6 +10,7 @@ from tests.modes import MODES
 from tests.programs.generator import (
     SIZES,
     generate,
+    generate_suspending,
     generate_with_calls_out,
     generate_with_deferred_writes,
     generate_with_hazard,
@@ -67,6 +68,7 @@ def main():
     parser.add_argument("--hazard", choices=HAZARDS, help="what every program is to meet")
     parser.add_argument("--calls-out", action="store_true", help="every program has operations without a rule")
     parser.add_argument("--deferred-writes", action="store_true", help="every program exits after each write of a loop")
+    parser.add_argument("--suspending", action="store_true", help="every main loop yields or awaits")
     parser.add_argument("--compilations", type=int, default=6, help="the most at one entry point")
     parser.add_argument("--optimised", action="store_true", help="optimise native code at once, and not only draft it")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one program at one level")
@@ -77,6 +79,8 @@ def main():
     def make(seed):
         if args.deferred_writes:
             return generate_with_deferred_writes(seed)
+        if args.suspending:
+            return generate_suspending(seed, args.size)
         if args.calls_out:
             return generate_with_calls_out(seed, args.size)
         return generate_with_hazard(seed, args.hazard) if args.hazard else generate(seed, args.size)

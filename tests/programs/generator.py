@@ -4,13 +4,13 @@ import ast
 import random
 import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tests.programs import calls_out, deferred_writes, hazards, library
+from tests.programs import calls_out, deferred_writes, hazards, library, suspending
 from tests.programs.themes import CORE, THEMES
 
 _LOCALS = library.Definitions(library.LOCALS)
-_GLOBALS = library.Definitions(library.GLOBALS + hazards.GLOBALS + calls_out.GLOBALS)
+_GLOBALS = library.Definitions(library.GLOBALS + hazards.GLOBALS + calls_out.GLOBALS + suspending.GLOBALS)
 
 _HOLE = re.compile(r"( *)\$([a-z]+)")
 _DEEPEST_LOOP = 2  # below the main loop; bounds the running time
@@ -62,6 +62,17 @@ def generate_with_calls_out(seed, size="large"):
     loop = writer.main_loop(writer.fill("a += $out", 0, 1))
     exposure = f"expose({', '.join(['xs', 'ys', *_LOCALS.needed_by(loop)])})\n"
     return Program(f"# seed {seed}: calls out, {', '.join(themes)}\n{_module(exposure + loop)}\n", _calls(rng, size))
+
+
+def generate_suspending(seed, size="large"):
+    """A program whose main loop yields or awaits on each pass."""
+    rng, size = random.Random(f"suspending {seed}"), SIZES[size]
+    themes, (keyword, templates) = rng.sample(sorted(THEMES), rng.choice(size.themes)), rng.choice(suspending.SORTS)
+    writer = _Writer(rng, replace(size, lines=range(40)), [*(THEMES[name] for name in themes), suspending.THEME])
+    loop = writer.main_loop(templates=rng.sample(templates, 2))
+    ending = "yield" if keyword != "def" and "yield" in loop else "return"
+    source = _module(loop, suspending.MAIN, f"{keyword} body", ending)
+    return Program(f"# seed {seed}: suspending, {', '.join(themes)}\n{source}\n", _calls(rng, size))
 
 
 def generate_with_hazard(seed, name):
@@ -117,12 +128,12 @@ def generate_with_deferred_writes(seed):
     return Program(f"# seed {seed}: deferred writes, {theme}\n{_module(ast.unparse(ast.parse(loop)))}\n", tuple(calls))
 
 
-def _module(loop, setup=""):
+def _module(loop, setup="", head="def main", ending="return"):
     variables = _LOCALS.needed_by(loop)
     rebound = sorted(library.names_in(loop).intersection(library.GLOBAL_VARIABLES))
     lines = [f"global {name}" for name in rebound]
-    lines += [*variables.values(), loop, f"return [{', '.join(['xs', 'ys', *variables])}]"]
-    main = "def main(n, at, k, w, xs, ys):\n" + textwrap.indent("\n".join(lines), "    ")
+    lines += [*variables.values(), loop, f"{ending} [{', '.join(['xs', 'ys', *variables])}]"]
+    main = f"{head}(n, at, k, w, xs, ys):\n" + textwrap.indent("\n".join(lines), "    ")
     return "\n".join(_GLOBALS.needed_by(f"{main}\n{setup}").values()) + f"\n\n{main}\n{setup}".rstrip()
 
 
@@ -154,12 +165,12 @@ class _Writer:
         self.loop_variables = []
         self.variables_made = 0
 
-    def main_loop(self, *certain):
-        """The `certain` statements are among those of its body."""
+    def main_loop(self, *certain, templates=()):
+        """The `certain` statements are among those of its body, and so is one from each of the `templates`."""
         header = self.rng.choice(["for i in range(n):"] * 3 + ["i = -1\nwhile i < n - 1:\n    i += 1"])
         while True:
             statements = [self.statement(depth=0, may_jump=False) for _ in range(self.rng.choice(self.size.statements))]
-            for statement in certain:
+            for statement in (*certain, *(self.fill(template, 1, 1) for template in templates)):
                 statements.insert(self.rng.randint(0, len(statements)), statement)
             if self.rng.random() < 0.8:
                 surprise = "if i == at:\n" + textwrap.indent(self.pick("surprise"), "    ")
@@ -207,7 +218,7 @@ class _Writer:
         # A jump out of `finally` is a SyntaxWarning from 3.14.
         may_jump = may_jump and "finally" not in template
 
-        def replace(hole):
+        def filled(hole):
             indent, kind = hole.groups()
             if kind == "v":
                 return indent + variable
@@ -223,7 +234,7 @@ class _Writer:
                 self.loop_variables.pop()
             return text
 
-        text = _HOLE.sub(replace, template)
+        text = _HOLE.sub(filled, template)
         # `:=` is not allowed everywhere in a comprehension, and means something else in a lambda.
         return text.replace("b := ", "") if variable and "\n" not in template else text
 

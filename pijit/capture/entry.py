@@ -65,7 +65,7 @@ def _lasting(function: FunctionType, listing: Listing) -> FunctionType:
 
 
 def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program:
-    scope = Scope(_lasting(frames.function_of(frame), listing))
+    scope, failures = Scope(_lasting(frames.function_of(frame), listing)), len(session.site.failures)
     session.package = inlining.package_of(scope)
     cx = Walker(session, Graph(listing.code.co_qualname), calls.enter, is_root=True)
     slots = _enter_frame(cx, listing, scope, pc, frame)
@@ -80,6 +80,8 @@ def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program
                 units.append(node.attr.graph)
         graph.keeps_unused = not session.options.enable_eliminate_unused_operation
     if _has_news_of_results(session, units) | _has_news_of_calls_out(session, units):
+        raise Restart
+    if len(session.site.failures) > failures:  # a generator has turned out to be needed as an object
         raise Restart
     if session.fixes_containers and any(_writes_containers(node) for graph in units for node in graph.nodes()):
         session.lessons.writes_containers = True  # any of them may be one whose contents were taken for granted
@@ -142,6 +144,13 @@ def _capture_unit(session: Session, unit: Unit) -> None:
     cx.run(cx.state)
 
 
+def _yields(listing: Listing) -> list[int]:
+    """The yields that are likely to run. That of an `await` need not."""
+    sites = feedback_of(listing).sites
+    found = [pc for pc, step in enumerate(listing.instructions) if step.name == "yield"]
+    return [pc for pc in found if not listing.delegates_at(pc) or (pc in sites and sites[pc].count)]
+
+
 def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame: int) -> list[Slot]:
     """Make the frame's slots the region's parameters, and the state in which it starts."""
     variables, block = len(listing.names), cx.new_block()
@@ -153,6 +162,8 @@ def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame
     cx.state = State(block, [Frame(listing, scope, pc, slots, feedback_of(listing).sites, laps=laps)])
     iterators = adopting.iterator_slots(listing, pc)
     expectations = {n: adopting.expect(cx, memory.word(frame + layout.FRAME_SLOTS + 8 * n)) for n in iterators}
+    if cx.calls_out:  # they would have to be built again at each yield
+        expectations |= dict.fromkeys(adopting.iterator_slots(listing, pc, _yields(listing)))
     values = frames.read_slots(frame, variables + listing.instructions[pc].depth)
     specs: list[Slot] = []
     for index, value in enumerate(values):

@@ -1,7 +1,7 @@
 """Every module that registers instructions, rules or failures by being imported."""
 
 from pijit.capture.objects import attributes  # noqa: F401
-from pijit.capture.opcodes import branches, calls, displays, failures, general, imports, keywords, patterns  # noqa: F401
+from pijit.capture.opcodes import awaiting, branches, calls, displays, failures, general, imports, keywords, patterns  # noqa: F401
 from pijit.capture.stdlib import (  # noqa: F401
     arithmetic,
     dates,
@@ -9,6 +9,7 @@ from pijit.capture.stdlib import (  # noqa: F401
     dicts,
     errors,
     functional,
+    generators,
     iterables,
     lazy,
     matches,

@@ -9,6 +9,7 @@ from typing import Any
 
 from pijit.codegen import standing
 from pijit.codegen.exits import Exits
+from pijit.codegen.frame_shapes import disown_generators
 from pijit.codegen.lifetimes import dies_quietly, live_values, signature_of
 from pijit.codegen.meanings import meaning_of
 from pijit.codegen.meanings.numbers import fits
@@ -102,8 +103,10 @@ class _Evaluator:
         self.frame_parts: standing.FrameParts = {}
         quiet_classes.find_new()
         self.numbers: dict[Any, int] = {}
-        positions = [slot.position for slot in program.slots if slot.form != "empty"]
-        self.taken = [at for at, param in zip(positions, self.root.params, strict=True) if param in self.root.taken]
+        filled = [slot for slot in program.slots if slot.form != "empty"]
+        self.taken = {
+            param: slot for slot, param in zip(filled, self.root.params, strict=True) if param in self.root.taken
+        }
         origins = [assumption.origin for assumption in program.assumptions]
         self.watched = frozenset(id(origin.namespace()) for origin in origins if isinstance(origin, Entry))
 
@@ -136,8 +139,10 @@ class _Evaluator:
 
     def _reaches(self, call: Activation, checkpoint: ValueNode) -> bool:
         if call.checkpoint is self.exits.entry:
-            for position in self.taken:
-                slots.empty_slot(call.run.frame, position)
+            for param, slot in self.taken.items():
+                slots.empty_slot(call.run.frame, slot.position)
+                if slot.expect is not None:
+                    disown_generators(id(call.values[param]), slot.expect)
         call.give_up_all_but(self.live[checkpoint])
         call.checkpoint = checkpoint
         return call.release() and not call.world.must_leave

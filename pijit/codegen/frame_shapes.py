@@ -16,10 +16,15 @@ def _is_paused(address: int, paused: Paused) -> bool:
         return False
     if generator.__name__ is not expected.co_name or generator.__qualname__ is not expected.co_qualname:
         return False
-    if paused.line and [*code.co_positions()][frames.unit_of(frame)][0] != paused.line:
-        return False
-    memory.WORDS[(address + layout.GC_FLAGS) >> 3] |= layout.GC_FINALISED  # closing it would run none of its code
-    return True
+    return not paused.line or [*code.co_positions()][frames.unit_of(frame)][0] == paused.line
+
+
+def disown_generators(address: int, expect: Expect) -> None:
+    """Their virtual twins now run in their place, so they are to be freed without being closed."""
+    if expect.paused:
+        memory.WORDS[(address + layout.GC_FLAGS) >> 3] |= layout.GC_FINALISED
+    for offset, inner in expect.parts:
+        disown_generators(word(address + offset) & ~1, inner)
 
 
 def _has_its_indexes(address: int, expect: Expect, paused: Paused) -> bool:

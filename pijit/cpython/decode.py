@@ -138,7 +138,7 @@ def _load_attr(code: CodeType, arg: int) -> Decoded:
     return "load_method" if arg & 1 else "load_attr", code.co_names[arg >> 1]
 
 
-_INTRINSICS: dict[int, Decoded] = {5: ("unary", "+"), 6: ("list_to_tuple", None)}
+_INTRINSICS: dict[int, Decoded] = {4: ("wrap_yielded", None), 5: ("unary", "+"), 6: ("list_to_tuple", None)}
 # These have only the general form. Their argument is how many values they look at, and how many they replace.
 _INTRINSICS |= dict.fromkeys((1, 7, 8, 9, 10, 11), ("without_rule", (1, 1)))  # an echo; type parameters and aliases
 _REGROUP_EXCEPTIONS = 1  # the one with two operands that is not about type parameters
@@ -238,6 +238,11 @@ _RULES: dict[str, Rule] = {
     "GET_YIELD_FROM_ITER": _fixed("get_iter"),
     "FOR_ITER": _fixed("for_iter"),
     "SEND": _fixed("send"),
+    "GET_AWAITABLE": _fixed("get_awaitable"),
+    "GET_AITER": _fixed("get_aiter"),
+    "GET_ANEXT": _fixed("get_anext"),
+    "END_ASYNC_FOR": _fixed("end_async_for"),
+    "ASYNC_GEN_WRAP": _fixed("wrap_yielded"),
     "CALL": lambda code, arg: ("call", (arg, ())),
     "CALL_KW": _numbered("call_kw"),
     "CALL_FUNCTION_EX": lambda code, arg: ("call_star", MINOR >= 14 or bool(arg & 1)),
@@ -252,7 +257,8 @@ _RULES: dict[str, Rule] = {
     "POP_EXCEPT": _fixed("pop_except"),
     "CHECK_EXC_MATCH": _fixed("match_exception"),
     "WITH_EXCEPT_START": _fixed("exit_with_error", since(v11=1, v14=2)),  # the slots that `__exit__` takes
-    "BEFORE_WITH": _fixed("before_with"),
+    "BEFORE_WITH": _fixed("before_with", ("__enter__", "__exit__")),
+    "BEFORE_ASYNC_WITH": _fixed("before_with", ("__aenter__", "__aexit__")),
     "LOAD_SPECIAL": lambda code, arg: ("load_special", ("__enter__", "__exit__", "__aenter__", "__aexit__")[arg]),
 }
 _OPAQUE = _fixed("opaque")
@@ -331,12 +337,3 @@ def handlers_by_instruction(code: CodeType, instructions: list[Instruction]) -> 
             if instructions[index[target]].opname != "CALL_INTRINSIC_1":
                 found[first:last] = [Handler(first, last, index[target], depth)] * (last - first)
     return found
-
-
-def guards_a_yield(code: CodeType, instructions: list[Instruction]) -> bool:
-    """Whether closing the suspended generator could run one of its own handlers."""
-    starts = {instruction.raw[0].start: instruction.opname for instruction in instructions}
-    implicit = ("CALL_INTRINSIC_1", "CLEANUP_THROW")
-    own = [handler for handler in read_handlers(code) if starts[handler.target] not in implicit]
-    spots = [i.raw[0].start for i in instructions if i.name in ("yield", "send")]
-    return any(handler.start <= spot < handler.end for handler in own for spot in spots)

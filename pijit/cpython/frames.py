@@ -179,7 +179,7 @@ def raise_as_it_is(error: BaseException) -> None:
 def adopt_generator(generator: Any, code: CodeType) -> None:
     """Prepare a blank generator whose frame is about to be rewritten to run `code`."""
     if layout.GENERATOR_CODE:
-        old = generator.gi_code
+        old = object_at(word(id(generator) + layout.GENERATOR_CODE))
         WORDS[(id(generator) + layout.GENERATOR_CODE) >> 3] = id(incref(code))
         decref(old)
 
@@ -227,9 +227,11 @@ def frames_are_replaced() -> bool:
 
 @hidden
 def is_monitored(frame: int) -> bool:
-    """Whether a `sys.monitoring` tool listens to the frame's code, or coroutines would record our hidden frames."""
+    """Whether a `sys.monitoring` tool listens to the frame's code, or coroutines record where they are made."""
+    if INTS[(thread_state() + layout.THREAD_ORIGIN_DEPTH) >> 2]:
+        return True
     if not layout.CODE_MONITORING:
-        return sys.get_coroutine_origin_tracking_depth() > 0
+        return False
     data = WORDS[((WORDS[(frame + layout.FRAME_CODE) >> 3] & ~1) + layout.CODE_MONITORING) >> 3]
     start = data + layout.ACTIVE_MONITORS
     return bool(data) and bool(int.from_bytes(BYTES[start : start + 8], "little") & layout.MONITORING_TOOLS)

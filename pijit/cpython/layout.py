@@ -114,7 +114,7 @@ BUILTIN_DEFINITION, BUILTIN_SELF, DESCRIPTOR_DEFINITION = 16, 24, 40
 METH_FASTCALL = 0x80
 ARGUMENTS_OFFSET_FLAG = -1 << 63  # of a vector call's count: the callee may use the word before the arguments
 FUNCTION_GLOBALS, FUNCTION_CODE, FUNCTION_DEFAULTS, FUNCTION_KWDEFAULTS, FUNCTION_CLOSURE = 16, 48, 56, 64, 72
-FUNCTION_BUILTINS, FUNCTION_NAME, FUNCTION_QUALNAME = 24, 32, 40
+FUNCTION_BUILTINS, FUNCTION_NAME, FUNCTION_QUALNAME, FUNCTION_DOC = 24, 32, 40, 80
 FUNCTION_VERSION = since(v11=128, v12=136, v14=144)
 CODE_CONSTANTS = 24
 CODE_WARM_UP = since(v11=52, v12=0)  # counts up to zero, and then the code is specialised
@@ -153,7 +153,7 @@ THREAD_RECURSION = since(v11=32, v12=28, v13=44, v14=48, v15=52)
 THREAD_C_RECURSION = since(v11=0, v12=36, v13=52, v14=0)  # 0: calls of C have no count of their own
 THREAD_C_FRAME = since(v11=56, v13=0)  # 0: the thread names its frame itself
 CURRENT_FRAME = since(v11=8, v12=0, v13=72)
-THREAD_ORIGIN_DEPTH = since(v11=200, v12=0)  # only 3.11 lists hidden frames in the origin of a coroutine
+THREAD_ORIGIN_DEPTH = since(v11=200, v12=184, v15=208)  # of the stack that each new coroutine records
 THREAD_PROFILER, THREAD_TRACER = since(v11=(64, 72), v13=(80, 88), v15=(104, 112))
 BREAKER_IN_THREAD = since(v11=False, v13=True)
 EVAL_BREAKER = since(v11=100, v12=368, v13=24)

@@ -18,6 +18,8 @@ SUSPENDS = GENERATOR | COROUTINE | ITERABLE_COROUTINE | ASYNC_GENERATOR
 
 _READS = ("load_local", "take_local", "delete_local", "load_deref", "store_deref", "delete_deref", "make_cell")
 _WRITES = ("store_local", "take_local", "delete_local", "make_cell")
+_LITTLE_WORK, _CALL_SIZE = 24, 12  # instructions that would not repay a gate, and what a call counts as
+_SUSPENDING = ("yield", "wrap_yielded", "send", "get_awaitable", "get_aiter", "get_anext")
 _GATE_MAY_PRECEDE = frozenset(
     "load_local load_const load_global load_callee load_name load_deref load_attr load_method store_local store_name "
     "store_global store_deref pair push_null call call_kw build_list get_iter".split()
@@ -68,12 +70,12 @@ class Listing(OldStamp):
 
     @cached_property
     def tried(self) -> list[bool]:
-        """Whether an exception at each instruction would meet an `except`, a `finally` or a `with`."""
+        """Whether an exception at each instruction would meet an `except`, a `finally`, a `with` or an `async for`."""
 
         def is_tried(pc: int) -> bool:
             handler = self.handlers[pc]
             return handler is not None and (
-                self.instructions[handler.target].name == "push_exc_info" or is_tried(handler.target)
+                self.instructions[handler.target].name in ("push_exc_info", "end_async_for") or is_tried(handler.target)
             )
 
         return list(map(is_tried, range(len(self.instructions))))
@@ -169,7 +171,23 @@ class Listing(OldStamp):
 
     @cached_property
     def guards_a_yield(self) -> bool:
-        return decode.guards_a_yield(self.code, self.instructions)
+        """Whether closing the suspended generator could run one of its own handlers."""
+        return any(step.name == "yield" and is_tried for step, is_tried in zip(self.instructions, self.tried))
+
+    @property
+    def is_coroutine(self) -> bool:
+        return bool(self.code.co_flags & COROUTINE)
+
+    def delegates_at(self, pc: int) -> bool:
+        """Whether this yield is that of a `yield from` or an `await`."""
+        return self.instructions[pc - 1].name == "send"
+
+    def may_suspend_at(self, pc: int) -> bool:
+        """Whether the instruction is a yield, or one of those that lead up to one."""
+        name = self.instructions[pc].name
+        if name == "get_iter":
+            return any(step.name == "send" for step in self.instructions[pc + 1 : pc + 3])
+        return name in _SUSPENDING
 
     @cached_property
     def hands_on_eval(self) -> bool:
@@ -182,6 +200,23 @@ class Listing(OldStamp):
     def loop_gates(self) -> list[int]:
         """The loop headers at which compiled code can be entered; `yield from` loops must stay in one piece."""
         return [header for header in self.loops if self.instructions[header].name != "send"]
+
+    @cached_property
+    def resuming_gates(self) -> list[int]:
+        """Where compiled code can take over after a yield, if there is work to do before the next gate or yield."""
+        found = []
+        for pc, step in enumerate(self.instructions if self.code.co_flags & SUSPENDS else ()):
+            if step.name == "yield" and step.depth >= 0:
+                at = self.next_gate(self.instructions[pc - 1].target if self.delegates_at(pc) else pc + 1)
+                found += [at] if at is not None and self._has_work_from(at) else []
+        return found
+
+    def _has_work_from(self, start: int) -> bool:
+        def following(pc: int) -> list[int]:
+            return [] if pc in self.loop_gates or self.instructions[pc].name == "yield" else self.successors(pc)
+
+        ahead = [self.instructions[pc] for pc in self._reachable(start, following)]
+        return len(ahead) + _CALL_SIZE * sum(step.is_call for step in ahead) > _LITTLE_WORK
 
     def raises_after(self, pc: int) -> bool:
         """Whether the straight line from this instruction ends in a `raise`."""

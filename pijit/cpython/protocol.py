@@ -12,3 +12,8 @@ class Then(Enum):
     ITERATOR = "iterator"  # push it, in as many slots as a loop's iterator takes
     NEXT = "next"  # push it as the iterator's next item; StopIteration ends the loop
     ITERATE = "iterate"  # the same, from the generator that is the first extra; a second extra numbers the item
+    SENT = "sent"  # push what the generator that is the first extra yields; its return raises StopIteration
+
+    @property
+    def is_generator(self) -> bool:
+        return self is Then.ITERATE or self is Then.SENT

@@ -18,6 +18,8 @@ OPERANDS_DIE_FORWARDS_IN = since(v11=(), v14=("binary", "get_item"), v15=())  # 
 CONVERSION_ALSO_FORMATS = since(v11=True, v13=False)  # the instruction for `!r`
 MIN_MAX_WORK = since(v11=30, v13=5)  # what a call of `min` costs, in instructions; later it takes a vector call
 BISECT_ASKS_DIRECTLY = since(v11=False, v12=True)  # `__lt__` of two of one class; and anew, once that has declined
+THROW_TAKES_THREE = since(v11=True, v12=False)  # a class, a value and a traceback, without a warning
+CLOSE_GIVES_RESULT = since(v11=False, v13=True)  # of a generator that returns when it is closed
 MAX_HEAP_NAME = since(v11="_{}_max", v14="{}_max")  # of the functions of `heapq`
 
 

@@ -18,6 +18,7 @@ from pijit.runtime import own_builtins, reserve, turn
 from pijit.runtime.interruptions import is_interruption, without_own_context, without_own_frames
 from pijit.runtime.resuming import Resumption, resume
 from pijit.runtime.tickets import EXIT_NUMBER, HELD_SIGNALS, INNERMOST, RECORDS, REGION, Ticket
+from pijit.runtime.trigger import MOVER
 
 _COMPILER = "pijit.engine.compiling"
 _COMPILER_RECURSION_ROOM = 200
@@ -180,6 +181,8 @@ def land(gate: Gate) -> object:
     """Answer a gate's stub. This may move the calling frame, so it must be the stub's direct callee."""
     resumption: Resumption | None
     ticket, gate.ticket = gate.ticket, None
+    if ticket is MOVER:  # type: ignore[comparison-overlap]
+        return -MOVER  # type: ignore[operator]
     # No function is called before this test, since an error in that would lose the state that a ticket holds.
     if ticket is None or ticket[RECORDS][INNERMOST][EXIT_NUMBER] < 0:  # no region has started
         try:

@@ -25,7 +25,7 @@ from pijit.engine.states import Action, State
 from pijit.feedback.observer import Observer
 from pijit.feedback.store import VARIABLES, feedback_of, note_layout, note_operand
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import FINALISED, HOISTED, LEFT, STUBBORN, Place, Site
+from pijit.graph.nodes import FINALISED, HOISTED, LEFT, STUBBORN, Place, Site, needed_as_object
 from pijit.guard.assumptions import Assumption
 from pijit.guard.holding import is_atom, is_dead
 from pijit.guard.origins import Entry
@@ -56,6 +56,7 @@ Host = tuple[CodeType, Offsets]
 _REPEATED = 2  # exits at one place, from which a call out is better
 _STUBBORN_EXITS = 16  # at one guard, from which nothing has been learnt
 _NO_GUARDS = (ops.POLL, ops.CHECKPOINT, ops.CALL_OUT, ops.CALL_UNIT, ops.GUARD_CALL_OUT)
+_SETTLED = 8  # exits at one place, from which their rate is known
 _OBSERVED_EXITS = 3  # of each kind; what follows them is watched, so that one recompilation learns all of it
 _CALLS_LIKE_AN_EXIT = 100  # a poll this deep counts even against forced code, as when recursion outgrows its stack
 _landing: set[int] = set()  # the threads that are in the midst of an exit
@@ -223,6 +224,8 @@ def _on_real_exit(gate: Gate, region: Region, ticket: Ticket, has_finaliser: boo
         _note_surprise(region)
     if exit.planned:
         _on_break(gate, region, exit)
+        if exit.count >= _SETTLED and exit.count.bit_count() == 1:
+            _spare_generators(gate, region, exit, records)
     elif exit.op is not ops.POLL:
         observer = _on_failed_guard(gate, region, exit, records[INNERMOST][CULPRIT], has_finaliser)
     if len(records) > 2:
@@ -240,6 +243,18 @@ def _on_break(gate: Gate, region: Region, exit: Exit) -> None:
         inner = armed_callee(gate.armed, exit.recipe.frames[-1].listing)
         if resume_after(inner, exit.recipe.frames[-1].pc, gate, region.account.near_arrays):
             inner.install()
+
+
+def _spare_generators(gate: Gate, region: Region, exit: Exit, records: list[ExitRecord]) -> None:
+    """Where a break builds generators so often that inlining them is a loss, have calls out make them instead."""
+    is_loss = verdicts.outweighs_work(exit.count, region.work)
+    if not (region.is_native or gate.armed.options.interpret_captured_code) or not is_loss:
+        return
+    recipes = [region.exits[record[EXIT_NUMBER]].recipe for record in records]
+    built = [detail for recipe in recipes if recipe for form, detail, _ in recipe.shapes if form.is_generator]
+    site = feedback_of(gate.armed.listing).entry_site(gate.pc)
+    if any([_note(site, needed_as_object(detail.listing)) for detail in built]):  # noqa: C419  (each is noted)
+        _note_surprise(region)
 
 
 def _on_failed_guard(gate: Gate, region: Region, exit: Exit, culprit: object, has_finaliser: bool) -> Observer | None:

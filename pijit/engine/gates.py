@@ -45,7 +45,7 @@ def open_gates(armed: ArmedCode, at_start: bool, order: Order = NOTHING) -> None
         forward(doorstep)
     if not armed.is_open:
         armed.is_open = True
-        for pc in listing.loop_gates:
+        for pc in (*listing.loop_gates, *listing.resuming_gates):
             add_gate(armed, pc)
     armed.install()
 

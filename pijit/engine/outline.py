@@ -6,16 +6,21 @@ from pijit.engine import compiler
 from pijit.feedback.store import feedback_of
 from pijit.graph import ops
 from pijit.graph.flow import Flow
-from pijit.graph.nodes import Block, Leave, Program, ValueNode
+from pijit.graph.kinds import Rep
+from pijit.graph.nodes import RARE, Block, Leave, Program, ValueNode
 from pijit.reasons import Reason
+from pijit.strategy.constants import BOX_COST, BUILD_COST, ENTRY_COST
 from pijit.strategy.facts import Outline
 
 _CERTAIN = Reason.CALL, Reason.INSTRUCTION, Reason.SUSPENDS, Reason.RAISES  # breaks that no feedback would remove
-_RARE = 3  # runs of a break, which may be those of a first pass alone
 
 
 def _leaves(blocks: list[Block]) -> list[Leave]:
-    return [block.end for block in blocks if isinstance(block.end, Leave)]
+    return [block.end for block in blocks if isinstance(block.end, Leave) and not block.end.is_light]
+
+
+def _light_leaves(program: Program) -> list[Leave]:
+    return [block.end for block in program.units[0].blocks if isinstance(block.end, Leave) and block.end.is_light]
 
 
 def _is_certain(end: Leave) -> bool:
@@ -27,14 +32,21 @@ def _runs(listing: Listing, pc: int) -> int:
     return site.count if site else 0
 
 
+def _cost_of_light_leave(end: Leave) -> int:
+    """That of entering again is part of it."""
+    boxes = sum(node.kind.rep is not Rep.OBJECT for node in end.checkpoint.args)
+    return ENTRY_COST + BOX_COST * boxes + BUILD_COST * len(end.checkpoint.attr.aliases)
+
+
 def _call_outs_per_step(program: Program, nodes: list[ValueNode]) -> float:
     costs = {node.place[:2]: node.attr.cost for node in nodes if node.op is ops.CALL_OUT and node.place}
+    costs |= {end.place[:2]: _cost_of_light_leave(end) for end in _light_leaves(program)}
     spent = sum(cost * _runs(*at) for at, cost in costs.items())
     return spent and spent / max(1, sum(_runs(*at) for at in program.walked))
 
 
 def _work_before_break(block: Block) -> float:
-    return block.work if isinstance(block.end, Leave) and block.end.planned else float("inf")
+    return block.work if any(end.planned for end in _leaves([block])) else float("inf")
 
 
 def _enters_loops(program: Program) -> bool:
@@ -52,6 +64,8 @@ def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
     opaque = {end.place.site for end in _leaves(blocks) if end.planned and end.place[:2] not in program.walked}
     needs_estimate = not (captured.is_native or options.force or kernels)
     is_untimed = listing.code.co_flags & SUSPENDS or (not kernels and compiler.gains_only_in_front(captured, options))
+    # Only feedback says how much work there is between two yields.
+    is_unweighed = bool(_light_leaves(program)) and not any(_runs(*at) for at in program.walked)
     return Outline(
         is_native=captured.is_native,
         operations=len(nodes),
@@ -60,8 +74,8 @@ def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
         has_loop=flow.has_cycle(),
         has_units=len(program.units) > 1,
         enters_loops=_enters_loops(program),
-        is_complete=all(end.planned and not end.is_untried for end in _leaves(blocks)),
-        is_settled=all(map(_is_certain, _leaves(root.blocks))),
+        is_complete=all(end.planned and not end.is_untried for end in _leaves(blocks)) and not is_unweighed,
+        is_settled=all(map(_is_certain, _leaves(root.blocks))) and not is_unweighed,
         has_break=any(end.planned and end.reason.reason is not Reason.RAISES for end in _leaves(root.blocks)),
         work_before_break=max(map(_work_before_break, root.blocks)),
         straight_work=flow.straight_work(),
@@ -70,7 +84,7 @@ def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
             site.count
             for site in {node.place.site for node in nodes if node.place and (node.op.exits or node.op.pinned)}
         ),
-        observed_breaks=sum(site.count for site in opaque if site.count > _RARE),
+        observed_breaks=sum(site.count for site in opaque if site.count > RARE),
         call_outs_per_step=_call_outs_per_step(program, nodes),
         bytecode_saving=compiler.bytecode_saving(program) if needs_estimate else 0.0,
         may_be_timed=options.perf_statistics and not is_untimed,

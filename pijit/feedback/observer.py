@@ -31,6 +31,7 @@ _OPERANDS = {
     ),
     **dict.fromkeys(("branch", "branch_or_pop", "get_iter", "get_len", "match_flag", "list_extend"), 1),
     **dict.fromkeys(("unpack_star", "delete_attr", "dict_update"), 1),
+    **dict.fromkeys(("yield", "wrap_yielded", "send", "get_awaitable", "get_aiter", "get_anext"), 1),
     **dict.fromkeys(("binary", "compare", "contains", "get_item", "delete_item", "store_attr", "is", "format"), 2),
     **dict.fromkeys(("set_item", "get_slice", "load_super", "match_class"), 3),
     "match_keys": 2,

@@ -6,7 +6,7 @@ Capture works from it when one escapes, is merged, iterated or released, and so 
 
 import sys
 from collections.abc import Callable, Sequence
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, CodeType, CoroutineType, FunctionType, GeneratorType, MethodType
 from typing import Any, NamedTuple
 
 from pijit.cpython import layout
@@ -243,14 +243,17 @@ ACCUMULATE = Lazy(
     releases="func total iterable initial",
 )
 
-# Generators, which `runtime/landing.py` builds. The fields are the slots of the frame, if it is not running or
-# finished, and then the name and the qualified name.
+# Generators and coroutines, which `runtime/landing.py` builds. The fields are the slots of the frame, if it is not
+# running or finished, and then the name and the qualified name.
 
 NAMES_OF_GENERATOR = 2
 
 
 def _generator(name: str, is_iterator: bool = True) -> Form[Continuation]:
-    return Form(name, is_generator=True, is_iterator=is_iterator, runs_python=True, keeps_paths_apart=True)
+    def cls(detail: Continuation) -> type:
+        return CoroutineType if detail.listing.is_coroutine else GeneratorType
+
+    return Form(name, cls, is_generator=True, is_iterator=is_iterator, runs_python=True, keeps_paths_apart=True)
 
 
 NEW_GENERATOR, SUSPENDED_GENERATOR = _generator("new generator"), _generator("suspended generator")

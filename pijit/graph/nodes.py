@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from types import FunctionType
+from types import CoroutineType, FunctionType
 from typing import Any, Generic, NamedTuple
 
 from pijit.cpython.frames import NULL
@@ -16,12 +16,18 @@ from pijit.graph.kinds import ANY, UNBOUND, Kind
 from pijit.graph.ops import Op
 from pijit.graph.scope import Scope
 
+RARE = 3  # runs of an instruction, which may be those of a first pass alone
 HOISTED = "hoisted"  # a failure of a site: its guard failed before a loop that might never have reached it
 RAISED = "raised"  # a failure of a site: an exception has passed through it
 STOPPED = "stopped"  # likewise, for the `StopIteration` that has ended a loop
 STUBBORN = "stubborn"  # a failure of a site: its rule has kept exiting, and capture knew no better way
 FINALISED = "finalised"  # a failure of a site: something with a finaliser has died just before it
 LEFT = "left"  # a failure of a site: a region has left it to CPython, so it is known to run
+
+
+def needed_as_object(generator: Listing) -> str:
+    """Name the failure of a gate's site for which this code's generators or coroutines are not made virtual."""
+    return f"generator {generator.code.co_qualname} at {generator.code.co_firstlineno}"
 
 
 class Site:
@@ -140,6 +146,10 @@ class Shape(NamedTuple, Generic[Detail]):
     fields: tuple[Value, ...]
 
     @property
+    def is_iterator(self) -> bool:
+        return self.form.is_iterator and self.form.class_for(self.detail) is not CoroutineType
+
+    @property
     def sources(self) -> Sequence[Value]:
         """The iterators from which it takes its items."""
         return self.form.sources_among(self.fields)
@@ -211,6 +221,7 @@ class Leave:
     checkpoint: ValueNode
     culprit: ValueNode | None = None
     is_untried: bool = False  # it would be a call out, were it known to run
+    is_light: bool = False  # only the region's own frame goes on, and nothing in it is virtual
 
 
 Terminator = Jump | Branch | Return | Leave

@@ -3,6 +3,7 @@
 It calls no Python code of the standard library, not even `_replace`: that may be armed, and exit in its turn.
 """
 
+import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
@@ -16,7 +17,7 @@ from pijit.cpython.originals import functools
 from pijit.graph import forms
 from pijit.graph.form import Form
 from pijit.graph.forms import Continuation
-from pijit.graph.nodes import Link, Then
+from pijit.graph.nodes import Link
 from pijit.runtime.raising import Raising
 from pijit.runtime.rebuild import Rebuilder
 from pijit.runtime.recipes import Exit, FrameRecipe
@@ -36,21 +37,25 @@ def _blank_generator(resume: Any, resumption: Any) -> Any:
     yield
 
 
+async def _blank_coroutine(resume: Any, resumption: Any) -> Any:
+    resume(resumption)
+
+
 @functools.cache
-def _blank_code(generator: bool, size: int) -> CodeType:
-    return (_blank_generator if generator else hidden(FunctionType(_blank.__code__, {}))).__code__.replace(
-        co_stacksize=size
-    )
+def _blank_code(model: Any, size: int) -> CodeType:
+    function = hidden(FunctionType(model.__code__, {})) if model is _blank else model
+    return function.__code__.replace(co_stacksize=size)
 
 
-def _blank_for(target: Target, generator: bool) -> Any:
-    """A function whose frame has room for the target's, and which asks to become it."""
+def _blank_for(target: Target, model: Any) -> Any:
+    """A function like the model whose frame has room for the target's, and which asks to become it."""
     size = len(target.listing.names) + target.code.co_stacksize
-    return FunctionType(_blank_code(generator, 8 + (size | 15)), target.namespace)
+    return FunctionType(_blank_code(model, 8 + (size | 15)), target.namespace)
 
 
 def _new_generator(target: Target, names: tuple[str, str], resumption: Resumption) -> Any:
-    generator = _blank_for(target, True)(become, resumption)
+    model = _blank_coroutine if target.listing.is_coroutine else _blank_generator
+    generator = _blank_for(target, model)(become, resumption)
     frames.adopt_generator(generator, target.code)
     generator.__name__, generator.__qualname__ = names
     return generator
@@ -71,9 +76,14 @@ def prepare(
     link = None
 
     def with_frames(form: Form[Any], detail: Any, fields: list[Any]) -> object:
-        if form.is_generator:
+        if not form.is_generator:
+            return raising.build(form, detail, fields)
+        origin_depth = sys.get_coroutine_origin_tracking_depth()  # a callee may just have set it
+        try:
+            sys.set_coroutine_origin_tracking_depth(0)
             return _generator(resumption, host_of, form, detail, fields)
-        return raising.build(form, detail, fields)
+        finally:
+            sys.set_coroutine_origin_tracking_depth(origin_depth)
 
     for record in reversed(records):
         recipe = exits[record[EXIT_NUMBER]].recipe
@@ -91,11 +101,11 @@ def prepare(
         for depth, frame in enumerate(recipe.frames):
             link = _linked(frame.link, values) or link
             slots = [values[position] for position in frame.slots]
-            stand = raising.enter(depth, slots, link is not None and link.then is Then.ITERATE)
+            stand = raising.enter(depth, slots, link is not None and link.then.is_generator)
             target = Target(frame.listing, *hosts[depth], frame.scope(), frame.pc, slots, link, stand)
             if link:
                 kept = None if frame.object is None else frame_blocks.parked(values[frame.object])
-                target = Target(*target[:-3], _blank_for(target, False), frame.hidden, kept)
+                target = Target(*target[:-3], _blank_for(target, _blank), frame.hidden, kept)
             resumption.targets.append(target)
         link = _linked(recipe.link, values)
     return resumption
@@ -133,7 +143,7 @@ def _generator(
     target = Target(listing, code, offsets, scope(), max(pc - 1, 0), [*slots, None], None)
     generator = _new_generator(target, names, resumption if form is forms.RUNNING_GENERATOR else Resumption([target]))
     if form is forms.SUSPENDED_GENERATOR:
-        next(generator)  # it takes up its state, and yields again
+        generator.send(None)  # it takes up its state, and yields again
     elif form is forms.FINISHED_GENERATOR:
         generator.close()
     return generator

@@ -111,12 +111,14 @@ def resume(frame: int, old_count: int, resumption: Resumption) -> object:
     kept = slots = [frames.KEEP for _ in slots]
     account, resumption.account = resumption.account, None
     started = 0.0 if account is None else perf_counter()
+    is_generator = then is Then.ITERATE or then is Then.SENT
     # This call and its caller are not the user's, nor is a model or the call of `next`.
-    unowned = 2 + resumption.targets[0].is_hidden + (then is Then.ITERATE and layout.C_CALLS_COUNT)
+    unowned = 2 + resumption.targets[0].is_hidden + (is_generator and layout.C_CALLS_COUNT)
     INTS[resumption.depth] += unowned
     try:
-        if then is Then.ITERATE:
-            pushed = [(*extras[1:], next(extras[0])) if extras[1:] else next(extras[0])]
+        if is_generator:
+            pushed = [extras[0].send(None)]
+            pushed = [(*extras[1:], pushed.pop())] if then is Then.ITERATE and extras[1:] else pushed
         else:
             pushed = [resumption.targets[0].blank(become, resumption)]
             pushed = [finish(pushed.pop(), *extras)] if finish else pushed

@@ -73,4 +73,5 @@ class Trigger:
 
 
 setattr(Trigger, "__neg__", vars(Trigger)["run"])  # noqa: B010  (the slot's descriptor, so that each has its own)
+MOVER = Trigger()  # in the place of a ticket: the region has written its frame, which `-MOVER` moves on
 TICKET_OFFSET = memory.member_offset(vars(Trigger)["ticket"])

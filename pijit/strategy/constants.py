@@ -6,6 +6,7 @@ COUNTING_COST = 4  # a gate that counts makes one call of C at each pass
 ENTRY_COST = 22  # a native region checks the thread and reads the frame before it starts
 BYTECODE_ENTRY_COST, ASSUMPTION_COST = 2000, 350  # behind a gate, Python code does that, and checks each assumption
 FRONT_ENTRY_COST = 800  # a front that has a loop or a call has Python code make the run ready
+BOX_COST, BUILD_COST = 2, 8  # of a number and of another object, which a region leaves in its frame at a yield
 EXIT_COST = 2500  # Python code has to rebuild each frame that an exit leaves
 INSTRUCTIONS_PER_STEP = 2.5  # for each one that the observer counts; the others only move values
 CALLEE_WORK = 25  # stands for a callee that has not been observed; a hot one speaks for itself

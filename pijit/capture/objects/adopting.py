@@ -3,6 +3,7 @@
 It works on addresses, so that it adds no references: an iterator can be taken apart only if nothing else has one.
 """
 
+from collections.abc import Iterable
 from types import GeneratorType, ModuleType
 from typing import Any
 
@@ -25,8 +26,12 @@ MAYBE = kinds.join((ANY, UNBOUND))
 INDEXED = SEQUENCE_ITERATORS | BUFFER_ITERATORS  # NumPy's part adds that of its arrays
 
 
-def iterator_slots(listing: Listing, pc: int) -> set[int]:
-    loops = [listing.instructions[header] for header in listing.enclosing_loops(pc)]
+def iterator_slots(listing: Listing, pc: int, around: Iterable[int] | None = None) -> set[int]:
+    """The slots of the loops that run at `pc`. With `around`, only of those that have one of these instructions."""
+    headers = set(listing.enclosing_loops(pc))
+    if around is not None:
+        headers &= {header for other in around for header in listing.enclosing_loops(other)}
+    loops = [listing.instructions[header] for header in headers]
     return {len(listing.names) + step.depth - layout.ITERATOR_SLOTS for step in loops if step.name == "for_iter"}
 
 
@@ -92,7 +97,8 @@ def _paused(cx: Interpreter, address: int) -> Paused | None:
     listing, scope = listing_of(code), Scope(frames.function_of(frame))
     scope = cx.frame.scope if scope == cx.frame.scope else scope
     if (
-        listing.guards_a_yield
+        (listing.guards_a_yield and not cx.calls_out)
+        or cx.keeps_real(listing)
         or frames.is_shared(frame)
         or word(address + layout.GENERATOR_WEAKLIST)
         or generator.__name__ is not code.co_name
@@ -104,8 +110,8 @@ def _paused(cx: Interpreter, address: int) -> Paused | None:
         return Paused(listing, scope, listing.start, 0)
     line = [*code.co_positions()][frames.unit_of(frame)][0]
     found = [pc for pc, step in enumerate(listing.instructions) if step.name == "yield" and listing.line(pc) == line]
-    if state != layout.GENERATOR_SUSPENDED or len(found) != 1:
-        return None
+    if state != layout.GENERATOR_SUSPENDED or len(found) != 1 or listing.ranks[found[0]] != found[0]:
+        return None  # or it stands in a handler
     return Paused(listing, scope, found[0] + 1, line)
 
 
@@ -114,8 +120,8 @@ def _generator(cx: Interpreter, address: int, references: int) -> Expect | None:
         return None
     listing, first = paused.listing, layout.GENERATOR_FRAME + layout.FRAME_SLOTS
     variables, depth = len(listing.names), listing.instructions[paused.pc].depth - bool(paused.line)
-    iterators = range(variables, variables + depth, layout.ITERATOR_SLOTS)
-    if paused.line and {*iterators} != iterator_slots(listing, paused.pc):
+    iterators = sorted(iterator_slots(listing, paused.pc)) if paused.line else [variables] * bool(depth)
+    if paused.line and listing.delegates_at(paused.pc - 1):
         return None
     parts, words, twins = [], [], []
     for offset in (first + 8 * index for index in iterators):
@@ -127,10 +133,20 @@ def _generator(cx: Interpreter, address: int, references: int) -> Expect | None:
         parts.append((offset, expect(cx, value, 1 + is_argument) or _as_it_is(value & ~1)))
         twins += [(first, offset)] * is_argument
         words += [(offset + 8, layout.NULL_SLOT)] * (layout.ITERATOR_SLOTS - 1)
+    for index in _other_slots(listing, depth, iterators):  # such as the `__exit__` of a `with`
+        if (value := word(address + first + 8 * index)) & 2:
+            return None
+        words += [(first + 8 * index, value)] * (value == layout.NULL_SLOT)
     if not depth and listing.code.co_name == "<genexpr>" and (argument := expect(cx, word(address + first))):
         parts.append((first, argument))
     words.append((layout.GENERATOR_WEAKLIST, 0))
     return Expect(kinds.exact(GeneratorType), references, tuple(words), tuple(parts), tuple(twins), paused)
+
+
+def _other_slots(listing: Listing, depth: int, iterators: Iterable[int]) -> list[int]:
+    """The slots of a generator's stack that belong to no loop."""
+    of_loops = {index + n for index in iterators for n in range(layout.ITERATOR_SLOTS)}
+    return [index for index in range(len(listing.names), len(listing.names) + depth) if index not in of_loops]
 
 
 def _number(cx: Interpreter, node: ValueNode, offset: int) -> ValueNode:
@@ -210,14 +226,18 @@ def _take_generator_apart(
     found |= {twin: found[offset] for twin, offset in expected.twins}
     offsets = range(first, first + 8 * len(listing.names), 8)
     slots = [found.get(offset) or _object(cx, node, example, offset, MAYBE)[0] for offset in offsets]
-    for offset, inner in expected.parts:
-        iterator = found[offset]
-        if offset < offsets.stop:
-            continue
-        if layout.ITERATOR_SLOTS > 1 and offset + 8 not in dict(expected.words):
-            tagged = _number(cx, node, offset + 8)
-            iterator = indexed(cx, iterator, inner.kind.cls, cx.emit(ops.INT_OPS["rshift"], tagged, cx.const(2)))
-        slots += [iterator, *[cx.null] * (layout.ITERATOR_SLOTS - 1)]
+    parts, words = dict(expected.parts), dict(expected.words)
+    for offset in range(offsets.stop, offsets.stop + 8 * (listing.instructions[pc].depth - bool(line)), 8):
+        if offset in words or (layout.ITERATOR_SLOTS > 1 and offset - 8 in parts and offset - 8 >= offsets.stop):
+            slots.append(cx.null)
+        elif offset not in parts:
+            slots.append(_object(cx, node, example, offset, ANY)[0])
+            cx.guard(cx.emit(ops.IS_BOUND, cx.real(slots[-1])))
+        elif layout.ITERATOR_SLOTS > 1 and offset + 8 not in words:
+            index = cx.emit(ops.INT_OPS["rshift"], _number(cx, node, offset + 8), cx.const(2))
+            slots.append(indexed(cx, found[offset], parts[offset].kind.cls, index))
+        else:
+            slots.append(found[offset])
     cx.assume(id(scope()), Alive(scope), Attr(True))
     names = cx.const(listing.code.co_name), cx.const(listing.code.co_qualname)
     form = forms.SUSPENDED_GENERATOR if line else forms.NEW_GENERATOR

@@ -3,7 +3,7 @@
 import weakref
 from types import ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 
-from pijit.capture.objects import classes, fields, getters, lookups, ndarrays, own_dicts, sequences, virtuals
+from pijit.capture.objects import classes, fields, functions, getters, lookups, ndarrays, own_dicts, sequences, virtuals
 from pijit.capture.objects.classes import Found
 from pijit.capture.opcodes import variables
 from pijit.capture.walker import constants
@@ -151,6 +151,10 @@ def _builtin_attribute(cx: Interpreter, owner: Value, name: str) -> Outcome | No
         return cx.emit(ops.COMPLEX_OPS[name], owner)
     if name in ("real", "imag") and owner.kind in (INT, FLOAT):
         return owner if name == "real" else cx.const(owner.kind.cls(0))
+    if name == "__doc__" and owner.kind.test == "function":
+        text = functions.get_part(cx, owner, functions.DOC)
+        cx.guard(cx.emit(ops.IS_BOUND, text))
+        return text
     if owner.kind.test != "identity":
         return None
     if type(owner.attr) is ModuleType:
@@ -174,6 +178,10 @@ def _attribute_of_class(cx: Interpreter, owner: ValueNode, name: str) -> Outcome
         return cx.const(origin.read())
     if on_meta.form == "builtin" and getters.is_harmless(cx, on_meta.value):
         return getters.read(cx, owner, on_meta.value)
+    if name == "__doc__" and on_meta.builtin_owner is type and classes.is_mutable(cls):
+        own = variables.entry(cx, weakref.ref(cls), "class attribute", name)
+        if (own.read() is None or type(own.read()) is str) and cx.may_assume(own):
+            return constants.fix(cx, own, own.read())
     if on_meta.form not in ("missing", "function", "static", "class", "plain") and type(on_meta.value) not in (
         WrapperDescriptorType,
         type(len),
@@ -330,8 +338,8 @@ def load_special(cx: Interpreter, name: str) -> None:
 
 
 @instruction
-def before_with(cx: Interpreter, arg: None) -> None:
-    enter, leave = (special_method(cx, cx.stack[-1], name) for name in ("__enter__", "__exit__"))
+def before_with(cx: Interpreter, names: tuple[str, str]) -> None:
+    enter, leave = (special_method(cx, cx.stack[-1], name) for name in names)
     cx.stack[-1] = leave
     cx.finish(Invoke(enter, ()), 0)
 

@@ -32,6 +32,7 @@ METHOD_FUNCTION, METHOD_SELF = _part("__func__", layout.METHOD_FUNCTION), _part(
 BUILTIN_SELF = _part("__self__", layout.BUILTIN_SELF)
 _DEFAULTS, _CLOSURE = _part("__defaults__", layout.FUNCTION_DEFAULTS), _part("__closure__", layout.FUNCTION_CLOSURE)
 _KEYWORD_DEFAULTS = _part("__kwdefaults__", layout.FUNCTION_KWDEFAULTS)
+DOC = _part("__doc__", layout.FUNCTION_DOC)
 _NAMES = _part("__name__", layout.FUNCTION_NAME), _part("__qualname__", layout.FUNCTION_QUALNAME)
 
 

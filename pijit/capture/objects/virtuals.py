@@ -88,6 +88,10 @@ def build(cx: Builder, value: Value, pending: frozenset[Virtual] = frozenset()) 
     shape = cx.state.shapes[value]
     if shape.form is forms.CELL:
         return _cell(cx, value, shape.fields[0], pending)
+    if shape.form.is_generator and cx.calls_out:
+        will_run = (cx.has_run and not cx.state.cold) or cx.options.force
+        if cx.runs_often or (will_run and shape.form is forms.NEW_GENERATOR):
+            cx.make_real(shape.detail.listing)
     if not _can_escape(cx, shape) or (value in pending and not shape.form.can_be_in_cycle):
         raise Opaque(f"letting this {shape.form} escape")
     fields = [build(cx, field, pending | {value}) for field in shape.fields]

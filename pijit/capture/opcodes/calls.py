@@ -3,15 +3,15 @@
 from typing import Any
 
 from pijit.capture import standins
-from pijit.capture.objects import classes, functions, instances, numbers, sequences, virtuals
+from pijit.capture.objects import classes, functions, generators, instances, numbers, sequences, virtuals
 from pijit.capture.opcodes import containers, exceptions, iteration, unpacking
 from pijit.capture.stdlib import builtins
-from pijit.capture.walker import constants, inlining
+from pijit.capture.walker import closing, constants, inlining
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
 from pijit.cpython import memory
 from pijit.cpython.attribute_errors import after_getter
-from pijit.cpython.listing import GENERATOR, OPTIMIZED, SUSPENDS, Listing
+from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing
 from pijit.feedback.store import feedback_of
 from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Link, Return, Then, Value, Virtual
@@ -75,16 +75,19 @@ def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
             raise Opaque("this chain of special methods")
         resolved = resolved._replace(finish=call.finish, extras=call.extras)
     call = resolved._replace(function=cx.narrow(resolved.function))
+    if generators.shape_of(cx, call.function) is not None:
+        _resume(cx, call, operands, then)
+        return
     listing, scope, hidden = functions.definition(cx, call.function)
     code = listing.code
     if not hidden and not inlining.is_allowed(cx, listing, scope):
         raise Opaque(code.co_qualname, Reason.CALL)
-    if not code.co_flags & OPTIMIZED or code.co_flags & SUSPENDS not in (0, GENERATOR):
+    if not code.co_flags & OPTIMIZED:
         raise Opaque(code.co_qualname, Reason.CALL)
     if hidden and sum(frame.listing is listing for frame in cx.state.frames) > 3:
         raise Opaque("builtins nested so deep")
     slots = functions.bind(cx, call, listing)
-    if code.co_flags & GENERATOR:
+    if code.co_flags & SUSPENDS:
         cx.finish(_finished(cx, _generator(cx, call, listing, scope, slots), call.finish, call.extras), operands, then)
         return
     if not hidden and inlining.is_better_alone(cx, call.function, listing):
@@ -108,15 +111,25 @@ def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
 
 
 def _generator(cx: Interpreter, call: Invoke, listing: Listing, scope: Scope, slots: list[Value]) -> Value:
-    if listing.code.co_name == "<genexpr>" and not cx.options.enable_generator_expression_to_tuple:
-        raise Opaque("a generator expression")
-    if listing.guards_a_yield or any(frame.listing is listing for frame in cx.state.frames):
-        raise Opaque(f"the generator {listing.code.co_qualname}, which is recursive or yields inside try or with,")
+    generators.require_inlinable(cx, listing)
     if any(step.name == "get_iter" for step in listing.instructions[: listing.start]):
         slots += [iteration.inner_iterator(cx, slots[0]).base, cx.null]
-    functions.run_prologue(cx, listing, slots)
-    names = functions.names_of(cx, call.function, listing)
-    return cx.virtual(forms.NEW_GENERATOR, forms.Continuation(listing, scope, listing.start), *slots, *names)
+    elif listing.instructions[listing.start].depth:
+        raise Opaque("an asynchronous comprehension")
+    return generators.create(cx, call, listing, scope, slots)
+
+
+def _resume(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
+    """Send a virtual generator the call's argument. If that is a keyword's, throw it in instead."""
+    if call.finish is not None or then is not Then.PUSH:
+        raise Opaque("this use of a generator's method")
+    generators.require_room(cx)
+    link = Link(Then.SENT, None, (call.function, call.args[0].base))
+    if call.keywords:
+        exceptions.throw_into(cx, link, operands)
+    else:
+        generators.resume(cx, link, call.args[0])
+        cx.pop(operands, caller=True)
 
 
 def _finished(cx: Interpreter, answer: Value, finish: Any, extras: tuple[Value, ...]) -> Outcome:
@@ -129,6 +142,8 @@ def _finished(cx: Interpreter, answer: Value, finish: Any, extras: tuple[Value, 
     if (finish is standins.after_operator and known) or (
         finish is standins.after_iter and known and iteration.is_iterator(cx, view)
     ):
+        return answer
+    if finish is standins.after_aiter and known and containers.implementation(cx, view, "__anext__")[2] is not None:
         return answer
     return Invoke(cx.const(finish), (answer, *extras))
 
@@ -144,10 +159,14 @@ def _return(cx: Interpreter, value: Value) -> None:
     if frame.link is None:
         _return_from_unit(cx, value)
         return
+    stop = exceptions.stop_iteration(cx, value) if frame.link.then is Then.SENT else None
     cx.state.frames.pop()
     cx.pause = True
-    if frame.link.then is Then.ITERATE:
-        iteration.finish_generator(cx, frame.link.extras[0])
+    if frame.link.then.is_generator:
+        generators.finish(cx, frame.link.extras[0])
+    if stop is not None:
+        cx.finish(Invoke(cx.const(standins.fail), (stop,)), 0)
+    elif frame.link.then is Then.ITERATE:
         iteration.end_loop(cx, value)
     else:
         _deliver(cx, value, frame.link)
@@ -158,6 +177,8 @@ def _return(cx: Interpreter, value: Value) -> None:
 
 def _return_from_unit(cx: Interpreter, value: Value) -> None:
     frame, result = cx.frame, cx.real(value)
+    if closing.any_must_be_closed(cx.state):
+        raise Opaque(closing.SUBJECT)
     left = {}
     if cx.is_root:
         cx.guard(cx.emit(ops.FRAME_IS_PRIVATE))
@@ -175,8 +196,19 @@ def _return_from_unit(cx: Interpreter, value: Value) -> None:
 
 @instruction
 def yield_(cx: Interpreter, arg: None) -> None:
+    link = cx.frame.link
+    if link is None:
+        raise Opaque(reason=Reason.SUSPENDS)
+    if link.then is Then.SENT and cx.shape(link.extras[1], forms.EXCEPTION):  # the call is about to let go of it
+        cx.frame.link = link._replace(extras=(link.extras[0], cx.none))
     exceptions.require_forgotten(cx)
-    iteration.suspend(cx)
+    generator, *others = link.extras
+    item = generators.suspend(cx, generator)
+    cx.push(cx.virtual(forms.TUPLE, None, *others, item) if others and link.then is Then.ITERATE else item)
+    cx.next, cx.pause = cx.frame.pc + 1, True
+    if link.then is Then.SENT:
+        for value in link.extras:
+            cx.release(value)
 
 
 @instruction

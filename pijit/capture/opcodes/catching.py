@@ -6,7 +6,7 @@ It is a real object, and so are its traceback and the frames that it has left.
 from typing import NamedTuple
 
 from pijit.capture.opcodes import exceptions
-from pijit.capture.walker import snapshots
+from pijit.capture.walker import closing, snapshots
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Restart
 from pijit.cpython.attribute_errors import after_getter
@@ -49,13 +49,17 @@ def find_route(cx: Interpreter, has_entry: bool = False, callee: Link | None = N
     if not (ends_loop or cx.may_catch) or len(links) > _MOST_FRAMES:
         raise Opaque("an exception that the region does not catch")
     # C code between the frames does something about these.
-    special: tuple[type, ...] = (StopIteration,) * any(link.then in (Then.NEXT, Then.ITERATE) for link in links)
+    special: tuple[type, ...] = (StopIteration,) * any(
+        link.then is Then.NEXT or link.then.is_generator for link in links
+    )
     special += (AttributeError,) * (not ends_loop and any(link.finish is after_getter for link in links))
     passes_on = catcher == exceptions.CALLER
+    if passes_on and closing.any_must_be_closed(cx.state):
+        raise Opaque(closing.SUBJECT)
     left = [frame for frame in reversed(frames[catcher + 1 :]) if not frame.hidden]
     traced = [not (has_entry and frame is cx.frame) for frame in left]
     traced.append(not (ends_loop or passes_on or frames[catcher].hidden))
-    are_generators = [frame.link is not None and frame.link.then is Then.ITERATE for frame in left]
+    are_generators = [frame.link is not None and frame.link.then.is_generator for frame in left]
     orphans = 0 if failed_generators_keep_their_caller() else _bits(are_generators)
     return Route(catcher, ends_loop, Catch(len(left), _bits(traced), orphans, special, ends_loop, passes_on))
 

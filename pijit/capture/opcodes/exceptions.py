@@ -4,14 +4,14 @@ Their forms are in `graph/forms.py`, and `runtime/raising.py` builds them at an 
 """
 
 from pijit.capture import standins
-from pijit.capture.objects import classes, sequences, virtuals
+from pijit.capture.objects import classes, generators, sequences, virtuals
 from pijit.capture.opcodes import iteration
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
 from pijit.cpython import layout, memory
 from pijit.cpython.frames import failed_generators_keep_their_caller
 from pijit.graph import forms, kinds, ops
-from pijit.graph.nodes import Then, Value, ValueNode, Virtual
+from pijit.graph.nodes import Link, Then, Value, ValueNode, Virtual
 from pijit.reasons import Reason
 
 _MOST_ENTRIES = 24  # of all the tracebacks that one state holds
@@ -64,6 +64,17 @@ def construct(cx: Interpreter, cls: type, args: tuple[Value, ...], keywords: tup
     return exception
 
 
+def stop_iteration(cx: Interpreter, result: Value) -> Value:
+    """Make the exception that a generator's return becomes."""
+    view = cx.view(result)
+    may_be_none = isinstance(view, ValueNode) and kinds.admits(view.kind, kinds.NONE)
+    is_none = view is cx.none or (may_be_none and cx.choose(cx.emit(ops.TEST_KIND, cx.real(view), attr=kinds.NONE)))
+    args = () if is_none else (result,)
+    exception = make(cx, StopIteration, cx.const(()))
+    initialise(cx, StopIteration, exception, args)
+    return exception
+
+
 def handled_exception(cx: Interpreter) -> Value | None:
     """The exception of the innermost handler that is running, if this unit has entered one."""
     for frame in reversed(cx.state.frames):
@@ -111,7 +122,7 @@ def catcher_of(cx: Interpreter, cls: type) -> int:
             return depth
         if _ends_loop(frame, cls):
             return depth - 1
-        if frame.link and frame.link.then is Then.ITERATE and memory.inherits(cls, StopIteration):
+        if frame.link and frame.link.then.is_generator and memory.inherits(cls, StopIteration):
             raise Opaque(reason=Reason.RAISES)  # a generator turns it into a RuntimeError
     return CALLER
 
@@ -141,8 +152,8 @@ def _leave_frame(cx: Interpreter, position: int) -> None:
     assert frame.link is not None
     cx.pop(len(frame.slots) - len(frame.listing.names))
     frames.pop()
-    if is_generator := frame.link.then is Then.ITERATE:
-        iteration.finish_generator(cx, frame.link.extras[0])
+    if is_generator := frame.link.then.is_generator:
+        generators.finish(cx, frame.link.extras[0])
     if marker is not None:
         caller = max(depth for depth, outer in enumerate(frames) if not outer.hidden)
         back = _live_frame(cx, caller) if not is_generator or failed_generators_keep_their_caller() else cx.none
@@ -236,6 +247,28 @@ def throw(cx: Interpreter, count: int) -> None:
     _unwind_virtual(cx, exception, catcher, cx.frame.pc)
 
 
+def throw_into(cx: Interpreter, link: Link, operands: int) -> None:
+    """Raise the link's second extra at the yield of the generator that is its first. It gets no context there."""
+    exception, state = _instance(cx, link.extras[1]), cx.state
+    entries = sum(shape.form is forms.TRACEBACK for shape in state.shapes.values())
+    if isinstance(exception, Invoke) or entries > _MOST_ENTRIES:
+        raise Opaque("throwing such an exception")
+    if "__traceback__" in virtuals.fields_of(cx, exception) and exception is not handled_exception(cx):
+        raise Opaque("raising an earlier exception again")
+    generators.resume(cx, link, cx.none)
+    cx.frame.pc -= 1
+    try:
+        if cx.place()[:2] in cx.session.lessons.raising_for_real:
+            raise Opaque("an exception that a callee may see")
+        catcher = _catcher(cx, exception)
+    except Opaque:
+        state.frames.pop()
+        raise
+    cx.pop(operands, caller=True)
+    _add_entry(cx, exception)
+    _unwind_virtual(cx, exception, catcher, cx.frame.pc)
+
+
 def _caught(cx: Interpreter, value: Value) -> Value:
     if cx.shape(value, forms.EXCEPTION) is not None:
         return value
@@ -256,6 +289,20 @@ def position_of_reraise(cx: Interpreter, distance: int) -> int:
 def reraise(cx: Interpreter, distance: int) -> None:
     cx.checkpoint()  # as for `throw`
     _pass_on(cx, _caught(cx, cx.stack[-1]), position_of_reraise(cx, distance))
+
+
+def _matches(cx: Interpreter, exception: Value, cls: type) -> bool:
+    if isinstance(exception, ValueNode):
+        return cx.choose(cx.emit(ops.ERROR_MATCHES, exception, cx.const(cls)))
+    return classes.is_subclass(cx, virtuals.class_of(cx, exception), cls)
+
+
+@instruction
+def end_async_for(cx: Interpreter, arg: None) -> None:
+    if _matches(cx, _caught(cx, cx.stack[-1]), StopAsyncIteration):
+        cx.pop(2)
+    else:
+        reraise(cx, 0)
 
 
 @instruction
@@ -279,11 +326,7 @@ def match_exception(cx: Interpreter, arg: None) -> None:
     exception, wanted = _caught(cx, cx.stack[-2]), sequences.classes_in(cx, cx.stack[-1])
     if wanted is None or not all(classes.is_subclass(cx, each, BaseException) for each in wanted):
         raise Opaque("this except clause")
-    if isinstance(exception, ValueNode):
-        matches = any(cx.choose(cx.emit(ops.ERROR_MATCHES, exception, cx.const(each))) for each in wanted)
-    else:
-        matches = any(classes.is_subclass(cx, virtuals.class_of(cx, exception), each) for each in wanted)
-    cx.finish(cx.const(matches), 1)
+    cx.finish(cx.const(any(_matches(cx, exception, each) for each in wanted)), 1)
 
 
 def call_of_exit(cx: Interpreter, callee_slots: int) -> Invoke:

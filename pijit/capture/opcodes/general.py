@@ -148,9 +148,9 @@ def delete_attr(cx: Interpreter, name: str) -> None:
 
 
 @general
-def before_with(cx: Interpreter, arg: None) -> None:
+def before_with(cx: Interpreter, names: tuple[str, str]) -> None:
     try:
-        enter, leave = (attributes.special_method(cx, cx.stack[-1], name) for name in ("__enter__", "__exit__"))
+        enter, leave = (attributes.special_method(cx, cx.stack[-1], name) for name in names)
     except Opaque:
         verbatim.run(cx, 1, 1)
         return
@@ -356,8 +356,7 @@ def list_extend(cx: Interpreter, depth: int) -> None:
 
 @general
 def get_iter(cx: Interpreter, arg: None) -> None:
-    following = cx.frame.listing.instructions[cx.frame.pc + 1 : cx.frame.pc + 3]
-    if any(step.name == "send" for step in following):  # `yield from` takes a coroutine too
+    if cx.frame.listing.may_suspend_at(cx.frame.pc):  # `yield from` takes a coroutine too
         raise Opaque()
     _of_top(cx, builtins.iter, 1, Then.ITERATOR)
 

@@ -3,17 +3,15 @@
 from collections.abc import Callable
 
 from pijit.capture import standins
-from pijit.capture.objects import buffers, numbers, sequences, virtuals
+from pijit.capture.objects import buffers, generators, numbers, sequences, virtuals
 from pijit.capture.opcodes import advancing, containers
 from pijit.capture.standins import steps
 from pijit.capture.walker.hints import ITEMS, Made, keys_of
 from pijit.capture.walker.interpreter import Interpreter, instruction
-from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome
+from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import iterators, layout
-from pijit.feedback.store import feedback_of
 from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Link, Then, Value, ValueNode
-from pijit.reasons import Reason
 
 _COUNTING = (forms.ENUMERATE, forms.ISLICE)  # they can stand around any iterator, even one that needs a frame
 REAL_ITERATORS = frozenset(map(kinds.exact, iterators.ITERATORS))
@@ -22,7 +20,7 @@ _TABLE_ITERATORS = frozenset(map(kinds.exact, iterators.TABLE_ITERATORS.values()
 
 def is_iterator(cx: Interpreter, value: Value) -> bool:
     shape = cx.shape(value)
-    return shape.form.is_iterator if shape else value.kind in REAL_ITERATORS  # type: ignore[union-attr]
+    return shape.is_iterator if shape else value.kind in REAL_ITERATORS  # type: ignore[union-attr]
 
 
 def stays_exhausted(cx: Interpreter, iterator: Value) -> bool:
@@ -106,11 +104,11 @@ def reversed_of(cx: Interpreter, iterable: Value) -> Value:
 
 def end_loop(cx: Interpreter, result: Value) -> None:
     """Leave the loop of the current instruction, whose iterator is exhausted. `yield from` also takes its result."""
-    step = cx.frame.listing.instructions[cx.frame.pc]
+    header = cx.frame.listing.instructions[cx.frame.pc]
     cx.pop(layout.ITERATOR_SLOTS)
-    if step.name == "send":
+    if header.name == "send":
         cx.push(result)
-    cx.next = step.target
+    cx.next = header.target
 
 
 def _is_private(cx: Interpreter, handle: Value) -> bool:
@@ -135,12 +133,12 @@ def _call_of_step(cx: Interpreter, iterator: Value) -> Invoke:
         form, fields = forms.STARMAP, (fields[0], cx.virtual(forms.ZIP, False, *fields[1:]))
     elif form is forms.COMPRESS:
         fields = (cx.virtual(forms.ZIP, False, *fields),)
-    step = getattr(steps, f"{form.name}_step")
-    itself = (iterator,) if step.__code__.co_varnames[0] == "self" else ()
-    return Invoke(cx.const(step), (*itself, *fields[: form.made_from]))
+    function = getattr(steps, f"{form.name}_step")
+    itself = (iterator,) if function.__code__.co_varnames[0] == "self" else ()
+    return Invoke(cx.const(function), (*itself, *fields[: form.made_from]))
 
 
-def _step(cx: Interpreter, value: Value) -> None:
+def step(cx: Interpreter, value: Value) -> None:
     iterator, counters, limits = cx.narrow(value), list[Value](), list[Value]()
     while (shape := cx.shape(iterator)) and shape.form in _COUNTING and not advancing.is_inline(cx, iterator):
         if shape.form is forms.ISLICE and not cx.choose(numbers.truth(cx, cx.node(shape.fields[1]))):
@@ -168,7 +166,7 @@ def _step(cx: Interpreter, value: Value) -> None:
             number = count()
             cx.push(cx.virtual(forms.TUPLE, None, *number, item) if number else item)
 
-    if shape is not None and shape.form.is_generator and shape.form.is_iterator:
+    if shape is not None and shape.form.is_generator and shape.is_iterator:
         _resume(cx, iterator, count)
     elif advancing.is_inline(cx, iterator):
         deliver(advancing.advance(cx, iterator))
@@ -179,9 +177,9 @@ def _step(cx: Interpreter, value: Value) -> None:
         cx.split(cx.emit(ops.IS_BOUND, item), lambda found: deliver(item if found else None))
     else:
         if needs_stand_in(cx, iterator):
-            step = _call_of_step(cx, iterator)
+            call = _call_of_step(cx, iterator)
         elif (method := containers.implementation(cx, iterator, "__next__")[2]) is not None:
-            step = Invoke(method, (iterator,))
+            call = Invoke(method, (iterator,))
         else:
             raise Opaque(f"a loop over {getattr(iterator, 'kind', 'this iterator')} that was made elsewhere")
         around = [*counters, *limits]  # they take their step first, which an exception would make wrong
@@ -189,26 +187,15 @@ def _step(cx: Interpreter, value: Value) -> None:
         if not is_loop or len(around) > 1 or not all(_is_private(cx, handle) for handle in around):
             raise Opaque("this combination of iterators")
         number = count()
-        cx.finish(step._replace(finish=steps.numbered, extras=number) if number else step, 0, Then.NEXT)
+        cx.finish(call._replace(finish=steps.numbered, extras=number) if number else call, 0, Then.NEXT)
 
 
 def _resume(cx: Interpreter, generator: Value, count: Callable[[], tuple[Value, ...]]) -> None:
-    form, detail, fields = cx.shape_of(generator)
-    if form is forms.FINISHED_GENERATOR:
+    if cx.shape(generator, forms.FINISHED_GENERATOR) is not None:
         end_loop(cx, cx.none)
-        return
-    if len(cx.state.frames) > cx.options.max_inline_depth + 4:
-        raise Opaque("generators nested so deep")
-    listing, scope, pc, laps = detail
-    slots, names = list(fields[: -forms.NAMES_OF_GENERATOR]), fields[-forms.NAMES_OF_GENERATOR :]
-    slots += [] if form is forms.NEW_GENERATOR else [cx.none]
-    extras = (generator, *count())
-    cx.reshape(generator, forms.RUNNING_GENERATOR, forms.Continuation(listing, scope), *names)
-    cx.state.frames.append(
-        Frame(listing, scope, pc, slots, feedback_of(listing).sites, Link(Then.ITERATE, None, extras), False, laps)
-    )
-    cx.session.depth = max(cx.session.depth, len(cx.state.frames))
-    cx.next = pc
+    else:
+        generators.require_room(cx)
+        generators.resume(cx, Link(Then.ITERATE, None, (generator, *count())), cx.none)
 
 
 @instruction
@@ -218,34 +205,4 @@ def get_iter(cx: Interpreter, arg: None) -> None:
 
 @instruction
 def for_iter(cx: Interpreter, arg: None) -> None:
-    _step(cx, cx.stack[-layout.ITERATOR_SLOTS])
-
-
-@instruction
-def send(cx: Interpreter, arg: None) -> None:
-    iterator = cx.stack[-1 - layout.ITERATOR_SLOTS]
-    shape = cx.shape(iterator)
-    if cx.stack[-1] is not cx.none or cx.frame.link is None or shape is None or needs_stand_in(cx, iterator):
-        raise Opaque(reason=Reason.SUSPENDS)
-    cx.stack.pop()
-    _step(cx, iterator)
-
-
-def finish_generator(cx: Interpreter, generator: Value) -> None:
-    _, detail, names = cx.shape_of(generator)
-    cx.reshape(generator, forms.FINISHED_GENERATOR, detail, *names)
-
-
-def suspend(cx: Interpreter) -> None:
-    frame = cx.frame
-    if frame.link is None:
-        raise Opaque(reason=Reason.SUSPENDS)
-    generator = frame.link.extras[0]
-    count = frame.link.extras[1:]
-    item = frame.slots.pop()
-    names = cx.shape_of(generator).fields
-    detail = forms.Continuation(frame.listing, frame.scope, frame.pc + 1, frame.laps)
-    cx.reshape(generator, forms.SUSPENDED_GENERATOR, detail, *frame.slots, *names)
-    cx.state.frames.pop()
-    cx.push(cx.virtual(forms.TUPLE, None, *count, item) if count else item)
-    cx.next, cx.pause = cx.frame.pc + 1, True
+    step(cx, cx.stack[-layout.ITERATOR_SLOTS])

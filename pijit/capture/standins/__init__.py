@@ -103,6 +103,13 @@ def is_iterator(value: Any) -> bool:
     return lookup(type(value), "__next__") is not MISSING
 
 
+def after_aiter(answer: Any) -> Any:
+    if lookup(type(answer), "__anext__") is MISSING:
+        name = c_name_of(type(answer))
+        raise TypeError(f"'async for' received an object from __aiter__ that does not implement __anext__: {name:.100}")
+    return answer
+
+
 def _converted(builtin: Any, answer: Any, owner: Any) -> Any:
     """Have a namesake of the owner give the odd answer again, so that CPython itself converts or refuses it."""
     cls = type(owner)

@@ -9,7 +9,7 @@ from typing import Any
 from pijit.capture.standins import LONG_MAX, LONG_MIN, register
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import itertools, math
-from pijit.cpython.semantics import SUM_COMPENSATES_INTS
+from pijit.cpython.semantics import CLOSE_GIVES_RESULT, SUM_COMPENSATES_INTS
 
 repeat = itertools.repeat
 isfinite = math.isfinite
@@ -174,6 +174,21 @@ def next_or_stop(iterator: Any) -> Any:
     for item in iterator:
         return item
     raise StopIteration
+
+
+def close(generator: Any) -> Any:
+    """Close a suspended generator or coroutine."""
+    try:
+        raise GeneratorExit
+    except GeneratorExit as raised:  # which has given it its context
+        error = raised
+    try:
+        generator.throw(error)
+    except GeneratorExit:
+        return None
+    except StopIteration as stop:
+        return stop.value if CLOSE_GIVES_RESULT else None
+    raise RuntimeError(f"{type(generator).__name__} ignored GeneratorExit")
 
 
 register(globals(), left_to_cpython=(_refuse_empty,))

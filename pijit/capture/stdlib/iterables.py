@@ -6,6 +6,7 @@ from typing import Any
 from pijit.capture.objects import numbers, virtuals
 from pijit.capture.opcodes import containers, iteration
 from pijit.capture.standins import consumers
+from pijit.capture.stdlib import generators
 from pijit.capture.stdlib.builtins import Rule, constant, invoke, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Outcome
@@ -50,7 +51,7 @@ rule(all)(lambda cx, iterable, /: invoke(cx, consumers.all_of, iterable))
 def is_lazy(cx: Interpreter, value: Value) -> bool:
     """Whether the value is an iterator whose items the region itself would compute."""
     shape = cx.shape(cx.narrow(value))
-    return shape is not None and shape.form.is_iterator
+    return shape is not None and shape.is_iterator
 
 
 @rule(consumers.as_iterable)
@@ -80,6 +81,8 @@ def _next(cx: Interpreter, value: Value, default: Value | None = None, /) -> Out
         return Invoke(method, (iterator,)) if method is not None and default is None else None
     if default is not None:
         return invoke(cx, consumers.next_of, iterator, default)
+    if (shape := cx.shape(iterator)) is not None and shape.form.is_generator and _returns_a_value(shape.detail.listing):
+        return generators.send(cx, iterator, cx.none)
     pending = [iterator]
     while pending:  # the stand-in raises a StopIteration of its own, so none may come from within
         if (shape := cx.shape(inner := pending.pop())) is None or not shape.form.is_iterator:

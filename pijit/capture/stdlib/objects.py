@@ -1,6 +1,5 @@
 """Builtins that ask about an object's class and attributes."""
 
-from types import GeneratorType
 from typing import Any
 
 from pijit.capture import standins
@@ -132,8 +131,6 @@ def _is_instance_of_known_class(cx: Interpreter, value: Value, wanted: Value) ->
     members = (
         [m.cls for m in subject.kind.members] if isinstance(subject, ValueNode) else [virtuals.class_of(cx, subject)]
     )
-    if (shape := cx.shape(subject)) is not None and shape.form.is_generator:
-        members = [GeneratorType]
     if None in members:
         return None
     for target in targets:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
-from pijit.capture.walker import snapshots
+from pijit.capture.walker import closing, snapshots
 from pijit.capture.walker.session import Session
-from pijit.capture.walker.state import Fork, Frame, Opaque, State, Unexpected
+from pijit.capture.walker.state import Fork, Frame, Opaque, Restart, State, Unexpected
 from pijit.cpython import audit
 from pijit.cpython.frames import KEEP, NULL
+from pijit.cpython.listing import Listing
 from pijit.cpython.originals import struct
-from pijit.graph import kinds, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.deferred_ops import GUARD_APART, PRIME
 from pijit.graph.form import Detail, Form
 from pijit.graph.kinds import ANY, UNBOUND, Kind
@@ -17,6 +18,7 @@ from pijit.graph.nodes import (
     FINALISED,
     HOISTED,
     LEFT,
+    RARE,
     Block,
     EffectKind,
     Graph,
@@ -28,6 +30,7 @@ from pijit.graph.nodes import (
     Value,
     ValueNode,
     Virtual,
+    needed_as_object,
 )
 from pijit.graph.ops import Op
 from pijit.guard.assumptions import Assumption
@@ -187,6 +190,30 @@ class Builder:
         """
         raise NotImplementedError
 
+    # Generators.
+
+    def set_running(self, generator: Value) -> None:
+        _, (listing, scope, _, _), fields = self.shape_of(generator)
+        names = fields[-forms.NAMES_OF_GENERATOR :]
+        self.reshape(generator, forms.RUNNING_GENERATOR, forms.Continuation(listing, scope), *names)
+
+    def keeps_real(self, generator: Listing) -> bool:
+        return needed_as_object(generator) in self.session.site.failures
+
+    def make_real(self, *generators: Listing) -> None:
+        """Have the program captured again, with calls out that make these generators."""
+        self.session.site.failures.update(map(needed_as_object, generators))
+
+    @property
+    def calls_out(self) -> bool:
+        return ops.CALL_OUT not in self.terms.avoided and not self.options.compile_without_capture
+
+    @property
+    def runs_often(self) -> bool:
+        """Whether the instruction was seen to run so often that an exit at it would cost more than calls out."""
+        visible = self._visible_frame
+        return not self.state.cold and visible.sites.get(visible.pc, self.site).count > RARE
+
     # Nodes.
 
     def emit(
@@ -249,6 +276,9 @@ class Builder:
             and all(n in state.checkpoint.args for n in extra)
         ):
             return state.checkpoint
+        if lost := closing.lost_generators(state, link):  # in the midst of an instruction, where nothing can exit
+            self.make_real(*lost)
+            raise Restart
         node = snapshots.take(state, self.entry_known, extra, waiting, link)
         node.place = self.place()
         self.recorded += len(node.args)

@@ -9,7 +9,7 @@ from pijit.capture.objects import classes
 from pijit.capture.opcodes import catching
 from pijit.capture.walker.calling_out import build_variables
 from pijit.capture.walker.hints import kind_of_example
-from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.interpreter import Interpreter, passes_errors_on
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.listing import Listing, original_of
 from pijit.feedback.store import feedback_of
@@ -113,7 +113,7 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
     is_full = cx.size > _FULL or (inlines_all and cx.session.steps > _FULL_PROGRAM)
     if is_full and any(step.is_call for step in listing.instructions):  # a tree of calls has no other end
         return False
-    if cx.expects_error and not feedback_of(listing).raises_to_caller:  # within one unit an exception can stay virtual
+    if cx.expects_error and not passes_errors_on(listing):  # within one unit an exception can stay virtual
         return True
     if any(shape.form.is_generator for shape in map(cx.shape, slots) if shape):  # nor does a virtual generator
         return True
@@ -158,6 +158,8 @@ def call_unit(
     lent = [node for node in cx.checkpoint(held=[*args, *inside]).args if node not in given]
     cx.state.shapes |= kept  # no frame leads to them yet
     del cx.stack[len(cx.stack) - operands :]
+    if link.then.is_generator:
+        cx.set_running(link.extras[0])
     route = catching.expected_route(cx, link) if cx.calls_out and feedback_of(listing).raises_to_caller else None
     cx.checkpoint(held=lent, waiting=True, link=link).attr.catch = route and route.catch
     returned = kinds.join((ANY, *(kind for kind in kinds.UNBOXED if kind is not kinds.CHAR)))

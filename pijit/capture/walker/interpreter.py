@@ -10,9 +10,10 @@ from pijit.capture.walker.narrowing import Narrower
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Invoke, Opaque, Outcome, Restart, State, Unexpected
 from pijit.cpython import layout
+from pijit.cpython.listing import SUSPENDS, Listing
 from pijit.cpython.originals import functools
 from pijit.feedback.store import feedback_of
-from pijit.graph import kinds, ops
+from pijit.graph import kinds
 from pijit.graph.nodes import STUBBORN, Branch, Graph, Leave, Then, Value, ValueNode, Virtual
 from pijit.reasons import Fallback, Reason
 
@@ -41,6 +42,11 @@ def failure(*keys: Any) -> Callable[[Check], Check]:
         return check
 
     return register
+
+
+def passes_errors_on(unit: Listing) -> bool:
+    """Whether the unit hands its exceptions to its caller. A coroutine exits, since CPython has to end its frame."""
+    return feedback_of(unit).raises_to_caller and not unit.is_coroutine
 
 
 class Interpreter(Narrower):
@@ -197,13 +203,9 @@ class Interpreter(Narrower):
         return self.frame.last_pc == self.frame.pc
 
     @property
-    def calls_out(self) -> bool:
-        return ops.CALL_OUT not in self.terms.avoided and not self.options.compile_without_capture
-
-    @property
     def may_catch(self) -> bool:
         """Whether a real exception may be expected to meet a handler, in this unit or in one that has called it."""
-        return self.is_tried or (not self.is_root and feedback_of(self.state.frames[0].listing).raises_to_caller)
+        return self.is_tried or (not self.is_root and passes_errors_on(self.state.frames[0].listing))
 
     def has_general_form(self, cause: Fallback) -> bool:
         """Whether a call out would do for the instruction. On the way to an exit there is no point in it."""
@@ -221,7 +223,25 @@ class Interpreter(Narrower):
 
     def leave(self, fallback: Fallback, is_untried: bool = False) -> None:
         self.refuse_break_in_callee()
-        self.state.block.end = Leave(fallback, True, self.place(), self.checkpoint(), None, is_untried)
+        is_light = False
+        if self.calls_out and self.frame.listing.may_suspend_at(self.frame.pc):
+            inner = [frame.listing for frame in self.state.frames[self.is_root :]]
+            is_light = not inner and self._builds_frame()
+            if self.runs_often:
+                self.make_real(*(listing for listing in inner if listing.code.co_flags & SUSPENDS))
+        fallback = Fallback(Reason.SUSPENDS) if is_light else fallback
+        self.state.block.end = Leave(fallback, True, self.place(), self.checkpoint(), None, is_untried, is_light)
+
+    def _builds_frame(self) -> bool:
+        """Build all that the running frame holds, if that can be done."""
+        self.checkpoint()
+        try:
+            for value in self.stack:
+                self.real(value)
+        except Opaque:
+            return False
+        self.state.moved = True
+        return True
 
 
 def _unsupported(cx: Interpreter, arg: Any) -> None:

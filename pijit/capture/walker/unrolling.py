@@ -51,6 +51,8 @@ def pays(cx: Builder) -> bool:
     """Whether to unroll the next pass of the loop at whose header the state stands."""
     frame = cx.frame
     listing, end = frame.listing, frame.listing.loops[frame.pc]
+    if listing.instructions[frame.pc].name == "send":  # there is no second pass with a generator that is new
+        return cx.shape(frame.slots[-1 - layout.ITERATOR_SLOTS], forms.NEW_GENERATOR) is not None
     if not cx.options.loop_unrolling or listing.instructions[frame.pc].name != "for_iter" or cx.size > _ROOM:
         return False
     body = listing.instructions[frame.pc : end + 1]

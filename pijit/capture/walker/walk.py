@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pijit.capture.opcodes import iteration
-from pijit.capture.walker import calling_out, merging, unrolling
+from pijit.capture.walker import calling_out, closing, merging, unrolling
 from pijit.capture.walker.interpreter import GENERAL_FORMS, Enter, Interpreter
 from pijit.capture.walker.merging import Header, Unbuildable, Widening
 from pijit.capture.walker.session import Session
@@ -18,14 +18,15 @@ from pijit.cpython import memory, signals
 from pijit.cpython.decode import Instruction
 from pijit.cpython.originals import functools
 from pijit.graph import forms, ops
-from pijit.graph.nodes import FINALISED, Graph, Jump, Leave, ValueNode
+from pijit.graph.nodes import FINALISED, Graph, Jump, Leave, Place, ValueNode
 from pijit.limits import Limit
 from pijit.platform import unpatched
+from pijit.reasons import Fallback, Reason
 
 _STEPS_BETWEEN_CHECKS = 64
 _PEELABLE_NODES = 250
 _MANY_PATHS = 32  # each choice between two methods would double them
-_RESHAPING = frozenset(("for_iter", "send", "call", "call_kw", "unpack"))
+_RESHAPING = frozenset(("for_iter", "send", "call", "call_kw", "call_star", "unpack"))
 _BRANCHING = frozenset(("branch", "branch_or_pop", "for_iter", "send"))
 
 
@@ -69,7 +70,7 @@ class Walker(Interpreter):
             if state.checkpoint is None and rest is None:
                 self._settle()
             self.next, self.pause, self._released, self.inner_operands = frame.pc + 1, False, False, 0
-            at = frame.listing, frame.pc
+            at, place = (frame.listing, frame.pc), self.place() if closing.any_generator(state) else None
             stop = self._attempt(rest or functools.partial(self._execute, step.name, step.arg), step.name)
             if isinstance(stop, Opaque) and rest is None and self.has_general_form(stop.fallback):
                 if not (self.has_run or self.options.force or not self.options.compile_by_trace):
@@ -81,7 +82,7 @@ class Walker(Interpreter):
                 return
             if not frame.hidden:
                 self.session.walked.add(at)
-            if self.next is None:
+            if self.next is None or (place is not None and self._leaves_closing(place)):
                 return
             state.block.work += 1 + (step.name == "pair")
             state.moved = True
@@ -93,6 +94,14 @@ class Walker(Interpreter):
             if meets_others and self._arrive(state):
                 return
             forked, rest = False, None
+
+    def _leaves_closing(self, place: Place) -> bool:
+        """If the instruction has dropped a generator that has yet to be closed, have CPython do it again."""
+        checkpoint = self.state.checkpoint
+        if checkpoint is None or checkpoint.attr.waiting or not closing.lost_generators(self.state):
+            return False
+        self.state.block.end = Leave(Fallback(Reason.OPERATION, closing.SUBJECT), True, place, checkpoint)
+        return True
 
     def _settle(self) -> None:
         """Make the checkpoint between two instructions. Finalisers that have been due there run in a call out."""

@@ -150,6 +150,10 @@ def load(
     return Library(jit, builder.link(jit, f"pijit{number}"), code, is_reused)
 
 
+def address_of_shared(function: Any, hasty: bool) -> int:
+    return int(_shared[hasty][language.symbol_of(function)])
+
+
 def compile_shared(functions: list[Any], cache: DiskCache, hasty: bool, effort: Effort | None = None) -> None:
     """Compile the functions and all that they call, unless the process has them already."""
     module, names = Module(), []

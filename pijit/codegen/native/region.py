@@ -8,7 +8,7 @@ from pijit.codegen.exits import Exits
 from pijit.codegen.native import availability, engine, hot_calls, language
 from pijit.codegen.native.disk import DiskCache
 from pijit.codegen.native.function import Function, Module, Value
-from pijit.codegen.native.lowering import boundary, context, references
+from pijit.codegen.native.lowering import boundary, context, handing_over, references
 from pijit.codegen.native.table import Table
 from pijit.codegen.native.units import UnitEmitter
 from pijit.codegen.region import GateView, Region, RunCounters
@@ -18,6 +18,7 @@ from pijit.graph.flow import Flow
 from pijit.graph.nodes import Program
 from pijit.guard.forms import Stale
 from pijit.limits import Limit
+from pijit.runtime.trigger import ALWAYS_MISS, MOVER
 
 _DRAFT_LINES = 7000  # of IR; a larger region is often recompiled before it settles
 _DRAFT_WORK = 10_000_000  # instructions, after which a draft first asks to be optimised
@@ -25,13 +26,18 @@ FORCED_DRAFT_WORK = 1_000_000  # most forced code runs too little to be worth mo
 _MOST_OPTIMISED_LINES = 90_000
 _UNLIMITED = 1 << 62
 # Every region needs these. As a module of their own, they are found in the disk cache whatever the program.
-_CORE = (boundary.enter, boundary.pack, references.release)
+_CORE = (boundary.enter, boundary.pack, references.release, handing_over.move_frame)
 _NAME = ctypes.create_string_buffer(b"native region")
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )
 
 context.CONTEXT[context.YOUNG >> 3] = memory.young_generation()
+
+
+def _builtin(address: int, *kept: object) -> Any:
+    definition = (ctypes.c_int64 * 4)(ctypes.addressof(_NAME), address, layout.METH_FASTCALL, 0)
+    return _new_builtin(ctypes.addressof(definition), (definition, *kept), None)
 
 
 def generate(program: Program, exits: Exits, table: Table) -> Module:
@@ -95,8 +101,9 @@ class NativeRegion(Region):
             self._draft = self._library
         self._library, self._entry, self._first = library, library.addresses["entry"], library.addresses["table"] >> 3
         self._source = self._source if draft and may_improve else None
-        definition = (ctypes.c_int64 * 4)(ctypes.addressof(_NAME), self._entry, layout.METH_FASTCALL, 0)
-        self.run = _new_builtin(ctypes.addressof(definition), (definition, library, self), None)
+        self.run = _builtin(self._entry, library, self)
+        if MOVER.run is ALWAYS_MISS:
+            MOVER.run = _builtin(engine.address_of_shared(handing_over.move_frame, hasty))
         header = {
             boundary.GATE: id(self.gate),
             boundary.REGION: id(self),

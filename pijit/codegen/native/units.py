@@ -13,6 +13,7 @@ from pijit.codegen.native.lowering import (
     array_shelf,
     boundary,
     calls,
+    handing_over,
     objects,
     plain,
     references,
@@ -22,15 +23,18 @@ from pijit.codegen.native.lowering import (
 )
 from pijit.codegen.native.operands import MIXED, TYPES, Operand, flat
 from pijit.codegen.native.table import Table
+from pijit.cpython import host
+from pijit.cpython.frames import KEEP
 from pijit.cpython.originals import functools
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import ANY, Rep
-from pijit.graph.nodes import Block, Branch, Graph, Jump, Program, Return, ValueNode
+from pijit.graph.nodes import Block, Branch, Graph, Jump, Program, Return, Snapshot, ValueNode
 from pijit.limits import Limit
 from pijit.passes.temporaries import Temporaries
 from pijit.runtime.recipes import OTHER_ENTRY
 
 _RESULT = kinds.join((ANY, kinds.INT))
+_MAYBE = kinds.join((ANY, kinds.UNBOUND))
 
 # Operations that are one LLVM instruction.
 _DIRECT = {f"{family}.{name}": name for family in ("int", "word", "bool") for name in ("and", "or", "xor")}
@@ -70,6 +74,8 @@ class UnitEmitter(UnitCalls):
                 if param in self.graph.taken:
                     self.run(boundary.take_slot, self.frame_address(), slot.position, self.values[param])
                     self.held.append(param)
+                    if slot.expect is not None:
+                        self.run(boundary.disown_generators, self.values[param], slot.expect)
         needed = [] if node is self.exits.entry else [arg for arg in node.args if arg in self.owned]
         for arg in needed:
             if arg not in self.held:
@@ -208,6 +214,8 @@ class UnitEmitter(UnitCalls):
             self.incoming[end.target].append((self.jump(self.labels[end.target]), parts))
         elif isinstance(end, Return):
             self._emit_raise(end) if end.raises else self._emit_return(end)
+        elif end.is_light:
+            self._emit_light_leave(end.checkpoint.attr)
         else:
             stub, facts = self._stub()
             stub.sources.append((self.jump(stub.label), facts))
@@ -247,6 +255,33 @@ class UnitEmitter(UnitCalls):
         self._count_work(self.flow.straight_work())
         self._add_work()
         self._return((boundary.RAISED, self.value_of(end.value), 0.0))
+
+    def _emit_light_leave(self, snapshot: Snapshot) -> None:
+        frame, at_gate = snapshot.frames[0], len(self.exits.entry.attr.frames[0].slots)
+        nodes = [value if isinstance(value, ValueNode) else snapshot.aliases[value] for value in frame.slots]
+        written = {
+            index: node
+            for index, node in enumerate(nodes)
+            if self.exits.home_of(node) != index and not (node.is_const and node.attr is KEEP)
+        }
+        boxes = {}
+        for node in dict.fromkeys(node for node in written.values() if node.kind.rep is not Rep.OBJECT):
+            boxes[node] = Operand(_MAYBE, self.run(handing_over.boxed_or_null, self.operand(node)))
+            self.held.append(boxes[node])
+        for index, node in written.items():
+            if node not in boxes:
+                self.hand_over([node])
+            elif boxes[node] in self.held:
+                self.held.remove(boxes[node])
+            else:
+                self._with_object(boxes[node], references.incref)
+            self.run(handing_over.put_slot, self.frame_address(), index, at_gate, self.value_of(boxes.get(node, node)))
+        for item in self.held:
+            self._with_object(item, references.decref_harmless)
+        self._count_work(self.flow.straight_work())
+        self._add_work()
+        pad = 2 * (host.units_after_pad(frame.listing, frame.pc) + 1)
+        self._return((self.run(handing_over.ask_for_move, pad, at_gate, len(nodes)),))
 
     def emit(self) -> None:
         self.lines += ["%work = alloca i64", "store i64 0, ptr %work"]

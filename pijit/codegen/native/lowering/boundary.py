@@ -54,7 +54,7 @@ def is_watched(thread: int, frame: int) -> bool:
     hooks = word(thread + layout.THREAD_TRACER, "") | word(thread + layout.THREAD_PROFILER, "")
     if hooks | word(word(thread + layout.THREAD_INTERPRETER) + memory.INTERPRETER_EVAL_HOOK, ""):
         return True
-    if layout.THREAD_ORIGIN_DEPTH and word(thread + layout.THREAD_ORIGIN_DEPTH, "") & 0xFFFFFFFF:
+    if load("i32", thread + layout.THREAD_ORIGIN_DEPTH, ""):
         return True
     if not layout.CODE_MONITORING:
         return False
@@ -274,8 +274,14 @@ def _require_paused(generator: int, paused: Paused) -> None:
     if paused.line:
         offset = word(frame + layout.FRAME_INSTRUCTION, "") - code - layout.CODE_INSTRUCTIONS
         require(c.PyCode_Addr2Line(code, offset) == paused.line)
-    # Closing it would run none of its code, so it may be freed without that.
-    set_word(generator + layout.GC_FLAGS, word(generator + layout.GC_FLAGS, "") | layout.GC_FINALISED, "")
+
+
+def disown_generators(value: int, expect: Expect) -> None:
+    """Their virtual twins now run in their place, so they are to be freed without being closed."""
+    if expect.paused is not None:
+        set_word(value + layout.GC_FLAGS, word(value + layout.GC_FLAGS, "") | layout.GC_FINALISED, "")
+    for offset, inner in expect.parts:
+        disown_generators(word(value + offset, "") & ~1, inner)
 
 
 def _has_index(expect: Any, offset: int) -> bool:

@@ -5,7 +5,7 @@ THEME = {
         "talked($small)",
         "finished(nested($int % 4, $small))",
         "next(held_open($int % 3))",
-        "next(passed_on(echo))",
+        "started(passed_on(listener())).send($small)",
     ],
     "ints": ["held_open($int % 4)", "passed_on(guarded($int % 3))", "passed_on($ints)"],
     "statement": [
@@ -112,7 +112,8 @@ def driven(source, at):
     step, count = source.asend(None) if is_both else source, 0
     while True:
         try:
-            sent = None if is_both else count % 3 or None
+            takes_values = not is_both and hasattr(getattr(source, 'gi_yieldfrom', None) or source, 'send')
+            sent = count % 3 or None if takes_values else None
             LOG.append(step.throw(Rejected(at)) if count == 2 * at else step.send(sent))
         except StopIteration as stop:
             if not is_both:

@@ -218,7 +218,7 @@ COMPLEX_OPS |= _family("complex", FLOAT, {"abs": "abs(a)"}, exits=True, adapts=T
 
 # Values that are sometimes an int and sometimes a float, without a path for each case.
 NUMBER_OF = define("number.of", NUMBER, exits=True, steady=True, adapts=True)
-NUMBER_TO_FLOAT = define("number.to_float", FLOAT, exits=True, steady=True, adapts=True)
+NUMBER_TO_FLOAT = define("number.to_float", FLOAT, exits=True, steady=True, adapts=True, attr=bool)  # k: it may round
 NUMBER_OPS = _family(
     "number", NUMBER, {"add": "a + b", "sub": "a - b", "mul": "a * b"}, exits=True, adapts=True, steady=True
 )

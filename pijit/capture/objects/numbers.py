@@ -159,8 +159,9 @@ def loosely(cx: Interpreter, symbol: str, left: Value, right: Value) -> ValueNod
     a, b = (view if view.kind is NUMBER else cx.emit(ops.NUMBER_OF, view) for view in views)
     if symbol in "+-*" and {FLOAT} not in likely:
         return cx.emit(ops.NUMBER_OPS[NAMES[symbol]], a, b)
+    may_round = symbol not in RELATIONS and any(view.kind is FLOAT for view in views)  # as Python would
     x, y = (
-        view if view.kind is FLOAT else cx.emit(ops.NUMBER_TO_FLOAT, node)
+        view if view.kind is FLOAT else cx.emit(ops.NUMBER_TO_FLOAT, node, attr=may_round)
         for view, node in zip(views, (a, b), strict=True)
     )
     return cx.emit(ops.COMPARE[FLOAT][symbol] if symbol in RELATIONS else ops.FLOAT_OPS[NAMES[symbol]], x, y)

@@ -78,5 +78,5 @@ def number_of(value: Any) -> Any:
     return value
 
 
-def number_to_float(a: float) -> float:
-    return _exactly(a) if isinstance(a, int) else a
+def number_to_float(a: float, *, k: bool) -> float:
+    return _exactly(a) if isinstance(a, int) and not k else float(a)

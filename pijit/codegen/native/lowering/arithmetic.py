@@ -32,6 +32,7 @@ from pijit.codegen.native.primitives import (
     wide_remainder,
 )
 from pijit.cpython.originals import math
+from pijit.graph import ops
 from pijit.graph.kinds import FLOAT, INT, INT_MIN
 
 _EXACT, _WORD_RANGE = 1 << 53, 2.0**63
@@ -342,39 +343,47 @@ def scalar_round(a: float) -> float:
 
 
 def number_of(operand: Operand) -> Mixed:
+    """Give the number. Here and in the arithmetic below, an integer's real payload is its nearest float."""
     known = ask("surely_a_number", operand)
+    if known.kind is FLOAT:
+        return FLOAT.tag, 0, known.value
     if known.kind.unboxed or known is not operand:
-        return values.to_mixed(known.kind, known.value)
+        tag, whole, real = values.to_mixed(known.kind, known.value)
+        return tag, whole, select(tag == INT.tag, to_real(whole), real)
     if values.kind_test(operand, FLOAT):
         return FLOAT.tag, 0, values.kind_assume(operand, FLOAT)
-    return INT.tag, values.kind_guard(operand, INT), 0.0
+    whole = values.kind_guard(operand, INT)
+    return INT.tag, whole, to_real(whole)
 
 
-def _as_real(a: Mixed) -> float:
-    return select(a[0] == INT.tag, to_real(a[1]), a[2])
+def _as_real(a: Operand) -> float:
+    tag, whole, real = a.value
+    if a.node is not None and a.node.op in (ops.NUMBER_OF, *ops.NUMBER_OPS.values()):
+        return real
+    return select(tag == INT.tag, to_real(whole), real)
 
 
-def number_to_float(a: Mixed) -> float:
-    require(below(a[1] + _EXACT, 2 * _EXACT + 1))
+def number_to_float(a: Operand, k: bool) -> float:
+    if not k:
+        require(below(a.value[1] + _EXACT, 2 * _EXACT + 1))  # the integer payload of a float is 0
     return _as_real(a)
 
 
-def _number(name: str, a: Mixed, b: Mixed, real: float) -> Mixed:
-    """Give the checked integer result if both operands are ints, and else `real`.
+def _number(name: str, a: Operand, b: Operand, real: float) -> Mixed:
+    """Give the checked integer result if both operands are ints, and else `real`."""
+    if (a.value[0] == INT.tag) & (b.value[0] == INT.tag):
+        whole = _checked(name, a.value[1], b.value[1])
+        return INT.tag, whole, to_real(whole)
+    return FLOAT.tag, 0, real
 
-    The integer payload of a float is 0.
-    """
-    both = (a[0] == INT.tag) & (b[0] == INT.tag)
-    return select(both, INT.tag, FLOAT.tag), select(both, _checked(name, a[1], b[1]), 0), select(both, 0.0, real)
 
-
-def number_add(a: Mixed, b: Mixed) -> Mixed:
+def number_add(a: Operand, b: Operand) -> Mixed:
     return _number("add", a, b, _as_real(a) + _as_real(b))
 
 
-def number_sub(a: Mixed, b: Mixed) -> Mixed:
+def number_sub(a: Operand, b: Operand) -> Mixed:
     return _number("sub", a, b, _as_real(a) - _as_real(b))
 
 
-def number_mul(a: Mixed, b: Mixed) -> Mixed:
+def number_mul(a: Operand, b: Operand) -> Mixed:
     return _number("mul", a, b, _as_real(a) * _as_real(b))

@@ -94,6 +94,15 @@ def insist(make: Any, *args: Any) -> int:
     return made
 
 
+@seldom
+def wake_collector() -> None:
+    """Make a container, which starts a collection if one is due. The code between two runs may never make any."""
+    container = c.PySet_New(0)
+    if container:
+        decref_harmless(container)
+    c.PyErr_Clear()
+
+
 def _give_up_context() -> None:
     """Let the collector and other regions run again. No allocation may follow: 3.11 collects in the midst of one."""
     store("i32", context.get(context.YOUNG) + layout.YOUNG_THRESHOLD, context.get(context.THRESHOLD), "")
@@ -173,6 +182,11 @@ def enter(table: int, body: int) -> int:
     if word(table + CALLS_OUT, "") and not stacks.has_room_to_call_out(thread):
         return incref(address(MISS))
     young = context.get(context.YOUNG)
+    count, limit = load("i32", young + layout.YOUNG_COUNT, ""), context.get(context.ALLOCATION_LIMIT)
+    if unlikely(count >= limit):
+        context.put(context.ALLOCATION_LIMIT, count + _ALLOCATIONS)
+        wake_collector()
+        return incref(address(MISS))
     context.put(context.ACTIVE, 1)
     context.put(context.THREAD, thread)
     context.put(context.FRAME, frame)
@@ -181,7 +195,7 @@ def enter(table: int, body: int) -> int:
     context.note_others_have_run()
     context.put(context.BREAKER, holder + layout.EVAL_BREAKER)
     context.put(context.THRESHOLD, load("i32", young + layout.YOUNG_THRESHOLD, ""))
-    context.put(context.ALLOCATION_LIMIT, load("i32", young + layout.YOUNG_COUNT, "") + _ALLOCATIONS)
+    context.put(context.ALLOCATION_LIMIT, select(limit < count + _ALLOCATIONS, limit, count + _ALLOCATIONS))
     store("i32", young + layout.YOUNG_THRESHOLD, 0, "")  # holds the collector off
     context.put(context.CULPRIT, 0)
     context.put(context.STACK_FLOOR, INT_MAX)  # found when a unit is first called

@@ -13,6 +13,7 @@ VALUES = ARGUMENTS + 8 * Limit.ARGUMENTS.most
 MOST_VALUES = Limit.EXIT.most
 
 CONTEXT = words("context", [0] * (VALUES // 8 + 3 * MOST_VALUES))
+CONTEXT[ALLOCATION_LIMIT >> 3] = 1 << 62  # it lasts from run to run, and the first lowers it
 CONTEXT[NEXT_VERSION >> 3] = 1 << 62  # CPython's own counter is out of reach, and never gets this far
 POLL_NOW = words("poll", [0x80])  # stands in for the interpreter's flag once others have run; it has no signal's bit
 

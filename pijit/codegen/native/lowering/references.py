@@ -5,7 +5,7 @@ from typing import Any
 
 from pijit.arrays import classes
 from pijit.codegen.native.language import seldom, shared
-from pijit.codegen.native.lowering import array_shelf, context
+from pijit.codegen.native.lowering import array_shelf, context, piles
 from pijit.codegen.native.primitives import (
     address,
     below,
@@ -31,7 +31,8 @@ LAST_TAG = 4095  # a mixed value's first word is an object only above this
 
 _QUIET_PLACES = 512  # of a hash table, each for a class and its word in `quiet_classes.FOUND`
 _QUIET = words("quiet", [0] * 2 * _QUIET_PLACES)
-_SHELF_COUNT, _SHELF_WORDS = 8, 32
+_CLASS_SHELVES, _LONGEST_SHELVED_TUPLE, _SHELF_WORDS = 8, 4, 32
+_SHELF_COUNT = _CLASS_SHELVES + _LONGEST_SHELVED_TUPLE
 _SHELVES = words("shelves", [0] * _SHELF_COUNT * _SHELF_WORDS)
 _WAITING_VALUE = words("waiting", [0])
 _BARE = type("_", (), {})
@@ -197,7 +198,7 @@ def fresh_values(instance: int) -> int:
 
 def _shelf_of(cls: int) -> int:
     """Emptied instances wait here to be used again, until the region ends: a count, then the objects."""
-    return memory_of(_SHELVES) + 8 * _SHELF_WORDS * ((cls >> 4 ^ cls >> 9) & (_SHELF_COUNT - 1))
+    return memory_of(_SHELVES) + 8 * _SHELF_WORDS * ((cls >> 4 ^ cls >> 9) & (_CLASS_SHELVES - 1))
 
 
 def take_from_shelf(cls: int) -> int:
@@ -207,6 +208,57 @@ def take_from_shelf(cls: int) -> int:
         set_word(shelf, count - 1, "state")
         return word(shelf + 8 * count, "state")
     return 0
+
+
+def _shelf_of_tuples(size: int) -> int:
+    return memory_of(_SHELVES) + 8 * _SHELF_WORDS * (_CLASS_SHELVES + size - 1)
+
+
+def take_tuple_from_shelf(size: int) -> int:
+    if not below(size - 1, _LONGEST_SHELVED_TUPLE):
+        return 0
+    shelf = _shelf_of_tuples(size)
+    count = word(shelf, "state")
+    if not count:
+        return 0
+    set_word(shelf, count - 1, "state")
+    return word(shelf + 8 * count, "state")
+
+
+def _free_leaf(value: int) -> None:
+    if not (has_type(value, float) and piles.keep(piles.FLOATS, value)):
+        free(value)
+
+
+def _shelve_tuple(items: int) -> bool:
+    """Empty a short tuple, last item first as CPython does. Give up at an item that dies and may hold others."""
+    size = word(items + layout.SIZE, "size")
+    if not (below(size - 1, _LONGEST_SHELVED_TUPLE) and word(items + layout.GC_NEXT, "")):  # a new one is tracked
+        return False
+    shelf, slot = _shelf_of_tuples(size), items + layout.TUPLE_ITEMS + 8 * size
+    count = word(shelf, "state") + 1
+    if count == _SHELF_WORDS:
+        return False
+    while slot != items + layout.TUPLE_ITEMS:
+        slot -= 8
+        item = word(slot, "")
+        if not item or (count_of(item) == 1 and not is_number_or_string(type_of(item))):
+            return False
+        set_word(slot, 0, "")
+        if count_of(item) == 1:
+            _free_leaf(item)
+        else:
+            decref_shared(item)
+    if layout.TUPLE_HASH:
+        set_word(items + layout.TUPLE_HASH, -1, "")
+    _shelve(shelf, count, items)
+    return True
+
+
+def _shelve(shelf: int, count: int, value: int) -> None:
+    set_word(shelf, count, "state")
+    set_word(shelf + 8 * count, value, "state")
+    context.put(context.SHELVED, 1)
 
 
 def _put_on_shelf(instance: int) -> bool:
@@ -236,17 +288,19 @@ def _put_on_shelf(instance: int) -> bool:
             set_word(slot, 0, "")
             if not is_number_or_string(type_of(field)):
                 keep_for_later(field, 0)
-            decref_harmless(field)
+                decref_harmless(field)
+            elif count_of(field) == 1:
+                _free_leaf(field)
+            else:
+                decref_shared(field)
     store("u8", values + layout.VALUES_SIZE, 0, "")
-    set_word(shelf, count, "state")
-    set_word(shelf + 8 * count, instance, "state")
-    context.put(context.SHELVED, 1)
+    _shelve(shelf, count, instance)
     return True
 
 
 @shared
 def free_emptied_instances() -> None:
-    """Free the instances that wait to be reused.
+    """Free the instances and tuples that wait to be reused.
 
     The collector still tracks them, so nobody else may run until they are gone.
     """
@@ -339,14 +393,14 @@ def _keep_children(value: int) -> None:
 def release(value: int) -> int:
     """Give up the last reference, one object at a time. From the first that needs user code on, all are doomed."""
     if is_number_or_string(type_of(value)):
-        free(value)
+        _free_leaf(value)
         return 0
     while True:
         if count_of(value) != 1:
             decref_shared(value)
-        elif context.get(context.DOOMED) or not _is_simple(value):
+        elif context.get(context.DOOMED) or not (has_type(value, tuple) or _is_simple(value)):
             doom(value)
-        elif not _put_on_shelf(value):
+        elif not (_shelve_tuple(value) if has_type(value, tuple) else _put_on_shelf(value)):
             _keep_children(value)
             free(value)
         top = context.get(context.STACK_TOP) - 8

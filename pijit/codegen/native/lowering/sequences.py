@@ -6,7 +6,7 @@ from pijit.arrays.classes import storage_of
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import plain
 from pijit.codegen.native.lowering.calls import call_with
-from pijit.codegen.native.lowering.references import decref_harmless, drop, has_type, incref
+from pijit.codegen.native.lowering.references import decref_harmless, drop, has_type, incref, take_tuple_from_shelf
 from pijit.codegen.native.lowering.values import store_number
 from pijit.codegen.native.primitives import (
     Object,
@@ -101,8 +101,14 @@ def list_new(*values: Stolen) -> int:
     return items
 
 
+@shared
+def empty_tuple(size: int) -> int:
+    used = take_tuple_from_shelf(size)
+    return used if used else c.PyTuple_New(size)
+
+
 def tuple_new(*values: Stolen) -> int:
-    items = c.PyTuple_New(len(values))
+    items = empty_tuple(len(values))
     require(items)
     _fill(items + layout.TUPLE_ITEMS, values)
     return items

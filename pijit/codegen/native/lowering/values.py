@@ -5,6 +5,7 @@ from typing import Any
 from pijit.arrays import classes
 from pijit.arrays.classes import storage_of
 from pijit.codegen.native.language import shared
+from pijit.codegen.native.lowering import piles
 from pijit.codegen.native.lowering.references import (
     count_of,
     decref_harmless,
@@ -124,6 +125,11 @@ def boxed_int(value: int) -> int:
     return box_int(value)
 
 
+@shared
+def boxed_float(value: float) -> int:
+    return piles.of_float(value)
+
+
 # Any kind.
 
 
@@ -134,7 +140,7 @@ def box(kind: Kind, value: Any) -> int:
     if kind is UINT:
         return c.PyLong_FromUnsignedLongLong(value)
     if kind is FLOAT:
-        return c.PyFloat_FromDouble(value)
+        return piles.of_float(value)
     if kind is COMPLEX:
         return c.PyComplex_FromDoubles(*value)
     if kind is BOOL:
@@ -199,7 +205,10 @@ def own(operand: Operand, keeps_identity: bool = True) -> int:
             require(value == value)
         if keeps_identity and kind.rep is Rep.PAIR:
             require((value[0] == value[0]) & (value[1] == value[1]))
-        boxed = boxed_int(value) if kind is INT and not ask("is_small") else box(kind, value)
+        if kind in (INT, FLOAT) and not ask("is_small"):
+            boxed = boxed_int(value) if kind is INT else boxed_float(value)
+        else:
+            boxed = box(kind, value)
     require(boxed)
     return boxed
 
@@ -405,11 +414,7 @@ def store_boxed(slot: int, tag: int, whole: int, real: float) -> int:
     if real != real or not _may_drop(old):
         return 0
     new = (
-        box_int(whole)
-        if tag == INT.tag
-        else c.PyFloat_FromDouble(real)
-        if tag == FLOAT.tag
-        else box_tagged(tag, whole, real)
+        box_int(whole) if tag == INT.tag else piles.of_float(real) if tag == FLOAT.tag else box_tagged(tag, whole, real)
     )
     if new:
         _replace(slot, "", old, new)

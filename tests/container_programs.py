@@ -183,6 +183,16 @@ def run(n):
     queue.clear()
     return out, kept, queue, window
 """,
+    "loops over deques and dicts": """
+def run(n):
+    out, queue, table = [], deque(maxlen=150), {}
+    for i in range(8 * n):
+        queue.append(i) if i % 5 else queue.appendleft(i)
+        table[i * 7 % 100] = i
+        table.pop(i * 3 % 100, None)
+        out.append((sum(queue), [x for x in queue][-3:], [key for key in table][:9], sum(v for v in table.values())))
+    return out
+""",
     "sorting": """
 def run(n):
     out = []
@@ -255,6 +265,26 @@ def run(n):
         a -= b
         a |= b
     return out
+""",
+    "containers that change under a loop": """
+def changed(container, items, change):
+    try:
+        for count, item in enumerate(items):
+            log.append(item)
+            if count == 2:
+                change(container)
+    except RuntimeError as error:
+        log.append(str(error))
+def swap_key(table):
+    del table[next(iter(table))]
+    table[99] = 1
+def run(n):
+    for i in range(n // 3):
+        for change in deque.pop, deque.rotate, lambda queue: queue.__setitem__(4, -1):
+            changed(queue := deque(range(5 + i)), queue, change)
+        for change in dict.popitem, swap_key, lambda table: table.update({4: -1}):
+            changed(table := dict.fromkeys(range(5 + i), 0), table, change)
+            changed(table := dict.fromkeys(range(5 + i), 0), table.values(), change)
 """,
     "loud items": """
 def run(n):

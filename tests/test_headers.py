@@ -372,6 +372,13 @@ WORDS = {
     "ARRAY_DATA": [(NUMBERS, NUMBERS.buffer_info()[0])],
     "ARRAY_DESCRIPTOR": [(NUMBERS, memory.field(array.array("d"), layout.ARRAY_DESCRIPTOR))],
     "DEQUE_MAXLEN": [(QUEUE, 77), (collections.deque(), -1)],
+    "DEQUE_ITERATOR_BLOCK": [(iter(QUEUE), memory.field(QUEUE, layout.DEQUE_LEFT_BLOCK))],
+    "DEQUE_ITERATOR_INDEX": [(advanced(iter(QUEUE), 1), memory.field(QUEUE, layout.DEQUE_LEFT_INDEX) + 1)],
+    "DEQUE_ITERATOR_STATE": [(advanced(iter(collections.deque(range(9))), 2), 9)],
+    "DEQUE_ITERATOR_LEFT": [(advanced(iter(collections.deque(range(9))), 2), 7)],
+    "DICT_ITERATOR_USED": [(advanced(iter(dict.fromkeys(range(9))), 2), 9)],
+    "DICT_ITERATOR_INDEX": [(advanced(iter(dict.fromkeys(range(9))), 2), 2)],
+    "DICT_ITERATOR_LEFT": [(advanced(iter(dict.fromkeys(range(9))), 2), 7)],
     "DEQUE_ITERATOR_SOURCE": [(iter(QUEUE), id(QUEUE))],
     "ITERATOR_INDEX": [(advanced(iter(items), 3), 3) for items in (*SEQUENCES, NUMBERS)]
     + [(reversed(items), 3) for items in SEQUENCES[:3]],

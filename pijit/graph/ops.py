@@ -490,5 +490,6 @@ ITERATOR_NEXT = define(
     fresh=True,
     frees="anything",
     error_stands=True,
+    lowering="iterators",
     attr=Kind,
 )

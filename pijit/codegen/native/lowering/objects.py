@@ -1,4 +1,4 @@
-"""Fields, cells, globals, iterators and calls of C functions."""
+"""Fields, cells, globals and calls of C functions."""
 
 from typing import Any
 
@@ -6,10 +6,8 @@ from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import probing, tables
 from pijit.codegen.native.lowering.references import (
     count_of,
-    drop,
     fresh_values,
     incref,
-    is_number_or_string,
     take_from_shelf,
     type_of,
 )
@@ -30,15 +28,11 @@ from pijit.codegen.native.primitives import (
     word,
 )
 from pijit.cpython import layout, memory
-from pijit.cpython.iterators import DICT_VIEWS, RANGE_ITERATOR, TABLE_ITERATORS, TOOLS
-from pijit.cpython.originals import collections, itertools
 from pijit.graph.attributes import Field, Part
 from pijit.graph.kinds import Kind, Rep
 
 _STYLE = layout.VALUES_STYLE
 _NO_ARGUMENTS = ()
-_DEQUE_ITERATOR, _ITEM_ITERATOR = TABLE_ITERATORS[collections.deque], TABLE_ITERATORS[DICT_VIEWS[2]]
-_TABLE_ITERATORS = set(TABLE_ITERATORS.values())
 
 
 @shared
@@ -313,36 +307,6 @@ def global_set(value: Stolen, k: Any) -> int:
 def global_set_number(value: Operand, k: Any) -> None:
     require(tables.may_write(address(k.owner)))
     store_number(ask("slot_of", k), "field", value)
-
-
-def _held(value: int) -> int:
-    return incref(value if value else address(None))
-
-
-def iterator_next(iterator: Object, k: Kind) -> int:
-    """Advance a real iterator.
-
-    A step may drop the iterator's source, or the previous item; we hold those, to release them by our rules.
-    """
-    offset = (
-        layout.DEQUE_ITERATOR_SOURCE
-        if k.cls is _DEQUE_ITERATOR
-        else layout.VIEW_SOURCE
-        if k.cls in _TABLE_ITERATORS
-        else layout.ITERATOR_SOURCE
-    )
-    if k.cls is itertools.count and word(iterator + layout.COUNT_OBJECT, ""):
-        for part in (layout.COUNT_OBJECT, layout.COUNT_STEP):
-            require(is_number_or_string(type_of(word(iterator + part, ""))))
-    held = () if k.cls is RANGE_ITERATOR or k.cls in TOOLS else (_held(word(iterator + offset, "")),)
-    if k.cls is _ITEM_ITERATOR:
-        pair = word(iterator + layout.DICT_ITERATOR_RESULT) + layout.TUPLE_ITEMS
-        held = (*held, _held(word(pair, "")), _held(word(pair + 8, "")))  # type: ignore[assignment]
-    item = call_at("i64", word(address(k.cls) + layout.TYPE_ITERNEXT), iterator)
-    for value in held:
-        drop(value)
-    require(item or not c.PyErr_Occurred())
-    return item
 
 
 def frame_is_private() -> bool:

@@ -13,6 +13,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from types import ModuleType
 
 _FOLDER = Path(__file__).resolve().parent / "programs"
 _QUIET_RUNS, _TURNS = 3, 3
@@ -31,7 +32,8 @@ def load(path, is_hooked):
         names = {getattr(node, "module", node.names[0].name).partition(".")[0] for node in imports}
         hook = pijit.install_import_hook(sorted(names - {"numpy", "scipy", "sys"}))
         definitions, main = hook.arm_code(definitions), hook.arm_code(main)
-    sys.argv, namespace = [str(path)], {"__name__": "__main__"}
+    sys.modules["__harness__"], sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    sys.argv, namespace = [str(path)], vars(sys.modules["__main__"])
     exec(definitions, namespace)
 
     def run():

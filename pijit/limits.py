@@ -37,5 +37,9 @@ class TooLarge(Exception):
         self.fallback = fallback
 
 
+class TooDear(Exception):
+    """Capture has gone on for longer than the budget allows as yet."""
+
+
 def is_too_long(code: CodeType) -> bool:
     return len(code.co_code) > 2 * Limit.FUNCTION.most and rough_size(code)[0] > Limit.FUNCTION.most

@@ -11,6 +11,7 @@ class Reason(Enum):
     CALL = ("the call of {} is not compiled", "move the call out of the hot loop, or write it in Python")
     OPERATION = ("{} is not compiled", "use plain numbers, containers and classes in the hot loop")
     CALLS_OUT = ("calls out: {}", "none needed, unless the line is hot and does little else")
+    APART = ("{} is compiled by itself, if that pays", "none needed")
     MANY_TYPES = ("a value here has too many types", "give it few types")
     UNKNOWN_TYPE = ("a value's type is not known yet", "none needed: it is compiled once it has run")
     COLD = ("this path has not run yet", "none needed: it is compiled once it runs often")

@@ -181,6 +181,35 @@ def test_a_region_that_loses_by_its_exits_is_compiled_again_or_put_back(fared, a
     assert running().tell(events.Exited(fared)) is action
 
 
+def test_a_capture_that_outgrows_its_allowance_is_tried_again_with_a_larger_one():
+    def allowance():
+        return replay(script.budget, script.happenings)[-1].order.allowance
+
+    script = Script(2.0)
+    assert script.observe() is Action.CAPTURE
+    first = allowance()
+    assert script.tell(events.Abandoned(first)) is Action.SHUT
+    assert script.tell(events.Reached(LOOP)) is Action.SHUT
+    script.now = 10.0
+    assert script.tell(events.Reached(LOOP)) is Action.CAPTURE
+    assert allowance() > 2 * first
+
+
+@pytest.mark.parametrize(
+    ("changes", "action"),
+    [
+        ({}, Action.NOTHING),
+        ({"total": Usage(10**9, 4000, 4000)}, Action.RECOMPILE),
+        ({"lost_share": 0.5, "age": 5.0}, Action.RECOMPILE),
+        ({"total": Usage(1000, 64, 64)}, Action.RECOMPILE),
+    ],
+    ids=["gains", "has earned it", "has lost as much", "loses"],
+)
+def test_a_dear_region_that_gains_is_not_replaced_at_once(changes, action):
+    fared = tally(10**7, 64, surprises=1)._replace(seconds=2.0, recent=None)
+    assert running().tell(events.Exited(fared._replace(**changes))) is action
+
+
 def test_a_gate_that_never_settles_is_given_up():
     script = running()
     script.now = 1000.0
@@ -191,6 +220,24 @@ def test_a_gate_that_never_settles_is_given_up():
 
 
 # Feedback.
+
+WORDS = """
+def run(wide, masks):
+    total = 0
+    for mask in masks:
+        total += (wide[0] & mask) >> 60
+    return total
+"""
+
+
+@needs_llvmlite
+def test_where_one_integer_needs_all_bits_other_masks_may_too():
+    plain, module = load(WORDS), compiled("O1", WORDS)
+    for masks in [1, 2], [2**63 + 1, 3]:
+        assert module.run([2**64 - 1], masks) == plain.run([2**64 - 1], masks)
+    assert (pijit.stats(module.run).native_runs, pijit.stats(module.run).exits) == (2, 0)
+    assert module.run([2**64 - 1], [-5]) == plain.run([2**64 - 1], [-5])
+
 
 LEARNING = """
 class Box:

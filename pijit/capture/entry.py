@@ -15,7 +15,7 @@ from pijit.capture.walker.walk import Walker
 from pijit.cpython import frames, layout, memory
 from pijit.cpython.frames import KEEP, NULL, TaggedInt
 from pijit.cpython.listing import Listing, original_of
-from pijit.feedback.store import feedback_of
+from pijit.feedback.store import feedback_of, note_operand
 from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow, units_that_call_out
 from pijit.graph.kinds import ANY, INT, Kind
@@ -66,7 +66,8 @@ def _lasting(function: FunctionType, listing: Listing) -> FunctionType:
 
 def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program:
     scope, failures = Scope(_lasting(frames.function_of(frame), listing)), len(session.site.failures)
-    session.package = inlining.package_of(scope)
+    session.package, session.root, session.start = inlining.package_of(scope), listing, pc
+    session.is_observed = any(site.count for site in feedback_of(listing).sites.values())
     cx = Walker(session, Graph(listing.code.co_qualname), calls.enter, is_root=True)
     slots = _enter_frame(cx, listing, scope, pc, frame)
     cx.run(cx.state)
@@ -90,8 +91,8 @@ def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program
     if not session.options.guard_detach_object:
         for assumption in assumptions:
             assumption.attach()
-    walked, called_by_c = session.walked, session.called_by_c
-    return Program(units, scope, slots, assumptions, session.depth, session.uses_names, walked, called_by_c)
+    callees = session.apart, session.called_by_c
+    return Program(units, scope, slots, assumptions, session.depth, session.uses_names, session.walked, *callees)
 
 
 def _has_news_of_results(session: Session, units: list[Graph]) -> bool:
@@ -151,6 +152,14 @@ def _yields(listing: Listing) -> list[int]:
     return [pc for pc in found if not listing.delegates_at(pc) or (pc in sites and sites[pc].count)]
 
 
+def _has_had_other_classes(site: Site, index: int, value: object) -> bool:
+    """Note the variable's class. One entry serves all of a program's own classes, once it has had two of them here."""
+    if not memory.type_flags(type(value)) & layout.HEAP_TYPE_FLAG:
+        return False
+    note_operand(site, index, kinds.kind_of(value))
+    return sum(kind.is_alive for kind in site.operands[index]) > 1
+
+
 def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame: int) -> list[Slot]:
     """Make the frame's slots the region's parameters, and the state in which it starts."""
     variables, block = len(listing.names), cx.new_block()
@@ -187,6 +196,7 @@ def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame
             if (
                 certain
                 and not kinds.kind_of(value).is_odd
+                and not _has_had_other_classes(cx.session.site, index, value)
                 and (at_start or index not in listing.rebound or (dead and kinds.kind_of(value).unboxed))
             ):
                 cx.entry_examples[node] = kinds.kind_of(value)

@@ -48,16 +48,16 @@ def _add_stage(gate: Gate, stages: Stages, stage: str, text: str) -> None:
         diagnostics.show(f"after {stage}:\n{text}")
 
 
-def build_graph(gate: Gate, frame: int) -> CapturedGraph:
+def build_graph(gate: Gate, frame: int, allowance: int = 0) -> CapturedGraph:
     options = gate.armed.options
-    captured = _capture(gate, frame, is_native(options) or is_evaluated(options))
+    captured = _capture(gate, frame, is_native(options) or is_evaluated(options), allowance)
     if captured.is_native and len(captured.program.walked) < options.static_graph_bytecode_min:
         captured = _capture(gate, frame, native=False)
     diagnostics.show_capture(gate, captured.program)
     return captured
 
 
-def _capture(gate: Gate, frame: int, native: bool) -> CapturedGraph:
+def _capture(gate: Gate, frame: int, native: bool, allowance: int = 0) -> CapturedGraph:
     options, stages, site = gate.armed.options, Stages(), feedback_of(gate.armed.listing).entry_site(gate.pc)
 
     def add_graph(stage: str, graph: Graph) -> None:
@@ -65,7 +65,7 @@ def _capture(gate: Gate, frame: int, native: bool) -> CapturedGraph:
 
     with diagnostics.timing(gate, "capture"):
         on_terms = functools.partial(capture, gate.armed.listing, gate.pc, frame, site, options)
-        program = on_terms(Terms()) if native else _capture_for_bytecode(on_terms)
+        program = on_terms(Terms(allowance=allowance)) if native else _capture_for_bytecode(on_terms)
     with diagnostics.timing(gate, "passes"):
         for unit in program.units:
             signals.give_turn()

@@ -4,7 +4,7 @@ from pijit.cache import entries
 from pijit.cache.armed import Gate
 from pijit.codegen.region import Region
 from pijit.cpython import probe
-from pijit.engine import compiler, diagnostics, events, exits, gates, ledger, numpy_support, running, trial
+from pijit.engine import apart, compiler, diagnostics, events, exits, gates, ledger, numpy_support, running, trial
 from pijit.engine.attempt import attempt, must_be_whole, obstacle
 from pijit.engine.compiler import CapturedGraph
 from pijit.engine.faults import GraphBreakError
@@ -14,9 +14,10 @@ from pijit.engine.outline import outline_of
 from pijit.engine.states import Action, Order
 from pijit.feedback.store import feedback_of
 from pijit.graph.nodes import Leave, Program
+from pijit.limits import TooDear
 from pijit.reasons import Reason
 from pijit.runtime import own_builtins
-from pijit.strategy.constants import LONGEST_OBSERVATION
+from pijit.strategy.constants import LONGEST_OBSERVATION, OPERATIONS_PER_SITE
 
 
 def obey(gate: Gate, frame: int, order: Order) -> bool:
@@ -29,23 +30,28 @@ def obey(gate: Gate, frame: int, order: Order) -> bool:
     if order.action is Action.OBSERVE:
         _observe(gate, order)
     else:
-        attempt(gate, lambda: _compile(gate, frame))
+        attempt(gate, lambda: _compile(gate, frame, order.allowance))
     return gate.observer is None
 
 
 def _observe(gate: Gate, order: Order) -> None:
     gate.observer = make_observer(gate.armed, order.passes, LONGEST_OBSERVATION, gate)
+    gate.observer.most_sites = order.allowance // OPERATIONS_PER_SITE + bool(order.allowance)
     gate.count_down(1, gate.armed.land)  # this pass asks again, before tracing has begun
 
 
-def _compile(gate: Gate, frame: int) -> None:
+def _compile(gate: Gate, frame: int, allowance: int) -> None:
     started = MACHINE.seconds_stopped()
-    captured = compiler.build_graph(gate, frame)
+    try:
+        captured = compiler.build_graph(gate, frame, allowance)
+    except TooDear:
+        return gates.obey(gate, MACHINE.fire(gate, events.Abandoned(allowance)))
     breaks = diagnostics.breaks(captured.program)
     for end in breaks if must_be_whole(gate) else ():
         if end.reason.reason is not Reason.RAISES:
             raise GraphBreakError(diagnostics.describe_break(end))
     outline = outline_of(gate, captured)
+    apart.back_callees(gate, captured.program.apart)
     order = MACHINE.fire(gate, events.Captured(outline))
     if order.action is Action.OBSERVE:
         return _observe(gate, order)

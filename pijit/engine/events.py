@@ -42,6 +42,7 @@ class CallersBacked(NamedTuple):
     """It has offered its own share to so many gates."""
 
     callers: int
+    is_covered: bool = False  # it runs only because a region has exited, and that will be compiled again
 
 
 class Observed(NamedTuple):
@@ -57,6 +58,12 @@ class Captured(NamedTuple):
     """Its code has been captured."""
 
     outline: Outline
+
+
+class Abandoned(NamedTuple):
+    """Capture has outgrown its allowance."""
+
+    operations: int
 
 
 class Compiled(NamedTuple):
@@ -130,6 +137,7 @@ GateEvent = (
     | CallersBacked
     | Observed
     | Captured
+    | Abandoned
     | Compiled
     | Arranged
     | Timed

@@ -16,7 +16,7 @@ from pijit.cpython.frames import MISS, NULL, frame_address, function_of
 from pijit.cpython.host import Offsets, build_host, hide
 from pijit.cpython.listing import Listing
 from pijit.cpython.originals import functools
-from pijit.engine import diagnostics, events, gates, ledger, running, staying
+from pijit.engine import apart, diagnostics, events, gates, ledger, running, staying
 from pijit.engine.attempt import attempt, has_room
 from pijit.engine.errors import learn_of_error
 from pijit.engine.following import armed_callee, make_observer, resume_after
@@ -110,6 +110,7 @@ def _on_stale(gate: Gate, region: Region) -> bool:
 
 def _on_proof(gate: Gate, region: Region) -> bool:
     """Optimise, keep or replace a draft that has run for a while. The gate is then asked again at once."""
+    ledger.collect()
     order = MACHINE.fire(gate, events.Proved(ledger.tally(region)))
     if order.action not in (Action.OPTIMISE, Action.KEEP_DRAFT):
         running.obey(gate, order, region)
@@ -228,6 +229,8 @@ def _on_real_exit(gate: Gate, region: Region, ticket: Ticket, has_finaliser: boo
             _spare_generators(gate, region, exit, records)
     elif exit.op is not ops.POLL:
         observer = _on_failed_guard(gate, region, exit, records[INNERMOST][CULPRIT], has_finaliser)
+    if ledger.is_review_due(region) and not (account.surprises or is_forced) and apart.contain_exits(gate, region):
+        account.surprises, account.surprised_at = 1, MACHINE.now()
     if len(records) > 2:
         _resume_recursion(gate.armed, _frames_of(region, records[1:]))
     if account.surprises or is_forced or ledger.is_review_due(region):  # else there is nothing to decide

@@ -103,7 +103,7 @@ def back_callers(gate: Gate, order: Order) -> events.CallersBacked:
     backed, in_loop = 0, _is_own_loop(gate)
     for caller in callers_of(gate):
         if caller.record.compilations:
-            break
+            return events.CallersBacked(backed, any(ledger.blame(region, order.share) for region in caller.regions))
         back(caller, gate, order, is_needed=not in_loop)
         backed, in_loop = backed + 1, in_loop or _is_own_loop(caller)
     return events.CallersBacked(backed)

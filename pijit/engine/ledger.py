@@ -31,6 +31,7 @@ def tally(region: Region, may_review: bool = False) -> Tally:
     account, now, total = region.account, MACHINE.now(), _usage(region)
     recent, breaks = None, 0
     if may_review and is_review_due(region):
+        collect()
         last, account.reviewed = account.reviewed, total
         recent = Usage(
             total.work - last.work,
@@ -51,7 +52,16 @@ def tally(region: Region, may_review: bool = False) -> Tally:
         total=total,
         recent=recent,
         breaks=breaks,
+        lost_share=account.lost_share,
     )
+
+
+def blame(region: Region, share: float) -> bool:
+    """Charge a region with hot code that runs below it, if its exits are the cause and it has learnt from them."""
+    if not verdicts.will_take_over(gate_of(region).record, tally(region)):
+        return False
+    region.account.lost_share = max(region.account.lost_share, share)
+    return True
 
 
 def enter(region: Region) -> None:

@@ -7,7 +7,7 @@ from pijit.engine import events
 from pijit.engine.states import NEED_COMPILER, NOTHING, Action, Order, State
 from pijit.reasons import Reason
 from pijit.strategy import budget as budgets
-from pijit.strategy import heat, observing, payoff, verdicts
+from pijit.strategy import costs, heat, observing, payoff, verdicts
 from pijit.strategy.constants import BACKED_PASSES, FIRST_PASSES, FIRST_PAUSE, SHORTEST_REST
 from pijit.strategy.facts import Budget, Count, Mandate, Record, Tally
 
@@ -112,7 +112,7 @@ def _backed(at: Moment, event: events.Backed) -> Move:
 
 def _callers_backed(at: Moment, event: events.CallersBacked) -> Move:
     record = at.record
-    if not budgets.affords(record, at.budget, at.now):
+    if not budgets.affords(record, at.budget, at.now) or (event.is_covered and record.traits.mandate is Mandate.HOOKED):
         return _rest(at, record)
     if record.traits.is_doorstep:
         return Move(State.IDLE, record, Order(Action.OPEN, share=record.share))
@@ -162,10 +162,13 @@ def _retry(at: Moment, event: events.Passed) -> Move:
 # While it is compiled.
 
 
+def _affords_now(at: Moment) -> bool:
+    traits = at.record.traits
+    return traits.is_eager or traits.mandate is not Mandate.HOOKED or budgets.affords(at.record, at.budget, at.now)
+
+
 def _due(at: Moment, event: events.Passed) -> Move:
-    if at.record.traits.is_eager or at.record.traits.mandate is not Mandate.HOOKED:
-        return Move(State.DUE, at.record, Order(Action.CAPTURE))
-    if budgets.affords(at.record, at.budget, at.now):
+    if _affords_now(at):
         return Move(State.DUE, at.record, Order(Action.CAPTURE))
     return _rest(at, at.record, state=State.DUE)
 
@@ -174,14 +177,23 @@ def _guessed(at: Moment, event: events.Captured) -> Move:
     return _work_on(at.record) if payoff.needs_feedback(at.record, event.outline) else _captured(at, event)
 
 
+def _wait_for_budget(at: Moment, record: Record) -> Move:
+    return _rest(at, record, state=State.DUE if record.compilations else State.IDLE)
+
+
 def _captured(at: Moment, event: events.Captured) -> Move:
-    record = at.record._replace(price=payoff.price(event.outline))
+    record = heat.without_callees(at.record, event.outline)._replace(price=payoff.price(event.outline))
     if not payoff.pays(record, event.outline):
         return Move(State.RETIRED, record, Order(Action.DECLINE, reason=Reason.NO_GAIN))
-    if not budgets.affords_kernels(record, at.budget, at.now):
-        return _rest(at, record, state=State.DUE if record.compilations else State.IDLE)
+    if not budgets.affords_generating(record, at.budget, at.now):
+        return _wait_for_budget(at, record)
     order = Order(Action.GENERATE, is_in_doubt=payoff.is_in_doubt(record, event.outline))
     return Move(State.DUE, record._replace(compilations=record.compilations + 1), order)
+
+
+def _abandoned(at: Moment, event: events.Abandoned) -> Move:
+    price = costs.price(2 * event.operations, 0)  # it was half done, at a guess
+    return _wait_for_budget(at, at.record._replace(price=max(at.record.price, price)))
 
 
 def _compiled(at: Moment, event: events.Compiled) -> Move:
@@ -231,8 +243,13 @@ def _timed(at: Moment, event: events.Timed) -> Move:
     return _retire(at.record, Reason.NO_GAIN)
 
 
+def _may_replace(at: Moment, tally: Tally) -> bool:
+    """Whether to drop a region for a better one. One that gains goes on until its successor is worth its price."""
+    return not verdicts.gains(tally) or (verdicts.has_waited_enough(at.record, tally) and _affords_now(at))
+
+
 def _exited(at: Moment, event: events.Exited) -> Move:
-    if verdicts.wants_recompiling(at.record, event.tally):
+    if verdicts.wants_recompiling(at.record, event.tally) and _may_replace(at, event.tally):
         return _recompile(at, event.tally, drops_region=True)
     if verdicts.loses(at.record, event.tally):
         return _retire(at.record, Reason.NO_GAIN)
@@ -258,10 +275,12 @@ def _broke(at: Moment, event: events.Broke) -> Move:
 
 
 def _proved(at: Moment, event: events.Proved) -> Move:
-    if verdicts.exits_matter(at.record, event.tally):
+    if not verdicts.exits_matter(at.record, event.tally):
+        action = Action.OPTIMISE if verdicts.deserves_optimising(at.record, event.tally) else Action.KEEP_DRAFT
+        return Move(at.state, at.record, Order(action))
+    if _may_replace(at, event.tally):
         return _recompile(at, event.tally, drops_region=True)
-    action = Action.OPTIMISE if verdicts.deserves_optimising(at.record, event.tally) else Action.KEEP_DRAFT
-    return Move(at.state, at.record, Order(action))
+    return Move(at.state, at.record, Order(Action.KEEP_DRAFT))
 
 
 def _unpaid(at: Moment, event: events.Unpaid) -> Move:
@@ -301,6 +320,7 @@ _TABLE: list[tuple[tuple[State, ...], type, Callable[[Moment, Any], Move]]] = [
     ((State.GUESSING,), events.Captured, _guessed),
     ((State.DUE,), events.Passed, _due),
     ((State.DUE,), events.Captured, _captured),
+    ((State.DUE,), events.Abandoned, _abandoned),
     ((State.DUE,), events.Compiled, _compiled),
     ((State.ON_TRIAL,), events.Timed, _timed),
     (_WITH_ENTRIES, events.Passed, _resumed),
@@ -332,7 +352,8 @@ def advance(at: Moment, event: events.GateEvent) -> tuple[Move, Budget]:
     if transition is None:
         return _stay(at), at.budget
     move, budget = transition(at, event), at.budget
-    if move.order.action in NEED_COMPILER and not budget.is_loaded:
+    if move.order.action in NEED_COMPILER:
+        move = move._replace(order=move.order._replace(allowance=budgets.allowance(move.record, budget, at.now)))
         budget = budget._replace(is_loaded=True)
     if move.state in _CLAIMING and not move.record.traits.is_eager:
         budget = budget._replace(claimed_until=at.now + SHORTEST_REST)

@@ -89,4 +89,6 @@ def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
         bytecode_saving=compiler.bytecode_saving(program) if needs_estimate else 0.0,
         may_be_timed=options.perf_statistics and not is_untimed,
         in_loop=bool(listing.enclosing_loops(gate.pc)),
+        work_apart=sum(feedback_of(callee).work for callee in program.apart),
+        calls_unseen=any(not feedback_of(callee).calls for callee in program.apart),
     )

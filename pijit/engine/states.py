@@ -33,7 +33,7 @@ class Action(Enum):
     FORWARD = auto()
     RETIRE = auto()  # for the `reason`, if there is one to report
     OBSERVE = auto()  # until there have been `passes` instructions without news
-    CAPTURE = auto()  # and answer with `Captured`
+    CAPTURE = auto()  # and answer with `Captured`, or with `Abandoned` if it outgrows the `allowance`
     GENERATE = auto()  # and answer with `Compiled`
     DECLINE = auto()  # retire it, and give gates to what follows its breaks
     TRY = auto()  # start the trial of its first entry
@@ -50,6 +50,7 @@ class Order(NamedTuple):
     passes: int = 0
     seconds: float = 0.0
     share: float = 0.0
+    allowance: int = 0  # the operations of the largest region that the budget allows; 0 for any
     is_enough: bool = False  # the share is, for the budget
     reason: Reason | None = None
     drops_region: bool = False  # that which the event was about

@@ -32,6 +32,7 @@ _OPERANDS = {
     **dict.fromkeys(("branch", "branch_or_pop", "get_iter", "get_len", "match_flag", "list_extend"), 1),
     **dict.fromkeys(("unpack_star", "delete_attr", "dict_update"), 1),
     **dict.fromkeys(("yield", "wrap_yielded", "send", "get_awaitable", "get_aiter", "get_anext"), 1),
+    "return": 1,  # C code may receive the value, and that is not watched
     **dict.fromkeys(("binary", "compare", "contains", "get_item", "delete_item", "store_attr", "is", "format"), 2),
     **dict.fromkeys(("set_item", "get_slice", "load_super", "match_class"), 3),
     "match_keys": 2,
@@ -101,6 +102,9 @@ class Observer:
         self.tables: dict[int, dict[int, Row]] = {}
         self.codes: list[CodeType] = []
         self.frames: list[FrameType] = []
+        self.called_at: dict[int, int] = {}  # the count of events at which each frame was called
+        self.sites: set[int] = set()
+        self.most_sites = 0  # if not 0, more would make the region too dear as yet
         self.running = 0  # the frame of the last event; 3.12 reports a hidden frame's return as its caller's
         self.trace = self._trace
 
@@ -108,7 +112,7 @@ class Observer:
         """Sum up what it has seen so far."""
         passes = max(1, self.passes) if self.saw_return or self.passes > 1 else 0
         counts = self.events, self.array_calls, self.array_elements, self.opaque_calls
-        return Sighting(*counts, passes, self.functions, self.news, len(self.array_sites))
+        return Sighting(*counts, passes, self.functions, self.news, len(self.array_sites), len(self.sites))
 
     def start(self, innermost: FrameType, count: int) -> None:
         self.has_started = True
@@ -136,6 +140,9 @@ class Observer:
     def _detach(self, frame: FrameType) -> None:
         frame.f_trace_opcodes = False
         del frame.f_trace
+        if (called_at := self.called_at.pop(id(frame), None)) is not None:
+            feedback = feedback_of(listing_of(frame.f_code))
+            feedback.calls, feedback.work = feedback.calls + 1, feedback.work + self.events - called_at
 
     def stop(self) -> None:
         if sys.gettrace() is self.trace:
@@ -190,6 +197,7 @@ class Observer:
                 self.left = -1
             elif not frame.f_code.co_filename.startswith(OWN_FILES) and self._may_watch(frame):
                 self.frames.append(frame)
+                self.called_at[id(frame)] = self.events
                 self._attach(frame)
         elif event == "exception":
             _note_exception(frame, arg[0])
@@ -216,6 +224,9 @@ class Observer:
             return False
         site = feedback.site(pc)
         site.count += 1
+        self.sites.add(id(site))
+        if 0 < self.most_sites < len(self.sites):
+            self.left = -1
         news, values = False, []
         for distance in range(1, count + 1):
             value = frames.read_slot(frame, top - distance)

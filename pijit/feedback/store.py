@@ -21,9 +21,15 @@ class Feedback:
         self.sites: dict[int, Site] = {}
         self.exits = 0  # that have left it in the midst of a call from compiled code
         self.raises_to_caller = False  # an exception has left it as a unit, or in the midst of a recursion
+        self.keeps_exiting = False  # and nothing more can be learnt from that
+        self.calls = self.work = 0  # that were observed, and their instructions, with those of their callees
         self.strays: set[Kind] = set()  # whose instances were found here to have left their usual layout
         self._entry_sites: dict[int, Site] = {}
         self._misses: dict[int, dict[str, int]] = {}
+
+    @property
+    def work_per_call(self) -> float:
+        return self.work / max(1, self.calls)
 
     def site(self, pc: int) -> Site:
         return self.sites.get(pc) or self.sites.setdefault(pc, Site())

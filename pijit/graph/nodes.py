@@ -300,11 +300,12 @@ class Slot(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """The little that a back end may ask of capture. Native code and the evaluator ask nothing."""
+    """The little that a back end or the budget may ask of capture. Native code and the evaluator ask nothing."""
 
     avoided: frozenset[Op] = frozenset()  # capture takes another way where it has one
     interruptible: frozenset[Op] = frozenset()  # a signal handler may run once it is done, so a checkpoint precedes it
     ends: Mapping[tuple[Listing, int] | Site, str] = {}  # the instructions that are left to CPython, and why
+    allowance: int = 0  # the operations, beyond which it is abandoned; 0 for any number
 
 
 @dataclass(eq=False)
@@ -318,5 +319,6 @@ class Program:
     depth: int  # of the deepest inlining
     uses_names: bool  # the frame must look up names in its globals, as a module's does
     walked: set[tuple[Listing, int]]  # the instructions that it stands for
+    apart: set[Listing]  # the callees that it leaves to regions of their own
     called_by_c: Sequence[FunctionType] = ()  # the functions that its calls out are known to come down to
     is_for_bytecode: bool = False  # the graphs have been rewritten for that back end

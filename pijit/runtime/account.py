@@ -13,5 +13,6 @@ class Account:
         self.exits = self.frames = 0  # and the frames that they restored
         self.resumed_seconds = 0.0  # spent in resumed callees, which only run compiled because of it
         self.surprises = 0  # exits since which compiling again would give something else
+        self.lost_share = 0.0  # of the program's time, which runs plainly after those
         self.reviewed = Usage()  # at the last review
         self.credited = 0.0  # seconds of its savings that the budget has been told of

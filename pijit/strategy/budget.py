@@ -9,9 +9,8 @@ from pijit.strategy.constants import (
     EARLY_GATE_SECONDS,
     HORIZON,
     LOADING_SECONDS,
+    LONG_COMPILATION,
     PLEDGED_COMPILATIONS,
-    PROOF_OF_GAIN,
-    TRUST,
     UPKEEP,
 )
 from pijit.strategy.facts import Budget, Mandate, Record
@@ -33,7 +32,7 @@ def after_spending(budget: Budget, seconds: float, mandate: Mandate) -> Budget:
 
 def after_saving(budget: Budget, seconds: float) -> Budget:
     """Credit what the hook's regions have saved. Only a little of it can be put by."""
-    return budget._replace(debt=max(-2 * ADVANCE, budget.debt - seconds), saved=budget.saved + seconds)
+    return budget._replace(debt=max(-4 * ADVANCE, budget.debt - seconds), saved=budget.saved + seconds)
 
 
 def too_early_by(budget: Budget, now: float) -> float:
@@ -41,33 +40,42 @@ def too_early_by(budget: Budget, now: float) -> float:
     return 0.0 if budget.is_loaded else max(0.0, LOADING_SECONDS - now)
 
 
-def _trust(budget: Budget, now: float) -> float:
-    return TRUST if budget.saved >= PROOF_OF_GAIN * (now - budget.opened_at) > 0 else 1
-
-
 def _stake(record: Record, budget: Budget, now: float) -> float:
     """Return the seconds that the gate's code has taken, for all that is known, with a bonus where compiling pays."""
-    return record.share * (now - budget.opened_at) * _trust(budget, now)
+    return record.share * (now - budget.opened_at + max(0.0, budget.saved))
 
 
 def _is_pledged(record: Record) -> bool:
+    return 0 < record.compilations < PLEDGED_COMPILATIONS
+
+
+def _is_free(record: Record) -> bool:
     is_asked_for = record.traits.mandate in (Mandate.FORCED, Mandate.NAMED)
-    return is_asked_for or 0 < record.compilations < PLEDGED_COMPILATIONS
+    is_cheap = record.traits.mandate is Mandate.INVITED or record.price < LONG_COMPILATION
+    return is_asked_for or (_is_pledged(record) and is_cheap)
 
 
 def affords(record: Record, budget: Budget, now: float) -> bool:
     """Whether to observe or capture the gate now."""
-    if _is_pledged(record):
+    if _is_free(record):
         return True
     if record.traits.mandate is Mandate.INVITED:
         return budget.invited_seconds <= now + ADVANCE
     stake = _stake(record, budget, now)
     may_repay = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget) <= HORIZON * stake
-    has_credit = budget.debt <= ADVANCE * record.share * _trust(budget, now) + UPKEEP * stake
+    credit = ADVANCE * record.share + UPKEEP * stake + max(0.0, budget.saved)
+    has_credit = _is_pledged(record) or budget.debt <= credit
     return may_repay and has_credit and record.price <= stake and not too_early_by(budget, now)
 
 
-def affords_kernels(record: Record, budget: Budget, now: float) -> bool:
+def allowance(record: Record, budget: Budget, now: float) -> int:
+    """Return the operations beyond which a region is too dear as yet, so that work on it can stop; 0 if any will do."""
+    if record.traits.mandate is not Mandate.HOOKED or record.traits.is_eager:
+        return 0
+    return costs.operations_for(max(LONG_COMPILATION, _stake(record, budget, now)))
+
+
+def affords_generating(record: Record, budget: Budget, now: float) -> bool:
     """Whether to go on from a capture that has shown the gate's price. What it has cost so far is gone either way."""
     is_on_account = record.traits.mandate is Mandate.HOOKED and not _is_pledged(record)
     return not is_on_account or record.price <= _stake(record, budget, now)

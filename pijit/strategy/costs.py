@@ -11,6 +11,8 @@ from pijit.strategy.constants import (
     KERNEL_SECONDS,
     LOADING_SECONDS,
     NATIVE_SAVING,
+    OPERATION_SECONDS,
+    PLEDGED_COMPILATIONS,
 )
 from pijit.strategy.facts import Budget, Record, Sighting, Usage
 
@@ -40,8 +42,15 @@ def seconds_saved(usage: Usage, is_native: bool) -> float:
     return (work * (NATIVE_SAVING if is_native else BYTECODE_SAVING) - usage.frames * EXIT_COST) * INSTRUCTION_SECONDS
 
 
-def seconds_for_kernels(kernels: int) -> float:
-    return kernels * KERNEL_SECONDS
+def price(operations: int, kernels: int) -> float:
+    """Return what compiling takes, beyond the time for a small region. A large one is seldom right the first time."""
+    each_time = max(0.0, operations * OPERATION_SECONDS - COMPILING_SECONDS)
+    return PLEDGED_COMPILATIONS * each_time + kernels * KERNEL_SECONDS
+
+
+def operations_for(seconds: float) -> int:
+    """Return the size of a region of that price."""
+    return int((seconds / PLEDGED_COMPILATIONS + COMPILING_SECONDS) / OPERATION_SECONDS)
 
 
 def seconds_to_compile(record: Record, budget: Budget) -> float:

@@ -42,6 +42,7 @@ class Sighting(NamedTuple):
     functions: int = 0
     news: int = 0
     array_sites: int = 0  # the instructions that made its array calls
+    sites: int = 0  # the instructions that were counted
 
 
 class Outline(NamedTuple):
@@ -66,6 +67,8 @@ class Outline(NamedTuple):
     bytecode_saving: float  # an estimate, as a part of the time; 0 unless it decides
     may_be_timed: bool  # the options allow it, each call ends in a return, and it is entered through its gate
     in_loop: bool  # its gate stands in one
+    work_apart: int = 0  # that was observed in the callees that it leaves to regions of their own
+    calls_unseen: bool = False  # some of those have never been observed
 
 
 class Usage(NamedTuple):
@@ -91,6 +94,7 @@ class Tally(NamedTuple):
     total: Usage
     recent: Usage | None = None  # since the last review, if another is due
     breaks: int = 0  # exits that were planned; known only then
+    lost_share: float = 0.0  # of the program's time, as measured by gates that its exits have made hot
 
 
 class Count(NamedTuple):
@@ -108,13 +112,14 @@ class Record(NamedTuple):
     span: Count = Count()
     interval: float = 0.0  # seconds from one pass to the next, as last measured
     share: float = 1.0  # of the program's time
+    own_part: float = 1.0  # of the work that follows it; callees that are compiled apart do the rest
     backing: Mapping[int, float] = {}  # the shares of hot gates that it would take in, by their numbers
     is_needed: bool = False  # one of those stands in no loop that could be compiled without this gate
     cold_spells: int = 0
     seen: Sighting = Sighting()
     observations: int = 0
     wanted_observations: int = 1
-    price: float = 0.0  # the seconds that its kernels would take to compile
+    price: float = 0.0  # the seconds that compiling it would take, beyond those for a small region
     compilations: int = 0
     replaced_size: int = -1  # of the region that exits have had compiled again
     repeats: int = 0  # how often that gave the same code

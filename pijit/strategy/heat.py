@@ -9,6 +9,7 @@ from pijit.strategy.constants import (
     FIRST_PASSES,
     INSTRUCTION_SECONDS,
     LEAST_WORK,
+    LONGEST_OBSERVATION,
     LONGEST_REST,
     NAMED_WORK,
     NOTABLE_SHARE,
@@ -16,7 +17,7 @@ from pijit.strategy.constants import (
     SLOW_PASS,
     WINDOW,
 )
-from pijit.strategy.facts import Mandate, Record
+from pijit.strategy.facts import Mandate, Outline, Record
 
 _SHORTEST_SPAN = 1e-6  # seconds; a clock may not have moved at all
 
@@ -37,9 +38,10 @@ def _suspects_arrays(record: Record) -> bool:
 def _takes_backing(record: Record) -> bool:
     """Whether its callees speak for it, as they do until its own work is known.
 
-    It gains nothing to compile a rare caller around a loop that has a gate of its own.
+    It gains nothing to compile a rare caller around a loop that has a gate of its own, nor could all of it be observed.
     """
-    return bool(record.backing) and not record.seen.passes and (record.is_needed or record.interval <= WINDOW)
+    is_frequent = record.interval <= LONGEST_OBSERVATION * INSTRUCTION_SECONDS
+    return bool(record.backing) and not record.seen.passes and (record.is_needed or is_frequent)
 
 
 def first_passes(record: Record) -> int:
@@ -54,7 +56,7 @@ def measured(record: Record, now: float) -> Record:
     record = record._replace(interval=max(now - record.span.since, _SHORTEST_SPAN) / record.span.passes)
     share = own_share(record)
     if _takes_backing(record):
-        share = max(share, sum(record.backing.values()))
+        share = max(share, sum(record.backing.values()) * record.own_part)
     return record._replace(share=min(1.0, share))
 
 
@@ -63,7 +65,27 @@ def own_share(record: Record) -> float:
     if _suspects_arrays(record) and record.interval > SLOW_PASS:
         return 1.0
     plain_interval = max(record.interval - COUNTING_COST * INSTRUCTION_SECONDS, record.interval / 2)
-    return min(1.0, costs.work_per_pass(record) * INSTRUCTION_SECONDS / plain_interval)
+    return min(1.0, costs.work_per_pass(record) * INSTRUCTION_SECONDS / plain_interval) * record.own_part
+
+
+def _part_of(record: Record, work: float) -> float:
+    return min(1.0, work / max(1, record.seen.instructions))
+
+
+def share_of_callee(record: Record, work: float) -> float:
+    """Return the share of a callee that was seen to do so much work."""
+    return record.share / record.own_part * _part_of(record, work)
+
+
+def without_callees(record: Record, outline: Outline) -> Record:
+    """Return the record with the share of what the region would do itself."""
+    share = record.share / record.own_part
+    if outline.calls_unseen and not record.seen.passes and record.interval:  # all that was not seen may be in there
+        own_part = own_share(record._replace(own_part=1.0)) / share
+    else:
+        own_part = 1 - _part_of(record, outline.work_apart) if record.seen.instructions else 1.0
+    own_part = min(1.0, max(NOTABLE_SHARE, own_part))
+    return record._replace(share=share * own_part, own_part=own_part)
 
 
 def is_cold(record: Record) -> bool:

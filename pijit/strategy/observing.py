@@ -5,9 +5,12 @@ from pijit.strategy.constants import (
     ENTRY_COST,
     EXIT_COST,
     FIRST_PATIENCE,
+    INSTRUCTION_SECONDS,
     LITTLE_NEWS,
+    LONGEST_OBSERVATION,
     MANY_FUNCTIONS,
     MOST_OBSERVATIONS,
+    OPERATIONS_PER_SITE,
     PATIENCE,
     WINDOW,
 )
@@ -15,9 +18,15 @@ from pijit.strategy.facts import Mandate, Record, Sighting
 
 
 def patience(record: Record) -> int:
-    """Return the instructions without news after which the next observation ends."""
-    is_first_call = not record.observations and not record.traits.is_loop
-    return FIRST_PATIENCE if is_first_call and record.traits.mandate is Mandate.HOOKED else PATIENCE
+    """Return the instructions without news after which the next observation ends.
+
+    The first should last for a whole pass, since all that comes after a long inner loop would be left to exits.
+    """
+    if record.observations or record.traits.mandate is not Mandate.HOOKED:
+        return PATIENCE
+    one_pass = int(record.interval * record.share / INSTRUCTION_SECONDS)
+    least = PATIENCE if record.traits.is_loop else FIRST_PATIENCE
+    return max(least, one_pass) if one_pass < LONGEST_OBSERVATION and not record.traits.near_arrays else least
 
 
 def is_full_of_breaks(sighting: Sighting) -> bool:
@@ -43,7 +52,8 @@ def after_sighting(record: Record, sighting: Sighting) -> Record:
         wanted = count + MANY_FUNCTIONS if sighting.news or count == 1 else record.wanted_observations
     else:
         wanted = count + (sighting.news > LITTLE_NEWS * count)
-    price = max(record.price, costs.seconds_for_kernels(sighting.array_sites // 2))  # two operations fuse, at a guess
+    kernels = sighting.array_sites // 2  # two operations fuse, at a guess
+    price = max(record.price, costs.price(OPERATIONS_PER_SITE * sighting.sites, kernels))
     return record._replace(
         seen=seen, observations=count, wanted_observations=min(wanted, MOST_OBSERVATIONS), price=price
     )

@@ -17,8 +17,7 @@ def _repeats(outline: Outline) -> bool:
 
 
 def price(outline: Outline) -> float:
-    """Return the seconds that generating code would take, beyond about as long as capture has taken."""
-    return costs.seconds_for_kernels(outline.kernels) if outline.is_native else 0.0
+    return costs.price(outline.operations, outline.kernels if outline.is_native else 0)
 
 
 def _breaks_too_often(record: Record, outline: Outline) -> bool:

@@ -5,12 +5,14 @@ from pijit.strategy.constants import (
     EXIT_COST,
     FIRST_REVIEW,
     FORCED_EXITS,
+    INSTRUCTION_SECONDS,
     LONG_COMPILATION,
     MOST_COMPILATIONS,
     MOST_FORCED_COMPILATIONS,
     MOST_REPEATS,
     NOTABLE_LOSS,
     SHORTEST_KERNELS,
+    WINDOW,
 )
 from pijit.strategy.facts import Mandate, Record, Tally, Usage
 
@@ -28,14 +30,24 @@ def may_do_better(record: Record, tally: Tally) -> bool:
     return bool(tally.surprises) and record.compilations < most_compilations(record) and record.repeats < MOST_REPEATS
 
 
+def gains(tally: Tally) -> bool:
+    return costs.seconds_saved(tally.total, tally.is_native) > 0
+
+
 def _loses_notably(tally: Tally) -> bool:
-    return tally.total.frames * EXIT_COST > NOTABLE_LOSS * tally.total.work
+    return tally.total.frames * EXIT_COST > NOTABLE_LOSS * tally.total.work or tally.lost_share > 0
 
 
 def exits_matter(record: Record, tally: Tally) -> bool:
     """Whether to compile again for the sake of the exits so far, sooner or later."""
-    is_cheap = tally.seconds < LONG_COMPILATION or _is_forced(record)
+    is_stray = record.traits.mandate is Mandate.HOOKED and tally.total.exits < 2
+    is_cheap = (tally.seconds < LONG_COMPILATION and not is_stray) or _is_forced(record)
     return may_do_better(record, tally) and (is_cheap or _loses_notably(tally))
+
+
+def will_take_over(record: Record, tally: Tally) -> bool:
+    """Whether the region exits steadily for reasons that it has learnt, so that a successor will go further."""
+    return may_do_better(record, tally) and tally.total.exits > max(FIRST_REVIEW, tally.age / WINDOW)
 
 
 def _has_lasted(tally: Tally) -> bool:
@@ -58,11 +70,20 @@ def wants_another_entry(record: Record, tally: Tally) -> bool:
     return _is_forced(record) or record.traits.has_loops or tally.has_arrays or tally.total.exits > 2
 
 
+def _has_earned_another_compilation(record: Record, tally: Tally) -> bool:
+    saved = costs.seconds_saved(Usage(tally.total.work), tally.is_native)
+    return record.traits.mandate is not Mandate.HOOKED or saved > 2 * tally.seconds
+
+
+def has_waited_enough(record: Record, tally: Tally) -> bool:
+    """Whether to replace a region that gains. A dear one first has to earn that, or to lose as much by its exits."""
+    lost = tally.total.frames * EXIT_COST * INSTRUCTION_SECONDS + tally.lost_share * tally.age
+    return not was_dear(tally.seconds) or lost > tally.seconds or _has_earned_another_compilation(record, tally)
+
+
 def deserves_optimising(record: Record, tally: Tally) -> bool:
     """Whether to optimise a draft that has run for a while, which takes about as long again as compiling it did."""
-    saved = costs.seconds_saved(Usage(tally.total.work), tally.is_native)
-    has_earned = record.traits.mandate is not Mandate.HOOKED or saved > 2 * tally.seconds
-    return _is_forced(record) or (_has_lasted(tally) and has_earned)
+    return _is_forced(record) or (_has_lasted(tally) and _has_earned_another_compilation(record, tally))
 
 
 def needs_a_pause(record: Record, tally: Tally) -> bool:

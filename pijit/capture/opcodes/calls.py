@@ -6,7 +6,7 @@ from pijit.capture import standins
 from pijit.capture.objects import classes, functions, generators, instances, numbers, sequences, virtuals
 from pijit.capture.opcodes import containers, exceptions, iteration, unpacking
 from pijit.capture.stdlib import builtins
-from pijit.capture.walker import closing, constants, inlining
+from pijit.capture.walker import apart, closing, constants, inlining
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
 from pijit.cpython import memory
@@ -92,6 +92,8 @@ def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
         return
     if not hidden and inlining.is_better_alone(cx, call.function, listing):
         raise Opaque(code.co_qualname, Reason.CALL)
+    if not hidden and apart.is_left_apart(cx, call.function, listing, slots):
+        raise Opaque(code.co_qualname, Reason.APART)
     if not hidden and not cx.frame.hidden and inlining.strays(cx, listing, scope):
         is_observed = cx.options.compile_by_trace and not cx.options.force
         raise Unexpected(Reason.COLD) if is_observed else Opaque(code.co_qualname, Reason.CALL)
@@ -196,6 +198,7 @@ def _return_from_unit(cx: Interpreter, value: Value) -> None:
 
 @instruction
 def yield_(cx: Interpreter, arg: None) -> None:
+    cx.hint_as_seen(cx.stack[-1])
     link = cx.frame.link
     if link is None:
         raise Opaque(reason=Reason.SUSPENDS)
@@ -213,6 +216,7 @@ def yield_(cx: Interpreter, arg: None) -> None:
 
 @instruction
 def return_(cx: Interpreter, arg: None) -> None:
+    cx.hint_as_seen(cx.stack[-1])
     _return(cx, cx.stack[-1])
 
 

@@ -106,6 +106,7 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
     recursion = sum(frame.listing is listing for frame in frames)
     if recursion:
         is_direct = frames[-1].listing is listing  # a generator that stands between cannot be inlined in itself
+        cx.session.dispatchers |= set() if is_direct else {listing}
         return is_direct and recursion < 2 and size <= _SMALL and depth <= 2 and not cx.is_root and cx.size < 300
     if depth > cx.options.max_inline_depth or _defines(listing, frames[0].listing):
         return False
@@ -117,6 +118,8 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
         return True
     if any(shape.form.is_generator for shape in map(cx.shape, slots) if shape):  # nor does a virtual generator
         return True
+    if listing in cx.session.dispatchers and not inlines_all:  # however small it is, it would bring in its whole cycle
+        return False
     if size <= (_SMALL if cx.size < _ROOM else TINY) or inlines_all:
         return True
     places = cx.session.inlined.setdefault(listing, set())

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pijit.capture.walker.builder import Builder
+from pijit.capture.walker.hints import Made, kind_of_example
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Opaque, Unexpected
 from pijit.cpython import layout, memory
@@ -100,6 +101,14 @@ class Narrower(Builder):
         seen = () if node.base in self.session.unknowable else self.site.operands.get(operand, ())
         return [kind for kind in seen or self.hints.kinds(node) if kind.is_alive]
 
+    def hint_as_seen(self, top: Value) -> None:
+        """Pass on the kinds that the top of the stack was seen to have here, to code that has no feedback itself."""
+        node = self.view(top)
+        seen = [kind for kind in self.site.operands.get(1, ()) if kind.is_alive and self.options.compile_by_trace]
+        if seen and isinstance(node, ValueNode) and not kinds.is_final(node.kind):
+            examples = [each for each in self.hints.of(node) if kind_of_example(each) in seen]
+            self.hints.set(node, [*examples, *(Made(kind) for kind in seen)])
+
     def assume_kind(self, node: ValueNode, kind: Kind) -> None:
         """Note what every path to here has checked."""
         moved = self.state.moved
@@ -153,10 +162,19 @@ class Narrower(Builder):
             raise Opaque("a value whose type only running could show")
         if not options or options == [ANY]:
             raise Unexpected(Reason.UNKNOWN_TYPE, node, operand)
+        self.session.has_met_words |= UINT in options and UINT not in members
+        if options == [INT] and self._may_be_word(node):
+            options = [UINT, INT]
         if UINT in options and INT in options and INT not in members and not self.failed(ops.GUARD_KIND):
             options.remove(INT)  # the small values of an unsigned word
         options.sort(key=lambda kind: not kinds.is_final(kind))  # a class's own test also passes its finer kinds
         return options, False
+
+    def _may_be_word(self, node: ValueNode) -> bool:
+        """Whether to expect all 64 bits of an integer that has only been seen small. Masks and hashes come and go."""
+        step = self.frame.listing.instructions[self.frame.pc]
+        is_bitwise = step.name == "binary" and step.arg[0] in ("&", "|", "^")
+        return is_bitwise and self.session.has_met_words and node.kind is ANY and not self.failed(ops.GUARD_KIND)
 
     def _refine(self, op: Op, node: ValueNode, kind: Kind, operand: int) -> ValueNode:
         refined = self.emit(op, node, attr=kind, kind=kind)

@@ -26,6 +26,7 @@ class Lessons:
     calling_out: set[Any] = field(default_factory=set)  # the listings of the units that may call out
     raising_for_real: set[Any] = field(default_factory=set)  # the positions whose exceptions a callee may see
     started: float = field(default_factory=unpatched.thread_time)  # the first attempt
+    steps: int = 0  # of all attempts, roughly
     returned: dict[Any, list[Any]] = field(default_factory=dict)  # examples of the results of units
 
 
@@ -34,6 +35,10 @@ class Session:
         self.options, self.terms, self.lessons = options, terms, lessons
         self.site = site  # of the entry point; its failures name what must not be assumed
         self.package = ""  # of the entry point
+        self.root: Any = None  # its listing
+        self.start = 0  # its position
+        self.is_observed = False  # some of its function has been
+        self.apart: set[Any] = set()  # the listings of the callees that are left to regions of their own
         self.borrowed: set[Any] = set()  # the listings of other packages that were entered without feedback
         self.hints = Hints()
         self.constants: dict[Any, ValueNode] = {}
@@ -43,8 +48,10 @@ class Session:
         self.new_fields: set[str] = set()  # that the region may be the first to give to an instance
         self.pruned: set[Site] = set()
         self.fixes_containers = False
+        self.has_met_words = False  # integers that need all 64 bits
         self.unknowable: set[ValueNode] = set()  # the values whose kinds are not to be guessed
         self.units: dict[Any, Any] = {}
+        self.dispatchers: set[Any] = set()  # the listings that were found to be called again by their callees
         self.inlined: dict[Any, set[Any]] = {}  # the call sites of each inlined function
         self.returned: dict[Any, list[Any]] = {}  # examples of each unit's results
         self.classes: dict[Kind, None] = {}  # the user's, as they have been met

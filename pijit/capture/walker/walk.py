@@ -19,11 +19,12 @@ from pijit.cpython.decode import Instruction
 from pijit.cpython.originals import functools
 from pijit.graph import forms, ops
 from pijit.graph.nodes import FINALISED, Graph, Jump, Leave, Place, ValueNode
-from pijit.limits import Limit
+from pijit.limits import Limit, TooDear
 from pijit.platform import unpatched
 from pijit.reasons import Fallback, Reason
 
 _STEPS_BETWEEN_CHECKS = 64
+_STEPS_PER_NODE = 5  # at most, as a rule; the body of a loop is walked several times
 _PEELABLE_NODES = 250
 _MANY_PATHS = 32  # each choice between two methods would double them
 _RESHAPING = frozenset(("for_iter", "send", "call", "call_kw", "call_star", "unpack"))
@@ -73,7 +74,8 @@ class Walker(Interpreter):
             at, place = (frame.listing, frame.pc), self.place() if closing.any_generator(state) else None
             stop = self._attempt(rest or functools.partial(self._execute, step.name, step.arg), step.name)
             if isinstance(stop, Opaque) and rest is None and self.has_general_form(stop.fallback):
-                if not (self.has_run or self.options.force or not self.options.compile_by_trace):
+                is_expected = self.has_run or stop.fallback.reason is Reason.APART
+                if not (is_expected or self.options.force or not self.options.compile_by_trace):
                     self.leave(stop.fallback, is_untried=True)  # an exit costs the paths that do run nothing
                     return
                 stop = self._call_out(step, stop)
@@ -129,6 +131,9 @@ class Walker(Interpreter):
 
     def _check_limits(self) -> None:
         signals.give_turn()
+        self.session.lessons.steps += _STEPS_BETWEEN_CHECKS
+        if 0 < self.terms.allowance < max(self.session.lessons.steps / _STEPS_PER_NODE, self.session.size + self.size):
+            raise TooDear
         Limit.GRAPH.check(self.size)
         Limit.PROGRAM.check(self.session.size + self.size)
         Limit.STATE.check(self.recorded)

@@ -1,0 +1,57 @@
+"""Chooses the callees that a region leaves to regions of their own.
+
+Such a call is a call out. An exit in the callee then costs its caller nothing, and compiles only the callee again.
+"""
+
+from pijit.capture.walker.inlining import TINY
+from pijit.capture.walker.interpreter import Interpreter
+from pijit.cpython.listing import Listing
+from pijit.feedback.store import feedback_of
+from pijit.graph.nodes import Value, ValueNode
+from pijit.strategy import cutting
+
+_NODES_PER_INSTRUCTION = 2  # of a unit that is yet to be captured, with what it inlines
+
+
+def _is_armed(function: Value, listing: Listing) -> bool:
+    return isinstance(function, ValueNode) and function.is_const and function.attr.__code__ is not listing.code
+
+
+def _expected_size(cx: Interpreter) -> int:
+    waiting = (unit for variants in cx.session.units.values() for unit in variants if not unit.graph.blocks)
+    return cx.session.size + cx.size + _NODES_PER_INSTRUCTION * sum(len(unit.listing.instructions) for unit in waiting)
+
+
+def _is_taken_in(cx: Interpreter, listing: Listing) -> bool:
+    is_unit = any(other is listing for other, _ in cx.session.units)
+    return is_unit or listing is cx.session.root or any(frame.listing is listing for frame in cx.state.frames)
+
+
+def _is_unseen_and_rare(cx: Interpreter) -> bool:
+    """Whether the observer has not come this far, and no inner loop repeats the call. Capture could only guess."""
+    if cx.has_run or cx.state.cold or not (cx.is_root and cx.session.is_observed):
+        return False
+    root, *inlined = cx.state.frames
+    inner_loops = {*root.listing.enclosing_loops(root.pc)} - {*root.listing.enclosing_loops(cx.session.start)}
+    return not (inner_loops or any(frame.listing.enclosing_loops(frame.pc) for frame in inlined))
+
+
+def _takes_generator(cx: Interpreter, slots: list[Value]) -> bool:
+    return any(shape.form.is_generator for shape in map(cx.shape, slots) if shape)
+
+
+def is_left_apart(cx: Interpreter, function: Value, listing: Listing, slots: list[Value]) -> bool:
+    feedback, is_armed = feedback_of(listing), _is_armed(function, listing)
+    if not cx.calls_out or listing is cx.session.root or _takes_generator(cx, slots):
+        return False
+    if feedback.keeps_exiting:
+        is_apart = is_armed or cutting.may_run_plainly(feedback.work_per_call)
+    elif not is_armed or _is_taken_in(cx, listing):
+        is_apart = False
+    elif feedback.calls:
+        is_apart = cutting.is_worth_a_region(feedback.work_per_call, _expected_size(cx))
+    else:
+        is_apart = len(listing.instructions) > TINY and _is_unseen_and_rare(cx)
+    if is_apart and is_armed:
+        cx.session.apart.add(listing)
+    return is_apart

@@ -259,9 +259,9 @@ REASONS = {
         def run(items):
             total = 0
             for item in items:
-                total += item.n
+                total += item[0]
             return total
-        def main(): assert run([type("Any", (), {"n": 1})() for _ in range(30)] * 3000) == 90_000
+        def main(): assert run([type("Any", (list,), {})([1]) for _ in range(30)] * 3000) == 90_000
     """,
     Reason.UNKNOWN_TYPE: """
         def run(items):

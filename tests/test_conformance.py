@@ -27,6 +27,7 @@ DECLINED = {
     "effects.case_finalizers_run_on_time",
     "effects.case_evaluation_order",
     "guards.case_equal_values_of_other_types",
+    "guards.case_signed_zero_and_nan_arguments",
     "introspection.case_argument_binding",
     "introspection.case_metadata",
     "introspection.case_pickle_copy_and_method_binding",

@@ -72,7 +72,7 @@ def paused(value):
 async def dozing(value):
     return await paused(value) if value % 9 == 8 else value
 async def nested(depth, value):
-    return await nested(depth - 1, value) + depth if depth else value
+    return await nested(depth - 1, value) + depth if depth > 0 else value
 async def stopping():
     raise StopIteration
 async def produced(count):

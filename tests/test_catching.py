@@ -271,7 +271,8 @@ def blocks_gained(module):
 @needs_llvmlite
 @pytest.mark.parametrize(("name", "is_inlined"), cases(CAUGHT))
 @isolated
-def test_an_exception_is_caught_without_an_exit(name, is_inlined):
+def test_an_exception_is_caught_without_an_exit(name, is_inlined, monkeypatch):
+    monkeypatch.setattr("pijit.codegen.native.region.FORCED_DRAFT_WORK", 1 << 40)  # optimising would gain blocks too
     runs, exits, module = check(CAUGHT[name], is_inlined)
     assert (runs, exits) == (8, 0), pijit.explain(module.run)
     assert blocks_gained(module) < 100  # a cache may fill, but there have been more exceptions than that

@@ -21,7 +21,7 @@ from pijit.graph.nodes import Link
 from pijit.runtime.raising import Raising
 from pijit.runtime.rebuild import Rebuilder
 from pijit.runtime.recipes import Exit, FrameRecipe
-from pijit.runtime.resuming import Resumption, Target, become
+from pijit.runtime.resuming import Resumption, Target, become, raise_for_unit
 from pijit.runtime.tickets import EXIT_NUMBER, FIRST_VALUE, OWN_VARIABLES, PAUSED_TRACING
 
 HostOf = Callable[[Listing, bool], tuple[CodeType, Offsets]]
@@ -108,6 +108,8 @@ def prepare(
                 target = Target(*target[:-3], _blank_for(target, _blank), frame.hidden, kept)
             resumption.targets.append(target)
         link = _linked(recipe.link, values)
+    if link is not None:  # the unit has raised, and its link may have to end a loop or explain the error
+        resumption.targets.append(Target(*resumption.targets[-1][:5], [], link, None, raise_for_unit, True))
     return resumption
 
 

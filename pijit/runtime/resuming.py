@@ -74,6 +74,14 @@ def become(resumption: Resumption) -> object:
 
 
 @hidden
+def raise_for_unit(_: object, resumption: Resumption) -> None:
+    """Stand for a unit that has ended with the resumption's error."""
+    del resumption.targets[0]
+    _token = frames.tracing_token() if resumption.has_paused_tracing else None
+    _let_go(resumption)
+
+
+@hidden
 def resume(frame: int, old_count: int, resumption: Resumption) -> object:
     """Make `frame`, whose callee called this, the resumption's next target, after running the frames that it waits for.
 

@@ -163,7 +163,7 @@ def call_unit(
     del cx.stack[len(cx.stack) - operands :]
     if link.then.is_generator:
         cx.set_running(link.extras[0])
-    route = catching.expected_route(cx, link) if cx.calls_out and feedback_of(listing).raises_to_caller else None
+    route = catching.expected_route(cx, link) if cx.calls_out and passes_errors_on(listing) else None
     cx.checkpoint(held=lent, waiting=True, link=link).attr.catch = route and route.catch
     returned = kinds.join((ANY, *(kind for kind in kinds.UNBOXED if kind is not kinds.CHAR)))
     result = cx.emit(ops.CALL_UNIT, *args, attr=unit, kind=returned)

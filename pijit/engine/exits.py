@@ -223,6 +223,7 @@ def _on_real_exit(gate: Gate, region: Region, ticket: Ticket, has_finaliser: boo
     has_error = region.is_native and exit.count >= _REPEATED and _ends_with_error(exit, len(records))
     if has_error and learn_of_error(_units_of(region, records), ticket[ERROR]):
         _note_surprise(region)
+        observer = _observer_after(gate, region, exit)  # which finds out how often exceptions come
     if exit.planned:
         _on_break(gate, region, exit)
         if exit.count >= _SETTLED and exit.count.bit_count() == 1:
@@ -269,8 +270,13 @@ def _on_failed_guard(gate: Gate, region: Region, exit: Exit, culprit: object, ha
         _note_surprise(region)
     if exit.count == _STUBBORN_EXITS and not account.surprises and _learn_of_stubborn_guards(region):
         _note_surprise(region)
-    if account.surprises and exit.count <= _OBSERVED_EXITS and not options.force and options.compile_by_trace:
-        return make_observer(armed, PATIENCE, LONGEST_OBSERVATION // _OBSERVED_EXITS)
+    return _observer_after(gate, region, exit)
+
+
+def _observer_after(gate: Gate, region: Region, exit: Exit) -> Observer | None:
+    options = gate.armed.options
+    if region.account.surprises and exit.count <= _OBSERVED_EXITS and not options.force and options.compile_by_trace:
+        return make_observer(gate.armed, PATIENCE, LONGEST_OBSERVATION // _OBSERVED_EXITS)
     return None
 
 

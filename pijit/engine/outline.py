@@ -9,7 +9,7 @@ from pijit.graph.flow import Flow
 from pijit.graph.kinds import Rep
 from pijit.graph.nodes import RARE, Block, Leave, Program, ValueNode
 from pijit.reasons import Reason
-from pijit.strategy.constants import BOX_COST, BUILD_COST, ENTRY_COST
+from pijit.strategy.constants import BOX_COST, BUILD_COST, ENTRY_COST, UNWINDING_COST
 from pijit.strategy.facts import Outline
 
 _CERTAIN = Reason.CALL, Reason.INSTRUCTION, Reason.SUSPENDS, Reason.RAISES  # breaks that no feedback would remove
@@ -38,10 +38,20 @@ def _cost_of_light_leave(end: Leave) -> int:
     return ENTRY_COST + BOX_COST * boxes + BUILD_COST * len(end.checkpoint.attr.aliases)
 
 
+def _unwindings(nodes: list[ValueNode]) -> int:
+    """Count how often the observer saw an exception reach a frame in which it would now be a real one."""
+    places = set()
+    for snapshot in (node.attr for node in nodes if node.op is ops.CHECKPOINT and node.attr.catch):
+        visible = [frame for frame in snapshot.frames if not frame.hidden]
+        places |= {(frame.listing, frame.pc) for frame in visible[-snapshot.catch.left - 1 :]}
+    return sum(feedback_of(listing).site(pc).raises for listing, pc in places)
+
+
 def _call_outs_per_step(program: Program, nodes: list[ValueNode]) -> float:
     costs = {node.place[:2]: node.attr.cost for node in nodes if node.op is ops.CALL_OUT and node.place}
     costs |= {end.place[:2]: _cost_of_light_leave(end) for end in _light_leaves(program)}
     spent = sum(cost * _runs(*at) for at, cost in costs.items())
+    spent += UNWINDING_COST * _unwindings(nodes)
     return spent and spent / max(1, sum(_runs(*at) for at in program.walked))
 
 

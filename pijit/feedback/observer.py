@@ -276,6 +276,7 @@ def _note_exception(frame: FrameType, cls: type) -> None:
     pc = instruction_at(frame.f_code, listing, frame.f_lasti)
     if listing.instructions[pc].name not in ("for_iter", "send") or cls is not StopIteration:
         feedback_of(listing).site(pc).failures.add(RAISED)
+        feedback_of(listing).site(pc).raises += 1
         feedback_of(listing).raises_to_caller |= not listing.tried[pc] and _is_recursing(frame)
 
 

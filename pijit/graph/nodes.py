@@ -33,11 +33,12 @@ def needed_as_object(generator: Listing) -> str:
 class Site:
     """What running one instruction has shown."""
 
-    __slots__ = ("count", "failures", "inner", "lengths", "operands", "results", "taken")
+    __slots__ = ("count", "failures", "inner", "lengths", "operands", "raises", "results", "taken")
 
     def __init__(self) -> None:
         self.count = 0
         self.taken = 0  # times that a branch jumped
+        self.raises = 0  # times that an exception was seen to pass
         self.operands: dict[int, dict[Kind, int]] = {}  # by distance from the top of the stack
         self.lengths: set[int] = set()  # of starred arguments
         self.failures: set[str] = set()  # speculations that went wrong here

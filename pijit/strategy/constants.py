@@ -8,6 +8,7 @@ BYTECODE_ENTRY_COST, ASSUMPTION_COST = 2000, 350  # behind a gate, Python code d
 FRONT_ENTRY_COST = 800  # a front that has a loop or a call has Python code make the run ready
 BOX_COST, BUILD_COST = 2, 8  # of a number and of another object, which a region leaves in its frame at a yield
 EXIT_COST = 2500  # Python code has to rebuild each frame that an exit leaves
+UNWINDING_COST = 25  # a region takes so much longer than CPython for each frame that a real exception reaches
 INSTRUCTIONS_PER_STEP = 2.5  # for each one that the observer counts; the others only move values
 CALLEE_WORK = 25  # stands for a callee that has not been observed; a hot one speaks for itself
 ARRAY_CALL_WORK = 150  # what NumPy takes for an operation, however small its arrays are

@@ -166,7 +166,7 @@ def call_out_from(record: int, plan: int) -> int:
     if layout.C_CALLS_COUNT:
         standing.change_recursion_room(-1)
     if unlikely(is_caught):
-        result = unwinding.end_frames(record)
+        result = unwinding.end_frames(record, 0)
     standing.take_frames_down(record, plan)
     if unlikely(boundary.is_watched(context.get(context.THREAD), context.get(context.FRAME))):
         c.PyThreadState_EnterTracing(context.get(context.THREAD))  # the callee has started a tracer

@@ -1,11 +1,13 @@
 """Catches the exception of a call out or a unit: gives it its traceback, and ends the frames that it leaves."""
 
+from types import FunctionType
+
 from pijit.codegen.native import frame_plans as plans
 from pijit.codegen.native.frame_plans import Manner
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import boundary, context, standing, values
 from pijit.codegen.native.lowering.calls import take_made_error
-from pijit.codegen.native.lowering.references import count_of, decref_shared, incref, type_of
+from pijit.codegen.native.lowering.references import count_of, decref_shared, has_type, incref, type_of
 from pijit.codegen.native.lowering.standing import get, put
 from pijit.codegen.native.primitives import Object, Operand, address, ask, c, store, to_word
 from pijit.cpython import frame_blocks as blocks
@@ -90,11 +92,32 @@ def add_traceback(plan: int, table: int, thread: int, root: int) -> int:
     return 1
 
 
-def _end_frame(frame: int, keeps_caller: int) -> None:
-    """Give the frame's object a copy of its own, as CPython does. The entry is then taken down like any other."""
+def _function_for(frame: int, code: int, model: int) -> int:
+    """Give a function that keeps the namespaces of an ended frame alive. Frames share one where they can."""
+    if model and get(model + layout.FUNCTION_GLOBALS) == get(frame + layout.FRAME_GLOBALS):
+        return incref(model)
+    return boundary.insist(c.PyFunction_New, code, get(frame + layout.FRAME_GLOBALS))
+
+
+def _function_of_last_frame(error: int) -> int:
+    """Find the function of the frame that the exception has left last; 0 if there is none."""
+    entry = c.PyException_GetTraceback(error)
+    if not entry:
+        return 0
+    decref_shared(entry)
+    frame = get(get(entry + layout.TRACEBACK_FRAME) + layout.FRAME_OBJECT_FRAME)
+    function = standing.read_slot(frame + layout.FRAME_FUNCTION)
+    return function if function and has_type(function, FunctionType) else 0
+
+
+def _end_frame(frame: int, keeps_caller: int, model: int) -> int:
+    """Give the frame's object a copy of its own, as CPython does, and return its function.
+
+    The entry is then taken down like any other.
+    """
     entry, holder = frame - blocks.FRAME, get(frame + layout.FRAME_OBJECT)
     copy, code = standing.copy_to_object(frame), standing.read_slot(frame + layout.FRAME_CODE)
-    function = boundary.insist(c.PyFunction_New, code, get(frame + layout.FRAME_GLOBALS))  # it keeps the namespaces
+    function = _function_for(frame, code, model)
     put(copy + layout.FRAME_CODE, standing.as_slot(incref(code)))
     if function:
         put(copy + layout.FRAME_FUNCTION, function)
@@ -115,15 +138,16 @@ def _end_frame(frame: int, keeps_caller: int) -> None:
     put(frame + layout.FRAME_OBJECT, 0)
     put(entry + blocks.DEPTH, blocks.ENDED)
     standing.release_item(holder, False)
+    return function
 
 
 @shared
-def end_frames(record: int) -> int:
+def end_frames(record: int, model: int) -> int:
     """End the frames that the exception leaves, and return it. The region holds the next frame's object from now on."""
     plan, frame = get(record + plans.PLAN), get(standing.current_frame_place())
     error, left, orphans = take_made_error(), get(plan + plans.LEFT), get(plan + plans.ORPHANS)
     while left:
-        _end_frame(frame, to_word(not orphans & 1))
+        model = _end_frame(frame, to_word(not orphans & 1), model)
         frame, left, orphans = get(frame + layout.FRAME_PREVIOUS), left - 1, orphans >> 1
     if frame == context.get(context.FRAME) or get(plan + plans.MANNER) & _PASSES_ON:
         put(record + plans.CAUGHT, _NO_OBJECT)
@@ -136,9 +160,10 @@ def end_frames(record: int) -> int:
 @shared
 def catch_from_unit(record: int, error: int) -> int:
     """Take over the exception of a unit. Return it, or `EXITED` with the error pending if the caller has to exit."""
+    model = _function_of_last_frame(error)
     raise_again(error)
     decref_shared(error)
     thread, root = context.get(context.THREAD), context.get(context.FRAME)
     if add_traceback(get(record + plans.PLAN), context.get(context.TABLE), thread, root):
-        return end_frames(record)
+        return end_frames(record, model)
     return boundary.EXITED

@@ -75,6 +75,12 @@ class Options:
     def __init__(self): self.__dict__["options"] = {"a": 1}
     def __getattr__(self, name): return self.__dict__["options"][name]
 class Masked(Square): __dict__ = property(lambda self: {"side": "mask"})
+class Walked(Square):
+    def __iter__(self): return (self.side // k for k in (2, 1, self.side - 9.5, 3))
+class Listed(Noisy):
+    def __iter__(self): return iter([Noisy(-1), Noisy(-2)])
+class Sized(Walked):
+    def __len__(self): return log.append("len") or 4
 class Count(int):
     def __int__(self): return -1
 GRAPH, DEAF, SETTINGS, SQUARE, BITS, WORDS = Graph(3), Deaf(), Options(), Square(2), int.bit_count, ["a", "B"]
@@ -121,6 +127,7 @@ WITH_RULES = {
     "own dicts": "SETTINGS.a, SQUARE.__dict__['side'] + i, vars(SQUARE).get('y'), WORDS[i % 2] in vars(SQUARE)",
     "descriptor that only sets": "GRAPH.edges, setattr(DEAF, 'field', i), DEAF.field",
     "special methods": "i.__int__(), (i / 2).__int__(), int.__float__(i), WORDS.__len__(), WORDS.__getitem__(i % 2)",
+    "iterables": "list(Walked(i)), tuple(Walked(2)), sorted(Walked(i), key=abs, reverse=True)",
     "unbound method": "BITS(i), BITS(-i << 61)",
     "keywords": "takes(i, **OPTIONS), hands_on(i, x=i, **OPTIONS)",
 }
@@ -149,6 +156,8 @@ AT_THE_EDGE = {
     "dict that is yet to be made": "(SQUARE if i < 6 else Square(i) if i < 9 else Masked(1)).__dict__['side']",
     "dict with other keys": "vars(SQUARE).get('side' if i < 9 else 1), i == 5 and vars(SQUARE).update({1: 2})",
     "special method of a subclass": "int.__int__(i if i < 9 else Count(i)), WORDS.__getitem__(i // 5)",
+    "iterable with a length": "sorted(Walked(i) if i < 6 else Sized(i) if i < 9 else Walked(9.5))",
+    "iterable with finalisers": "len(tuple(Listed(i))), len(list(Listed(i))), log.append(0)",
     "other unbound method": "[BITS, BITS, int.bit_length, str.lower][i // 3](i)",
     "changing lengths": "takes(*[(1,), (1, 2), [3], ()][i // 3])",
     "changing keywords": "takes(i, **TABLES[i // 2])",

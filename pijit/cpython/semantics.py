@@ -32,3 +32,13 @@ def _defaultdict_keeps_first() -> bool:
 DEFAULTDICT_KEEPS_FIRST = _defaultdict_keeps_first()
 
 PARTIAL_PLACEHOLDER = getattr(_functools, "Placeholder", MISSING)  # from 3.14
+
+
+def _list_sizes_iterator() -> bool:
+    asked: list[None] = []
+    members = {"__next__": staticmethod(iter(()).__next__), "__length_hint__": lambda _: asked.append(None) or 0}  # type: ignore[func-returns-value]
+    list(type("_", (), {"__iter__": lambda _: type("_", (), members)()})())
+    return bool(asked)
+
+
+LIST_SIZES_ITERATOR = _list_sizes_iterator()  # `list` asks the iterator for its length, and not the iterable

@@ -1,13 +1,12 @@
 """Builtins that make or consume iterators."""
 
 from types import GeneratorType
-from typing import Any
 
-from pijit.capture.objects import numbers, virtuals
+from pijit.capture.objects import classes, numbers, virtuals
 from pijit.capture.opcodes import containers, iteration
 from pijit.capture.standins import consumers
 from pijit.capture.stdlib import generators
-from pijit.capture.stdlib.builtins import Rule, constant, invoke, rule
+from pijit.capture.stdlib.builtins import constant, invoke, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Outcome
 from pijit.cpython import memory, semantics
@@ -52,6 +51,15 @@ def is_lazy(cx: Interpreter, value: Value) -> bool:
     """Whether the value is an iterator whose items the region itself would compute."""
     shape = cx.shape(cx.narrow(value))
     return shape is not None and shape.is_iterator
+
+
+def is_only_iterated(cx: Interpreter, value: Value) -> bool:
+    """Whether it has `__iter__` in Python, and making a list or tuple of it calls no other method of its own."""
+    owner, _, method = containers.implementation(cx, value, "__iter__")
+    if method is None or semantics.LIST_SIZES_ITERATOR:
+        return False
+    cls = virtuals.class_of(cx, owner)
+    return all(classes.find(cx, cls, name).form == "missing" for name in ("__len__", "__length_hint__"))
 
 
 @rule(consumers.as_iterable)
@@ -110,17 +118,14 @@ def _sum(cx: Interpreter, iterable: Value, /, start: Value | None = None) -> Out
 def _list(cx: Interpreter, iterable: Value | None = None, /) -> Outcome | None:
     if iterable is None:
         return cx.virtual(forms.LIST, None)
-    return invoke(cx, consumers.list_of, iterable) if is_lazy(cx, iterable) else None
+    return invoke(cx, consumers.list_of, iterable) if is_lazy(cx, iterable) or is_only_iterated(cx, iterable) else None
 
 
-def _collecting(function: Any) -> Rule:
-    def run(cx: Interpreter, iterable: Value, /) -> Outcome | None:
-        return invoke(cx, consumers.collect_for, cx.const(function), iterable) if is_lazy(cx, iterable) else None
-
-    return run
-
-
-rule(tuple)(_collecting(tuple))
+@rule(tuple)
+def _tuple(cx: Interpreter, iterable: Value, /) -> Outcome | None:
+    if not (is_lazy(cx, iterable) or is_only_iterated(cx, iterable)):
+        return None
+    return invoke(cx, consumers.collect_for, cx.const(tuple), iterable)
 
 
 @rule(str.join)

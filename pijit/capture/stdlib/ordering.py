@@ -7,6 +7,7 @@ from pijit.capture.opcodes import iteration
 from pijit.capture.standins import ordering
 from pijit.capture.stdlib import library
 from pijit.capture.stdlib.builtins import Rule, invoke, rule
+from pijit.capture.stdlib.iterables import is_only_iterated
 from pijit.capture.stdlib.sets import class_of
 from pijit.capture.walker.hints import items_of, kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
@@ -52,7 +53,7 @@ rule(ordering.arrange)(_arrange)
 @rule(sorted)
 def _sorted(cx: Interpreter, iterable: Value, /, *, key: Value | None = None, reverse: Value | None = None) -> Outcome:
     descending, key = _direction(cx, reverse), _given(cx, key)
-    if not iteration.is_iterator(cx, cx.narrow(iterable)):
+    if not (iteration.is_iterator(cx, cx.narrow(iterable)) or is_only_iterated(cx, iterable)):
         is_dict = whole_tables.reads_as_dict(cx, iterable)
         if is_dict:
             iterable = cx.emit(ops.CALL_READ, source := cx.node(iterable), attr=list, kind=LIST)

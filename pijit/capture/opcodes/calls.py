@@ -114,6 +114,8 @@ def enter(cx: Interpreter, call: Invoke, operands: int, then: Then) -> None:
 
 def _generator(cx: Interpreter, call: Invoke, listing: Listing, scope: Scope, slots: list[Value]) -> Value:
     generators.require_inlinable(cx, listing)
+    if not inlining.has_room_for_generator(cx, listing):
+        raise Opaque(listing.code.co_qualname, Reason.CALL)
     if any(step.name == "get_iter" for step in listing.instructions[: listing.start]):
         slots += [iteration.inner_iterator(cx, slots[0]).base, cx.null]
     elif listing.instructions[listing.start].depth:

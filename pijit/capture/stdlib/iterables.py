@@ -54,9 +54,14 @@ def is_lazy(cx: Interpreter, value: Value) -> bool:
 
 
 def is_only_iterated(cx: Interpreter, value: Value) -> bool:
-    """Whether it has `__iter__` in Python, and making a list or tuple of it calls no other method of its own."""
+    """Whether it has `__iter__` in Python, and making a list or tuple of it calls no other method of its own.
+
+    A region on a budget does not ask: the method's generators may be so large that it would have to wait for them.
+    """
+    if cx.terms.allowance or semantics.LIST_SIZES_ITERATOR:
+        return False
     owner, _, method = containers.implementation(cx, value, "__iter__")
-    if method is None or semantics.LIST_SIZES_ITERATOR:
+    if method is None:
         return False
     cls = virtuals.class_of(cx, owner)
     return all(classes.find(cx, cls, name).form == "missing" for name in ("__len__", "__length_hint__"))

@@ -100,6 +100,11 @@ def _defines(outer: Listing, inner: Listing) -> bool:
     return any(original_of(code) is inner.code for code in codes)
 
 
+def has_room_for_generator(cx: Interpreter, listing: Listing) -> bool:
+    """Whether to inline a generator. It cannot be a unit, so a program that is full makes a large one in a call out."""
+    return not cx.calls_out or cx.session.steps <= _FULL_PROGRAM or len(listing.instructions) <= _MEDIUM
+
+
 def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[Value]) -> bool:
     frames, size = cx.state.frames, len(listing.instructions)
     depth = sum(not frame.hidden for frame in frames)

@@ -219,10 +219,8 @@ def stand_frames(record: int, plan: int) -> None:
             put(place + 8, signature_of(value))
         if _has_left(item):
             put(slot, as_slot(value))
-            if (
-                _is_first_box(item) and value
-            ):  # or else a value that a callee stores there might come to have its address
-                incref(value)
+            if _is_first_box(item) and value:
+                incref(value)  # or else a value that a callee stores there might come to have its address
         at, place = at + 8, place + plans.ITEM_BYTES
     if unlikely(get(plan + plans.HANDLED)):
         put(record + plans.HANDLED_BEFORE, _swap_handled(incref(get(record + get(plan + plans.HANDLED)))))

@@ -59,7 +59,8 @@ def _looks_up_as(cls: int, way: int) -> bool:
 
 
 def _shared_keys(cls: int) -> int:
-    wanted = layout.HEAP_TYPE_FLAG | layout.HAS_VALUES_FLAG
+    """A class without inline fields may still share keys among the dicts of its instances."""
+    wanted = layout.HEAP_TYPE_FLAG | layout.MANAGED_DICT_FLAG
     return _get(cls + layout.TYPE_SHARED_KEYS) if _flags(cls) & wanted == wanted else 0
 
 
@@ -178,7 +179,7 @@ def _own_place(owner: int, entry: int) -> int:
     else:
         table = _get(owner + offset) if offset else 0
     if not table:
-        values = _inline_values(owner) if keys else 0
+        values = _inline_values(owner) if keys and _flags(cls) & layout.HAS_VALUES_FLAG else 0
     elif not probing.is_split(table):
         return tables.dict_slot(table, _get(entry + _NAME))
     elif probing.keys_of(table) != keys:

@@ -330,17 +330,17 @@ def test_bytecode_may_leave_or_go_on_at_any_poll(name):
 @each_mode("evaluator", "O1")
 def test_a_closure_escapes_with_what_only_an_exit_can_build(mode):
     source = """
-    from itertools import accumulate
-    def keep(sums, log):
-        next(sums)
-        log.append(lambda: next(sums))
+    from itertools import pairwise
+    def keep(pairs, log):
+        next(pairs)
+        log.append(lambda: next(pairs))
     def run(log):
         for i in range(9):
-            keep(accumulate([i, 1]), log)
+            keep(pairwise([0, i, 1]), log)
     """
     module, log = compiled(mode, source), []
     module.run(log)
-    assert [read() for read in log] == [i + 1 for i in range(9)]
+    assert [read() for read in log] == [(i, 1) for i in range(9)]
     assert_ran(module.run, mode)
 
 

@@ -179,6 +179,15 @@ def test_a_loop_that_never_writes_needs_no_number_in_the_place(mode, place, upse
     assert "primed" in agree(mode, body, place, call, call, call, "put(1), run(NUMBERS)")
 
 
+@natively
+def test_a_wrong_guess_at_the_kind_does_not_end_priming(mode):
+    module = compiled(mode, SETUP, source_of("PLACE = 0.0\nfor x in xs:\n    PLACE += x\nreturn PLACE", "TOTAL"))
+    primed = []
+    with mock.patch.object(passes, "NATIVE_PASSES", [*passes.NATIVE_PASSES, lambda graph: primed.append(graph.primed)]):
+        assert [module.run([0.5] * 8) for _ in range(4)] == [4.0] * 4
+    assert len(primed) > 1 and all(primed)
+
+
 @each_mode("evaluator")
 def test_the_evaluator_lets_the_collector_see_each_write(mode):
     module = compiled(mode, SETUP, source_of("for x in xs:\n    PLACE += 1\n    LOG.append([])", "box.total"))

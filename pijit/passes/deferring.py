@@ -182,13 +182,14 @@ class _Survey:
         if guard is None or place.barriers:
             return
         load, operands = guard.args[0], store.args[:-1]
-        # A kind guard teaches its site the kind. If that is another number's, the next compilation tries `NUMBER_OF`.
-        is_hoisted = guard.op is ops.GUARD_KIND
+        # A guard that fails teaches its site the kind, so the next compilation has a better one. Only if the site knew
+        # kinds before, or there may be nothing to teach, is the failure held against moving such a guard.
+        is_guess = load.op.never_null and guard.place is not None and not guard.place.site.operands
+        is_hoisted = guard.op is ops.GUARD_KIND and not is_guess
         if any(arg in self.homes for arg in (*load.args, *operands)) or _has_failed(store, PRIME.name):
             return
-        if (load.op.exits and _has_failed(load, HOISTED)) or _has_failed(
-            guard, HOISTED if is_hoisted else guard.op.name
-        ):
+        failure = HOISTED if is_hoisted else guard.op.name
+        if _has_failed(guard, failure) or (load.op.exits and _has_failed(load, HOISTED)):
             return
         first = ValueNode(load.op, load.args, load.attr, kinds.join((ANY, UNBOUND)))
         place.first_number = ValueNode(guard.op, (first,), guard.attr, guard.kind)

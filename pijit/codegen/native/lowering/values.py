@@ -377,7 +377,7 @@ def is_same(a: Operand, b: Operand) -> bool:
 
 
 def is_bound(a: Operand) -> bool:
-    return head(a) != 0
+    return ask("surely_a_number", a) is not a or head(a) != 0
 
 
 def bound_guard(a: Operand) -> None:

@@ -219,7 +219,7 @@ def test_a_tracer_that_a_callee_starts_sees_the_programs_frames_and_no_others(pl
 
 
 ODD = """
-import collections, datetime, decimal, io, pathlib, re, sys, threading, weakref
+import collections, datetime, decimal, fractions, io, pathlib, re, sys, threading, weakref
 D, log = decimal.Decimal, []
 class Meta(type):
     def __call__(cls, *args, **named): return cls.__name__, args, named
@@ -266,6 +266,7 @@ INSTRUCTIONS = {
     "unpacking": "a, b = lines(x); c, *d = lines(x + 1); r = a, b, c, d",
     "loop": "r = [line for line in lines(x)], [m.start() for m in re.finditer('a', 'a' * x)]",
     "eval from C": "a, b = map(eval, ['x', 'DAY']); r = a, b, [*map(eval, ['x'])], sum(map(eval, ['x', 'x']))",
+    "eval from C beside a __new__": "r = [*map(eval, ['x'])], fractions.Fraction(x, 3)",
     "starred call that asks for its caller": "r = type(*['Made', (), {}]).__module__",
     "abandoned generator": "for r in guarded(x): break",
     "finaliser": "n = Noisy(x); log.append('kept'); n = None; log.append('gone'); r = D(x)",

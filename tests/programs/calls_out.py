@@ -88,7 +88,7 @@ __local = threading.local()
 __lock = threading.RLock()
 __exposed = []
 __kept = []
-__errors = []
+__errors = world.list_for_errors()
 __nested = []
 def expose(*values):
     if not __nested:

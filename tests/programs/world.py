@@ -100,6 +100,14 @@ def watch(install, frames, log):
         install(note)
 
 
+def list_for_errors():
+    """Collect only on request: a kept exception makes cycles, which compiled code may find at another moment."""
+    if gc.isenabled():
+        gc.disable()
+        _state.cleanup.callback(gc.enable)
+    return []
+
+
 def in_greenlet(function):
     """Run it on another stack, where that is possible."""
     try:

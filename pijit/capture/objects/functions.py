@@ -5,6 +5,7 @@ from typing import Any
 
 from pijit.capture import standins
 from pijit.capture.objects import sequences, tables
+from pijit.capture.standins import constructing, steps
 from pijit.capture.walker import constants
 from pijit.capture.walker.hints import Made, kind_of_example
 from pijit.capture.walker.interpreter import Interpreter, instruction
@@ -68,7 +69,9 @@ def definition(cx: Interpreter, function: Value) -> tuple[Listing, Scope, bool]:
     assert isinstance(function, ValueNode)
     scope, listing = function.kind.detail
     if function.is_const and function.attr in standins.STAND_INS:
-        if scope() is not vars(standins) and _may_lend_names(cx):  # those only finish what has been done already
+        # These only finish what has been done already, so it is too late to refuse them.
+        only_finishes = scope() is vars(standins) or function.attr in (constructing.after_new, steps.numbered)
+        if not only_finishes and _may_lend_names(cx):
             raise Opaque("a builtin that may call eval")
         return listing, scope, True
     if cx.frame.hidden and function.is_const and _is_ours(function.attr):

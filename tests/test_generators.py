@@ -533,6 +533,23 @@ def test_is_compiled_only_with_enough_work_between_yields(statements, pays):
         assert has_run() == pays
 
 
+@needs_llvmlite
+@pytest.mark.parametrize(("work", "pays"), [("", False), (" * i % 7 * 3 - i // 5 + i % 11 * i", True)])
+def test_a_scheduler_is_compiled_only_with_enough_work_of_its_own(work, pays):
+    source = f"""
+    def run(sources):
+        total = 0
+        for i in range(20_000):
+            total += next(sources[i % 2]){work}
+        return total
+    """
+    with users_policy() as has_run:
+        results = [
+            module.run([(i for i in range(20_000))] * 2) for module in (load(source), compiled("default", source))
+        ]
+        assert results[0] == results[1] and has_run() == pays
+
+
 @each_mode("evaluator", "O1")
 def test_generated_programs_that_suspend_are_exact(mode):
     results = []

@@ -52,7 +52,7 @@ def _call_outs_per_step(program: Program, nodes: list[ValueNode]) -> float:
     costs |= {end.place[:2]: _cost_of_light_leave(end) for end in _light_leaves(program)}
     spent = sum(cost * _runs(*at) for at, cost in costs.items())
     spent += UNWINDING_COST * _unwindings(nodes)
-    return spent and spent / max(1, sum(_runs(*at) for at in program.walked))
+    return spent and spent / max(1, sum(_runs(*at) for at in program.walked - costs.keys()))
 
 
 def _work_before_break(block: Block) -> float:

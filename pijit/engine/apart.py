@@ -8,6 +8,7 @@ from pijit.engine.following import armed_callee
 from pijit.engine.states import Action, Order
 from pijit.feedback.store import feedback_of
 from pijit.graph import ops
+from pijit.graph.nodes import SELDOM
 from pijit.reasons import Reason
 from pijit.runtime.recipes import Exit
 from pijit.strategy import heat, verdicts
@@ -41,6 +42,14 @@ def contain_exits(gate: Gate, region: Region) -> bool:
     for feedback in news:
         feedback.keeps_exiting = True
     return bool(news)
+
+
+def note_rare_calls(region: Region) -> None:
+    """Keep the region's successor from taking in callees that have turned out to run, but seldom, as in lazy set-up."""
+    for exit in region.exits:
+        is_cold_call = exit.fallback is not None and exit.fallback.reason is Reason.COLD
+        if is_cold_call and exit.place and exit.count and verdicts.is_rare(exit.count, region.work):
+            exit.place.site.failures.add(SELDOM)
 
 
 def back_callees(gate: Gate, callees: set[Listing]) -> None:

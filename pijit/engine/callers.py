@@ -6,7 +6,9 @@ from types import FrameType
 from pijit.cache import registry
 from pijit.cache.armed import DOORSTEP, ArmedCode, Gate
 from pijit.cpython.host import instruction_at
+from pijit.cpython.listing import GENERATOR, SUSPENDS
 
+_ASYNCHRONOUS = SUSPENDS & ~GENERATOR
 _MOST_CALLERS = 8  # frames; capture inlines no deeper by default
 
 
@@ -23,8 +25,19 @@ def _gates_around(armed: ArmedCode, frame: FrameType, pc: int | None) -> list[Ga
     return [armed.gates[at] for at in (*reversed(loops), listing.start) if at in armed.gates]
 
 
+def _may_be_taken_in(frame: FrameType) -> bool:
+    """Whether its caller could inline it. An event loop has C code resume a coroutine."""
+    caller = frame.f_back
+    if caller is None or not frame.f_code.co_flags & _ASYNCHRONOUS:
+        return True
+    return bool(caller.f_code.co_flags & SUSPENDS) or "send" in caller.f_code.co_names
+
+
 def callers_of(gate: Gate) -> list[Gate]:
-    """Return those gates, nearest first: the loops around it and its function's start, and so on up the stack."""
+    """Return those gates, nearest first: the loops around it and its function's start, and so on up the stack.
+
+    In a recursion they repeat.
+    """
     found: list[Gate] = []
     frame: FrameType | None = sys._getframe()
     while frame is not None and _is_ours(frame):
@@ -33,6 +46,6 @@ def callers_of(gate: Gate) -> list[Gate]:
         armed = None if frame is None else registry.armed_running(frame.f_code, gate.armed.options)
         if frame is None or armed is None or (depth and armed.has_lost):
             break
-        found += _gates_around(armed, frame, None if depth else gate.pc)
-        frame = frame.f_back
-    return [caller for caller in dict.fromkeys(found) if caller is not gate]
+        found += [each for each in _gates_around(armed, frame, None if depth else gate.pc) if depth or each is not gate]
+        frame = frame.f_back if _may_be_taken_in(frame) else None
+    return found

@@ -25,7 +25,7 @@ from pijit.engine.states import Action, State
 from pijit.feedback.observer import Observer
 from pijit.feedback.store import VARIABLES, feedback_of, note_layout, note_operand
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import FINALISED, HOISTED, LEFT, STUBBORN, Place, Site, needed_as_object
+from pijit.graph.nodes import FINALISED, HOISTED, LEFT, RAISED, STUBBORN, Place, Site, needed_as_object
 from pijit.guard.assumptions import Assumption
 from pijit.guard.holding import is_atom, is_dead
 from pijit.guard.origins import Entry
@@ -76,7 +76,8 @@ def _on_miss(gate: Gate, region: Region, number: int) -> bool:
     if armed.options.print_guard:
         guards = ", ".join(region.summary.type_guards)
         diagnostics.show_at(gate, f"a guard failed: {guards or 'the frame is as before'}")
-    order = MACHINE.fire(gate, events.Missed(ledger.tally(region)))
+    tally = ledger.tally(region)
+    order, region.account.gate_work_at_miss = MACHINE.fire(gate, events.Missed(tally)), tally.gate_work
     if order.action is not Action.NOTHING and len(gate.regions) > 1:
         feedback.entry_site(gate.pc).failures.add(DEAD_VARIABLES)
     running.obey(gate, order, region)
@@ -178,6 +179,11 @@ def _may_have_general_form(place: Place) -> bool:
     return is_in_stand_in or place.listing.instructions[place.pc].name in GENERAL_FORMS
 
 
+def _may_be_cured(op: ops.Op, site: Site, has_taught: bool) -> bool:
+    """Whether capture will now do otherwise. A handler around a guard helps only if the instruction does raise."""
+    return has_taught and (op.adapts or op is ops.GUARD_KIND or op is ops.GUARD or RAISED in site.failures)
+
+
 def _learn_of_stubborn_guards(region: Region) -> bool:
     """Have the instructions whose guards keep failing take their general form. True if that is news."""
     places = [
@@ -185,6 +191,7 @@ def _learn_of_stubborn_guards(region: Region) -> bool:
         for exit in region.exits
         if exit.count >= _REPEATED and verdicts.outweighs_work(exit.count, region.work)
         if exit.place and exit.op and not (exit.op in _NO_GUARDS or exit.op.on_arrays or exit.hoisted)
+        if not _may_be_cured(exit.op, exit.place.site, exit.has_taught)
     ]
     return (
         region.is_native and sum(_note(place.site, STUBBORN) for place in places if _may_have_general_form(place)) > 0
@@ -267,8 +274,9 @@ def _on_failed_guard(gate: Gate, region: Region, exit: Exit, culprit: object, ha
     if options.print_guard and exit.count == 1 and exit.place is not None:
         diagnostics.show(f"{diagnostics.where(exit.place.listing, exit.place.pc)}: a guard failed: {cause_of(exit)}")
     if _learn(exit, culprit, has_finaliser) or (exit.count == 1 and exit.op is ops.GUARD_KIND):
+        exit.has_taught = True
         _note_surprise(region)
-    if exit.count == _STUBBORN_EXITS and not account.surprises and _learn_of_stubborn_guards(region):
+    if exit.count >= _STUBBORN_EXITS and exit.count.bit_count() == 1 and _learn_of_stubborn_guards(region):
         _note_surprise(region)
     return _observer_after(gate, region, exit)
 

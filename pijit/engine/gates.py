@@ -100,13 +100,18 @@ def _is_own_loop(gate: Gate) -> bool:
 
 def back_callers(gate: Gate, order: Order) -> events.CallersBacked:
     """Offer the gate's share to its callers, up to the first that is compiled: what runs below that is its concern."""
-    backed, in_loop = 0, _is_own_loop(gate)
+    backed, in_loop = {gate}, _is_own_loop(gate)
     for caller in callers_of(gate):
-        if caller.record.compilations:
-            return events.CallersBacked(backed, any(ledger.blame(region, order.share) for region in caller.regions))
-        back(caller, gate, order, is_needed=not in_loop)
-        backed, in_loop = backed + 1, in_loop or _is_own_loop(caller)
-    return events.CallersBacked(backed)
+        if caller in backed:  # a recursion is as good as a loop
+            in_loop = True
+        elif caller.record.compilations:
+            is_covered = any(ledger.blame(region, order.share) for region in caller.regions)
+            return events.CallersBacked(len(backed) - 1, is_covered)
+        else:
+            back(caller, gate, order, is_needed=not in_loop)
+            backed.add(caller)
+            in_loop = in_loop or _is_own_loop(caller)
+    return events.CallersBacked(len(backed) - 1)
 
 
 def obey(gate: Gate, order: Order) -> None:

@@ -29,7 +29,7 @@ def is_review_due(region: Region) -> bool:
 def tally(region: Region, may_review: bool = False) -> Tally:
     """Return how the region has fared. If it may be reviewed and that is due, a new period starts."""
     account, now, total = region.account, MACHINE.now(), _usage(region)
-    recent, breaks = None, 0
+    recent, breaks, gate_work = None, 0, sum([entry.work for entry in region.gate.regions])
     if may_review and is_review_due(region):
         collect()
         last, account.reviewed = account.reviewed, total
@@ -52,6 +52,8 @@ def tally(region: Region, may_review: bool = False) -> Tally:
         total=total,
         recent=recent,
         breaks=breaks,
+        gate_work=gate_work,
+        work_since_miss=gate_work - account.gate_work_at_miss,
         lost_share=account.lost_share,
     )
 

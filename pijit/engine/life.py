@@ -259,7 +259,7 @@ def _exited(at: Moment, event: events.Exited) -> Move:
 
 
 def _missed(at: Moment, event: events.Missed) -> Move:
-    if verdicts.wants_another_entry(at.record, event.tally):
+    if verdicts.wants_another_entry(at.record, event.tally) and (not event.tally.gate_work or _affords_now(at)):
         return _recompile(at, event.tally, drops_region=False)
     return _stay(at)
 

@@ -76,6 +76,7 @@ def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
     is_untimed = listing.code.co_flags & SUSPENDS or (not kernels and compiler.gains_only_in_front(captured, options))
     # Only feedback says how much work there is between two yields.
     is_unweighed = bool(_light_leaves(program)) and not any(_runs(*at) for at in program.walked)
+    steps, calls_out = sum(_runs(*at) for at in program.walked), any(node.op is ops.CALL_OUT for node in nodes)
     return Outline(
         is_native=captured.is_native,
         operations=len(nodes),
@@ -99,6 +100,6 @@ def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
         bytecode_saving=compiler.bytecode_saving(program) if needs_estimate else 0.0,
         may_be_timed=options.perf_statistics and not is_untimed,
         in_loop=bool(listing.enclosing_loops(gate.pc)),
-        work_apart=sum(feedback_of(callee).work for callee in program.apart),
+        observed_steps=steps if calls_out and not kernels else float("inf"),
         calls_unseen=any(not feedback_of(callee).calls for callee in program.apart),
     )

@@ -3,7 +3,7 @@
 from pijit.cache import entries
 from pijit.cache.armed import Gate
 from pijit.codegen.region import Region
-from pijit.engine import events, gates, ledger, trial
+from pijit.engine import apart, events, gates, ledger, trial
 from pijit.engine.machine import MACHINE
 from pijit.engine.states import Action, Order
 from pijit.reasons import Fallback
@@ -15,6 +15,7 @@ def obey(gate: Gate, order: Order, region: Region | None = None) -> None:
         gate.armed.journal.recompiling(gate.pc, region if order.drops_region else None)
     if region is not None and order.drops_region:
         ledger.collect()
+        apart.note_rare_calls(region)
         entries.remove(gate, region)
     if order.action is Action.ARRANGE:
         rearrange(gate)

@@ -22,6 +22,7 @@ RAISED = "raised"  # a failure of a site: an exception has passed through it
 STOPPED = "stopped"  # likewise, for the `StopIteration` that has ended a loop
 STUBBORN = "stubborn"  # a failure of a site: its rule has kept exiting, and capture knew no better way
 FINALISED = "finalised"  # a failure of a site: something with a finaliser has died just before it
+SELDOM = "seldom"  # a failure of a site: its call was left to an exit, which was seldom taken
 LEFT = "left"  # a failure of a site: a region has left it to CPython, so it is known to run
 
 

@@ -11,6 +11,7 @@ class Account:
         self.near_arrays = False  # that, or its frame may work on large arrays
         self.is_in_doubt = False  # it is yet to be timed against plain code
         self.exits = self.frames = 0  # and the frames that they restored
+        self.gate_work_at_miss = 0  # what all its gate's entries had done when a frame last fitted none
         self.resumed_seconds = 0.0  # spent in resumed callees, which only run compiled because of it
         self.surprises = 0  # exits since which compiling again would give something else
         self.lost_share = 0.0  # of the program's time, which runs plainly after those

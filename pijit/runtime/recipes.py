@@ -54,6 +54,7 @@ class Exit:
     is_untried: bool = False  # capture would make it a call out, once it is known to run
     boxes: tuple[tuple[int, type], ...] = ()  # delivered values that still have to become NumPy scalars
     count: int = 0
+    has_taught: bool = False  # the feedback has changed by it
 
     @property
     def adapts(self) -> bool:

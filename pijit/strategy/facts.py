@@ -67,8 +67,8 @@ class Outline(NamedTuple):
     bytecode_saving: float  # an estimate, as a part of the time; 0 unless it decides
     may_be_timed: bool  # the options allow it, each call ends in a return, and it is entered through its gate
     in_loop: bool  # its gate stands in one
-    work_apart: int = 0  # that was observed in the callees that it leaves to regions of their own
-    calls_unseen: bool = False  # some of those have never been observed
+    observed_steps: float = float("inf")  # how often the observer has counted its own instructions
+    calls_unseen: bool = False  # it leaves callees apart that have never been observed
 
 
 class Usage(NamedTuple):
@@ -94,6 +94,8 @@ class Tally(NamedTuple):
     total: Usage
     recent: Usage | None = None  # since the last review, if another is due
     breaks: int = 0  # exits that were planned; known only then
+    gate_work: int = 0  # of all its gate's entries
+    work_since_miss: int = 0  # the same, since a frame last fitted none of them
     lost_share: float = 0.0  # of the program's time, as measured by gates that its exits have made hot
 
 

@@ -8,6 +8,7 @@ from pijit.strategy.constants import (
     COUNTING_COST,
     FIRST_PASSES,
     INSTRUCTION_SECONDS,
+    INSTRUCTIONS_PER_STEP,
     LEAST_WORK,
     LONGEST_OBSERVATION,
     LONGEST_REST,
@@ -79,11 +80,13 @@ def share_of_callee(record: Record, work: float) -> float:
 
 def without_callees(record: Record, outline: Outline) -> Record:
     """Return the record with the share of what the region would do itself."""
+    if not record.seen.instructions:
+        return record
     share = record.share / record.own_part
     if outline.calls_unseen and not record.seen.passes and record.interval:  # all that was not seen may be in there
         own_part = own_share(record._replace(own_part=1.0)) / share
     else:
-        own_part = 1 - _part_of(record, outline.work_apart) if record.seen.instructions else 1.0
+        own_part = _part_of(record, 2 * INSTRUCTIONS_PER_STEP * outline.observed_steps)  # with the benefit of the doubt
     own_part = min(1.0, max(NOTABLE_SHARE, own_part))
     return record._replace(share=share * own_part, own_part=own_part)
 

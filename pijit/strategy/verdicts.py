@@ -6,6 +6,7 @@ from pijit.strategy.constants import (
     FIRST_REVIEW,
     FORCED_EXITS,
     INSTRUCTION_SECONDS,
+    LEAST_SAVING,
     LONG_COMPILATION,
     MOST_COMPILATIONS,
     MOST_FORCED_COMPILATIONS,
@@ -66,8 +67,20 @@ def wants_recompiling(record: Record, tally: Tally) -> bool:
 
 
 def wants_another_entry(record: Record, tally: Tally) -> bool:
-    """Whether to compile for a frame that fits no entry. A stray call of a small function is not worth that."""
-    return _is_forced(record) or record.traits.has_loops or tally.has_arrays or tally.total.exits > 2
+    """Whether to compile for a frame that fits no entry.
+
+    A stray call of a small function is not worth that, nor is the first pass of a long loop whose next one fits.
+    """
+    if _is_forced(record) or tally.has_arrays:
+        return True
+    is_repaid = tally.work_since_miss * LEAST_SAVING > EXIT_COST
+    if record.traits.mandate is Mandate.HOOKED and record.traits.is_loop and is_repaid:
+        return False
+    return record.traits.has_loops or tally.total.exits > 2
+
+
+def is_rare(exits: int, work: int) -> bool:
+    return exits * EXIT_COST < NOTABLE_LOSS * work
 
 
 def _has_earned_another_compilation(record: Record, tally: Tally) -> bool:

@@ -7,7 +7,7 @@ from pijit.capture.walker.inlining import TINY
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.listing import Listing
 from pijit.feedback.store import feedback_of
-from pijit.graph.nodes import Value, ValueNode
+from pijit.graph.nodes import SELDOM, Value, ValueNode
 from pijit.strategy import cutting
 
 _NODES_PER_INSTRUCTION = 2  # of a unit that is yet to be captured, with what it inlines
@@ -48,6 +48,8 @@ def is_left_apart(cx: Interpreter, function: Value, listing: Listing, slots: lis
         is_apart = is_armed or cutting.may_run_plainly(feedback.work_per_call)
     elif not is_armed or _is_taken_in(cx, listing):
         is_apart = False
+    elif SELDOM in cx.site.failures:
+        is_apart = True
     elif feedback.calls:
         is_apart = cutting.is_worth_a_region(feedback.work_per_call, _expected_size(cx))
     else:

@@ -19,6 +19,7 @@ from pijit.graph.nodes import (
     HOISTED,
     LEFT,
     RARE,
+    SELDOM,
     Block,
     EffectKind,
     Graph,
@@ -39,7 +40,7 @@ from pijit.guard.origins import Origin
 from pijit.guard.tests import Equal, Id, Test
 from pijit.reasons import Reason
 
-_HARMLESS_FAILURES = {ops.GUARD_KIND.name, GUARD_APART.name, PRIME.name, HOISTED, LEFT, FINALISED}
+_HARMLESS_FAILURES = {ops.GUARD_KIND.name, GUARD_APART.name, PRIME.name, HOISTED, LEFT, SELDOM, FINALISED}
 # What finds an operation's error: by instruction, or by a C function's id and its arguments' count.
 FAILURES: dict[Any, Callable[..., Value | None]] = {}
 IMPURE = "a `__hash__` or `__eq__` that does more than compute"

@@ -108,6 +108,7 @@ def test_bytecode_starts_from_the_graph_that_native_code_gets():
 def test_capture_hears_little_of_the_back_end():
     sources = "".join(path.read_text() for path in (Path(pijit.__file__).parent / "capture").rglob("*.py"))
     assert not re.search(r"\.native\b|is_for_bytecode|_in_bytecode", sources)
-    assert sorted(re.findall(r"\.avoids\(\w+\.(\w+)\)", sources)) == ["CALL_UNIT", "PACK", "STORE"]
-    slow = {name for name, op in ops.OPS.items() if op.slow_in_bytecode}
-    assert slow == {"unit.call", "call_out", "array.pack", "array.store"}
+    asked = re.findall(r"\.avoids\(\w+\.(\w+)\)", sources)
+    assert sorted(asked) == ["CALL_UNIT", "INSTANCE_DICT", "LOOKUP_FIND", "LOOKUP_GUARD", "PACK", "STORE"]
+    slow = {name for name, op in ops.OPS.items() if op.slow_in_bytecode and not name.startswith("lookup.")}
+    assert slow == {"unit.call", "call_out", "instance.dict", "array.pack", "array.store"}

@@ -24,6 +24,7 @@ from pijit.graph.scope import Scope
 from pijit.options import Options
 
 DEAD_VARIABLES = "dead variables"  # a failure of the entry's site: do not guess what they hold
+_MOST_CALLEES = 3  # in one variable, for each of which a gate has an entry
 
 
 def capture(listing: Listing, pc: int, frame: int, site: Site, options: Options, terms: Terms) -> Program:
@@ -152,12 +153,14 @@ def _yields(listing: Listing) -> list[int]:
     return [pc for pc in found if not listing.delegates_at(pc) or (pc in sites and sites[pc].count)]
 
 
-def _has_had_other_classes(site: Site, index: int, value: object) -> bool:
-    """Note the variable's class. One entry serves all of a program's own classes, once it has had two of them here."""
-    if not memory.type_flags(type(value)) & layout.HEAP_TYPE_FLAG:
+def _has_had_other_kinds(site: Site, index: int, value: object) -> bool:
+    """Note the variable's kind. A program may have any number of classes and functions, so not each gets an entry."""
+    kind = kinds.kind_of(value)
+    is_instance = memory.type_flags(type(value)) & layout.HEAP_TYPE_FLAG
+    if not is_instance and kind.test not in ("function", "method", "builtin method", "identity"):
         return False
-    note_operand(site, index, kinds.kind_of(value))
-    return sum(kind.is_alive for kind in site.operands[index]) > 1
+    note_operand(site, index, kind)
+    return sum(each.is_alive for each in site.operands[index]) > (1 if is_instance else _MOST_CALLEES)
 
 
 def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame: int) -> list[Slot]:
@@ -196,7 +199,7 @@ def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame
             if (
                 certain
                 and not kinds.kind_of(value).is_odd
-                and not _has_had_other_classes(cx.session.site, index, value)
+                and not _has_had_other_kinds(cx.session.site, index, value)
                 and (at_start or index not in listing.rebound or (dead and kinds.kind_of(value).unboxed))
             ):
                 cx.entry_examples[node] = kinds.kind_of(value)

@@ -269,7 +269,7 @@ def _spare_generators(gate: Gate, region: Region, exit: Exit, records: list[Exit
 
 
 def _on_failed_guard(gate: Gate, region: Region, exit: Exit, culprit: object, has_finaliser: bool) -> Observer | None:
-    armed, account, options = gate.armed, region.account, gate.armed.options
+    armed, options = gate.armed, gate.armed.options
     armed.counters.add("exits" if exit.recipe else "guard_misses")
     if options.print_guard and exit.count == 1 and exit.place is not None:
         diagnostics.show(f"{diagnostics.where(exit.place.listing, exit.place.pc)}: a guard failed: {cause_of(exit)}")

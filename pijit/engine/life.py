@@ -164,7 +164,8 @@ def _retry(at: Moment, event: events.Passed) -> Move:
 
 def _affords_now(at: Moment) -> bool:
     traits = at.record.traits
-    return traits.is_eager or traits.mandate is not Mandate.HOOKED or budgets.affords(at.record, at.budget, at.now)
+    is_exempt = traits.mandate is not Mandate.HOOKED or (traits.is_eager and not verdicts.was_dear(at.record.price))
+    return is_exempt or budgets.affords(at.record, at.budget, at.now)
 
 
 def _due(at: Moment, event: events.Passed) -> Move:
@@ -320,7 +321,7 @@ _TABLE: list[tuple[tuple[State, ...], type, Callable[[Moment, Any], Move]]] = [
     ((State.GUESSING,), events.Captured, _guessed),
     ((State.DUE,), events.Passed, _due),
     ((State.DUE,), events.Captured, _captured),
-    ((State.DUE,), events.Abandoned, _abandoned),
+    ((State.DUE, State.GUESSING), events.Abandoned, _abandoned),
     ((State.DUE,), events.Compiled, _compiled),
     ((State.ON_TRIAL,), events.Timed, _timed),
     (_WITH_ENTRIES, events.Passed, _resumed),

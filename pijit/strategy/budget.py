@@ -70,7 +70,7 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
 
 def allowance(record: Record, budget: Budget, now: float) -> int:
     """Return the operations beyond which a region is too dear as yet, so that work on it can stop; 0 if any will do."""
-    if record.traits.mandate is not Mandate.HOOKED or record.traits.is_eager:
+    if record.traits.mandate is not Mandate.HOOKED:
         return 0
     return costs.operations_for(max(LONG_COMPILATION, _stake(record, budget, now)))
 

@@ -36,6 +36,7 @@ SORTS = [
 ]
 
 MAIN = """
+world.collect_only_on_request()
 body = world.compiled(body)
 def main(n, at, k, w, xs, ys):
     return world.out(driven, (body(n, at, k, w, xs, ys), at))

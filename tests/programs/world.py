@@ -100,11 +100,15 @@ def watch(install, frames, log):
         install(note)
 
 
-def list_for_errors():
-    """Collect only on request: a kept exception makes cycles, which compiled code may find at another moment."""
+def collect_only_on_request():
+    """A kept exception makes cycles, which compiled code may find at another moment."""
     if gc.isenabled():
         gc.disable()
         _state.cleanup.callback(gc.enable)
+
+
+def list_for_errors():
+    collect_only_on_request()
     return []
 
 

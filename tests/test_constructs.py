@@ -14,10 +14,12 @@ from tests.modes import needs_llvmlite
 ITEMS = list(range(13))
 
 PROBE = """
+import sys
 calls, at = [0], [0]
 def probe():
     calls[0] += 1
     if calls[0] == at[0]:
+        sys.getrefcount(at)  # it ends the region
         look()
 """
 

@@ -64,6 +64,9 @@ def tidy(depth, x):
         refuse(x)
     except KeyError: pass
     finally: log.append(depth)
+def relay(depth, x):
+    try: return relay(depth - 1, x) if depth else number(x)
+    except ArithmeticError: raise
 def noisy_dive(depth, x):
     own = Noisy(("variable", depth))
     return Noisy(("first", depth)), Noisy(("second", depth)), noisy_dive(depth - 1, x) if depth else number(x * 2 + 1)
@@ -171,6 +174,10 @@ CAUGHT = {
     "through the handlers of a recursion": """
         try: return tidy(x % 3 + 3, x)
         except Rejected: return out(look, ())
+    """,
+    "raised again by the handlers of a recursion": """
+        try: return relay(x % 3 + 3, x)
+        except ArithmeticError: return out(look, ())
     """,
     "the end of a recursive iterator": """
         return [item for item in Countdown(x)]

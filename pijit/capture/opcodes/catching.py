@@ -58,7 +58,7 @@ def find_route(cx: Interpreter, has_entry: bool = False, callee: Link | None = N
         raise Opaque(closing.SUBJECT)
     left = [frame for frame in reversed(frames[catcher + 1 :]) if not frame.hidden]
     traced = [not (has_entry and frame is cx.frame) for frame in left]
-    traced.append(not (ends_loop or passes_on or frames[catcher].hidden))
+    traced.append(not (ends_loop or passes_on or frames[catcher].hidden or (has_entry and frames[catcher] is cx.frame)))
     are_generators = [frame.link is not None and frame.link.then.is_generator for frame in left]
     orphans = 0 if failed_generators_keep_their_caller() else _bits(are_generators)
     return Route(catcher, ends_loop, Catch(len(left), _bits(traced), orphans, special, ends_loop, passes_on))

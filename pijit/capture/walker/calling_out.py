@@ -1,6 +1,5 @@
 """Makes a call out: a call of anything at all, during which the frames are real and after which no fact is left."""
 
-import contextlib
 from collections.abc import Sequence
 
 from pijit.capture.opcodes import catching
@@ -114,6 +113,8 @@ def release(cx: Interpreter) -> None:
     gone = list(itertools.dropwhile(_may_be_unbound, gone))
     if gone and not any(map(_may_be_unbound, gone)):
         cx.checkpoint(held=gone)
-        with contextlib.suppress(Opaque):
-            how = CallOut(Fallback(Reason.FINALISER), only_releases=True, shown_pc=cx.frame.last_pc)
+        how = CallOut(Fallback(Reason.FINALISER), only_releases=True, shown_pc=cx.frame.last_pc)
+        try:
             _emit(cx, how, [cx.none, *gone], 0)
+        except Opaque:  # as with a virtual generator in a variable; a further checkpoint has to release them
+            state.moved = True

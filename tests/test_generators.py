@@ -185,6 +185,54 @@ LEAVING = {
                 except ZeroDivisionError:
                     log.append("caught")
     """,
+    "order of release": """
+        def holder(a, b):
+            for item in (rows.pop(), rows.pop(), 0):
+                item = None
+                yield 1
+        def fill(): rows[:] = map(Noisy, range(300))
+        rows = []
+        def run(n):
+            out(fill)
+            for i in range(n):
+                log.append(holder(rows.pop(), rows.pop()) is None)
+                log.append(next(holder(rows.pop(), rows.pop())))
+                log.append(next(relay(holder(rows.pop(), rows.pop()))))
+                inner = holder(rows.pop(), rows.pop())
+                if i % 2:
+                    next(inner)
+                log.append(inner.close())
+                del inner
+    """,
+    "finalisers beside a generator": """
+        def sink():
+            while True:
+                yield 1
+        def run(n):
+            rows, inner = out(lambda: [*map(Noisy, range(n))]), sink()
+            next(inner)
+            for i in range(n):
+                log.append(inner.send(rows.pop()))
+    """,
+    "context of a result": """
+        def giving(result):
+            yield
+            return result
+        def finish(result):
+            inner = giving(result)
+            next(inner)
+            try:
+                inner.send(1)
+            except StopIteration as stop:
+                return stop
+        def run(n):
+            return [finish(i % 2 or None) for i in range(n)]
+        def main(n):
+            try:
+                raise KeyError
+            except KeyError:
+                return [(stop.args, repr(stop.__context__)) for stop in run(n)]
+    """,
     "closed by its delegator": """
         def run(n):
             for i in range(n):
@@ -505,7 +553,7 @@ def test_any_operation_of_an_inlined_one_may_exit(name, monkeypatch):
 @each_mode("evaluator", "O1")
 @pytest.mark.parametrize("name", LEAVING)
 def test_is_handed_to_cpython(mode, name):
-    compared(mode, LEAVING[name], calls=2)
+    compared(mode, LEAVING[name], calls=4 if "finalisers" in name else 2)
 
 
 @needs_llvmlite

@@ -1,6 +1,7 @@
 """What the same Python code means in one release and not in another."""
 
 import _functools  # type: ignore[import-not-found]
+from collections.abc import Generator
 
 from pijit.cpython.layout import since
 from pijit.cpython.memory import MISSING
@@ -42,3 +43,42 @@ def _list_sizes_iterator() -> bool:
 
 
 LIST_SIZES_ITERATOR = _list_sizes_iterator()  # `list` asks the iterator for its length, and not the iterable
+
+
+def _result_has_context() -> bool:
+    """Whether the `StopIteration` that carries a generator's result gets a `__context__`. Bugfix releases differ."""
+
+    def returning() -> Generator[None, None, bool]:
+        yield from ()
+        return True
+
+    try:
+        raise KeyError
+    except KeyError:
+        try:
+            next(returning())
+        except StopIteration as stop:
+            return stop.__context__ is not None
+    raise AssertionError
+
+
+GENERATOR_RESULT_HAS_CONTEXT = _result_has_context()
+
+
+def _released_by_close(is_started: bool) -> list[str]:
+    """What the `close` of a generator without handlers lets go of, in order."""
+    released: list[str] = []
+    noted = type("_", (str,), {"__del__": lambda self: released.append(str(self))})
+
+    def holding(variable: object) -> Generator[None, object, object]:
+        return noted("stack"), (yield)
+
+    generator = holding(noted("variable"))
+    if is_started:
+        next(generator)
+    generator.close()
+    return released.copy()
+
+
+CLOSE_CLEARS_UNSTARTED = bool(_released_by_close(False))  # or else its arguments last as long as it does
+CLOSE_EMPTIES_STACK_FIRST = _released_by_close(True)[:1] == ["stack"]  # from the top, as an exception would

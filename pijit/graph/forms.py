@@ -15,7 +15,7 @@ from pijit.cpython.iterators import empty_source
 from pijit.cpython.listing import Listing
 from pijit.cpython.memory import WORDS, empty_instance
 from pijit.cpython.originals import functools, itertools, operator
-from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
+from pijit.cpython.semantics import CLOSE_EMPTIES_STACK_FIRST, FRAMES_CLEAR_BACKWARDS
 from pijit.graph.form import ALL, Call, Form
 from pijit.graph.kinds import INT_MAX, Kind
 from pijit.graph.lazy import Flag, Lazy, State, after_step
@@ -249,11 +249,31 @@ ACCUMULATE = Lazy(
 NAMES_OF_GENERATOR = 2
 
 
+def _order_in_generator(detail: Continuation, count: int) -> Sequence[int]:
+    """A generator that dies is closed. If that throws an exception into it, its stack is emptied first."""
+    listing, slots = detail.listing, range(count - NAMES_OF_GENERATOR)
+    variables, stack = slots[: len(listing.names)], slots[len(listing.names) :]
+    order: Sequence[int] = slots
+    if FRAMES_CLEAR_BACKWARDS:
+        order = slots[::-1]
+    elif stack and detail.pc > listing.start and (CLOSE_EMPTIES_STACK_FIRST or listing.delegates_at(detail.pc - 1)):
+        order = [*stack[::-1], *variables]
+    return [*order, *range(len(slots), count)]
+
+
 def _generator(name: str, is_iterator: bool = True) -> Form[Continuation]:
     def cls(detail: Continuation) -> type:
         return CoroutineType if detail.listing.is_coroutine else GeneratorType
 
-    return Form(name, cls, is_generator=True, is_iterator=is_iterator, runs_python=True, keeps_paths_apart=True)
+    return Form(
+        name,
+        cls,
+        release_order=_order_in_generator,
+        is_generator=True,
+        is_iterator=is_iterator,
+        runs_python=True,
+        keeps_paths_apart=True,
+    )
 
 
 NEW_GENERATOR, SUSPENDED_GENERATOR = _generator("new generator"), _generator("suspended generator")

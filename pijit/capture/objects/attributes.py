@@ -257,6 +257,10 @@ def _set_in_known_class(cx: Interpreter, target: Value, name: str, value: Value,
         descriptor = cx.node(_class_value(cx, kind, name))
         if (setter := classes.find(cx, descriptor.kind.cls, "__set__")).form == "function":
             return Invoke(cx.const(setter.value), (descriptor, owner, value))
+    if name == "__context__" and value is cx.none and cx.shape(owner, forms.EXCEPTION) is not None:
+        if name in virtuals.fields_of(cx, owner):  # without the field, its path stays apart from one that has a context
+            virtuals.set_field(cx, owner, name, None)
+        return cx.none
     if found.form == "plain":
         classes.find(cx, type(found.value), "__set__")
     in_dict = found.form in ("missing", "plain") and fields.dict_offset(cls) != 0

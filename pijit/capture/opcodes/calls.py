@@ -169,7 +169,7 @@ def _return(cx: Interpreter, value: Value) -> None:
     if frame.link.then.is_generator:
         generators.finish(cx, frame.link.extras[0])
     if stop is not None:
-        cx.finish(Invoke(cx.const(standins.fail), (stop,)), 0)
+        cx.finish(stop, 0)
     elif frame.link.then is Then.ITERATE:
         iteration.end_loop(cx, value)
     else:

@@ -10,6 +10,7 @@ from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Frame, Invoke, Opaque, Outcome, Unexpected
 from pijit.cpython import layout, memory
 from pijit.cpython.frames import failed_generators_keep_their_caller
+from pijit.cpython.semantics import GENERATOR_RESULT_HAS_CONTEXT
 from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Link, Then, Value, ValueNode, Virtual
 from pijit.reasons import Reason
@@ -64,15 +65,16 @@ def construct(cx: Interpreter, cls: type, args: tuple[Value, ...], keywords: tup
     return exception
 
 
-def stop_iteration(cx: Interpreter, result: Value) -> Value:
-    """Make the exception that a generator's return becomes."""
+def stop_iteration(cx: Interpreter, result: Value) -> Invoke:
+    """Give the call that raises the exception which a generator's return becomes."""
     view = cx.view(result)
     may_be_none = isinstance(view, ValueNode) and kinds.admits(view.kind, kinds.NONE)
     is_none = view is cx.none or (may_be_none and cx.choose(cx.emit(ops.TEST_KIND, cx.real(view), attr=kinds.NONE)))
     args = () if is_none else (result,)
     exception = make(cx, StopIteration, cx.const(()))
     initialise(cx, StopIteration, exception, args)
-    return exception
+    has_context = is_none or GENERATOR_RESULT_HAS_CONTEXT
+    return Invoke(cx.const(standins.fail if has_context else standins.fail_without_context), (exception,))
 
 
 def handled_exception(cx: Interpreter) -> Value | None:

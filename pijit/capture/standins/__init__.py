@@ -123,6 +123,14 @@ def fail(error: BaseException) -> Any:
     raise error
 
 
+def fail_without_context(error: BaseException) -> Any:
+    try:
+        raise error
+    except BaseException:
+        error.__context__ = None
+        raise
+
+
 def attempt(function: Any, *args: Any) -> Any:
     """Call a C function of the library's table, and give its result or its ValueError."""
     try:

@@ -7,7 +7,7 @@ from pijit.capture.standins import consumers
 from pijit.capture.stdlib.builtins import invoke, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
-from pijit.cpython.semantics import THROW_TAKES_THREE
+from pijit.cpython.semantics import CLOSE_CLEARS_UNSTARTED, THROW_TAKES_THREE
 from pijit.graph import forms
 from pijit.graph.nodes import Value
 
@@ -38,6 +38,8 @@ def _close(cx: Interpreter, generator: Value, /) -> Outcome | None:
     shape = generators.shape_of(cx, generator)
     if shape is None or shape.form is forms.RUNNING_GENERATOR:
         return None
+    if shape.form is forms.NEW_GENERATOR and not CLOSE_CLEARS_UNSTARTED:
+        raise Opaque("closing a generator that has not started")
     listing, _, pc, _ = shape.detail
     if shape.form is forms.SUSPENDED_GENERATOR and (listing.tried[pc - 1] or listing.delegates_at(pc - 1)):
         return invoke(cx, consumers.close, generator)

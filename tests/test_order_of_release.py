@@ -1,8 +1,10 @@
 """A real object that dies in native code lets go of what it holds in CPython's order."""
 
+import pytest
+
 import pijit
 from tests.harness import compiled, load
-from tests.modes import needs_llvmlite
+from tests.modes import each_mode, needs_llvmlite
 
 SOURCE = """
 import functools, operator, types
@@ -59,3 +61,23 @@ def test_what_an_object_holds_dies_in_order():
         exits = pijit.stats(fast.run).exits
         assert deaths(fast, holder) == deaths(plain, holder), holder
         assert pijit.stats(fast.run).exits > exits
+
+
+OWNERS = {
+    "instance": "having(Mortal('owner'), x=Mortal('old'))",
+    "list": "[Mortal('first'), Mortal('old'), Mortal('last')]",
+    "dict": "{0: Mortal('first'), 1: Mortal('old'), 2: Mortal('last')}",
+}
+WRITES = [("instance", write) for write in ("{}.x = 3", "del {}.x", "setattr({}, 'xy'[i // 9], 3)")]
+WRITES += [(owner, write) for owner in ("list", "dict") for write in ("{}[1] = 3", "del {}[1]", "{}.pop(1)")]
+
+
+@each_mode("evaluator", "O1")
+@pytest.mark.parametrize(("owner", "write"), WRITES)
+def test_a_write_releases_the_old_value_and_a_temporary_owner_in_order(owner, write, mode):
+    source = f"def run(held):\n for i in range(len(held)):\n  {write.format('held.pop()')}\n  log.append('after')"
+    plain, fast = load(SOURCE, source), compiled(mode, SOURCE, source)
+    for module, count in [(plain, 1)] + [(fast, 4)] * 4:  # once it is warm, 3.14 has another order for some
+        module.run([eval(OWNERS[owner], vars(module)) for _ in range(count)])
+    assert fast.log == plain.log * 16
+    assert pijit.stats(fast.run).exits

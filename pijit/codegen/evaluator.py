@@ -84,6 +84,7 @@ class Activation:
         ranks = {node: rank for rank, node in enumerate(self.checkpoint.args if self.checkpoint else ())}
         gone = [node for node in self.values if node not in needed]
         gone.sort(key=lambda node: ranks.get(node, len(ranks) if node.op.fresh else -1))
+        gone.sort(key=lambda node: not node.is_displaced_since(self.checkpoint))
         self.world.dropped += map(self.values.pop, gone)
 
     def release(self) -> bool:

@@ -105,6 +105,11 @@ class ValueNode:
         """Whether its answer stays true while others run. Machine numbers are nobody else's to change."""
         return self.op.steady or (not self.op.reads and bool(self.args) and all(arg.kind.unboxed for arg in self.args))
 
+    def is_displaced_since(self, checkpoint: "ValueNode | None") -> bool:
+        """Whether a write has since taken it out of its place. If it dies, it does so before the write's operands."""
+        is_old_value = self.op.fresh and self.op.writes & ~ops.Heap.OTHER and not self.op.others_run
+        return bool(is_old_value) and (checkpoint is None or self not in checkpoint.args)
+
     @property
     def location(self) -> str | None:
         """The name of the field or global that it touches."""

@@ -112,7 +112,9 @@ def store(
 
 def delete(cx: Interpreter, owner: ValueNode, name: str, old: ValueNode) -> None:
     """Have CPython delete an attribute, while the region holds its old value to release it by its own rules."""
-    cx.checkpoint(held=[old])
+    earlier, checkpoint = cx.state.checkpoint, cx.checkpoint(held=[old])
+    if checkpoint is not earlier:  # the old value dies before its owner
+        checkpoint.args = cx.state.alive = tuple(sorted(checkpoint.args, key=lambda node: node is not old.base))
     cx.emit(ops.ATTRIBUTE_DELETE, owner, cx.const(name), effect=EffectKind.DELETE)
 
 

@@ -240,7 +240,7 @@ class Builder:
         state.moved |= not op.is_note
         self.size += not op.is_note
         if op.fresh:
-            state.alive += (node,)
+            state.alive = (node, *state.alive) if node.is_displaced_since(None) else (*state.alive, node)
         if op.waits:
             state.block.assumed.append(set())
         if op.others_run:

@@ -84,6 +84,7 @@ class UnitEmitter(UnitCalls):
         self.hand_over(given, kept=needed)
         follows_call = self.checkpoint is not None and self.checkpoint.attr.waiting
         gone = [item for item in self.held if item not in needed]
+        gone.sort(key=lambda item: not (isinstance(item, ValueNode) and item.is_displaced_since(self.checkpoint)))
         self.held, self.checkpoint, self.node, self.exit_number = needed + gone, node, None, None
         if self.knows_arrays and follows_call:
             self.run(boundary.require_nobody_has_run)

@@ -53,15 +53,15 @@ def graphs(mode, monkeypatch):
     def text(program):
         return "\n".join(map(format_graph, program.units))
 
-    def build_both(gate, frame):
+    def build_both(gate, frame, allowance):
         with (
             mock.patch.object(compiler, "is_evaluated", return_value=False),
             mock.patch.object(compiler, "is_native", return_value=True),
         ):
-            native = build_graph(gate, frame)
+            native = build_graph(gate, frame, allowance)
         assert native.is_native
         build_both.latest = text(native.program)
-        return build_graph(gate, frame)
+        return build_graph(gate, frame, allowance)
 
     def note(program, *rest):
         found.append((text(program), build_both.latest))

@@ -235,6 +235,7 @@ def test_audit_hooks_hear_of_id_and_of_audited_members(mode):
     plain, module = load(*sources), compiled(mode, *sources)
     module.run(5)
     assert_ran(module.run, mode)
+    module.log.clear(), plain.log.clear()
     module.listen(), module.run(5)
     heard = module.log.copy()
     plain.listen(), plain.run(5)

@@ -86,10 +86,11 @@ def measure(path, most_seconds):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.steady", description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=_FOLDER, help="of programs")
     parser.add_argument("--only", default="lib_,own_", metavar="PREFIXES", help="of names, with commas between")
     parser.add_argument("--seconds", type=float, default=60, help="after which warming up ends anyway")
     args = parser.parse_args()
-    paths = [path for path in sorted(_FOLDER.glob("*.py")) if path.name.startswith(tuple(args.only.split(",")))]
+    paths = [path for path in sorted(args.folder.glob("*.py")) if path.name.startswith(tuple(args.only.split(",")))]
     if not paths:
         parser.error(f"no program's name starts with {args.only!r}")
     speeds, differing = {}, 0
@@ -97,7 +98,8 @@ def main():
         speed, compiling, is_same = measure(path, args.seconds)
         speeds.setdefault(path.name[:4], []).append(speed)
         differing += not is_same
-        print(f"{path.stem:24} {speed:5.2f}x after {compiling:4.1f} s of compiling" + " DIFFERS" * (not is_same))
+        verdict = " DIFFERS" * (not is_same)
+        print(f"{path.stem:24} {speed:5.2f}x after {compiling:4.1f} s of compiling{verdict}", flush=True)
     print(", ".join(f"{group} {statistics.geometric_mean(row):.2f}x" for group, row in speeds.items()))
     return int(bool(differing))
 

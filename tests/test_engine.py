@@ -210,6 +210,12 @@ def test_a_dear_region_that_gains_is_not_replaced_at_once(changes, action):
     assert running().tell(events.Exited(fared._replace(**changes))) is action
 
 
+def test_a_hook_that_is_installed_late_does_not_rest_for_the_time_before_it():
+    script = Script(600.0, budget=Budget(opened_at=600.0, is_loaded=True))
+    assert script.action is Action.SHUT
+    assert replay(script.budget, script.happenings)[-1].order.seconds == constants.SHORTEST_REST
+
+
 def test_a_gate_that_never_settles_is_given_up():
     script = running()
     script.now = 1000.0

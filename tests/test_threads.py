@@ -9,6 +9,7 @@ import sysconfig
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -43,8 +44,14 @@ def recursion(n, x):
 
 
 @each_mode("O0", "O1")
-@isolated
 def test_eight_threads_call_miss_guards_evict_and_reset(mode):
+    """In a new process, since resetting all that earlier tests have armed takes long against seven other threads."""
+    script = f"from tests.test_threads import run_eight_threads; run_eight_threads({mode!r})"
+    done = python("-c", script, cwd=Path(__file__).parent.parent)
+    assert done.returncode == 0, done.stderr
+
+
+def run_eight_threads(mode):
     plain, module, names = load(SHARED), load(SHARED), ["loop", "objects", "recursion"]
     options = MODES[mode] | {"limit_graph_count": 1, "limit_graph_size": 1}
     for name in names:

@@ -49,7 +49,7 @@ def _rest(at: Moment, record: Record, seconds: float = 0.0, state: State = State
         return Move(state, record, Order(Action.SHUT, seconds=seconds))
     is_cold = heat.is_cold(record) and state is State.IDLE
     action = Action.SHUT_UNTIL_SEEN if is_cold and record.cold_spells else Action.SHUT
-    order = Order(action, seconds=heat.rest(record, at.now))
+    order = Order(action, seconds=heat.rest(record, at.now - at.budget.opened_at))
     return Move(state, record._replace(cold_spells=record.cold_spells + is_cold), order)
 
 

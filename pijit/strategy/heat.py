@@ -140,8 +140,8 @@ def passes_in(record: Record, seconds: float) -> int:
     return max(1, int(seconds / record.interval))
 
 
-def rest(record: Record, now: float) -> float:
-    """Return the seconds for which a gate stays shut. The less it has at stake, the longer that is."""
+def rest(record: Record, age: float) -> float:
+    """Return the seconds for which a gate stays shut. The older the hook and the less at stake, the longer."""
     if is_cold(record):
         return min(LONGEST_REST, SHORTEST_REST * 3.0 ** min(record.cold_spells, 5))
-    return min(LONGEST_REST, max(SHORTEST_REST, now * min(0.5, SHORTEST_REST / record.share)))
+    return min(LONGEST_REST, max(SHORTEST_REST, age * min(0.5, SHORTEST_REST / record.share)))

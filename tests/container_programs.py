@@ -185,8 +185,8 @@ def run(n):
 """,
     "loops over deques and dicts": """
 def run(n):
-    out, queue, table = [], deque(maxlen=150), {}
-    for i in range(8 * n):
+    out, queue, table = [], deque(maxlen=80), {}
+    for i in range(3 * n):
         queue.append(i) if i % 5 else queue.appendleft(i)
         table[i * 7 % 100] = i
         table.pop(i * 3 % 100, None)

@@ -469,5 +469,5 @@ def noisy():
 def test_a_builtin_lets_go_of_its_items_when_cpython_does(consumer, mode):
     source = f"def run(n):\n    {consumer}\n    log.append(0)"
     plain, module = load(PRELUDE, NOISY, source), compiled(mode, PRELUDE, NOISY, source)
-    assert [observed(module, 0) for _ in range(3)] == [observed(plain, 0)] * 3
+    assert [observed(module, 0) for _ in range(6)] == [observed(plain, 0)] * 6
     assert_ran(module.run, mode)

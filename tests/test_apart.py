@@ -62,14 +62,14 @@ def inner(n, x, scale):
     return int(x)
 def run(n, x, scale):
     for i in range(n):
-{statements(200)}        x = inner(400, x, scale)
+{statements(200)}        x = inner(3000, x, scale)
     return x
 """
 
 
 @isolated
 def test_a_surprise_in_a_long_callee_of_a_large_region_compiles_only_the_callee():
-    fast, _, has_run = run_in_turns(LARGE, 8000, 1e-4, lambda n: (2, n, 1 if n < 6000 else 0.5), head_start=60)
+    fast, _, has_run = run_in_turns(LARGE, 4000, 4e-4, lambda n: (1, n, 1 if n < 3000 else 0.5), head_start=60)
     assert has_run
     assert left_apart(fast["run"]) == {"inner"}
     assert pijit.stats(fast["inner"]).compilations >= 2

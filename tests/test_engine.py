@@ -46,7 +46,7 @@ def test_a_recorded_run_replays_to_the_same_decisions():
             calls += 1
         assert has_run()
     assert [pijit.stats(fast[name]).entries for name in ("cold", "step")] == [0, 0]
-    assert pijit.stats(fast["run"]).compilations == 2
+    assert pijit.stats(fast["run"]).compilations in (2, 3)  # for ints and floats; its loop may get there first
     assert {State.DEFERRING, State.OBSERVING, State.CONFIRMING, State.DUE, State.RUNNING} <= {
         decision.state for decision in recording.decisions
     }
@@ -201,13 +201,16 @@ def test_a_capture_that_outgrows_its_allowance_is_tried_again_with_a_larger_one(
         ({}, Action.NOTHING),
         ({"total": Usage(10**9, 4000, 4000)}, Action.RECOMPILE),
         ({"lost_share": 0.5, "age": 5.0}, Action.RECOMPILE),
+        ({"total": Usage(10**6, 64, 64)}, Action.RECOMPILE),
         ({"total": Usage(1000, 64, 64)}, Action.RECOMPILE),
     ],
-    ids=["gains", "has earned it", "has lost as much", "loses"],
+    ids=["gains", "has earned it", "has lost as much", "exits often", "loses"],
 )
 def test_a_dear_region_that_gains_is_not_replaced_at_once(changes, action):
-    fared = tally(10**7, 64, surprises=1)._replace(seconds=2.0, recent=None)
-    assert running().tell(events.Exited(fared._replace(**changes))) is action
+    fared, script = tally(10**7, 64, surprises=1)._replace(seconds=2.0, recent=None), Script(10.0)
+    script.observe(), script.tell(events.Captured(GRAPH._replace(operations=3000)))
+    assert script.tell(events.Compiled(1000, needs_trial=False)) is Action.RUN
+    assert script.tell(events.Exited(fared._replace(**changes))) is action
 
 
 def test_a_hook_that_is_installed_late_does_not_rest_for_the_time_before_it():

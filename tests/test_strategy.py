@@ -58,7 +58,7 @@ def until(condition):
 
 
 def without_budget():
-    return mock.patch.multiple(budget, affords=lambda *_: True, affords_generating=lambda *_: True)
+    return mock.patch.multiple(budget, affords=lambda *_: True, affords_kernels=lambda *_: True)
 
 
 def too_early(seconds):
@@ -141,11 +141,12 @@ def test_a_loop_that_is_entered_once_is_compiled_while_it_runs():
 
 
 @pytest.mark.parametrize(
-    ("seconds", "debt", "least_share"), [(1, 0, 0.11), (1, 1, 0.91), (20, 0, 0.006), (20, 2, 0.67), (1000, 5, 0.05)]
+    ("seconds", "debt", "least_share"), [(1, 0, 0.11), (1, 1, 0.61), (20, 0, 0.006), (20, 2, 0.51), (1000, 5, 0.05)]
 )
 def test_the_debt_allowed_goes_by_share_and_time(seconds, debt, least_share):
     def affords(share, **changes):
-        return budget.affords(Record(share=share), Budget(debt=debt, is_loaded=True)._replace(**changes), seconds)
+        ready = {"is_loaded": True, "has_generated": True}
+        return budget.affords(Record(share=share), Budget(debt=debt, **ready)._replace(**changes), seconds)
 
     assert affords(least_share)
     assert not affords(least_share / 2)

@@ -186,14 +186,14 @@ def _captured(at: Moment, event: events.Captured) -> Move:
     record = heat.without_callees(at.record, event.outline)._replace(price=payoff.price(event.outline))
     if not payoff.pays(record, event.outline):
         return Move(State.RETIRED, record, Order(Action.DECLINE, reason=Reason.NO_GAIN))
-    if not budgets.affords_generating(record, at.budget, at.now):
+    if event.outline.kernels and not budgets.affords_kernels(record, at.budget, at.now):
         return _wait_for_budget(at, record)
     order = Order(Action.GENERATE, is_in_doubt=payoff.is_in_doubt(record, event.outline))
     return Move(State.DUE, record._replace(compilations=record.compilations + 1), order)
 
 
 def _abandoned(at: Moment, event: events.Abandoned) -> Move:
-    price = costs.price(2 * event.operations, 0)  # it was half done, at a guess
+    price = costs.price(4 * event.operations // 3, 0)  # it was three quarters done, at a guess
     return _wait_for_budget(at, at.record._replace(price=max(at.record.price, price)))
 
 
@@ -359,7 +359,7 @@ def advance(at: Moment, event: events.GateEvent) -> tuple[Move, Budget]:
     if move.state in _CLAIMING and not move.record.traits.is_eager:
         budget = budget._replace(claimed_until=at.now + SHORTEST_REST)
     elif move.order.action is Action.GENERATE:
-        budget = budget._replace(claimed_until=at.now)
+        budget = budget._replace(claimed_until=at.now, has_generated=True)
     elif at.state in _CLAIMING:
         budget = budget._replace(claimed_until=min(at.now, budget.claimed_until))
     return move, budget

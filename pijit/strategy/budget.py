@@ -32,7 +32,7 @@ def after_spending(budget: Budget, seconds: float, mandate: Mandate) -> Budget:
 
 def after_saving(budget: Budget, seconds: float) -> Budget:
     """Credit what the hook's regions have saved. Only a little of it can be put by."""
-    return budget._replace(debt=max(-4 * ADVANCE, budget.debt - seconds), saved=budget.saved + seconds)
+    return budget._replace(debt=max(-2 * ADVANCE, budget.debt - seconds), saved=budget.saved + seconds)
 
 
 def too_early_by(budget: Budget, now: float) -> float:
@@ -75,7 +75,7 @@ def allowance(record: Record, budget: Budget, now: float) -> int:
     return costs.operations_for(max(LONG_COMPILATION, _stake(record, budget, now)))
 
 
-def affords_generating(record: Record, budget: Budget, now: float) -> bool:
+def affords_kernels(record: Record, budget: Budget, now: float) -> bool:
     """Whether to go on from a capture that has shown the gate's price. What it has cost so far is gone either way."""
     is_on_account = record.traits.mandate is Mandate.HOOKED and not _is_pledged(record)
     return not is_on_account or record.price <= _stake(record, budget, now)

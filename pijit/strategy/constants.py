@@ -15,6 +15,7 @@ ARRAY_CALL_WORK = 150  # what NumPy takes for an operation, however small its ar
 ELEMENTS_PER_INSTRUCTION = 20  # that NumPy's loops get through
 NATIVE_SAVING, BYTECODE_SAVING = 0.9, 0.25  # the part of its work that a region saves
 LOADING_SECONDS = 0.5  # importing the compiler and LLVM
+BACK_END_SECONDS = 0.35  # of those, for LLVM and the runtime's machine code, which only the first region needs
 COMPILING_SECONDS = 0.2  # observing and compiling a small region
 OPERATION_SECONDS = 0.4e-3  # capturing an operation of a larger one, and making a draft of it
 OPERATIONS_PER_SITE = 3  # in the graph, for each instruction that the observer has counted
@@ -22,7 +23,7 @@ KERNEL_SECONDS = 0.07  # LLVM optimises each array kernel, which takes far longe
 
 # The budget of the hook.
 HORIZON = 2  # code is expected to run for this many times as long as it has; estimated shares err low
-ADVANCE, UPKEEP = 1.0, 0.1  # without a gain, the debt stops at its share of these seconds and of this part of the time
+ADVANCE, UPKEEP = 2.0, 0.1  # without a gain, the debt stops at its share of these seconds and of this part of the time
 EARLY_GATE_SECONDS = 0.04  # for giving gates to loops, in a program that may yet end before anything is compiled
 PLEDGED_COMPILATIONS = 3  # that the budget does not hold up, since the first is seldom the final one
 
@@ -46,7 +47,7 @@ LARGEST_GUESS = 700  # operations; a larger graph that is captured without feedb
 
 # Cutting a program into regions.
 SMALL_PROGRAM = 500  # operations; so few are quickly compiled again, whatever they take in
-CUT = 2_000_000  # operations times a call's work; with 2,000 operations, a call out costs a hundredth of its callee
+CUT = 20_000_000  # operations times a call's work; at 2,000 operations, a call out costs 3% of its compiled callee
 
 # Keeping compiled code.
 LEAST_SAVING = 0.1  # of the time, as estimated for bytecode; less would be lost in entering it

@@ -89,9 +89,12 @@ def _has_earned_another_compilation(record: Record, tally: Tally) -> bool:
 
 
 def has_waited_enough(record: Record, tally: Tally) -> bool:
-    """Whether to replace a region that gains. A dear one first has to earn that, or to lose as much by its exits."""
-    lost = tally.total.frames * EXIT_COST * INSTRUCTION_SECONDS + tally.lost_share * tally.age
-    return not was_dear(tally.seconds) or lost > tally.seconds or _has_earned_another_compilation(record, tally)
+    """Whether to replace a region that gains. A dear one that seldom exits first has to earn that, or lose as much."""
+    cost_of_exits = tally.total.frames * EXIT_COST
+    if not was_dear(record.price) or cost_of_exits > LEAST_SAVING * tally.total.work:
+        return True
+    lost = cost_of_exits * INSTRUCTION_SECONDS + tally.lost_share * tally.age
+    return lost > tally.seconds or _has_earned_another_compilation(record, tally)
 
 
 def deserves_optimising(record: Record, tally: Tally) -> bool:

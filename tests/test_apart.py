@@ -62,7 +62,7 @@ def inner(n, x, scale):
     return int(x)
 def run(n, x, scale):
     for i in range(n):
-{statements(200)}        x = inner(3000, x, scale)
+{statements(300)}        x = inner(3000, x, scale)
     return x
 """
 

@@ -46,7 +46,7 @@ def test_a_recorded_run_replays_to_the_same_decisions():
             calls += 1
         assert has_run()
     assert [pijit.stats(fast[name]).entries for name in ("cold", "step")] == [0, 0]
-    assert pijit.stats(fast["run"]).compilations in (2, 3)  # for ints and floats; its loop may get there first
+    assert pijit.stats(fast["run"]).compilations == 2
     assert {State.DEFERRING, State.OBSERVING, State.CONFIRMING, State.DUE, State.RUNNING} <= {
         decision.state for decision in recording.decisions
     }

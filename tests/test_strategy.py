@@ -145,8 +145,7 @@ def test_a_loop_that_is_entered_once_is_compiled_while_it_runs():
 )
 def test_the_debt_allowed_goes_by_share_and_time(seconds, debt, least_share):
     def affords(share, **changes):
-        ready = {"is_loaded": True, "has_generated": True}
-        return budget.affords(Record(share=share), Budget(debt=debt, **ready)._replace(**changes), seconds)
+        return budget.affords(Record(share=share), Budget(debt=debt, is_loaded=True)._replace(**changes), seconds)
 
     assert affords(least_share)
     assert not affords(least_share / 2)

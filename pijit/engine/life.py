@@ -359,7 +359,7 @@ def advance(at: Moment, event: events.GateEvent) -> tuple[Move, Budget]:
     if move.state in _CLAIMING and not move.record.traits.is_eager:
         budget = budget._replace(claimed_until=at.now + SHORTEST_REST)
     elif move.order.action is Action.GENERATE:
-        budget = budget._replace(claimed_until=at.now, has_generated=True)
+        budget = budget._replace(claimed_until=at.now)
     elif at.state in _CLAIMING:
         budget = budget._replace(claimed_until=min(at.now, budget.claimed_until))
     return move, budget

@@ -15,7 +15,6 @@ ARRAY_CALL_WORK = 150  # what NumPy takes for an operation, however small its ar
 ELEMENTS_PER_INSTRUCTION = 20  # that NumPy's loops get through
 NATIVE_SAVING, BYTECODE_SAVING = 0.9, 0.25  # the part of its work that a region saves
 LOADING_SECONDS = 0.5  # importing the compiler and LLVM
-BACK_END_SECONDS = 0.35  # of those, for LLVM and the runtime's machine code, which only the first region needs
 COMPILING_SECONDS = 0.2  # observing and compiling a small region
 OPERATION_SECONDS = 0.4e-3  # capturing an operation of a larger one, and making a draft of it
 OPERATIONS_PER_SITE = 3  # in the graph, for each instruction that the observer has counted

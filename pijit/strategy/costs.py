@@ -2,7 +2,6 @@
 
 from pijit.strategy.constants import (
     ARRAY_CALL_WORK,
-    BACK_END_SECONDS,
     BYTECODE_SAVING,
     CALLEE_WORK,
     COMPILING_SECONDS,
@@ -56,8 +55,7 @@ def operations_for(seconds: float) -> int:
 
 def seconds_to_compile(record: Record, budget: Budget) -> float:
     """Return what compiling a gate is expected to take."""
-    loading = 0.0 if budget.has_generated else BACK_END_SECONDS if budget.is_loaded else LOADING_SECONDS
-    return loading + COMPILING_SECONDS + record.price
+    return (0.0 if budget.is_loaded else LOADING_SECONDS) + COMPILING_SECONDS + record.price
 
 
 def seconds_credited(usage: Usage, is_native: bool) -> float:

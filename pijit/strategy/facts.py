@@ -136,5 +136,4 @@ class Budget(NamedTuple):
     saved: float = 0.0
     invited_seconds: float = 0.0  # spent on what compiled functions call
     is_loaded: bool = False  # the compiler has been asked for
-    has_generated: bool = False  # and so has a back end
     claimed_until: float = -1.0  # up to then, code that was being observed or compiled may have taken in other code

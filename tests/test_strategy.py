@@ -58,7 +58,7 @@ def until(condition):
 
 
 def without_budget():
-    return mock.patch.multiple(budget, affords=lambda *_: True, affords_kernels=lambda *_: True)
+    return mock.patch.multiple(budget, affords=lambda *_: True, affords_price=lambda *_: True)
 
 
 def too_early(seconds):

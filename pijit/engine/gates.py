@@ -104,6 +104,8 @@ def back_callers(gate: Gate, order: Order) -> events.CallersBacked:
     for caller in callers_of(gate):
         if caller in backed:  # a recursion is as good as a loop
             in_loop = True
+        elif in_loop and caller.armed is not gate.armed and caller.armed.listing.is_coroutine:
+            break  # compiling it costs more than a plain loop, and gains less
         elif caller.record.compilations:
             is_covered = any(ledger.blame(region, order.share) for region in caller.regions)
             return events.CallersBacked(len(backed) - 1, is_covered)

@@ -62,7 +62,8 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
     if record.traits.mandate is Mandate.INVITED:
         return budget.invited_seconds <= now + ADVANCE
     stake = _stake(record, budget, now)
-    may_repay = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget) <= HORIZON * stake
+    horizon = 1 if record.price > LONG_COMPILATION else HORIZON  # a large region seldom saves most of its time
+    may_repay = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget) <= horizon * stake
     credit = ADVANCE * record.share + UPKEEP * stake + max(0.0, budget.saved)
     has_credit = _is_pledged(record) or budget.debt <= credit
     return may_repay and has_credit and record.price <= stake and not too_early_by(budget, now)
@@ -75,7 +76,7 @@ def allowance(record: Record, budget: Budget, now: float) -> int:
     return costs.operations_for(max(LONG_COMPILATION, _stake(record, budget, now)))
 
 
-def affords_kernels(record: Record, budget: Budget, now: float) -> bool:
+def affords_price(record: Record, budget: Budget, now: float) -> bool:
     """Whether to go on from a capture that has shown the gate's price. What it has cost so far is gone either way."""
     is_on_account = record.traits.mandate is Mandate.HOOKED and not _is_pledged(record)
     return not is_on_account or record.price <= _stake(record, budget, now)

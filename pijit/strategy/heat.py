@@ -79,7 +79,7 @@ def share_of_callee(record: Record, work: float) -> float:
 
 
 def without_callees(record: Record, outline: Outline) -> Record:
-    """Return the record with the share of what the region would do itself."""
+    """Return the record with the share of what the region would do itself, and not lose again in calls out."""
     if not record.seen.instructions:
         return record
     share = record.share / record.own_part
@@ -87,7 +87,8 @@ def without_callees(record: Record, outline: Outline) -> Record:
         own_part = own_share(record._replace(own_part=1.0)) / share
     else:
         own_part = _part_of(record, 2 * INSTRUCTIONS_PER_STEP * outline.observed_steps)  # with the benefit of the doubt
-    own_part = min(1.0, max(NOTABLE_SHARE, own_part))
+    spent_on_calls_out = 0.0 if outline.kernels else outline.call_outs_per_step / INSTRUCTIONS_PER_STEP
+    own_part = max(NOTABLE_SHARE, min(1.0, own_part) * (1 - spent_on_calls_out))
     return record._replace(share=share * own_part, own_part=own_part)
 
 

@@ -50,6 +50,7 @@ from pijit.runtime.tickets import (
 )
 from pijit.strategy import verdicts
 from pijit.strategy.constants import LONGEST_OBSERVATION, PATIENCE
+from pijit.strategy.facts import Mandate
 
 Host = tuple[CodeType, Offsets]
 
@@ -289,14 +290,17 @@ def _observer_after(gate: Gate, region: Region, exit: Exit) -> Observer | None:
 
 
 def _resume_recursion(armed: ArmedCode, outer: list[FrameRecipe]) -> None:
-    """Give gates to the frames of a recursion: they have most of their work ahead, and may call unarmed code."""
+    """Give gates to the frames of a recursion: they have most of their work ahead, and may call unarmed code.
+
+    Under the hook they have to prove hot, since each would compile the whole recursion again.
+    """
     waiting = [frame for frame in outer if not frame.hidden]
     for listing, pc in {(frame.listing, frame.pc) for frame in waiting}:
         if sum(frame.listing is listing for frame in waiting) > 3:
             inner = armed_callee(armed, listing)
             if any(step.is_call for step in listing.instructions[pc + 1 :]) or listing.enclosing_loops(pc):
                 at = listing.next_gate(pc + 1)
-                if at is not None and gates.add_gate(inner, at, is_eager=True):
+                if at is not None and gates.add_gate(inner, at, is_eager=inner.mandate is not Mandate.HOOKED):
                     inner.install()
 
 

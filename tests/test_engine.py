@@ -219,6 +219,16 @@ def test_a_hook_that_is_installed_late_does_not_rest_for_the_time_before_it():
     assert replay(script.budget, script.happenings)[-1].order.seconds == constants.SHORTEST_REST
 
 
+@pytest.mark.parametrize("changes", [{"call_outs_per_step": 1.0}, {"suspends": True}])
+def test_a_region_that_gains_little_waits_longer(changes):
+    actions = []
+    for now in 1, 10:
+        script = Script(now)
+        script.observe()
+        actions.append(script.tell(events.Captured(GRAPH._replace(**changes))))
+    assert actions == [Action.SHUT, Action.GENERATE]
+
+
 def test_a_gate_that_never_settles_is_given_up():
     script = running()
     script.now = 1000.0

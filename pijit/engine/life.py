@@ -8,7 +8,7 @@ from pijit.engine.states import NEED_COMPILER, NOTHING, Action, Order, State
 from pijit.reasons import Reason
 from pijit.strategy import budget as budgets
 from pijit.strategy import costs, heat, observing, payoff, verdicts
-from pijit.strategy.constants import BACKED_PASSES, FIRST_PASSES, FIRST_PAUSE, LOADING_SECONDS, SHORTEST_REST
+from pijit.strategy.constants import BACKED_PASSES, DOUBTFUL_PRICE, FIRST_PASSES, FIRST_PAUSE, SHORTEST_REST
 from pijit.strategy.facts import Budget, Count, Mandate, Record, Tally
 
 _MOST_FORWARDED = 1000  # functions; after that, something keeps making them of the old code
@@ -186,8 +186,8 @@ def _captured(at: Moment, event: events.Captured) -> Move:
     record = heat.without_callees(at.record, event.outline)._replace(price=payoff.price(event.outline))
     if not payoff.pays(record, event.outline):
         return Move(State.RETIRED, record, Order(Action.DECLINE, reason=Reason.NO_GAIN))
-    is_doubtful = not record.compilations and record.own_part < 2 / 3  # so it has to cover loading LLVM as well
-    record = record._replace(price=max(record.price, LOADING_SECONDS * is_doubtful))
+    is_doubtful = not record.compilations and payoff.gains_little(record, event.outline)
+    record = record._replace(price=2 * record.price + DOUBTFUL_PRICE) if is_doubtful else record
     if (event.outline.kernels or is_doubtful) and not budgets.affords_price(record, at.budget, at.now):
         return _wait_for_budget(at, record)
     order = Order(Action.GENERATE, is_in_doubt=payoff.is_in_doubt(record, event.outline))

@@ -101,5 +101,6 @@ def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
         may_be_timed=options.perf_statistics and not is_untimed,
         in_loop=bool(listing.enclosing_loops(gate.pc)),
         observed_steps=steps if calls_out and not kernels else float("inf"),
+        suspends=bool(listing.code.co_flags & SUSPENDS),
         calls_unseen=any(not feedback_of(callee).calls for callee in program.apart),
     )

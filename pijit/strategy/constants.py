@@ -23,6 +23,7 @@ KERNEL_SECONDS = 0.07  # LLVM optimises each array kernel, which takes far longe
 # The budget of the hook.
 HORIZON = 2  # code is expected to run for this many times as long as it has; estimated shares err low
 ADVANCE, UPKEEP = 2.0, 0.1  # without a gain, the debt stops at its share of these seconds and of this part of the time
+DOUBTFUL_PRICE = 1.5  # of a region that gains little; it needs that long to repay even a few small compilations
 EARLY_GATE_SECONDS = 0.04  # for giving gates to loops, in a program that may yet end before anything is compiled
 PLEDGED_COMPILATIONS = 3  # that the budget does not hold up, since the first is seldom the final one
 

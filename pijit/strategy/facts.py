@@ -68,6 +68,7 @@ class Outline(NamedTuple):
     may_be_timed: bool  # the options allow it, each call ends in a return, and it is entered through its gate
     in_loop: bool  # its gate stands in one
     observed_steps: float = float("inf")  # how often the observer has counted its own instructions
+    suspends: bool = False  # its function is a generator or a coroutine
     calls_unseen: bool = False  # it leaves callees apart that have never been observed
 
 

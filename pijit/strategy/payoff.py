@@ -54,6 +54,11 @@ def pays(record: Record, outline: Outline) -> bool:
     return _repeats(outline) or outline.straight_work > least
 
 
+def gains_little(record: Record, outline: Outline) -> bool:
+    """Whether a hooked region leaves a notable part of its time to calls out, or to suspending."""
+    return record.traits.mandate is Mandate.HOOKED and (record.own_part < 1 - LEAST_SAVING or outline.suspends)
+
+
 def needs_feedback(record: Record, outline: Outline) -> bool:
     """Whether to observe after all, where a program was captured from the live values alone."""
     return not is_safe_guess(record, outline) and (pays(record, outline) or not outline.is_settled)

@@ -183,7 +183,7 @@ def installed_folder():
 class Benchmark:
     def __init__(self, folder, name, column):
         # Compiling starts only once code has run for a while, so an early plateau means nothing.
-        self.least_warm_up_seconds = 0 if column == "plain" else 8  # the hook waits until compiling can pay
+        self.least_warm_up_seconds = 0 if column == "plain" else 20  # the hook waits until compiling can pay
         # The benchmarks need only pyperf's clock, and PyPy may not have the package.
         sys.modules["pyperf"] = types.ModuleType("pyperf")
         sys.modules["pyperf"].perf_counter = time.perf_counter

@@ -67,8 +67,7 @@ def _lasting(function: FunctionType, listing: Listing) -> FunctionType:
 
 def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program:
     scope, failures = Scope(_lasting(frames.function_of(frame), listing)), len(session.site.failures)
-    session.package, session.root, session.start = inlining.package_of(scope), listing, pc
-    session.is_observed = any(site.count for site in feedback_of(listing).sites.values())
+    session.package, session.root = inlining.package_of(scope), listing
     cx = Walker(session, Graph(listing.code.co_qualname), calls.enter, is_root=True)
     slots = _enter_frame(cx, listing, scope, pc, frame)
     cx.run(cx.state)

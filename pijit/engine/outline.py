@@ -102,5 +102,4 @@ def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
         in_loop=bool(listing.enclosing_loops(gate.pc)),
         observed_steps=steps if calls_out and not kernels else float("inf"),
         suspends=bool(listing.code.co_flags & SUSPENDS),
-        calls_unseen=any(not feedback_of(callee).calls for callee in program.apart),
     )

@@ -69,7 +69,6 @@ class Outline(NamedTuple):
     in_loop: bool  # its gate stands in one
     observed_steps: float = float("inf")  # how often the observer has counted its own instructions
     suspends: bool = False  # its function is a generator or a coroutine
-    calls_unseen: bool = False  # it leaves callees apart that have never been observed
 
 
 class Usage(NamedTuple):

@@ -83,12 +83,9 @@ def without_callees(record: Record, outline: Outline) -> Record:
     if not record.seen.instructions:
         return record
     share = record.share / record.own_part
-    if outline.calls_unseen and not record.seen.passes and record.interval:  # all that was not seen may be in there
-        own_part = own_share(record._replace(own_part=1.0)) / share
-    else:
-        own_part = _part_of(record, 2 * INSTRUCTIONS_PER_STEP * outline.observed_steps)  # with the benefit of the doubt
+    own_part = _part_of(record, 2 * INSTRUCTIONS_PER_STEP * outline.observed_steps)  # with the benefit of the doubt
     spent_on_calls_out = 0.0 if outline.kernels else outline.call_outs_per_step / INSTRUCTIONS_PER_STEP
-    own_part = max(NOTABLE_SHARE, min(1.0, own_part) * (1 - spent_on_calls_out))
+    own_part = max(NOTABLE_SHARE, own_part * (1 - spent_on_calls_out))
     return record._replace(share=share * own_part, own_part=own_part)
 
 

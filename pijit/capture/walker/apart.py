@@ -3,7 +3,6 @@
 Such a call is a call out. An exit in the callee then costs its caller nothing, and compiles only the callee again.
 """
 
-from pijit.capture.walker.inlining import TINY
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.listing import Listing
 from pijit.feedback.store import feedback_of
@@ -27,15 +26,6 @@ def _is_taken_in(cx: Interpreter, listing: Listing) -> bool:
     return is_unit or listing is cx.session.root or any(frame.listing is listing for frame in cx.state.frames)
 
 
-def _is_unseen_and_rare(cx: Interpreter) -> bool:
-    """Whether the observer has not come this far, and no inner loop repeats the call. Capture could only guess."""
-    if cx.has_run or cx.state.cold or not (cx.is_root and cx.session.is_observed):
-        return False
-    root, *inlined = cx.state.frames
-    inner_loops = {*root.listing.enclosing_loops(root.pc)} - {*root.listing.enclosing_loops(cx.session.start)}
-    return not (inner_loops or any(frame.listing.enclosing_loops(frame.pc) for frame in inlined))
-
-
 def _takes_generator(cx: Interpreter, slots: list[Value]) -> bool:
     return any(shape.form.is_generator for shape in map(cx.shape, slots) if shape)
 
@@ -50,10 +40,8 @@ def is_left_apart(cx: Interpreter, function: Value, listing: Listing, slots: lis
         is_apart = False
     elif SELDOM in cx.site.failures:
         is_apart = True
-    elif feedback.calls:
-        is_apart = cutting.is_worth_a_region(feedback.work_per_call, _expected_size(cx))
     else:
-        is_apart = len(listing.instructions) > TINY and _is_unseen_and_rare(cx)
+        is_apart = cutting.is_worth_a_region(feedback.work_per_call, _expected_size(cx))
     if is_apart and is_armed:
         cx.session.apart.add(listing)
     return is_apart

@@ -36,8 +36,6 @@ class Session:
         self.site = site  # of the entry point; its failures name what must not be assumed
         self.package = ""  # of the entry point
         self.root: Any = None  # its listing
-        self.start = 0  # its position
-        self.is_observed = False  # some of its function has been
         self.apart: set[Any] = set()  # the listings of the callees that are left to regions of their own
         self.borrowed: set[Any] = set()  # the listings of other packages that were entered without feedback
         self.hints = Hints()

@@ -81,3 +81,16 @@ def test_a_write_releases_the_old_value_and_a_temporary_owner_in_order(owner, wr
         module.run([eval(OWNERS[owner], vars(module)) for _ in range(count)])
     assert fast.log == plain.log * 16
     assert pijit.stats(fast.run).exits
+
+
+@each_mode("evaluator", "O1")
+@pytest.mark.parametrize("write", ["[:] = 1, 2, 3", "[1:] = [1, 2]", "[:] = 1, 2", "[::2] = 1, 2", "[::-1] = 1, 2, 3"])
+def test_a_slice_releases_its_old_items_in_order(write, mode):
+    source = f"def run(lists):\n for items in lists:\n  items{write}\n  log.append('after')\n return lists"
+    plain, fast = load(SOURCE, source), compiled(mode, SOURCE, source)
+    for module in [plain, fast] * 3:
+        lists = module.run([eval(OWNERS["list"], vars(module)) for _ in range(3)])
+        module.log.append([[item for item in items if type(item) is int] for items in lists])
+        del lists
+    assert fast.log == plain.log
+    assert pijit.stats(fast.run).exits or pijit.stats(fast.run).compiled_runs

@@ -203,12 +203,14 @@ def slice_get(sequence: Object, start: int, stop: int, step: int, k: Kind) -> in
 
 @shared
 def replace_items(target: int, source: int, step: int, count: int) -> None:
-    end = source + 8 * count
-    while source != end:
-        old = word(target, "item")
-        set_word(target, incref(word(source, "item")), "item")
+    """CPython releases the old items of a plain slice last to first, and those of an extended one first to last."""
+    index, direction = select(step == 1, count - 1, 0), select(step == 1, -1, 1)
+    while count:
+        place = target + 8 * step * index
+        old = word(place, "item")
+        set_word(place, incref(word(source + 8 * index, "item")), "item")
         drop(old)
-        target, source = target + 8 * step, source + 8
+        index, count = index + direction, count - 1
 
 
 def list_set_slice(items: Object, start: int, stop: int, step: int, source: Object) -> None:

@@ -239,7 +239,7 @@ def _on_real_exit(gate: Gate, region: Region, ticket: Ticket, has_finaliser: boo
     elif exit.op is not ops.POLL:
         observer = _on_failed_guard(gate, region, exit, records[INNERMOST][CULPRIT], has_finaliser)
     if ledger.is_review_due(region) and not (account.surprises or is_forced) and apart.contain_exits(gate, region):
-        account.surprises, account.surprised_at = 1, MACHINE.now()
+        _note_surprise(region)
     if len(records) > 2:
         _resume_recursion(gate.armed, _frames_of(region, records[1:]))
     if account.surprises or is_forced or ledger.is_review_due(region):  # else there is nothing to decide
@@ -262,8 +262,7 @@ def _spare_generators(gate: Gate, region: Region, exit: Exit, records: list[Exit
     is_loss = verdicts.outweighs_work(exit.count, region.work)
     if not (region.is_native or gate.armed.options.interpret_captured_code) or not is_loss:
         return
-    recipes = [region.exits[record[EXIT_NUMBER]].recipe for record in records]
-    built = [detail for recipe in recipes if recipe for form, detail, _ in recipe.shapes if form.is_generator]
+    built = [detail for unit in _units_of(region, records) for form, detail, _ in unit.shapes if form.is_generator]
     site = feedback_of(gate.armed.listing).entry_site(gate.pc)
     if any([_note(site, needed_as_object(detail.listing)) for detail in built]):  # noqa: C419  (each is noted)
         _note_surprise(region)

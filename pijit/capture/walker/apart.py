@@ -3,17 +3,14 @@
 Such a call is a call out. An exit in the callee then costs its caller nothing, and compiles only the callee again.
 """
 
+from pijit.capture.walker import inlining
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.listing import Listing
 from pijit.feedback.store import feedback_of
-from pijit.graph.nodes import SELDOM, Value, ValueNode
+from pijit.graph.nodes import SELDOM, Value
 from pijit.strategy import cutting
 
 _NODES_PER_INSTRUCTION = 2  # of a unit that is yet to be captured, with what it inlines
-
-
-def _is_armed(function: Value, listing: Listing) -> bool:
-    return isinstance(function, ValueNode) and function.is_const and function.attr.__code__ is not listing.code
 
 
 def _expected_size(cx: Interpreter) -> int:
@@ -23,16 +20,12 @@ def _expected_size(cx: Interpreter) -> int:
 
 def _is_taken_in(cx: Interpreter, listing: Listing) -> bool:
     is_unit = any(other is listing for other, _ in cx.session.units)
-    return is_unit or listing is cx.session.root or any(frame.listing is listing for frame in cx.state.frames)
-
-
-def _takes_generator(cx: Interpreter, slots: list[Value]) -> bool:
-    return any(shape.form.is_generator for shape in map(cx.shape, slots) if shape)
+    return is_unit or any(frame.listing is listing for frame in cx.state.frames)
 
 
 def is_left_apart(cx: Interpreter, function: Value, listing: Listing, slots: list[Value]) -> bool:
-    feedback, is_armed = feedback_of(listing), _is_armed(function, listing)
-    if not cx.calls_out or listing is cx.session.root or _takes_generator(cx, slots):
+    feedback, is_armed = feedback_of(listing), inlining.is_armed(function, listing)
+    if not cx.calls_out or listing is cx.session.root or inlining.takes_generator(cx, slots):
         return False
     if feedback.keeps_exiting:
         is_apart = is_armed or cutting.may_run_plainly(feedback.work_per_call)

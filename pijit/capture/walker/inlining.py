@@ -61,17 +61,25 @@ def is_allowed(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
     return any(f"{_module_of(scope)}.".startswith(f"{name}.") for name in allowed)
 
 
+def is_armed(function: Value, listing: Listing) -> bool:
+    """Whether the callee is a known function that has gates of its own."""
+    return isinstance(function, ValueNode) and function.is_const and function.attr.__code__ is not listing.code
+
+
+def takes_generator(cx: Interpreter, slots: list[Value]) -> bool:
+    return any(shape.form.is_generator for shape in map(cx.shape, slots) if shape)
+
+
 def is_better_alone(cx: Interpreter, function: Value, listing: Listing) -> bool:
     """Forced code is compiled whether or not it pays. It need not take in, for every caller anew, a large callee that
     has gates of its own and does not run to its end in a region anyway.
     """
-    if not (cx.options.force and isinstance(function, ValueNode) and function.is_const):
+    if not (cx.options.force and is_armed(function, listing)):
         return False
     if not (exits := feedback_of(listing).exits):
         return False
     in_loop = any(frame.listing.enclosing_loops(frame.pc) for frame in cx.state.frames)
-    is_armed = function.attr.__code__ is not listing.code
-    return is_armed and len(listing.instructions) > TINY and (not in_loop or exits > _MANY_EXITS)
+    return len(listing.instructions) > TINY and (not in_loop or exits > _MANY_EXITS)
 
 
 def strays(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
@@ -111,7 +119,8 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
     recursion = sum(frame.listing is listing for frame in frames)
     if recursion:
         is_direct = frames[-1].listing is listing  # a generator that stands between cannot be inlined in itself
-        cx.session.dispatchers |= set() if is_direct else {listing}
+        if not is_direct:
+            cx.session.dispatchers.add(listing)
         return is_direct and recursion < 2 and size <= _SMALL and depth <= 2 and not cx.is_root and cx.size < 300
     if depth > cx.options.max_inline_depth or _defines(listing, frames[0].listing):
         return False
@@ -121,7 +130,7 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
         return False
     if cx.expects_error and not passes_errors_on(listing):  # within one unit an exception can stay virtual
         return True
-    if any(shape.form.is_generator for shape in map(cx.shape, slots) if shape):  # nor does a virtual generator
+    if takes_generator(cx, slots):  # a virtual generator does not cross from one unit to another
         return True
     if listing in cx.session.dispatchers and not inlines_all:  # however small it is, it would bring in its whole cycle
         return False

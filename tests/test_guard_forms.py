@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pijit.codegen.bytecode.front import Front, FrontEntry
-from pijit.codegen.native.table import WordRows
+from pijit.codegen.native.filling import WordRows
 from pijit.cpython.frames import MISS
 from pijit.cpython.host import build_host
 from pijit.cpython.listing import listing_of

@@ -439,7 +439,8 @@ LOOKS_FOR_SIGNALS = {
 @pytest.mark.parametrize("name", LOOKS_FOR_SIGNALS)
 @isolated
 def test_no_handler_runs_inside_a_call_of_c(name):
-    from pijit.codegen.native.lowering import context
+    from pijit.codegen.native import offsets, symbols
+    from pijit.cpython.memory import WORDS
 
     source = f"""
         def run(n, rows, big):
@@ -458,7 +459,7 @@ def test_no_handler_runs_inside_a_call_of_c(name):
 
     def replace(number, frame):
         rows[:] = [[1.5] * 9], len(seen) < 150
-        seen.append(context.CONTEXT[context.ACTIVE >> 3])
+        seen.append(WORDS[symbols.index_of(symbols.CONTEXT, offsets.ACTIVE)])
 
     after(0.002, replace, 0.002)
     module.run(FOR_EVER, rows, 7**2000)

@@ -196,21 +196,6 @@ def test_the_code_of_a_dropped_function_is_released(mode):
     assert held() is None
 
 
-@needs_llvmlite
-@isolated
-def test_native_code_outlives_the_jit_of_its_generation():
-    from pijit.codegen.native import engine
-
-    engine._LIBRARIES_PER_JIT = 2
-    runs = [compiled("O1", SQUARES).run for _ in range(7)]
-    assert [run(10) for run in runs] == [285] * 7
-    for run in runs[1:-1]:
-        pijit.reset(run)
-    gc.collect()
-    assert [run(10) for run in runs] == [285] * 7
-    assert [pijit.stats(run).native_runs for run in runs] == [2] * 7
-
-
 @isolated
 def test_exits_inside_a_landing_do_not_nest():
     with pijit.install_import_hook(["weakref", "collections", "functools", "enum"], force=True, jit_level="O0"):

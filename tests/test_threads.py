@@ -120,7 +120,8 @@ def test_a_list_is_refilled_while_a_loop_walks_it(mode):
 @needs_llvmlite
 @isolated
 def test_a_thread_inside_numpy_leaves_signals_and_the_collector_to_the_others():
-    from pijit.codegen.native.lowering import context
+    from pijit.codegen.native import offsets, symbols
+    from pijit.cpython.memory import WORDS
 
     source = """
         import numpy as np
@@ -137,7 +138,7 @@ def test_a_thread_inside_numpy_leaves_signals_and_the_collector_to_the_others():
     worker = threading.Thread(target=run, args=(values, stop))
     worker.start()
     try:
-        while not context.CONTEXT[context.ACTIVE >> 3]:
+        while not WORDS[symbols.index_of(symbols.CONTEXT, offsets.ACTIVE)]:
             time.sleep(0.001)
         signal.signal(signal.SIGUSR1, lambda number, frame: gc.set_threshold(1234))
         signal.raise_signal(signal.SIGUSR1)

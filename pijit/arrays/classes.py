@@ -34,11 +34,7 @@ SCALAR_ELEMENTS = (
 NDARRAY, FALSE, TRUE, FIRST_SCALAR = range(4)  # indexes
 
 
-class _Addresses(ctypes.c_int64 * (FIRST_SCALAR + len(SCALAR_ELEMENTS))):  # type: ignore[misc]
-    name = "numpy_classes"  # for the linker
-
-
-ADDRESSES = _Addresses()
+ADDRESSES = (ctypes.c_int64 * (FIRST_SCALAR + len(SCALAR_ELEMENTS)))()
 ndarray: type | None = None
 
 

@@ -18,7 +18,7 @@ class Draw(Routine):
     """The function is the method that does the same, under the generator's lock."""
 
     offset: int  # of the `bitgen_t` in the generator
-    exported: int  # the C function that does the work; 0 for a uniform float, which the bit generator gives
+    exported: str  # the C function that does the work; none for a uniform float, which the bit generator gives
     is_masked: bool = False  # how integers are brought into their range
 
 

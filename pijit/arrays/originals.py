@@ -29,6 +29,13 @@ def is_numpys(value: Any) -> bool:
     return type(home) is str and home.partition(".")[0] == "numpy"
 
 
+def identity() -> str:
+    """Name this NumPy, and the processor's features that it uses."""
+    version = vars(sys.modules["numpy.version"])
+    features = [name for name, is_used in _C_MODULE["__cpu_features__"].items() if is_used]
+    return " ".join([version["version"], version["git_revision"], *features])
+
+
 def ufuncs() -> list[Any]:
     return [value for value in vars(sys.modules["numpy._core"]).values() if type(value) is _UFUNC and is_numpys(value)]
 

@@ -2,15 +2,14 @@
 
 import contextlib
 import importlib.metadata
-import os
 import platform
 import sys
 
 from pijit import options
 from pijit.cli.request import Mistake
-from pijit.codegen.native.disk import DiskCache
 from pijit.cpython import probe, release
 from pijit.frontends.project import Project
+from pijit.runtime.disk import Disk
 
 _PACKAGES = ("pijit", "bytecode", "numpy", "llvmlite", "numba")
 
@@ -21,10 +20,10 @@ def _version(package: str) -> str:
     return "not installed"
 
 
-def _describe_cache(cache: DiskCache) -> str:
+def _describe_cache(cache: Disk) -> str:
     if cache.folder is None:
         return "the disk cache is off"
-    sizes = [os.path.getsize(path) for path in cache.files()]
+    sizes = cache.sizes().values()
     return f"{cache.folder}: {len(sizes)} file{'s' * (len(sizes) != 1)}, {sum(sizes) / 2**20:.1f} MiB"
 
 
@@ -50,12 +49,12 @@ def _environment(project: Project, resolved: options.Options) -> dict[str, str]:
         "runs as": _runs_as(resolved),
         "project": project.path or "no [tool.pijit]",
         "options": ", ".join(f"{name}={value!r}" for name, value in changed.items()) or "the defaults",
-        "cache": _describe_cache(DiskCache(resolved.cache_dir)),
+        "cache": _describe_cache(Disk(resolved.cache_dir)),
     }
 
 
 def run(command: str, project: Project, resolved: options.Options) -> int:
-    cache = DiskCache(resolved.cache_dir)
+    cache = Disk(resolved.cache_dir)
     try:
         if command == "version":
             print("pijit", _version("pijit"))

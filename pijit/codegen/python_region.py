@@ -154,7 +154,7 @@ class PythonRegion(Region):
         make_body: Callable[[Program, Exits, Fuel], Body],
     ) -> None:
         exits = Exits(program)
-        super().__init__(program, exits, gate, counters)
+        super().__init__(program.scope, program.assumptions, exits.all, gate, counters)
         self._pass_work = _pass_work(program)
         self.fuel = Fuel(1 + INSTRUCTIONS_BETWEEN_POLLS // self._pass_work)
         self.counts_runs: bool = gate.armed.options.force

@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
 from typing import Any, Protocol, TypeAlias
 
-from pijit.codegen.exits import Exits
 from pijit.cpython.host import Splice, Switch
 from pijit.cpython.listing import Listing
 from pijit.cpython.originals import array
-from pijit.graph.nodes import Program
+from pijit.graph.scope import Scope
 from pijit.graph.summary import Summary
 from pijit.guard.assumptions import Assumption
 from pijit.options import Options
 from pijit.runtime import own_builtins
 from pijit.runtime.account import Account
+from pijit.runtime.recipes import Exit
 from pijit.runtime.tickets import OnExit, Ticket
 
 RunCounters: TypeAlias = "tuple[array.array[int], ...]"
@@ -74,8 +74,10 @@ class Region:
     run: Callable[[], Any]
     on_exit: OnExit
 
-    def __init__(self, program: Program, exits: Exits, gate: GateView, counters: RunCounters) -> None:
-        self.exits, self.assumptions, self.scope, self.gate = exits.all, program.assumptions, program.scope, gate
+    def __init__(
+        self, scope: Scope, assumptions: list[Assumption], exits: list[Exit], gate: GateView, counters: RunCounters
+    ) -> None:
+        self.scope, self.assumptions, self.exits, self.gate = scope, assumptions, exits, gate
         self.counters = counters  # each counts the runs that reach the end
         self.account = Account()
         self._kept: list[Any] = []
@@ -96,10 +98,6 @@ class Region:
 
     def broken_assumptions(self) -> list[Assumption]:
         return [assumption for assumption in self.assumptions if not assumption.holds()]
-
-    def improve(self, now: bool) -> None:
-        """Optimise a draft that has run long enough to be worth it. If not `now`, it asks again later."""
-        raise NotImplementedError
 
     def refresh(self) -> bool:
         """Adapt to a world that has changed in ways that do not matter; False if they do."""

@@ -1,7 +1,7 @@
 """From a live frame to a region: capture, optimise, generate."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pijit.cache.armed import Gate
 from pijit.cache.stats import PROCESS
@@ -120,10 +120,22 @@ def generate(gate: Gate, captured: CapturedGraph) -> Region:
 
 
 def _native_region(gate: Gate, captured: CapturedGraph, counters: RunCounters) -> Region:
+    from pijit.codegen.native import generating
     from pijit.codegen.native.region import NativeRegion
 
     add_text = functools.partial(_add_stage, gate, captured.stages, "LLVM IR") if _keeps_stages(gate) else None
-    return NativeRegion(captured.program, gate, gate.armed.land, counters, add_text)
+    return NativeRegion(
+        *generating.generate(captured.program, gate.armed.options, add_text), gate, gate.armed.land, counters
+    )
+
+
+def improve(region: Any, now: bool) -> None:
+    from pijit.codegen.native import generating
+
+    if now and availability.is_ready():
+        region.link(generating.improved(region.code, region.hot_plans(), region.gate.armed.options))
+    else:
+        region.put_off_improving()
 
 
 def _python_region(gate: Gate, captured: CapturedGraph, counters: RunCounters) -> Region:

@@ -16,7 +16,7 @@ from pijit.cpython.frames import MISS, NULL, frame_address, function_of
 from pijit.cpython.host import Offsets, build_host, hide
 from pijit.cpython.listing import Listing
 from pijit.cpython.originals import functools
-from pijit.engine import apart, diagnostics, events, gates, ledger, running, staying
+from pijit.engine import apart, compiler, diagnostics, events, gates, ledger, running, staying
 from pijit.engine.attempt import attempt, has_room
 from pijit.engine.errors import learn_of_error
 from pijit.engine.following import armed_callee, make_observer, resume_after
@@ -119,7 +119,7 @@ def _on_proof(gate: Gate, region: Region) -> bool:
         return True
     try:
         MACHINE.stop_clock()
-        attempt(gate, lambda: region.improve(now=order.action is Action.OPTIMISE and has_room(gate.armed)))
+        attempt(gate, lambda: compiler.improve(region, order.action is Action.OPTIMISE and has_room(gate.armed)))
     finally:
         MACHINE.start_clock(gate.armed.mandate)
     running.rearrange(gate)

@@ -9,6 +9,27 @@ MINOR_FAULTS = 64  # the offset of their count in `struct rusage`
 POPULATE_WRITE = 23  # the advice to `madvise` that maps pages in advance
 
 _ATTRIBUTE_WORDS = 16  # more than any `pthread_attr_t` has
+_LIBRARY = ctypes.PyDLL(None)
+_WORD = ctypes.c_ssize_t
+
+
+def map_pages(size: int) -> int:
+    """Give the address of new pages of zeros. Unlike those of an `mmap` object, they outlast the interpreter."""
+    request = ctypes.PYFUNCTYPE(*[_WORD] * 7)(("mmap", _LIBRARY))
+    address: int = request(0, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+    if address == -1:
+        raise MemoryError
+    return address
+
+
+def unmap_pages(address: int, size: int) -> None:
+    _LIBRARY.munmap(_WORD(address), _WORD(size))
+
+
+def make_executable(address: int, size: int) -> None:
+    """systemd, SELinux and `prctl` can forbid this, at any time."""
+    if _LIBRARY.mprotect(_WORD(address), _WORD(size), mmap.PROT_READ | mmap.PROT_EXEC):
+        raise PermissionError("this process may not make memory executable")
 
 
 def can_allocate(size: int) -> bool:
@@ -20,10 +41,14 @@ def can_allocate(size: int) -> bool:
 
 
 def can_make_executable() -> bool:
-    """Try what a JIT linker does with its pages. systemd, SELinux and `prctl` can forbid it, at any time."""
-    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
-        address = ctypes.c_size_t(ctypes.addressof(ctypes.c_char.from_buffer(page)))
-        return not ctypes.PyDLL(None).mprotect(address, ctypes.c_size_t(len(page)), mmap.PROT_READ | mmap.PROT_EXEC)
+    page = map_pages(mmap.PAGESIZE)
+    try:
+        make_executable(page, mmap.PAGESIZE)
+    except PermissionError:
+        return False
+    finally:
+        unmap_pages(page, mmap.PAGESIZE)
+    return True
 
 
 def stack_end() -> int:

@@ -52,8 +52,8 @@ def _direct(cx: Interpreter, name: str, generator: Value, reals: Sequence[Value]
     cls, is_normal = virtuals.class_of(cx, cx.narrow(generator)), name in _NORMAL
     if not (name in (*_NORMAL, *_UNIFORM) and (offset := generators.offset_of_bits(cls))):
         return None
-    normal = generators.exported("random_standard_normal") if is_normal and cls.__name__ == "Generator" else 0
-    if (is_normal and not normal) or cx.failed(ops.GUARD):
+    normal = "random_standard_normal" if is_normal and cls.__name__ == "Generator" else ""
+    if (is_normal and not (normal and generators.exported(normal))) or cx.failed(ops.GUARD):
         return None
     scaling = [conversions.convert(cx, cx.node(real), elementwise.FLOAT64) for real in reals]
     if scaling:
@@ -71,8 +71,8 @@ def _direct(cx: Interpreter, name: str, generator: Value, reals: Sequence[Value]
 def _integer(cx: Interpreter, name: str, generator: Value, limits: list[ValueNode]) -> ValueNode:
     cls, is_legacy = virtuals.class_of(cx, cx.narrow(generator)), name == "randint"
     kind, method = kinds.INT if is_legacy else kinds.SCALARS[np.int64], _methods[id(cls)][name]
-    offset, function = generators.offset_of_bits(cls), generators.exported("random_bounded_uint64_fill")
-    if not (offset and function):
+    offset, function = generators.offset_of_bits(cls), "random_bounded_uint64_fill"
+    if not (offset and generators.exported(function)):
         return _draw(cx, method, [generator, *limits], kind)
     low, high = [cx.const(0), *limits][-2:]
     cx.guard(numbers.compare(cx, "<", low, high))

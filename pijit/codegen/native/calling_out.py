@@ -8,7 +8,8 @@ from pijit.codegen.exits import Exits
 from pijit.codegen.native import frame_plans as plans
 from pijit.codegen.native.frame_plans import Manner, Source
 from pijit.codegen.native.function import Module, Value, as_value
-from pijit.codegen.native.lowering import boundary, call_outs, hot_calls, values
+from pijit.codegen.native.lowering import call_outs, hot_calls, values
+from pijit.codegen.native.offsets import Header
 from pijit.codegen.native.operands import flat
 from pijit.codegen.native.stubs import UnitExits
 from pijit.codegen.native.table import Table
@@ -125,7 +126,7 @@ class UnitCalls(UnitExits):
         words = [self._item_word(index, item, firsts.get(item.node, index)) for index, item in enumerate(items)]
         borrowed = {8 * self.constant_index(held) for held in standing.borrowed_by(snapshot)}
         words += [Source.TABLE | offset << plans.TABLE_SHIFT for offset in sorted(borrowed)]
-        words += [Source.TABLE | boundary.REGION << plans.TABLE_SHIFT] * self.is_root  # it may be evicted meanwhile
+        words += [Source.TABLE | Header.REGION << plans.TABLE_SHIFT] * self.is_root  # it may be evicted meanwhile
         self.record_bytes = max(self.record_bytes, plans.RECORD_ITEMS + plans.ITEM_BYTES * len(words))
 
         own, size = shown[0], sum(frame_blocks.entry_size(len(frame.listing.names)) for _, frame in frames)
@@ -191,5 +192,5 @@ class UnitCalls(UnitExits):
     def _row(self, depth: int, frame: FrameState) -> list[int]:
         function, builtins = standing.function_and_builtins(frame.scope, self.table.frame_parts)
         parts = frame.listing.code, function, frame.scope, builtins
-        offsets = [8 * self.constant_index(part) for part in parts]
-        return [depth, len(frame.listing.names), 2 * frame.listing.instructions[frame.pc].unit, *offsets]
+        places = [8 * self.constant_index(part) for part in parts]
+        return [depth, len(frame.listing.names), 2 * frame.listing.instructions[frame.pc].unit, *places]

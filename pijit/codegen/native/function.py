@@ -1,8 +1,11 @@
 """LLVM IR as text: one function's blocks, and the declarations that a module collects."""
 
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pijit.codegen.native.symbols import OBJECT_NAMES
 from pijit.cpython.originals import struct
 
 ALIASES = ("count", "fixed", "number", "size", "item", "field", "buffer", "table", "state")
@@ -33,6 +36,11 @@ class Value:
         return f"{self.type} {self.text}"
 
 
+def constant_data(name: str, words: Sequence[int]) -> str:
+    listed = ", ".join(f"i64 {int(word)}" for word in words)
+    return f"{name} = private constant [{len(words)} x i64] [{listed}]"
+
+
 @dataclass(frozen=True)
 class Data:
     """An address in constant data. What is loaded from it is known while expanding."""
@@ -43,8 +51,7 @@ class Data:
 
     @classmethod
     def define(cls, module: "Module", name: str, words: tuple[int, ...]) -> "Data":
-        listed = ", ".join(f"i64 {int(word)}" for word in words)
-        module.parts.append(f"{name} = private constant [{len(words)} x i64] [{listed}]")
+        module.parts.append(constant_data(name, words))
         return cls(name, words)
 
     def __add__(self, offset: int) -> "Data":
@@ -72,7 +79,7 @@ def as_value(value: Any, type: str | None = None) -> Value:
 class Module:
     parts: list[str] = field(default_factory=list)
     declarations: dict[str, str] = field(default_factory=dict)
-    imports: dict[str, Any] = field(default_factory=dict)  # an address, or a shared function to compile
+    imports: dict[str, Any] = field(default_factory=dict)  # the shared functions that it calls
 
     def text(self) -> str:
         return "\n".join((*self.declarations.values(), *self.parts, _METADATA))
@@ -133,9 +140,8 @@ class Function:
         instruction = f'call {result} @"{name}"({", ".join(map(str, args))})'
         return self.lines.append(instruction) if result == "void" else self.value(result, instruction)
 
-    def symbol(self, name: str, address: Any) -> Value:
+    def symbol(self, name: str) -> Value:
         self.module.declarations.setdefault(name, f'@"{name}" = external global i8')
-        self.module.imports[name] = address
         return Value("i64", f'ptrtoint (ptr @"{name}" to i64)')
 
     def fail_unless(self, condition: Any) -> None:
@@ -143,11 +149,7 @@ class Function:
 
     def address_of(self, value: object) -> Any:
         """The address of an object that lives as long as the process."""
-        name = _STATIC_NAMES.setdefault(id(value), (f"object.{len(_STATIC_NAMES)}", value))[0]
-        return self.symbol(name, id(value))
+        return self.symbol(OBJECT_NAMES[id(sys.intern(value) if type(value) is str else value)])
 
     def finish(self, header: str) -> None:
         self.module.parts.append(header + " {\n" + "\n".join(self.lines) + "\n}")
-
-
-_STATIC_NAMES: dict[int, tuple[str, object]] = {}

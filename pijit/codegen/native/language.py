@@ -7,6 +7,7 @@ unless it is `@shared`: then it is compiled once for the process.
 
 import ast
 import builtins
+import importlib
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
@@ -89,7 +90,12 @@ def _signature(function: Any) -> tuple[str, list[str]]:
 
 
 def symbol_of(function: Any) -> str:
-    return f"pijit.{function.__name__}"
+    return f"{function.__module__}.{function.__name__}"
+
+
+def function_of(symbol: str) -> Any:
+    module, _, name = symbol.rpartition(".")
+    return getattr(importlib.import_module(module), name)
 
 
 def define_shared(module: Module, function: Any) -> None:
@@ -100,7 +106,7 @@ def define_shared(module: Module, function: Any) -> None:
     if out.label is not None:
         out.end("ret void" if result == "void" else f"ret {as_number(out, answer, result)}")
     marks = "nounwind noinline" + " optnone" * hasattr(function, "is_seldom")
-    out.finish(f'define {result} @"{symbol_of(function)}"({", ".join(map(str, params))}) {marks}')
+    out.finish(f'define dso_local {result} @"{symbol_of(function)}"({", ".join(map(str, params))}) {marks}')
 
 
 def as_number(out: Function, value: Any, type: str | None = None) -> Value:

@@ -1,11 +1,8 @@
 """Finds what has to be checked again after each call out: all that the code relies on before the next one."""
 
+from pijit.codegen.native.filling import Need
 from pijit.graph import ops
 from pijit.graph.nodes import Block, Graph, ValueNode
-from pijit.guard.assumptions import Assumption
-from pijit.guard.holding import Held
-
-Need = Assumption | Held  # that it holds, or that the object lives
 
 
 class Needs:

@@ -1,9 +1,8 @@
 """The operations of the lowering language that are not Python syntax."""
 
-import ctypes
-from typing import Any
+from typing import Any, NamedTuple
 
-from pijit.codegen.native.function import ALIASES, Data, Function, Value, as_value
+from pijit.codegen.native.function import ALIASES, Data, Function, Value, as_value, constant_data
 from pijit.codegen.native.language import as_flag, as_number, primitive, symbol_of
 from pijit.cpython.originals import functools
 
@@ -14,7 +13,12 @@ Operand = Any  # as it is, with `.kind`, `.value` and `.is_const`
 Pair = tuple[float, float]
 Mixed = tuple[int, int, float]  # an object or a tag; an integer payload; a real payload
 
-_PROCESS = ctypes.CDLL(None)
+
+class Constants(NamedTuple):
+    """Words that each module which reads them has a copy of."""
+
+    name: str
+    words: list[int]
 
 
 def _pointer(out: Function, address: Any) -> Value:
@@ -136,18 +140,12 @@ def wide_remainder(out: Function, a: Any, b: Any, addend: Any, modulus: Any) -> 
     return out.value("i64", f"extractvalue {both}, 1")
 
 
-@functools.cache
-def exported(name: str) -> int:
-    return ctypes.cast(_PROCESS[name], ctypes.c_void_p).value or 0
-
-
-exported_data = primitive(lambda out, name: out.symbol(f"data.{name}", exported(name)))
+exported_data = primitive(lambda out, name: out.symbol(f"data.{name}"))
 
 
 @primitive
 def c_math(out: Function, name: str, *args: Any) -> Value:
     """A function of the C library, under a name that LLVM will not fold or rewrite."""
-    out.module.imports[f"libm.{name}"] = exported(name)
     reals = [as_value(arg, "double") for arg in args]
     result: Value = out.call(f"libm.{name}", "double", reals, "nounwind willreturn memory(none)")
     return result
@@ -159,7 +157,6 @@ def _result(out: Function, value: Any) -> Any:
 
 def _c_function(name: str, result: str) -> Any:
     def emit(out: Function, *args: Any) -> Any:
-        out.module.imports[f"c.{name}"] = exported(name)
         return _result(out, out.call(f"c.{name}", result, [as_number(out, arg) for arg in args]))
 
     return primitive(emit)
@@ -203,12 +200,10 @@ def entry_of(out: Function, function: Any) -> Value:
 
 
 @primitive
-def memory_of(out: Function, array: Any) -> Value:
-    """The address of a ctypes array that lives as long as the process."""
-    return out.symbol(f"memory.{array.name}", ctypes.addressof(array))
-
-
-def words(name: str, values: list[int]) -> Any:
-    array = type("Words", (ctypes.c_int64 * len(values),), {"name": name})()
-    array[:] = values
-    return array
+def memory_of(out: Function, words: str | Constants) -> Value:
+    """The address of constants, or of the memory that has this name in `symbols.py`."""
+    if isinstance(words, str):
+        return out.symbol(words)
+    if (name := f"@constants.{words.name}") not in out.module.declarations:
+        out.module.declarations[name] = constant_data(name, words.words)
+    return Value("i64", f"ptrtoint (ptr {name} to i64)")

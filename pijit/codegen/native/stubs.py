@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pijit.codegen.exits import Exits
+from pijit.codegen.native import offsets, symbols
 from pijit.codegen.native.function import Module, Value, as_value
 from pijit.codegen.native.lowering import (
     boundary,
@@ -90,7 +91,7 @@ class UnitExits(UnitValues):
         for (_, other_entry, writes, *_), stub in self.stubs.items():
             self.start(stub.label)
             number, culprit = self.phi(stub.sources)
-            self.run(context.put, context.EXIT, number)
+            self.run(context.put, offsets.EXIT, number)
             if other_entry:
                 self.end("ret i64 0")
                 continue
@@ -98,12 +99,12 @@ class UnitExits(UnitValues):
                 pending, value = self.value_of(write.address), self.operand(write.number)
                 self.run(deferred.deferred_restore_surely, pending, value, write.has_own_float)
             Limit.EXIT.check(len(stub.items))
-            self.run(context.put, context.CULPRIT, culprit)
-            self.run(context.put, context.DESCRIPTOR, self.table.descriptor(self.module, stub.descriptor))
+            self.run(context.put, offsets.CULPRIT, culprit)
+            self.run(context.put, offsets.DESCRIPTOR, self.table.descriptor(self.module, stub.descriptor))
             self._store_down(prefixes[stub.label], stub.items)
         self.start("pack")
         self._add_work()
-        self.run(boundary.pack, self.run(context.get, context.DESCRIPTOR))
+        self.run(boundary.pack, self.run(context.get, offsets.DESCRIPTOR))
         self._return((boundary.EXITED, 0, 0.0) if not self.is_root else (0,))
 
     def _store_down(self, prefixes: list[_Prefix], items: list[Any]) -> None:
@@ -130,8 +131,9 @@ class UnitExits(UnitValues):
         )
         first = {Rep.WORD: 1, Rep.REAL: 2}.get(rep, 0)
         for index, part in list(enumerate(flat(parts), first))[rep in (Rep.FLAG, Rep.PAIR) :]:
-            offset = context.VALUES + 24 * position + 8 * index
-            self.lines.append(f'store {as_value(part)}, ptr getelementptr (i8, ptr @"memory.context", i64 {offset})')
+            offset = offsets.VALUES + 24 * position + 8 * index
+            place = f'getelementptr (i8, ptr @"{symbols.CONTEXT}", i64 {offset})'
+            self.lines.append(f"store {as_value(part)}, ptr {place}")
 
     def _add_work(self) -> None:
         self.run(context.add_work, self.own_work())

@@ -12,7 +12,7 @@ from typing import Any
 
 from pijit.arrays.originals import np
 from pijit.codegen.native.kernels.lanes import Lanes
-from pijit.codegen.native.primitives import memory_of, words
+from pijit.codegen.native.primitives import Constants, memory_of
 from pijit.cpython.originals import math
 
 Answer = tuple[Lanes, Lanes]
@@ -33,7 +33,7 @@ def _split(value: Any, bits: int) -> tuple[Any, Any]:
 
 
 def _table(name: str, *columns: Any) -> Any:
-    return words(name, np.stack(columns, axis=1).view(np.int64).ravel().tolist())
+    return Constants(name, np.stack(columns, axis=1).view(np.int64).ravel().tolist())
 
 
 def _powers_of_two() -> Any:

@@ -5,13 +5,14 @@ memory, so a large array waits only if the region has asked for one of its size,
 its memory.
 """
 
+from pijit.codegen.native import offsets, symbols
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import context
-from pijit.codegen.native.primitives import c, load, memory_of, select, set_word, shift_down, to_word, word, words
+from pijit.codegen.native.primitives import c, load, memory_of, select, set_word, shift_down, to_word, word
 from pijit.cpython import layout
 
 _PLACES = 6
-_SHELF = words("arrays", [0] * (_PLACES + 3))
+_SHELF = symbols.zeros("arrays", _PLACES + 3)
 _C_ORDER, _FORTRAN_ORDER = layout.NDARRAY_C_ORDER, layout.NDARRAY_FORTRAN_ORDER
 _USUAL = layout.NDARRAY_OWNS_DATA | layout.NDARRAY_ALIGNED | layout.NDARRAY_WRITEABLE
 _SMALL = 1024  # bytes; NumPy itself keeps the memory of such arrays
@@ -64,7 +65,7 @@ def shelve_array(array: int) -> int:
     for index in range(_PLACES):
         older = word(_place(index), "")
         set_word(_place(index), array, "")
-        context.put(context.SHELVED, 1)
+        context.put(offsets.SHELVED, 1)
         if not older:
             return 1
         array = older
@@ -129,5 +130,5 @@ def take_array(dtype: int, rank: int, sizes: int, is_fortran: int) -> int:
     if size > _SMALL:
         free_large_arrays(size)
         set_word(_place(_WANTED), word(_place(_WANTED), "") | _bit_for(size), "")
-        context.put(context.SHELVED, 1)
+        context.put(offsets.SHELVED, 1)
     return 0

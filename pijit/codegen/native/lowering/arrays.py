@@ -6,6 +6,7 @@ from pijit.arrays import abi
 from pijit.arrays.classes import storage_of
 from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK, Axis, DType, Plan, Reduce, Routine, Store
+from pijit.codegen.native import offsets
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.kernels.folds import fold_for
@@ -78,8 +79,8 @@ def items_all_of_kind(sequence: Object, k: Kind) -> None:
 
 
 def array_pack(*items: float) -> int:
-    context.put(context.ARGUMENTS, len(items))
-    made = new_array(address(_FLOAT64), 1, context.place(context.ARGUMENTS), 0)
+    context.put(offsets.ARGUMENTS, len(items))
+    made = new_array(address(_FLOAT64), 1, context.place(offsets.ARGUMENTS), 0)
     require(made)
     for index, item in enumerate(items):
         store("f64", word(made + layout.NDARRAY_DATA) + 8 * index, item, "buffer")
@@ -269,10 +270,10 @@ def array_call(k: Routine, *args: Operand) -> int:
             return result
         require(not c.PyErr_Occurred())
     for index in range(k.count):
-        context.put(context.ARGUMENTS + 8 * index, ask("borrow", args[index]))
+        context.put(offsets.ARGUMENTS + 8 * index, ask("borrow", args[index]))
     is_reshaping = k.function in (np.ndarray.reshape, np.ndarray.ravel)
     if not (
-        is_reshaping and load("i32", context.get(context.ARGUMENTS) + layout.NDARRAY_FLAGS, "") & layout.NDARRAY_C_ORDER
+        is_reshaping and load("i32", context.get(offsets.ARGUMENTS) + layout.NDARRAY_FLAGS, "") & layout.NDARRAY_C_ORDER
     ):
         array_shelf.make_room()
     sharing.begin(objects)  # NumPy decides for itself when to let others run, even a thread that C has just started

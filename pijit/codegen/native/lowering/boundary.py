@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pijit.codegen.native import offsets, symbols
 from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import context, stacks
 from pijit.codegen.native.lowering.calls import take_error
@@ -15,6 +16,7 @@ from pijit.codegen.native.lowering.references import (
     is_object,
 )
 from pijit.codegen.native.lowering.values import box_tagged, is_code_of
+from pijit.codegen.native.offsets import Header
 from pijit.codegen.native.primitives import (
     address,
     ask,
@@ -41,10 +43,6 @@ from pijit.runtime.trigger import LEAST_RECURSION_ROOM, TICKET_OFFSET
 
 EXITED, RAISED = 4000, 4001  # a unit's answers, in the place of a tag; the second has the exception as its payload
 BORROWED, OWNED, FIRST_TAG = range(3)  # how an exit's descriptor names each value
-# The first words of a region's table.
-GATE, REGION, LAND, NEXT, ROWS, SCOPE, WORK, RUNS, ALL_RUNS, WORK_LIMIT = range(0, 80, 8)
-CALLS_OUT, EPOCH = 80, 88  # the latter counts the times that the table has been filled
-HEADER_WORDS = 12
 
 _MOST_ATTEMPTS = 1000  # at an allocation that an exit needs
 _ALLOCATIONS = 150_000  # net new containers, after which the collector gets its turn
@@ -105,56 +103,56 @@ def wake_collector() -> None:
 
 def _give_up_context() -> None:
     """Let the collector and other regions run again. No allocation may follow: 3.11 collects in the midst of one."""
-    store("i32", context.get(context.YOUNG) + layout.YOUNG_THRESHOLD, context.get(context.THRESHOLD), "")
-    context.put(context.ACTIVE, 0)
+    store("i32", context.get(offsets.YOUNG) + layout.YOUNG_THRESHOLD, context.get(offsets.THRESHOLD), "")
+    context.put(offsets.ACTIVE, 0)
 
 
 @shared
 def finish(table: int, result: int) -> int:
     """The gate's answer: the function's result, or `land` with a ticket left at the gate."""
-    if context.get(context.SHELVED):
+    if context.get(offsets.SHELVED):
         clear_shelves()
-    set_word(table + WORK, word(table + WORK, "") + context.get(context.WORK), "")
-    if result or context.get(context.EXIT) >= 0:
-        context.put(context.RUNS, context.get(context.RUNS) + 1)
+    set_word(table + Header.WORK, word(table + Header.WORK, "") + context.get(offsets.WORK), "")
+    if result or context.get(offsets.EXIT) >= 0:
+        context.put(offsets.RUNS, context.get(offsets.RUNS) + 1)
     if result:
-        for counter in (RUNS, ALL_RUNS):
+        for counter in (Header.RUNS, Header.ALL_RUNS):
             set_word(word(table + counter, ""), word(word(table + counter, ""), "") + 1, "")
         _give_up_context()
         return result
-    if context.get(context.EXIT) == OTHER_ENTRY and word(table + NEXT, ""):
+    if context.get(offsets.EXIT) == OTHER_ENTRY and word(table + Header.NEXT, ""):
         _give_up_context()
-        return call_at("i64", word(table + NEXT, ""), 0, 0, 0)
-    if context.get(context.EXIT) < 0:
+        return call_at("i64", word(table + Header.NEXT, ""), 0, 0, 0)
+    if context.get(offsets.EXIT) < 0:
         pack(0)
     ticket = insist(c.PyTuple_New, 6)
-    if not ticket or not context.get(context.TICKET):
-        context.put(context.TICKET, 0)
-        context.put(context.ERROR, 0)
+    if not ticket or not context.get(offsets.TICKET):
+        context.put(offsets.TICKET, 0)
+        context.put(offsets.ERROR, 0)
         _give_up_context()
         return c.PyErr_NoMemory()
-    set_word(ticket + layout.TUPLE_ITEMS, incref(word(table + REGION, "")), "item")
-    for index, offset in enumerate((context.TICKET, context.DOOMED, context.ERROR, context.KEPT)):
+    set_word(ticket + layout.TUPLE_ITEMS, incref(word(table + Header.REGION, "")), "item")
+    for index, offset in enumerate((offsets.TICKET, offsets.DOOMED, offsets.ERROR, offsets.KEPT)):
         value = context.get(offset)
         set_word(ticket + layout.TUPLE_ITEMS + 8 + 8 * index, value if value else incref(address(None)), "item")
         context.put(offset, 0)
-    breaker = load("u8", context.get(context.BREAKER), "volatile")
+    breaker = load("u8", context.get(offsets.BREAKER), "volatile")
     if breaker & layout.SIGNAL_BITS:
-        store("u8", context.get(context.BREAKER), breaker & ~layout.SIGNAL_BITS, "state")
+        store("u8", context.get(offsets.BREAKER), breaker & ~layout.SIGNAL_BITS, "state")
     set_word(
         ticket + layout.TUPLE_ITEMS + 40,
         incref(select(breaker & layout.SIGNAL_BITS, address(True), address(False))),
         "item",
     )
-    slot = word(table + GATE, "") + TICKET_OFFSET
+    slot = word(table + Header.GATE, "") + TICKET_OFFSET
     decref_harmless(word(slot, ""))
     set_word(slot, ticket, "")
     _give_up_context()
-    return incref(word(table + LAND, ""))
+    return incref(word(table + Header.LAND, ""))
 
 
 def rows_hold(table: int) -> bool:
-    return hold(word(table + ROWS, ""))
+    return hold(word(table + Header.ROWS, ""))
 
 
 def hold(row: int) -> bool:
@@ -172,42 +170,42 @@ def enter(table: int, body: int) -> int:
         (word(thread + layout.THREAD_C_FRAME, "") if layout.THREAD_C_FRAME else thread) + layout.CURRENT_FRAME, ""
     )
     room = load("i32", thread + layout.THREAD_RECURSION, "") - LEAST_RECURSION_ROOM
-    if unlikely(room < 0 or context.get(context.ACTIVE) or is_watched(thread, frame)):
+    if unlikely(room < 0 or context.get(offsets.ACTIVE) or is_watched(thread, frame)):
         return incref(address(MISS))
     holder = thread if layout.BREAKER_IN_THREAD else word(thread + layout.THREAD_INTERPRETER)
     if layout.SIGNAL_CHECKS_COLLECT and unlikely(load("u8", holder + layout.EVAL_BREAKER, "volatile")):
         return incref(address(MISS))
     if unlikely(word(_reserve_slot(), "") == address(None)) and not refill_reserve():
         return incref(address(MISS))
-    if word(table + CALLS_OUT, "") and not stacks.has_room_to_call_out(thread):
+    if word(table + Header.CALLS_OUT, "") and not stacks.has_room_to_call_out(thread):
         return incref(address(MISS))
-    young = context.get(context.YOUNG)
-    count, limit = load("i32", young + layout.YOUNG_COUNT, ""), context.get(context.ALLOCATION_LIMIT)
+    young = context.get(offsets.YOUNG)
+    count, limit = load("i32", young + layout.YOUNG_COUNT, ""), context.get(offsets.ALLOCATION_LIMIT)
     if unlikely(count >= limit):
-        context.put(context.ALLOCATION_LIMIT, count + _ALLOCATIONS)
+        context.put(offsets.ALLOCATION_LIMIT, count + _ALLOCATIONS)
         wake_collector()
         return incref(address(MISS))
-    context.put(context.ACTIVE, 1)
-    context.put(context.THREAD, thread)
-    context.put(context.FRAME, frame)
-    context.put(context.TABLE, table)
-    context.put(context.WORK, 0)
+    context.put(offsets.ACTIVE, 1)
+    context.put(offsets.THREAD, thread)
+    context.put(offsets.FRAME, frame)
+    context.put(offsets.TABLE, table)
+    context.put(offsets.WORK, 0)
     context.note_others_have_run()
-    context.put(context.BREAKER, holder + layout.EVAL_BREAKER)
-    context.put(context.THRESHOLD, load("i32", young + layout.YOUNG_THRESHOLD, ""))
-    context.put(context.ALLOCATION_LIMIT, select(limit < count + _ALLOCATIONS, limit, count + _ALLOCATIONS))
+    context.put(offsets.BREAKER, holder + layout.EVAL_BREAKER)
+    context.put(offsets.THRESHOLD, load("i32", young + layout.YOUNG_THRESHOLD, ""))
+    context.put(offsets.ALLOCATION_LIMIT, select(limit < count + _ALLOCATIONS, limit, count + _ALLOCATIONS))
     store("i32", young + layout.YOUNG_THRESHOLD, 0, "")  # holds the collector off
-    context.put(context.CULPRIT, 0)
-    context.put(context.STACK_FLOOR, INT_MAX)  # found when a unit is first called
-    if word(frame + layout.FRAME_GLOBALS) != word(table + SCOPE, ""):
-        context.put(context.EXIT, OTHER_ENTRY)
+    context.put(offsets.CULPRIT, 0)
+    context.put(offsets.STACK_FLOOR, INT_MAX)  # found when a unit is first called
+    if word(frame + layout.FRAME_GLOBALS) != word(table + Header.SCOPE, ""):
+        context.put(offsets.EXIT, OTHER_ENTRY)
         return finish(table, 0)
-    context.put(context.WORK_LEFT, word(table + WORK_LIMIT, "") - word(table + WORK, ""))
-    if unlikely(context.get(context.WORK_LEFT) < 0):
-        context.put(context.EXIT, PROVED)
+    context.put(offsets.WORK_LEFT, word(table + Header.WORK_LIMIT, "") - word(table + Header.WORK, ""))
+    if unlikely(context.get(offsets.WORK_LEFT) < 0):
+        context.put(offsets.EXIT, PROVED)
         return finish(table, 0)
     if unlikely(not rows_hold(table)):
-        context.put(context.EXIT, STALE)
+        context.put(offsets.EXIT, STALE)
         return finish(table, 0)
     return finish(table, call_at("i64", body, frame, select(room < DEEPEST_CALLS, room, DEEPEST_CALLS)))
 
@@ -218,7 +216,7 @@ def _boxed(head: int, slot: int) -> int:
 
 
 def _add_record(record: int) -> int:
-    return c.PyList_Append(context.get(context.TICKET), record) + 1
+    return c.PyList_Append(context.get(offsets.TICKET), record) + 1
 
 
 @seldom
@@ -227,20 +225,20 @@ def pack(descriptor: int) -> None:
     if c.PyErr_Occurred():  # the landing decides whether CPython is to repeat the call, or the error stands
         if c.PyErr_ExceptionMatches(address(MemoryError)) << 32:
             spend_reserve()
-        context.put(context.ERROR, take_error())
+        context.put(offsets.ERROR, take_error())
     count = load("u16", descriptor) if descriptor else 0
     record = insist(c.PyTuple_New, count + 2)
-    if not context.get(context.TICKET):
-        context.put(context.TICKET, insist(c.PyList_New, 0))
-    if not record or not context.get(context.TICKET):
+    if not context.get(offsets.TICKET):
+        context.put(offsets.TICKET, insist(c.PyList_New, 0))
+    if not record or not context.get(offsets.TICKET):
         return
-    culprit = context.get(context.CULPRIT)
-    set_word(record + layout.TUPLE_ITEMS, insist(c.PyLong_FromLongLong, context.get(context.EXIT)), "item")
-    witness = incref(culprit) if is_object(culprit) else _boxed(culprit, context.place(context.NO_PAYLOAD))
+    culprit = context.get(offsets.CULPRIT)
+    set_word(record + layout.TUPLE_ITEMS, insist(c.PyLong_FromLongLong, context.get(offsets.EXIT)), "item")
+    witness = incref(culprit) if is_object(culprit) else _boxed(culprit, context.place(offsets.NO_PAYLOAD))
     set_word(record + layout.TUPLE_ITEMS + 8, witness, "item")
     index = 0
     while index != count:
-        slot, form = context.place(context.VALUES) + 24 * index, load("u8", descriptor + 2 + index)
+        slot, form = context.place(offsets.VALUES) + 24 * index, load("u8", descriptor + 2 + index)
         value = form - FIRST_TAG if form >= FIRST_TAG else word(slot, "state")
         if not is_object(value):
             value = _boxed(value, slot)
@@ -257,19 +255,19 @@ def poll(k: str | None) -> None:
         return
     if k == "call":
         require(ask("depth_left") > 0)
-        if unlikely(stack_pointer() <= context.get(context.STACK_FLOOR)):
+        if unlikely(stack_pointer() <= context.get(offsets.STACK_FLOOR)):
             require(stacks.has_room_for_units())
-    require(load("u8", context.get(context.BREAKER), "volatile") == 0)
+    require(load("u8", context.get(offsets.BREAKER), "volatile") == 0)
     if k != "call" and (not ask("is_small") or ask("may_call_out")):
-        require(context.get(context.WORK) + ask("own_work") <= context.get(context.WORK_LEFT))
+        require(context.get(offsets.WORK) + ask("own_work") <= context.get(offsets.WORK_LEFT))
     if ask("allocates"):
         require(
-            load("i32", context.get(context.YOUNG) + layout.YOUNG_COUNT, "") < context.get(context.ALLOCATION_LIMIT)
+            load("i32", context.get(offsets.YOUNG) + layout.YOUNG_COUNT, "") < context.get(offsets.ALLOCATION_LIMIT)
         )
 
 
 def require_nobody_has_run() -> None:
-    require(context.get(context.BREAKER) != memory_of(context.POLL_NOW))
+    require(context.get(offsets.BREAKER) != memory_of(symbols.POLL_NOW))
 
 
 def _slot_address(frame: int, index: int) -> int:

@@ -3,6 +3,7 @@
 from types import FunctionType, MethodType
 
 from pijit.codegen.native import frame_plans as plans
+from pijit.codegen.native import offsets, symbols
 from pijit.codegen.native.frame_plans import Manner
 from pijit.codegen.native.language import seldom, specialised
 from pijit.codegen.native.lowering import boundary, context, standing, unwinding
@@ -30,7 +31,6 @@ from pijit.codegen.native.primitives import (
     store,
     unlikely,
     word,
-    words,
 )
 from pijit.cpython import layout, memory
 from pijit.runtime.tickets import PAUSED_TRACING
@@ -38,18 +38,17 @@ from pijit.runtime.tickets import PAUSED_TRACING
 _STARRED, _ONLY_RELEASES, _HEEDS_SIGNALS, _RELEASES_BACKWARDS, _RAISES_AGAIN, _RAISES, *_ = map(int, Manner)
 _WAIT_MICROSECONDS = 50
 _VECTORCALL = memory.field(FunctionType, layout.TYPE_VECTORCALL_OFFSET)
-_USUAL_VECTORCALL = words("vectorcall", [memory.field(get, _VECTORCALL)])
 # What a run of a region keeps in the context, and needs again afterwards.
 _OF_THE_RUN = (
-    context.THREAD,
-    context.FRAME,
-    context.TABLE,
-    context.BREAKER,
-    context.WORK,
-    context.WORK_LEFT,
-    context.ALLOCATION_LIMIT,
-    context.STACK_FLOOR,
-    context.CALL_FLOOR,
+    offsets.THREAD,
+    offsets.FRAME,
+    offsets.TABLE,
+    offsets.BREAKER,
+    offsets.WORK,
+    offsets.WORK_LEFT,
+    offsets.ALLOCATION_LIMIT,
+    offsets.STACK_FLOOR,
+    offsets.CALL_FLOOR,
 )
 
 
@@ -64,7 +63,7 @@ def call_out_guard() -> None:
     """
     if not ask("is_outermost"):
         require(ask("caller_record") != plans.CANNOT_STAND)
-        require(stack_pointer() > context.get(context.CALL_FLOOR))
+        require(stack_pointer() > context.get(offsets.CALL_FLOOR))
 
 
 def _call_python(function: int, first: int, count: int, keywords: int, total: int) -> int:
@@ -75,7 +74,7 @@ def _call_python(function: int, first: int, count: int, keywords: int, total: in
     while total:
         total -= 1
         decref_shared(get(first + 8 * total))
-    result = call_at("i64", word(memory_of(_USUAL_VECTORCALL)), function, first, count, keywords)
+    result = call_at("i64", word(memory_of(symbols.USUAL_VECTORCALL)), function, first, count, keywords)
     decref_harmless(function)
     return result
 
@@ -109,7 +108,7 @@ def _call(place: int, plan: int, table: int) -> int:
             first, total = place, total + 1
             put(first, incref(get(method + layout.METHOD_SELF)))
             decref_harmless(method)
-        if has_type(callee, FunctionType) and get(callee + _VECTORCALL) == word(memory_of(_USUAL_VECTORCALL)):
+        if has_type(callee, FunctionType) and get(callee + _VECTORCALL) == word(memory_of(symbols.USUAL_VECTORCALL)):
             return _call_python(callee, first, total - named, keywords, total)
         result = c.PyObject_Vectorcall(callee, first, total - named | layout.ARGUMENTS_OFFSET_FLAG, keywords)
         if first == place:
@@ -121,7 +120,7 @@ def _call(place: int, plan: int, table: int) -> int:
 @seldom
 def wait_for_other_region() -> None:
     """Another thread's region has given up the GIL in a kernel, and will leave soon after that."""
-    while context.get(context.ACTIVE):
+    while context.get(offsets.ACTIVE):
         thread = c.PyEval_SaveThread()
         c.usleep(_WAIT_MICROSECONDS)
         c.PyEval_RestoreThread(thread)
@@ -131,19 +130,19 @@ def wait_for_other_region() -> None:
 def call_out_from(record: int, plan: int) -> int:
     put(record + plans.PLAN, plan)
     standing.stand_frames(record, plan)
-    if context.get(context.SHELVED):
+    if context.get(offsets.SHELVED):
         clear_shelves()
     saved = ()
     for offset in _OF_THE_RUN:
         saved = (*saved, context.get(offset))  # type: ignore[assignment]
-    threshold, breaker = context.get(context.YOUNG) + layout.YOUNG_THRESHOLD, context.get(context.BREAKER)
-    store("i32", threshold, context.get(context.THRESHOLD), "")
+    threshold, breaker = context.get(offsets.YOUNG) + layout.YOUNG_THRESHOLD, context.get(offsets.BREAKER)
+    store("i32", threshold, context.get(offsets.THRESHOLD), "")
     if layout.C_CALLS_COUNT:  # the gate's call of the region is not the program's
         standing.change_recursion_room(1)
-    context.put(context.ACTIVE, 0)
+    context.put(offsets.ACTIVE, 0)
 
     place = record + plans.RECORD_ITEMS + plans.ITEM_BYTES * get(plan + plans.ITEMS) + 8
-    table, thread, root = context.get(context.TABLE), context.get(context.THREAD), context.get(context.FRAME)
+    table, thread, root = context.get(offsets.TABLE), context.get(offsets.THREAD), context.get(offsets.FRAME)
     result = _call(place, plan, table)
     heeds_signals = get(plan + plans.MANNER) & _HEEDS_SIGNALS
     if unlikely(load("u8", breaker, "volatile")) and result and heeds_signals and c.PyErr_CheckSignals():
@@ -154,22 +153,22 @@ def call_out_from(record: int, plan: int) -> int:
         unwinding.make_error(place)
         is_caught = unwinding.add_traceback(plan, table, thread, root)
 
-    if unlikely(context.get(context.ACTIVE)):
+    if unlikely(context.get(offsets.ACTIVE)):
         wait_for_other_region()
-    context.put(context.ACTIVE, 1)
+    context.put(offsets.ACTIVE, 1)
     for offset, value in zip(_OF_THE_RUN, saved):  # type: ignore[var-annotated]
         context.put(offset, value)
-    context.put(context.THRESHOLD, load("i32", threshold, ""))
+    context.put(offsets.THRESHOLD, load("i32", threshold, ""))
     store("i32", threshold, 0, "")
-    context.put(context.CULPRIT, 0)
+    context.put(offsets.CULPRIT, 0)
     context.note_others_have_run()
     if layout.C_CALLS_COUNT:
         standing.change_recursion_room(-1)
     if unlikely(is_caught):
         result = unwinding.end_frames(record, 0)
     standing.take_frames_down(record, plan)
-    if unlikely(boundary.is_watched(context.get(context.THREAD), context.get(context.FRAME))):
-        c.PyThreadState_EnterTracing(context.get(context.THREAD))  # the callee has started a tracer
+    if unlikely(boundary.is_watched(context.get(offsets.THREAD), context.get(offsets.FRAME))):
+        c.PyThreadState_EnterTracing(context.get(offsets.THREAD))  # the callee has started a tracer
         standing.hand_to_landing(incref(address(PAUSED_TRACING)))
     if unlikely(load("u8", breaker, "volatile")):
         standing.leave_soon()

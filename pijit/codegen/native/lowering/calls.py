@@ -7,6 +7,7 @@ without handlers, or that CPython would finish in Python (`_pylong`), is left to
 
 from typing import Any
 
+from pijit.codegen.native import offsets
 from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import context
 from pijit.codegen.native.lowering.references import decref_harmless, has_type
@@ -37,19 +38,19 @@ _MOST_FACTORS = 3000
 def shielded_call(function: int, count: int, keywords: int) -> int:
     runtime, thread = data("_PyRuntime"), c.pthread_self()
     if word(runtime + layout.RUNTIME_MAIN_THREAD, "") != thread:  # the main thread may run while the GIL is released
-        return c.PyObject_Vectorcall(function, context.place(context.ARGUMENTS), count, keywords)
+        return c.PyObject_Vectorcall(function, context.place(offsets.ARGUMENTS), count, keywords)
     set_word(runtime + layout.RUNTIME_MAIN_THREAD, 0, "")
-    result = c.PyObject_Vectorcall(function, context.place(context.ARGUMENTS), count, keywords)
+    result = c.PyObject_Vectorcall(function, context.place(offsets.ARGUMENTS), count, keywords)
     set_word(runtime + layout.RUNTIME_MAIN_THREAD, thread, "")
     pending = layout.RUNTIME_SIGNALS_PENDING and load("i32", runtime + layout.RUNTIME_SIGNALS_PENDING, "volatile")
     if pending:  # a signal that came meanwhile has not raised the flag
-        store("u8", context.get(context.BREAKER), 1, "state")
+        store("u8", context.get(offsets.BREAKER), 1, "state")
     return result
 
 
 def call_with(function: int, args: tuple[int, ...], keywords: tuple[str, ...] = ()) -> int:
     for index, arg in enumerate(args):
-        context.put(context.ARGUMENTS + 8 * index, arg)
+        context.put(offsets.ARGUMENTS + 8 * index, arg)
     return shielded_call(function, len(args) - len(keywords), address(keywords) if keywords else 0)
 
 
@@ -133,7 +134,7 @@ def call(k: Any, *args: Object) -> int:
 
 @seldom
 def take_error() -> int:
-    first = context.place(context.ARGUMENTS)
+    first = context.place(offsets.ARGUMENTS)
     c.PyErr_Fetch(first, first + 8, first + 16)
     c.PyErr_NormalizeException(first, first + 8, first + 16)
     return _with_traceback(first)
@@ -141,7 +142,7 @@ def take_error() -> int:
 
 def take_made_error() -> int:
     """Take an error that is an instance already, without asking its metaclass."""
-    first = context.place(context.ARGUMENTS)
+    first = context.place(offsets.ARGUMENTS)
     c.PyErr_Fetch(first, first + 8, first + 16)
     return _with_traceback(first)
 

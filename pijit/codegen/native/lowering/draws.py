@@ -5,7 +5,7 @@ from typing import Any
 from pijit.arrays import abi, generators
 from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK
-from pijit.codegen.native import operands
+from pijit.codegen.native import offsets, operands
 from pijit.codegen.native.language import primitive
 from pijit.codegen.native.lowering import context, sharing
 from pijit.codegen.native.lowering.arrays import array_call
@@ -15,7 +15,7 @@ from pijit.codegen.native.primitives import Operand, ask, c, call_at, require, u
 from pijit.graph.kinds import BIG, FLOAT, INT, SCALARS, Kind
 
 _WORK = 60  # what the method costs, in instructions
-_exported = primitive(lambda out, name, address: out.symbol(f"numpy.{name}", address))
+_exported = primitive(lambda out, name: out.symbol(f"numpy.{name}"))
 _boxed = primitive(lambda out, box: operands.Operand(BIG, box))
 
 
@@ -33,7 +33,7 @@ def array_draw(k: generators.Draw, generator: Operand, *objects: Operand) -> flo
     context.add_work(_WORK)
     bits = ask("borrow", generator) + k.offset
     if k.exported:
-        return call_at("double", _exported("normal", k.exported), bits)
+        return call_at("double", _exported(k.exported), bits)
     return call_at("double", word(bits + abi.BITS_NEXT_DOUBLE, ""), word(bits + abi.BITS_STATE, ""))
 
 
@@ -52,7 +52,7 @@ def array_draw_integer(k: generators.Draw, generator: Operand, low: Operand, hig
     bits, span, place = (
         ask("borrow", generator) + k.offset,
         high.value - 1 - low.value,
-        context.place(context.ARGUMENTS),
+        context.place(offsets.ARGUMENTS),
     )
-    call_at("i64", _exported("integers", k.exported), bits, low.value, span, 1, k.is_masked, place)
+    call_at("i64", _exported(k.exported), bits, low.value, span, 1, k.is_masked, place)
     return word(place, "")

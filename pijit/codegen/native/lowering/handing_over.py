@@ -4,18 +4,20 @@ The region writes the frame's slots, and answers as for an exit. Only a Python c
 called all the same, and at once has `move_frame` do that. Nothing else can run in between.
 """
 
+from pijit.codegen.native import offsets
 from pijit.codegen.native.language import shared
-from pijit.codegen.native.lowering import boundary, context
+from pijit.codegen.native.lowering import context
 from pijit.codegen.native.lowering.references import decref_harmless, incref
 from pijit.codegen.native.lowering.standing import as_slot, get, put
 from pijit.codegen.native.lowering.values import own
+from pijit.codegen.native.offsets import Header
 from pijit.codegen.native.primitives import Operand, address, store, word
 from pijit.cpython import layout
 from pijit.cpython.copies import GATE_STACK
 from pijit.graph.kinds import Rep
 from pijit.runtime.trigger import MOVER, TICKET_OFFSET
 
-_PAD, _AT_GATE, _COUNT = range(context.ARGUMENTS, context.ARGUMENTS + 24, 8)
+_PAD, _AT_GATE, _COUNT = range(offsets.ARGUMENTS, offsets.ARGUMENTS + 24, 8)
 
 
 def boxed_or_null(operand: Operand) -> int:
@@ -33,16 +35,16 @@ def ask_for_move(pad: int, at_gate: int, count: int) -> int:
     """Give the region's answer. The pad is so many bytes from the end of the frame's host."""
     for offset, value in ((_PAD, pad), (_AT_GATE, at_gate), (_COUNT, count)):
         context.put(offset, value)
-    table = context.get(context.TABLE)
-    ticket = word(table + boundary.GATE, "") + TICKET_OFFSET
+    table = context.get(offsets.TABLE)
+    ticket = word(table + Header.GATE, "") + TICKET_OFFSET
     decref_harmless(get(ticket))
     put(ticket, incref(address(MOVER)))
-    return incref(get(table + boundary.LAND))
+    return incref(get(table + Header.LAND))
 
 
 @shared
 def move_frame() -> int:
-    frame = context.get(context.FRAME)
+    frame = context.get(offsets.FRAME)
     slot = frame + layout.FRAME_SLOTS + 8 * context.get(_AT_GATE)
     top = frame + layout.FRAME_SLOTS + 8 * context.get(_COUNT)
     while slot < top:

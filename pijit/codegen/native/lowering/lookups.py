@@ -6,6 +6,7 @@ gives a borrowed object, with its `Answer` in the low bits.
 
 from types import FunctionType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType
 
+from pijit.codegen.native import symbols
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import objects, plain, probing, tables
 from pijit.codegen.native.lowering.references import decref_harmless, fresh_values, has_type, incref, type_of
@@ -23,7 +24,6 @@ from pijit.codegen.native.primitives import (
     to_word,
     unlikely,
     word,
-    words,
 )
 from pijit.cpython import layout, lookups
 from pijit.cpython.lookups import Answer
@@ -36,8 +36,7 @@ _MISSING, _PLAIN, _METHOD, _SLOT, _ITEM, _CLASS, _GETTER, _OF_CLASS, _UNKNOWN = 
 # offset of a slot, an item or an inline field; for the last it is -1 as long as the class shares only NAMES names.
 _VERSION, _NAME, _USE, _FOUND, _RESULT, _PLACE, _NAMES, _IS_SETTABLE, _ENTRY_BYTES = range(0, 72, 8)
 _ENTRIES, _LONGEST_NAME = 2048, 100
-_CACHE = words("lookups", [0] * (_ENTRIES * _ENTRY_BYTES // 8))
-_GETATTRS = words("getattrs", [lookups.GENERIC_GETATTR, lookups.HOOKED_GETATTR, lookups.CLASS_GETATTR])
+_CACHE = symbols.zeros("lookups", _ENTRIES * _ENTRY_BYTES // 8)
 _GENERIC, _HOOKED, _OF_TYPE = range(0, 24, 8)
 _TRUTH_SLOTS = (
     (layout.TYPE_NUMBER_METHODS, layout.NUMBER_BOOL),
@@ -55,7 +54,7 @@ def _flags(cls: int) -> int:
 
 
 def _looks_up_as(cls: int, way: int) -> bool:
-    return _get(cls + layout.TYPE_GETATTR) == word(memory_of(_GETATTRS) + way)
+    return _get(cls + layout.TYPE_GETATTR) == word(memory_of(symbols.GETATTRS) + way)
 
 
 def _shared_keys(cls: int) -> int:

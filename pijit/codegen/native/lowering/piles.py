@@ -1,11 +1,12 @@
 """Piles of numbers to which nothing refers any more. To refill one is cheaper than to free it and make another."""
 
-from pijit.codegen.native.primitives import c, memory_of, set_word, store, unlikely, word, words
+from pijit.codegen.native import symbols
+from pijit.codegen.native.primitives import c, memory_of, set_word, store, unlikely, word
 from pijit.cpython import layout
 
 _MOST = 31
 # Each is a count, and then the objects.
-INTS, FLOATS, FLOAT64S = (words(f"spare {name}", [0] * (_MOST + 1)) for name in ("ints", "floats", "float64s"))
+INTS, FLOATS, FLOAT64S = (symbols.zeros(f"spare_{name}", _MOST + 1) for name in ("ints", "floats", "float64s"))
 
 
 def count(pile: object) -> int:

@@ -4,6 +4,7 @@ import types
 from typing import Any
 
 from pijit.arrays import classes
+from pijit.codegen.native import offsets, symbols
 from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import array_shelf, context, piles
 from pijit.codegen.native.primitives import (
@@ -21,39 +22,21 @@ from pijit.codegen.native.primitives import (
     to_word,
     unlikely,
     word,
-    words,
 )
-from pijit.cpython import layout, memory, quiet_classes
+from pijit.cpython import layout, quiet_classes
 from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
 
 _COUNT = f"i{layout.REFCOUNT_BITS}"
 LAST_TAG = 4095  # a mixed value's first word is an object only above this
 
-_QUIET_PLACES = 512  # of a hash table, each for a class and its word in `quiet_classes.FOUND`
-_QUIET = words("quiet", [0] * 2 * _QUIET_PLACES)
 _CLASS_SHELVES, _LONGEST_SHELVED_TUPLE, _SHELF_WORDS = 8, 4, 32
 _SHELF_COUNT = _CLASS_SHELVES + _LONGEST_SHELVED_TUPLE
-_SHELVES = words("shelves", [0] * _SHELF_COUNT * _SHELF_WORDS)
-_WAITING_VALUE = words("waiting", [0])
-_BARE = type("_", (), {})
-_USER_DEALLOC = words("dealloc", [memory.field(_BARE, layout.TYPE_DEALLOC)])
+_SHELVES = symbols.zeros("shelves", _SHELF_COUNT * _SHELF_WORDS)
+_WAITING_VALUE = symbols.zeros("waiting", 1)
 
 
 def _place_of(cls: int) -> int:
-    return (cls >> 4 ^ cls >> 13) & _QUIET_PLACES - 1
-
-
-def learn_quiet_classes() -> None:
-    """Enter the classes that die without running code in the table that native code reads.
-
-    Python runs this, whenever a region is made.
-    """
-    quiet_classes.find_new()
-    for cls in quiet_classes.FOUND:
-        place = _place_of(id(cls))
-        while _QUIET[2 * place] not in (0, id(cls)):
-            place = place + 1 & _QUIET_PLACES - 1
-        _QUIET[2 * place + 1], _QUIET[2 * place] = quiet_classes.FOUND[cls], id(cls)
+    return (cls >> symbols.QUIET_SHIFTS[0] ^ cls >> symbols.QUIET_SHIFTS[1]) & symbols.QUIET_PLACES - 1
 
 
 def type_of(value: int) -> int:
@@ -66,7 +49,7 @@ def has_type(value: int, cls: type) -> bool:
 
 def numpy_object(index: int) -> int:
     """The address of one of NumPy's classes or constants; 0 until the program has imported it."""
-    return word(memory_of(classes.ADDRESSES) + 8 * index, "state")
+    return word(memory_of(symbols.NUMPY_CLASSES) + 8 * index, "state")
 
 
 def count_of(value: int) -> int:
@@ -136,9 +119,9 @@ def is_number_or_string(cls: int) -> bool:
 @seldom
 def doom(value: int) -> None:
     """Hand a reference to the landing, which releases it in a real frame."""
-    if not context.get(context.DOOMED):
-        context.put(context.DOOMED, c.PyList_New(0))
-    if context.get(context.DOOMED) and c.PyList_Append(context.get(context.DOOMED), value) == 0:
+    if not context.get(offsets.DOOMED):
+        context.put(offsets.DOOMED, c.PyList_New(0))
+    if context.get(offsets.DOOMED) and c.PyList_Append(context.get(offsets.DOOMED), value) == 0:
         decref_shared(value)
 
 
@@ -148,17 +131,17 @@ def keep_for_later(child: int, unused: int) -> int:
     cls = type_of(child)
     if is_number_or_string(cls) or word(cls + layout.TYPE_FLAGS) & (1 << 31) or not is_mortal(count_of(child)):
         return 0
-    top, size = context.get(context.STACK_TOP), context.get(context.STACK_END)
+    top, size = context.get(offsets.STACK_TOP), context.get(offsets.STACK_END)
     incref(child)
     if unlikely(top == size):
-        grown = c.PyMem_RawRealloc(context.get(context.STACK), 2 * size + 4096)
+        grown = c.PyMem_RawRealloc(context.get(offsets.STACK), 2 * size + 4096)
         if not grown:
             doom(child)
             return 0
-        context.put(context.STACK, grown)
-        context.put(context.STACK_END, 2 * size + 4096)
-    set_word(context.get(context.STACK) + top, child, "state")
-    context.put(context.STACK_TOP, top + 8)
+        context.put(offsets.STACK, grown)
+        context.put(offsets.STACK_END, 2 * size + 4096)
+    set_word(context.get(offsets.STACK) + top, child, "state")
+    context.put(offsets.STACK_TOP, top + 8)
     return 0
 
 
@@ -258,7 +241,7 @@ def _shelve_tuple(items: int) -> bool:
 def _shelve(shelf: int, count: int, value: int) -> None:
     set_word(shelf, count, "state")
     set_word(shelf + 8 * count, value, "state")
-    context.put(context.SHELVED, 1)
+    context.put(offsets.SHELVED, 1)
 
 
 def _put_on_shelf(instance: int) -> bool:
@@ -268,10 +251,10 @@ def _put_on_shelf(instance: int) -> bool:
         return array_shelf.shelve_array(instance) != 0
     if (
         not word(cls + layout.TYPE_FLAGS) & layout.HAS_VALUES_FLAG
-        or word(cls + layout.TYPE_SIZE) != _BARE.__basicsize__
+        or word(cls + layout.TYPE_SIZE) != symbols.BARE.__basicsize__
     ):
         return False
-    if word(cls + layout.TYPE_WEAKLIST) != _BARE.__weakrefoffset__:  # a slot may stand in that place
+    if word(cls + layout.TYPE_WEAKLIST) != symbols.BARE.__weakrefoffset__:  # a slot may stand in that place
         return False
     table, shelf = word(instance + layout.MANAGED_DICT, ""), _shelf_of(cls)
     count = word(shelf, "state") + 1
@@ -316,7 +299,7 @@ def free_emptied_instances() -> None:
 def clear_shelves() -> None:
     free_emptied_instances()
     array_shelf.clear_array_shelf()
-    context.put(context.SHELVED, 0)
+    context.put(offsets.SHELVED, 0)
 
 
 def _is_simple(value: int) -> bool:
@@ -331,17 +314,17 @@ def _is_simple(value: int) -> bool:
     if cls == numpy_object(classes.NDARRAY):
         kind = load("u8", word(value + layout.NDARRAY_DTYPE) + layout.DTYPE_KIND)
         return (kind == ord("f")) | (kind == ord("i")) | (kind == ord("u")) | (kind == ord("b")) | (kind == ord("c"))
-    while word(cls + layout.TYPE_DEALLOC) == word(memory_of(_USER_DEALLOC)):
+    while word(cls + layout.TYPE_DEALLOC) == word(memory_of(symbols.USER_DEALLOC)):
         cls = word(cls + layout.TYPE_BASE)
     is_dict = word(cls + layout.TYPE_FLAGS) & layout.DICT_FLAG
     if layout.DICT_WATCHER_BITS and is_dict and word(value + layout.DICT_TAG, "table") & layout.DICT_WATCHER_BITS:
         return False
     place = _place_of(cls)
-    while word(memory_of(_QUIET) + 16 * place, "") != cls:
-        if not word(memory_of(_QUIET) + 16 * place, ""):
+    while word(memory_of(symbols.QUIET) + 16 * place, "") != cls:
+        if not word(memory_of(symbols.QUIET) + 16 * place, ""):
             return False
-        place = place + 1 & _QUIET_PLACES - 1
-    zone = word(memory_of(_QUIET) + 16 * place + 8, "")
+        place = place + 1 & symbols.QUIET_PLACES - 1
+    zone = word(memory_of(symbols.QUIET) + 16 * place + 8, "")
     if zone == quiet_classes.UNORDERED:
         return not _loses_several(value)
     return not (zone and load("u8", value + layout.HAS_ZONE, "") and count_of(word(value + zone, "")) == 1)
@@ -375,13 +358,13 @@ def _keep_children(value: int) -> None:
         is_frame = cls == address(types.FrameType)
         if is_frame and word(value + layout.FRAME_OBJECT_BACK, ""):  # it is visited first, but released last
             keep_for_later(word(value + layout.FRAME_OBJECT_BACK, ""), 0)
-        low = context.get(context.STACK_TOP)
+        low = context.get(offsets.STACK_TOP)
         has_any_keys = word(cls + layout.TYPE_FLAGS) & layout.DICT_FLAG != 0 and not _has_only_string_keys(value)
         if not (has_any_keys and cls == address(dict)):
             call_at("i32", word(cls + layout.TYPE_TRAVERSE), value, entry_of(keep_for_later), 0)
         if has_any_keys:  # what is stacked twice dies at the later place
             call_at("i32", word(address(dict) + layout.TYPE_TRAVERSE), value, entry_of(keep_key_first), 0)
-        high, stack = context.get(context.STACK_TOP) - 8, context.get(context.STACK)
+        high, stack = context.get(offsets.STACK_TOP) - 8, context.get(offsets.STACK)
         while low < high and not (FRAMES_CLEAR_BACKWARDS and is_frame):
             first = word(stack + low, "state")
             set_word(stack + low, word(stack + high, "state"), "state")
@@ -398,16 +381,16 @@ def release(value: int) -> int:
     while True:
         if count_of(value) != 1:
             decref_shared(value)
-        elif context.get(context.DOOMED) or not (has_type(value, tuple) or _is_simple(value)):
+        elif context.get(offsets.DOOMED) or not (has_type(value, tuple) or _is_simple(value)):
             doom(value)
         elif not (_shelve_tuple(value) if has_type(value, tuple) else _put_on_shelf(value)):
             _keep_children(value)
             free(value)
-        top = context.get(context.STACK_TOP) - 8
+        top = context.get(offsets.STACK_TOP) - 8
         if top < 0:
-            return context.get(context.DOOMED)
-        context.put(context.STACK_TOP, top)
-        value = word(context.get(context.STACK) + top, "state")
+            return context.get(offsets.DOOMED)
+        context.put(offsets.STACK_TOP, top)
+        value = word(context.get(offsets.STACK) + top, "state")
 
 
 def if_object(action: Any, head: int, certain: bool) -> Any:
@@ -419,4 +402,4 @@ def if_object(action: Any, head: int, certain: bool) -> Any:
 
 
 def require_nothing_doomed() -> None:
-    require(context.get(context.DOOMED) == 0)
+    require(context.get(offsets.DOOMED) == 0)

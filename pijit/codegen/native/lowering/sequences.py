@@ -9,6 +9,7 @@ from pijit.codegen.native.lowering.calls import call_with
 from pijit.codegen.native.lowering.references import decref_harmless, drop, has_type, incref, take_tuple_from_shelf
 from pijit.codegen.native.lowering.values import store_number
 from pijit.codegen.native.primitives import (
+    Constants,
     Object,
     Operand,
     Stolen,
@@ -25,14 +26,13 @@ from pijit.codegen.native.primitives import (
     unlikely,
     unsigned_quotient,
     word,
-    words,
 )
 from pijit.cpython import layout
 from pijit.graph import kinds
 from pijit.graph.kinds import CHAR, LIST, Kind
 
 _CHARACTER_TESTS = (str.isdigit, str.isalpha, str.isalnum, str.isspace, str.isupper, str.islower)
-_CHARACTER_CLASSES = words(
+_CHARACTER_CLASSES = Constants(
     "classes", [sum(test(chr(code)) << n for n, test in enumerate(_CHARACTER_TESTS)) for code in range(256)]
 )
 

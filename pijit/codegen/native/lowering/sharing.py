@@ -1,8 +1,8 @@
 """Lets other threads run during a long array operation. See `passes/sharing.py`."""
 
-import os
 from typing import Any
 
+from pijit.codegen.native import offsets, symbols
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import boundary, context
@@ -25,26 +25,12 @@ from pijit.codegen.native.primitives import (
     set_word,
     store,
     word,
-    words,
 )
-from pijit.cpython import gil, layout, memory
+from pijit.cpython import layout
 
-_KEPT = words("kept", [0] * context.MOST_VALUES)
-_DIGEST = words("digest", [0])
-_SWITCHES = words("switches", [gil.switch_count_address(), 0])  # and the count when the operation began
-_COUNTS_SWITCHES = bool(_SWITCHES[0])
+_KEPT = symbols.zeros("kept", offsets.MOST_VALUES)
+_DIGEST = symbols.zeros("digest", 1)
 _TABLE: Any = Value("i64", "ptrtoint (ptr @table to i64)")
-
-
-def _forget_region() -> None:
-    """Undo what a running region has set, in a child of `fork`, which does not have that thread."""
-    state = context.CONTEXT
-    if state[context.ACTIVE >> 3]:
-        memory.INTS[(state[context.YOUNG >> 3] + layout.YOUNG_THRESHOLD) >> 2] = state[context.THRESHOLD >> 3]
-        state[context.ACTIVE >> 3] = 0
-
-
-os.register_at_fork(after_in_child=_forget_region)
 
 
 @shared
@@ -53,7 +39,9 @@ def has_company() -> int:
 
 
 def _switch_count() -> int:
-    return word(word(memory_of(_SWITCHES)), "") if _COUNTS_SWITCHES else 0
+    """Where the GIL's count was not found, this gives a new number each time."""
+    count = word(memory_of(symbols.SWITCHES))
+    return word(count, "") if count else word(memory_of(symbols.SWITCHES) + 8, "") + 1
 
 
 @shared
@@ -69,9 +57,9 @@ def digest_of_kept(count: int) -> int:
 
 @shared
 def keep_objects(count: int) -> None:
-    if context.get(context.SHELVED):
+    if context.get(offsets.SHELVED):
         free_emptied_instances()
-    set_word(memory_of(_SWITCHES) + 8, _switch_count(), "")
+    set_word(memory_of(symbols.SWITCHES) + 8, _switch_count(), "")
     set_word(memory_of(_DIGEST), digest_of_kept(count), "")
     while count:
         count -= 1
@@ -91,7 +79,7 @@ def release_objects(count: int, table: int) -> None:
 
     The region leaves at once if something that it needs or has assumed has changed, and else at its next poll.
     """
-    others_ran = not _COUNTS_SWITCHES or _switch_count() != word(memory_of(_SWITCHES) + 8, "")
+    others_ran = _switch_count() != word(memory_of(symbols.SWITCHES) + 8, "")
     has_changed = others_ran and digest_of_kept(count) != word(memory_of(_DIGEST), "")
     while count:
         count -= 1
@@ -101,13 +89,13 @@ def release_objects(count: int, table: int) -> None:
     if not others_ran:
         return
     context.note_others_have_run()
-    threshold = context.get(context.YOUNG) + layout.YOUNG_THRESHOLD
+    threshold = context.get(offsets.YOUNG) + layout.YOUNG_THRESHOLD
     if load("i32", threshold, ""):  # `gc.set_threshold` was called meanwhile
-        context.put(context.THRESHOLD, load("i32", threshold, ""))
+        context.put(offsets.THRESHOLD, load("i32", threshold, ""))
         store("i32", threshold, 0, "")
     if has_changed or not boundary.rows_hold(table):
         doom(incref(address(None)))
-    context.put(context.BREAKER, memory_of(context.POLL_NOW))
+    context.put(offsets.BREAKER, memory_of(symbols.POLL_NOW))
 
 
 def end(objects: tuple[Operand, ...]) -> None:

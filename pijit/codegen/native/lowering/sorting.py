@@ -6,6 +6,7 @@ need no user code, neither do any that CPython would have made.
 It sorts records of two words: a *rank*, whose order implies that of the keys, and the key's address in its list.
 """
 
+from pijit.codegen.native import offsets
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import context, plain
 from pijit.codegen.native.lowering.references import has_type, type_of
@@ -27,7 +28,7 @@ from pijit.cpython import layout
 from pijit.graph.kinds import INT_MAX, INT_MIN
 
 _UNSURE = 2
-_FAILED = context.ARGUMENTS
+_FAILED = offsets.ARGUMENTS
 _RECORD = 16
 _SHORT_RUN = 8 * _RECORD
 _RANKED_CHARACTERS = 7

@@ -5,6 +5,7 @@ has called another stand from that one's first call out until it returns.
 """
 
 from pijit.codegen.native import frame_plans as plans
+from pijit.codegen.native import offsets
 from pijit.codegen.native.frame_plans import Source
 from pijit.codegen.native.language import seldom, shared, specialised
 from pijit.codegen.native.lowering import boundary, context, spare_boxes
@@ -21,6 +22,7 @@ from pijit.codegen.native.lowering.references import (
     type_of,
 )
 from pijit.codegen.native.lowering.signatures import signature_of
+from pijit.codegen.native.offsets import Header
 from pijit.codegen.native.primitives import (
     address,
     c,
@@ -50,24 +52,24 @@ def put(place: int, value: int) -> None:
 
 
 def current_frame_place() -> int:
-    thread = context.get(context.THREAD)
+    thread = context.get(offsets.THREAD)
     return (get(thread + layout.THREAD_C_FRAME) if layout.THREAD_C_FRAME else thread) + layout.CURRENT_FRAME
 
 
 def change_recursion_room(calls: int) -> None:
-    place = context.get(context.THREAD) + layout.THREAD_RECURSION
+    place = context.get(offsets.THREAD) + layout.THREAD_RECURSION
     store("i32", place, load("i32", place, "") + calls, "")
 
 
 def _root_of(record: int) -> int:
     """The region's own frame, if this is its record."""
-    return select(get(record + plans.CALLER), 0, context.get(context.FRAME))
+    return select(get(record + plans.CALLER), 0, context.get(offsets.FRAME))
 
 
 def _new_block(size: int) -> int:
-    block = context.get(context.FREE_BLOCK)
+    block = context.get(offsets.FREE_BLOCK)
     if block and size <= _USUAL_BLOCK_BYTES:
-        context.put(context.FREE_BLOCK, get(block + blocks.NEXT_FREE))
+        context.put(offsets.FREE_BLOCK, get(block + blocks.NEXT_FREE))
         return block
     return allocate_block(select(size < _USUAL_BLOCK_BYTES, _USUAL_BLOCK_BYTES, size))
 
@@ -79,8 +81,8 @@ def allocate_block(size: int) -> int:
 
 def _give_back(block: int) -> None:
     if get(block + layout.SIZE) == _USUAL_BLOCK_BYTES:
-        put(block + blocks.NEXT_FREE, context.get(context.FREE_BLOCK))
-        context.put(context.FREE_BLOCK, block)
+        put(block + blocks.NEXT_FREE, context.get(offsets.FREE_BLOCK))
+        context.put(offsets.FREE_BLOCK, block)
     else:
         free(block)
 
@@ -127,7 +129,7 @@ def _push_frames(record: int, plan: int) -> int:
     change_recursion_room(-left)
     entry, row = block + blocks.FIRST_ENTRY, _rows_of(plan)
     while left:
-        _push_frame(entry, row, context.get(context.TABLE), record)
+        _push_frame(entry, row, context.get(offsets.TABLE), record)
         entry, row, left = _after_entry(entry), row + plans.ROW_BYTES, left - 1
     return block
 
@@ -184,7 +186,7 @@ def _owned_item(item: int, record: int, place: int, slot: int, table: int) -> in
 
 
 def _swap_handled(error: int) -> int:
-    place = get(context.get(context.THREAD) + layout.THREAD_HANDLED)
+    place = get(context.get(offsets.THREAD) + layout.THREAD_HANDLED)
     before = get(place)
     put(place, error)
     return before
@@ -196,12 +198,12 @@ def stand_frames(record: int, plan: int) -> None:
 
     Each item gets a reference, which is its variable's if it has left its frame.
     """
-    caller, table = get(record + plans.CALLER), context.get(context.TABLE)
+    caller, table = get(record + plans.CALLER), context.get(offsets.TABLE)
     if caller and not get(caller + plans.BLOCK):
         stand_frames(caller, get(caller + plans.PLAN))
     depth = get(caller + plans.FIRST_DEPTH) + get(get(caller + plans.PLAN) + plans.DEPTHS) if caller else 0
     put(record + plans.FIRST_DEPTH, depth)
-    put(record + plans.EPOCH, get(table + boundary.EPOCH))
+    put(record + plans.EPOCH, get(table + Header.EPOCH))
     root, block = _root_of(record), _push_frames(record, plan)
     put(record + plans.BLOCK, block)
     if root:
@@ -315,9 +317,9 @@ def leave_soon() -> None:
 @seldom
 def hand_to_landing(kept: int) -> None:
     """Add to what the ticket says is kept."""
-    if not context.get(context.KEPT):
-        context.put(context.KEPT, boundary.insist(c.PyList_New, 0))
-    if context.get(context.KEPT) and c.PyList_Append(context.get(context.KEPT), kept) == 0:
+    if not context.get(offsets.KEPT):
+        context.put(offsets.KEPT, boundary.insist(c.PyList_New, 0))
+    if context.get(offsets.KEPT) and c.PyList_Append(context.get(offsets.KEPT), kept) == 0:
         decref_harmless(kept)
     leave_soon()
 
@@ -343,7 +345,7 @@ def take_frames_down(record: int, plan: int) -> None:
 
     The region exits at its next checkpoint if a frame is kept, or if anything that it relies on has changed.
     """
-    table = context.get(context.TABLE)
+    table = context.get(offsets.TABLE)
     root, block = _root_of(record), get(record + plans.BLOCK)
     if unlikely(get(plan + plans.HANDLED)):
         handled = _swap_handled(get(record + plans.HANDLED_BEFORE))
@@ -374,6 +376,6 @@ def take_frames_down(record: int, plan: int) -> None:
         hand_to_landing(block)
     elif block != plans.NO_BLOCK:
         _give_back(block)
-    is_current = get(table + boundary.EPOCH) == get(record + plans.EPOCH)
+    is_current = get(table + Header.EPOCH) == get(record + plans.EPOCH)
     if unlikely(not (is_current and boundary.hold(get(table + get(plan + plans.ROWS))))):
         leave_soon()

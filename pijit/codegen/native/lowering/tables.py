@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pijit.codegen.native import offsets
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import context, plain, probing
 from pijit.codegen.native.lowering.probing import probe_dict, probe_set
@@ -58,7 +59,7 @@ def _equals_number(stored: int, value: int) -> int:
 
 
 def _part(index: int) -> tuple[int, int]:
-    return context.get(context.ARGUMENTS + 16 * index), context.get(context.ARGUMENTS + 16 * index + 8)
+    return context.get(offsets.ARGUMENTS + 16 * index), context.get(offsets.ARGUMENTS + 16 * index + 8)
 
 
 def _hash_of_parts(count: int) -> int:
@@ -125,9 +126,9 @@ def _find(table: int, key: tuple[Operand, ...], of_object: Any, of_number: Any, 
     if len(key) == 1:
         return sure(of_number(table, key[0].value) if key[0].kind is INT else of_object(table, ask("borrow", key[0])))
     for index, part in enumerate(key):
-        context.put(context.ARGUMENTS + 16 * index, 0 if part.kind is INT else ask("borrow", part))
+        context.put(offsets.ARGUMENTS + 16 * index, 0 if part.kind is INT else ask("borrow", part))
         if part.kind is INT:
-            context.put(context.ARGUMENTS + 16 * index + 8, part.value)
+            context.put(offsets.ARGUMENTS + 16 * index + 8, part.value)
     return sure(of_parts(table, len(key)))
 
 
@@ -152,10 +153,10 @@ def dict_set_number(table: Object, slot: int, value: Operand) -> None:
 @shared
 def renew_version(table: int) -> int:
     """Give the dict a version that none has had. 0 if it has a watcher, whom only CPython may call."""
-    tag, version = word(table + layout.DICT_TAG, "table"), context.get(context.NEXT_VERSION)
+    tag, version = word(table + layout.DICT_TAG, "table"), context.get(offsets.NEXT_VERSION)
     if tag & layout.DICT_WATCHER_BITS:
         return 0
-    context.put(context.NEXT_VERSION, version + layout.DICT_VERSION_STEP)
+    context.put(offsets.NEXT_VERSION, version + layout.DICT_VERSION_STEP)
     set_word(table + layout.DICT_TAG, version | tag & (layout.DICT_VERSION_STEP - 1), "table")
     return 1
 
@@ -165,7 +166,7 @@ def may_write(table: int) -> bool:
     tag = word(table + layout.DICT_TAG, "table")
     if not layout.DICT_HAS_VERSION:
         return tag & layout.DICT_WATCHER_BITS == 0
-    return not unlikely(tag < context.get(context.FIRST_UNSEEN_VERSION)) or renew_version(table) != 0
+    return not unlikely(tag < context.get(offsets.FIRST_UNSEEN_VERSION)) or renew_version(table) != 0
 
 
 def require_no_namespace(table: int) -> None:
@@ -342,7 +343,7 @@ def hashed_value(table: Object, code: int, key: Object) -> Object:
 
 @shared
 def known_hash(key: int) -> int:
-    return context.get(context.KNOWN_HASH)
+    return context.get(offsets.KNOWN_HASH)
 
 
 def _with_hash(function: Any, code: int, table: int, key: int, *rest: int) -> bool:
@@ -352,7 +353,7 @@ def _with_hash(function: Any, code: int, table: int, key: int, *rest: int) -> bo
     """
     slot = type_of(key) + layout.TYPE_HASH
     usual = word(slot, "")
-    context.put(context.KNOWN_HASH, code)
+    context.put(offsets.KNOWN_HASH, code)
     set_word(slot, entry_of(known_hash), "")
     status = function(table, key, *rest)
     set_word(slot, usual, "")

@@ -1,5 +1,6 @@
 """Making strings. ASCII is copied here; the rest is left to CPython."""
 
+from pijit.codegen.native import offsets
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import context
 from pijit.codegen.native.lowering.calls import call_with
@@ -50,7 +51,7 @@ def _copy(target: int, text: int) -> int:
 
 
 def _part(index: int) -> int:
-    return word(context.place(context.ARGUMENTS) + 8 * index, "state")
+    return word(context.place(offsets.ARGUMENTS) + 8 * index, "state")
 
 
 def _joined_by_cpython(count: int) -> int:
@@ -86,7 +87,7 @@ def joined(count: int) -> int:
 
 def str_concatenate(*parts: Object) -> int:
     for index, part in enumerate(parts):
-        context.put(context.ARGUMENTS + 8 * index, part)
+        context.put(offsets.ARGUMENTS + 8 * index, part)
     result = joined(len(parts))
     require(result)
     return result
@@ -106,8 +107,8 @@ def extended(text: int, tail: int) -> int:
         if result:
             decref_harmless(text)
         return result
-    context.put(context.ARGUMENTS, text)
-    if c.PyUnicode_Resize(context.place(context.ARGUMENTS), size + more):
+    context.put(offsets.ARGUMENTS, text)
+    if c.PyUnicode_Resize(context.place(offsets.ARGUMENTS), size + more):
         return 0
     if _is_ascii(_part(0)):
         _copy(_part(0) + layout.STR_ASCII_DATA + size, tail)

@@ -1,13 +1,13 @@
 """A builtin that applies a ufunc's inner loop for doubles to single floats, and reports errors as NumPy does."""
 
-import ctypes
-
 from pijit.arrays import abi, errors
 from pijit.arrays.originals import np
+from pijit.codegen.native import array_symbols
 from pijit.codegen.native.function import Function, Value
 from pijit.codegen.native.language import primitive, seldom, shared
 from pijit.codegen.native.lowering import values
 from pijit.codegen.native.primitives import (
+    Constants,
     Object,
     c,
     call_at,
@@ -20,16 +20,12 @@ from pijit.codegen.native.primitives import (
     set_word,
     unlikely,
     word,
-    words,
 )
 from pijit.cpython import layout
 from pijit.graph.kinds import SCALARS
 
-_NAME = ctypes.create_string_buffer(b"inner loop")
-_DEFINITION = words("loop caller", [ctypes.addressof(_NAME), 0, layout.METH_FASTCALL, 0, 0])
 _FUNCTION, _BUILTIN = 8, 32  # the latter follows the `PyMethodDef`
-_GIVE_ERRORS = words("give errors", [abi.ufunc_api_function(abi.GIVE_ERRORS)])
-_SIZES = words("one element", [1] + [0] * (abi.MOST_LOOP_INPUTS + 1))  # the count, and then the strides
+_SIZES = Constants("one_element", [1] + [0] * (abi.MOST_LOOP_INPUTS + 1))  # the count, and then the strides
 _DOUBLE, _ANY_FLAG = np.dtype(np.float64).num, sum(errors.FLAGS.values())
 
 
@@ -59,7 +55,7 @@ def report_flags(ufunc: int, flags: int) -> int:
     raised = 0
     for name, flag in errors.FLAGS.items():
         raised |= select(flags & flag, errors.NUMPY_FLAGS[name], 0)
-    return call_at("i32", word(memory_of(_GIVE_ERRORS)), word(ufunc + abi.UFUNC_NAME), raised)
+    return call_at("i32", word(memory_of(array_symbols.GIVE_ERRORS)), word(ufunc + abi.UFUNC_NAME), raised)
 
 
 @shared
@@ -87,13 +83,13 @@ def call_inner_loop(unused: int, args: int, count: int) -> int:
 
 @seldom
 def make_loop_caller() -> int:
-    definition = memory_of(_DEFINITION)
+    definition = memory_of(array_symbols.LOOP_CALLER)
     set_word(definition + _FUNCTION, entry_of(call_inner_loop), "")
     set_word(definition + _BUILTIN, c.PyCFunction_NewEx(definition, 0, 0), "")
     return word(definition + _BUILTIN, "")
 
 
 def array_loop_caller(k: object) -> Object:
-    if unlikely(not word(memory_of(_DEFINITION) + _BUILTIN, "")):
+    if unlikely(not word(memory_of(array_symbols.LOOP_CALLER) + _BUILTIN, "")):
         require(make_loop_caller())
-    return word(memory_of(_DEFINITION) + _BUILTIN, "")
+    return word(memory_of(array_symbols.LOOP_CALLER) + _BUILTIN, "")

@@ -3,6 +3,7 @@
 from types import FunctionType
 
 from pijit.codegen.native import frame_plans as plans
+from pijit.codegen.native import offsets
 from pijit.codegen.native.frame_plans import Manner
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import boundary, context, standing, values
@@ -149,7 +150,7 @@ def end_frames(record: int, model: int) -> int:
     while left:
         model = _end_frame(frame, to_word(not orphans & 1), model)
         frame, left, orphans = get(frame + layout.FRAME_PREVIOUS), left - 1, orphans >> 1
-    if frame == context.get(context.FRAME) or get(plan + plans.MANNER) & _PASSES_ON:
+    if frame == context.get(offsets.FRAME) or get(plan + plans.MANNER) & _PASSES_ON:
         put(record + plans.CAUGHT, _NO_OBJECT)
     else:
         put(frame - blocks.FRAME + blocks.HELD_OBJECT, get(frame + layout.FRAME_OBJECT))
@@ -163,7 +164,7 @@ def catch_from_unit(record: int, error: int) -> int:
     model = _function_of_last_frame(error)
     raise_again(error)
     decref_shared(error)
-    thread, root = context.get(context.THREAD), context.get(context.FRAME)
-    if add_traceback(get(record + plans.PLAN), context.get(context.TABLE), thread, root):
+    thread, root = context.get(offsets.THREAD), context.get(offsets.FRAME)
+    if add_traceback(get(record + plans.PLAN), context.get(offsets.TABLE), thread, root):
         return end_frames(record, model)
     return boundary.EXITED

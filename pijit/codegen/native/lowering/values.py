@@ -4,6 +4,7 @@ from typing import Any
 
 from pijit.arrays import classes
 from pijit.arrays.classes import storage_of
+from pijit.codegen.native import symbols
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import piles
 from pijit.codegen.native.lowering.references import (
@@ -37,7 +38,6 @@ from pijit.codegen.native.primitives import (
     to_word,
     unlikely,
     word,
-    words,
 )
 from pijit.cpython import layout, memory
 from pijit.cpython.copies import Stamp
@@ -49,9 +49,6 @@ FIRST_SCALAR_TAG = len(_PYTHON_NUMBERS) + 1
 _DIGIT = 1 << layout.DIGIT_BITS
 LONGEST_INT = 300  # digits, past which CPython may divide and print in Python code
 _SMALL_LOW, _SMALL_HIGH = layout.SMALL_INTS[0], layout.SMALL_INTS[-1]
-_CACHED = [*range(_SMALL_LOW, _SMALL_HIGH + 1), *map(chr, range(256))]
-_SMALL_INTS = words("ints", [*map(id, _CACHED[:-256])])
-_CHARACTERS = words("characters", [*map(id, _CACHED[-256:])])
 
 # Integers.
 
@@ -115,7 +112,7 @@ def int_inside(number: Object) -> int:
 
 def box_int(value: int) -> int:
     if below(value - _SMALL_LOW, _SMALL_HIGH - _SMALL_LOW + 1):
-        cached = word(memory_of(_SMALL_INTS) + 8 * (value - _SMALL_LOW))
+        cached = word(memory_of(symbols.SMALL_INTS) + 8 * (value - _SMALL_LOW))
         return cached if layout.HAS_IMMORTALS else incref(cached)
     return c.PyLong_FromLongLong(value)
 
@@ -146,7 +143,11 @@ def box(kind: Kind, value: Any) -> int:
     if kind is BOOL:
         return incref(select(value, address(True), address(False)))
     if kind is CHAR:
-        return incref(word(memory_of(_CHARACTERS) + 8 * value)) if below(value, 256) else c.PyUnicode_FromOrdinal(value)
+        return (
+            incref(word(memory_of(symbols.CHARACTERS) + 8 * value))
+            if below(value, 256)
+            else c.PyUnicode_FromOrdinal(value)
+        )
     return _box_scalar(kind.tag - FIRST_SCALAR_TAG, value)
 
 

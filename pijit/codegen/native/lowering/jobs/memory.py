@@ -4,13 +4,12 @@ import weakref
 from typing import Any
 
 from pijit.arrays.steps import LONGEST_CHAIN
+from pijit.codegen.native import symbols
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import primitive
-from pijit.codegen.native.primitives import memory_of, select, set_word, word, words
-from pijit.cpython import memory
+from pijit.codegen.native.primitives import memory_of, select, set_word, word
 
-MEMORY = words("job", [0] * ((1 + LONGEST_CHAIN) * job.JOB_BYTES // 8))
-memory.incref(MEMORY)  # a daemon thread may still be in a kernel when the modules are cleared
+MEMORY = symbols.zeros("job", (1 + LONGEST_CHAIN) * job.JOB_BYTES // 8)
 
 # Each thread's own memory: its flags, the arguments of a loop, its job, the operands' places in this tile, two kinds
 # of partial sums, and the tile that is to be reduced. The kernel's scratch memory follows.

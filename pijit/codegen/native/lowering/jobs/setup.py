@@ -4,6 +4,7 @@ import os
 
 from pijit.arrays import abi
 from pijit.arrays.originals import np
+from pijit.codegen.native import array_symbols
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering.array_shelf import fits, is_ordinary, take_array
@@ -21,10 +22,9 @@ from pijit.codegen.native.lowering.jobs.memory import (
     stride,
 )
 from pijit.codegen.native.lowering.references import decref_harmless, incref
-from pijit.codegen.native.primitives import address, call_at, memory_of, select, to_real, to_word, word, words
+from pijit.codegen.native.primitives import address, call_at, memory_of, select, to_real, to_word, word
 from pijit.cpython import layout
 
-_API = words("numpy", [abi.api_function(abi.NEW_FROM_DESCR)])
 _C_ORDER, _FORTRAN_ORDER, _NEITHER = 1, 2, 3
 _MOST_ELEMENTS = float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
 
@@ -35,7 +35,18 @@ def new_array(dtype: int, rank: int, sizes: int, is_fortran: int) -> int:
     if used:
         return used
     order = is_fortran * layout.NDARRAY_FORTRAN_ORDER
-    return call_at("i64", word(memory_of(_API)), address(np.ndarray), incref(dtype), rank, sizes, 0, 0, order, 0)
+    return call_at(
+        "i64",
+        word(memory_of(array_symbols.NEW_FROM_DESCR)),
+        address(np.ndarray),
+        incref(dtype),
+        rank,
+        sizes,
+        0,
+        0,
+        order,
+        0,
+    )
 
 
 @shared

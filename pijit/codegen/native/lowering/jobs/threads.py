@@ -9,6 +9,7 @@ import mmap
 import resource
 from typing import Any
 
+from pijit.codegen.native import symbols
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import primitive, seldom
 from pijit.codegen.native.lowering.jobs.memory import (
@@ -37,16 +38,13 @@ from pijit.codegen.native.primitives import (
     unsigned_quotient,
     unsigned_remainder,
     word,
-    words,
 )
-from pijit.cpython import memory as process_memory
 from pijit.platform import address_space
 
 _COST_OF_A_THREAD = 2_500_000  # in tenths of a nanosecond; each gets at least so much work
 _MOST_THREADS, _UNITS_FOR_EACH = 64, 8
 UNIT = 16_384  # elements; those of a few arrays fit the second-level cache
-_HANDLES = words("threads", [0] * _MOST_THREADS)
-process_memory.incref(_HANDLES)
+_HANDLES = symbols.zeros("threads", _MOST_THREADS)
 
 
 @primitive

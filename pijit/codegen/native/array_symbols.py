@@ -1,0 +1,19 @@
+"""The symbols that need NumPy. Only code that was compiled after the program had imported it asks for these."""
+
+import ctypes
+
+from pijit.arrays import abi, generators
+from pijit.arrays.originals import np
+from pijit.codegen.native.symbols import define_memory, define_objects
+from pijit.cpython import layout
+
+_NAME = ctypes.create_string_buffer(b"inner loop")
+
+LOOP_CALLER = define_memory("loop_caller", [ctypes.addressof(_NAME), 0, layout.METH_FASTCALL, 0, 0])
+GIVE_ERRORS = define_memory("give_errors", [abi.ufunc_api_function(abi.GIVE_ERRORS)])
+NEW_FROM_DESCR = define_memory("new_from_descr", [abi.api_function(abi.NEW_FROM_DESCR)])
+
+define_objects(ndarray=np.ndarray, matmul=np.matmul, byte=np.dtype(np.uint8))
+define_objects(error_state=abi.ERROR_STATE, raising_state=abi.RAISING_STATE)
+
+of_distribution = generators.exported

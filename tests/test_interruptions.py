@@ -230,6 +230,7 @@ def test_a_signal_while_compiling_shows_none_of_our_frames(mode):
 
 @isolated
 def test_a_signal_while_observing_waits_for_a_point_at_which_cpython_looks():
+    from pijit.cpython.host import hidden
     from pijit.feedback.observer import Observer
 
     signal.signal(signal.SIGALRM, ring)
@@ -239,7 +240,9 @@ def test_a_signal_while_observing_waits_for_a_point_at_which_cpython_looks():
     mock.patch("pijit.strategy.payoff.is_safe_guess", return_value=False).start()
     for count in range(8):
         module, log, signals = compiled("O0", source, force=False), [], [0] * count + [signal.SIGALRM]
-        record = mock.patch.object(Observer, "_record", lambda *_, left=signals: signal.raise_signal(left.pop(0)))
+        record = mock.patch.object(
+            Observer, "_record", hidden(lambda *_, left=signals: signal.raise_signal(left.pop(0)))
+        )
         with record, pytest.raises(Alarm) as caught:
             module.run(FOR_EVER, log)
         ((a, b),) = log

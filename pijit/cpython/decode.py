@@ -3,7 +3,6 @@
 The stack of a decoded instruction is the real one, slot for slot, so that a frame can be resumed at any of them.
 """
 
-import dis
 import opcode
 from collections.abc import Callable
 from types import CodeType
@@ -12,12 +11,15 @@ from typing import Any, NamedTuple
 from pijit.cpython.layout import ITERATOR_SLOTS, MINOR, since
 from pijit.cpython.originals import bisect
 
-_CACHE, _EXTENDED_ARG = opcode.opmap["CACHE"], opcode.opmap["EXTENDED_ARG"]
+_EXTENDED_ARG = opcode.opmap["EXTENDED_ARG"]
 JUMPS = frozenset(opcode.hasjrel)
 BACKWARD = frozenset(op for op in JUMPS if "BACKWARD" in opcode.opname[op] or opcode.opname[op] == "END_ASYNC_FOR")
 _NO_FALL_THROUGH = frozenset(
     "JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT RETURN_VALUE RETURN_CONST RAISE_VARARGS RERAISE".split()
 )
+_PRIVATE: Any = opcode
+_cached = _PRIVATE._inline_cache_entries
+CACHE_UNITS: list[int] = [_cached.get(name, 0) for name in opcode.opname] if MINOR >= 13 else _cached  # by opcode
 
 
 class Raw:
@@ -25,8 +27,9 @@ class Raw:
 
     __slots__ = ("arg", "caches", "end", "op", "start")
 
-    def __init__(self, start: int, end: int, op: int, arg: int) -> None:
-        self.start, self.end, self.op, self.arg, self.caches = start, end, op, arg, 0
+    def __init__(self, start: int, end: int, op: int, arg: int, caches: int) -> None:
+        self.start, self.end, self.op = start, end, op
+        self.arg, self.caches = arg, caches
 
     @property
     def destination(self) -> int:
@@ -34,16 +37,13 @@ class Raw:
 
 
 class Instruction:
-    __slots__ = ("arg", "depth", "name", "raw", "target")
+    __slots__ = ("arg", "depth", "falls_through", "name", "opname", "raw", "target")
 
-    def __init__(self, name: str, arg: Any, raw: list[Raw]) -> None:
+    def __init__(self, name: str, arg: Any, raw: list[Raw], opname: str) -> None:
         self.name, self.arg, self.raw = name, arg, raw
+        self.opname, self.falls_through = opname, opname not in _NO_FALL_THROUGH
         self.target = -1  # where it may jump
         self.depth = -1  # of the stack before it; -1 if it cannot be reached
-
-    @property
-    def opname(self) -> str:
-        return opcode.opname[self.raw[-1].op]
 
     @property
     def unit(self) -> int:
@@ -53,10 +53,6 @@ class Instruction:
     @property
     def is_call(self) -> bool:
         return self.name in ("call", "call_kw", "call_star")
-
-    @property
-    def falls_through(self) -> bool:
-        return self.opname not in _NO_FALL_THROUGH
 
 
 class Handler(NamedTuple):
@@ -70,18 +66,17 @@ class Handler(NamedTuple):
 
 
 def read_raw(code: CodeType) -> list[Raw]:
-    data = code.co_code
+    ops, args = code.co_code[::2], code.co_code[1::2]
     found: list[Raw] = []
-    start = arg = 0
-    for unit, op in enumerate(data[::2]):
-        if op == _CACHE:
-            found[-1].end = start = unit + 1
-            found[-1].caches += 1
-        elif op == _EXTENDED_ARG:
-            arg = (arg | data[2 * unit + 1]) << 8
-        else:
-            found.append(Raw(start, unit + 1, op, arg | data[2 * unit + 1]))
-            start, arg = unit + 1, 0
+    start = unit = arg = 0
+    count = len(ops)
+    while unit < count:
+        op, arg = ops[unit], arg << 8 | args[unit]
+        caches = CACHE_UNITS[op]
+        unit += 1 + caches
+        if op != _EXTENDED_ARG:
+            found.append(Raw(start, unit, op, arg, caches))
+            start, arg = unit, 0
     return found
 
 
@@ -122,14 +117,17 @@ def _pair(first: str, second: str) -> Rule:
 
 
 def _binary(code: CodeType, arg: int) -> Decoded:
-    name, symbol = dis._nb_ops[arg]  # type: ignore[attr-defined]
+    name, symbol = _PRIVATE._nb_ops[arg]
     if symbol == "[]":
         return "get_item", None
     return "binary", (symbol.removesuffix("="), "INPLACE" in name)
 
 
+_COMPARISON_SHIFT = since(v11=0, v12=4, v13=5)
+
+
 def _compare(code: CodeType, arg: int) -> Decoded:
-    return "compare", (opcode.cmp_op[arg >> since(v11=0, v12=4, v13=5)], MINOR >= 13 and bool(arg & 16))
+    return "compare", (opcode.cmp_op[arg >> _COMPARISON_SHIFT], MINOR >= 13 and bool(arg & 16))
 
 
 def _load_attr(code: CodeType, arg: int) -> Decoded:
@@ -164,7 +162,7 @@ _RULES: dict[str, Rule] = {
     # A copy of armed code may have been given fewer constants than its dead gates name.
     "LOAD_CONST": lambda code, arg: ("load_const", code.co_consts[arg] if arg < len(code.co_consts) else None),
     "LOAD_SMALL_INT": _numbered("load_const"),
-    "LOAD_COMMON_CONSTANT": lambda code, arg: ("load_const", dis._common_constants[arg]),  # type: ignore[attr-defined]
+    "LOAD_COMMON_CONSTANT": lambda code, arg: ("load_const", _PRIVATE._common_constants[arg]),
     "LOAD_ASSERTION_ERROR": _fixed("load_const", AssertionError),
     "MAKE_CELL": _numbered("make_cell"),
     "LOAD_DEREF": _numbered("load_deref"),
@@ -269,26 +267,30 @@ _SKIPPED = {"for_iter": since(v11=0, v12=1, v13=2), "send": since(v11=0, v12=1)}
 
 def decode(code: CodeType) -> list[Instruction]:
     found: list[Instruction] = []
-    prefix: list[Raw] = []
+    jumps: list[Instruction] = []
+    index: dict[int, int] = {}  # of the instruction that starts at each unit
+    raws: list[Raw] = []
     keywords: tuple[str, ...] = ()
+    opnames = opcode.opname
     for raw in read_raw(code):
-        opname = opcode.opname[raw.op]
-        if opname in ("KW_NAMES", "PRECALL"):  # the interpreter carries state from these to the CALL
-            prefix.append(raw)
-            keywords = code.co_consts[raw.arg] if opname == "KW_NAMES" else keywords
-            continue
-        name, arg = _RULES.get(opname, _OPAQUE)(code, raw.arg)
-        found.append(Instruction(name, (raw.arg, keywords) if keywords else arg, [*prefix, raw]))
-        prefix, keywords = [], ()
-    index = {instruction.raw[0].start: pc for pc, instruction in enumerate(found)}
-    for instruction in found:
-        if instruction.raw[-1].op in JUMPS and instruction.opname != "END_ASYNC_FOR":
-            instruction.target = index[instruction.raw[-1].destination]
+        raws.append(raw)
+        opname = opnames[raw.op]
+        if opname == "KW_NAMES":  # the interpreter carries state from this and from PRECALL to the CALL
+            keywords = code.co_consts[raw.arg]
+        elif opname != "PRECALL":
+            name, arg = _RULES.get(opname, _OPAQUE)(code, raw.arg)
+            index[raws[0].start] = len(found)
+            found.append(Instruction(name, (raw.arg, keywords) if keywords else arg, raws, opname))
+            if raw.op in JUMPS and opname != "END_ASYNC_FOR":
+                jumps.append(found[-1])
+            raws, keywords = [], ()
+    for instruction in jumps:
+        instruction.target = index[instruction.raw[-1].destination]
     handlers = [(index[h.target], (h.depth_and_lasti >> 1) + 1 + (h.depth_and_lasti & 1)) for h in read_handlers(code)]
     start = body_start(found)
     has_iterator = any(instruction.name == "get_iter" for instruction in found[:start])  # a generator expression's
     _measure_depths(found, [*handlers, (start, ITERATOR_SLOTS * has_iterator)])
-    for instruction in found:
+    for instruction in jumps:
         instruction.target += _SKIPPED.get(instruction.name, 0)
     return found
 
@@ -301,26 +303,23 @@ def body_start(instructions: list[Instruction]) -> int:
     return 0  # hidden code
 
 
-def _takes_argument(op: int) -> bool:
-    return op in opcode.hasarg if MINOR >= 12 else op >= opcode.HAVE_ARGUMENT  # type: ignore[attr-defined]
+_TAKE_ARGUMENTS = frozenset(_PRIVATE.hasarg if MINOR >= 12 else range(opcode.HAVE_ARGUMENT, 256))
 
 
 def _measure_depths(instructions: list[Instruction], pending: list[tuple[int, int]]) -> None:
-    def effect(instruction: Instruction, jump: bool) -> int:
-        return sum(
-            dis.stack_effect(raw.op, raw.arg if _takes_argument(raw.op) else None, jump=jump) for raw in instruction.raw
-        )
-
+    effect, count = opcode.stack_effect, len(instructions)
     while pending:
         pc, depth = pending.pop()
-        while pc < len(instructions) and instructions[pc].depth < 0:
-            instruction = instructions[pc]
+        while pc < count and (instruction := instructions[pc]).depth < 0:
             instruction.depth = depth
-            if instruction.target >= 0:
-                pending.append((instruction.target, depth + effect(instruction, True)))
+            for raw in instruction.raw:
+                arg = raw.arg if raw.op in _TAKE_ARGUMENTS else None
+                if instruction.target >= 0:  # a jump is never made of several
+                    pending.append((instruction.target, depth + effect(raw.op, arg, jump=True)))
+                depth += effect(raw.op, arg, jump=False)
             if not instruction.falls_through:
                 break
-            pc, depth = pc + 1, depth + effect(instruction, False)
+            pc += 1
 
 
 def handlers_by_instruction(code: CodeType, instructions: list[Instruction]) -> list[Handler | None]:

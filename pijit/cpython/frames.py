@@ -101,11 +101,17 @@ def is_shared(frame: int) -> bool:
     return bool(holder) and INTS[holder >> 2] > 1
 
 
+@hidden
+def _untagged(bits: int) -> Any:
+    return TaggedInt(bits >> 2) if bits & 2 else object_at(bits & ~1)
+
+
+object_in_slot = _untagged if TAGGED_SLOTS else object_at  # given the bits of a slot that is not empty
+
+
 def read_slot(frame: int, index: int) -> Any:
     bits = WORDS[((frame + FRAME_SLOTS) >> 3) + index]
-    if bits & 2:
-        return TaggedInt(bits >> 2)
-    return object_at(bits & ~1) if bits > 1 else NULL
+    return object_in_slot(bits) if bits > 1 else NULL
 
 
 def read_slots(frame: int, count: int) -> list[Any]:

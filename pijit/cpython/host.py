@@ -19,10 +19,10 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 from pijit.cpython.copies import GATE_STACK, Outlived, Stamp, original_of, stamp_of
-from pijit.cpython.decode import BACKWARD, JUMPS, Handler, read_handlers
-from pijit.cpython.layout import MINOR, since
+from pijit.cpython.decode import BACKWARD, CACHE_UNITS, JUMPS, Handler, read_handlers
+from pijit.cpython.layout import since
 from pijit.cpython.listing import SUSPENDS, Listing
-from pijit.cpython.originals import bisect, functools
+from pijit.cpython.originals import bisect, functools, itertools
 
 F = TypeVar("F", bound=Callable[..., Any])
 Position = tuple[int | None, ...]
@@ -34,12 +34,9 @@ _CALL = since(v11=("PRECALL", "CALL"), v12=("CALL",))
 _PAD_UNITS = 4
 
 
-def _cache_units(name: str) -> int:
-    table = opcode._inline_cache_entries  # type: ignore[attr-defined]
-    return int(table.get(name, 0) if MINOR >= 13 else table[_OP[name]])
-
-
 def _encode(op: int, arg: int, caches: int, prefixes: int = 0) -> bytes:
+    if not prefixes and 0 <= arg < 256:
+        return bytes((op, arg)) + bytes(2 * caches)
     count = max(prefixes, (arg.bit_length() - 1) // 8)
     prefix = b"".join(bytes((_OP["EXTENDED_ARG"], arg >> 8 * n & 255)) for n in range(count, 0, -1))
     return prefix + bytes((op, arg & 255)) + bytes(2 * caches)
@@ -47,7 +44,7 @@ def _encode(op: int, arg: int, caches: int, prefixes: int = 0) -> bytes:
 
 @functools.cache
 def _op(name: str, arg: int = 0) -> bytes:
-    return _encode(_OP[name], arg, _cache_units(name))
+    return _encode(_OP[name], arg, CACHE_UNITS[_OP[name]])
 
 
 encoded = _op  # an instruction with its prefixes and caches
@@ -93,8 +90,20 @@ def _varint(value: int) -> bytes:
 
 
 def _line_table(spans: Iterable[tuple[int, Position]], line: int) -> bytes:
-    out = bytearray()
+    out: list[int] = []
     for units, (start, end, column, end_column) in spans:
+        if (
+            start is not None
+            and column is not None
+            and end_column is not None
+            and end == start
+            and 0 <= start - line < 3
+            and 0 < units <= 8
+            and column | end_column < 128
+        ):
+            out += 0x80 | (10 + start - line) << 3 | units - 1, column, end_column  # the short form, for one line
+            line = start
+            continue
         while units:
             size = min(units, 8)
             units -= size
@@ -172,52 +181,63 @@ def build_host(
     mark = _jumped_over(_mark(watch))
     raws = [raw for instruction in instructions for raw in instruction.raw]
     original = code.co_code
-    pieces = [
-        mark * (raw.start in returns) + original[2 * raw.start : 2 * raw.end] + spacer * (raw.op == _OP["CALL"])
-        for raw in raws
-    ]
+    numbers = {raw.start: n for n, raw in enumerate(raws)} | {raws[-1].end: len(raws)}
+    pieces = [original[2 * raw.start : 2 * raw.end] for raw in raws]
+    for at in returns:
+        pieces[numbers[at]] = mark + pieces[numbers[at]]
+    if spacer:
+        pieces = [piece + spacer if raw.op == _OP["CALL"] else piece for raw, piece in zip(raws, pieces, strict=True)]
     if listing.start and not code.co_flags & SUSPENDS:
-        resume = raws.index(instructions[listing.start - 1].raw[0])
+        resume = numbers[instructions[listing.start - 1].raw[0].start]
         pieces[resume] = spacer + pieces[resume]
     jumps = [(n, raw) for n, raw in enumerate(raws) if raw.op in JUMPS]
 
+    # A jump to an instruction reaches its gate, but not the front, which counts as the end of what comes before it.
+    front_units, first = len(front.instructions) // 2, numbers[body]
+    gate_units = {numbers[at]: len(stub) // 2 for at, stub in stubs.items()}
+    sizes = [len(piece) // 2 for piece in pieces]
+    for n, added in gate_units.items():
+        sizes[n] += added
     grown = True
     while grown:  # a jump that gets longer may need a prefix, which moves everything after it
-        moved, ends, unit = {}, [], 0
-        for raw, piece in zip(raws, pieces, strict=True):
-            unit += len(front.instructions) // 2 * (raw.start == body)
-            moved[raw.start] = unit
-            unit += (len(stubs.get(raw.start, b"")) + len(piece)) // 2
-            ends.append(unit)
-        moved[raws[-1].end], grown = unit, False
+        places = [*itertools.accumulate(sizes[:first], initial=0)]
+        places[first:] = itertools.accumulate(sizes[first:], initial=places[first] + front_units)
+        grown = False
         for n, raw in jumps:
-            distance = moved[raw.destination] - ends[n]
-            size = len(pieces[n])
+            distance = places[numbers[raw.destination]] - places[n] - sizes[n]
+            size = len(pieces[n]) // 2
             pieces[n] = _encode(
-                raw.op, -distance if raw.op in BACKWARD else distance, raw.caches, size // 2 - 1 - raw.caches
+                raw.op, -distance if raw.op in BACKWARD else distance, raw.caches, size - 1 - raw.caches
             )
-            grown |= len(pieces[n]) != size
+            if added := len(pieces[n]) // 2 - size:
+                sizes[n] += added
+                grown = True
+    moved, unit = dict(zip(numbers, places, strict=True)), places[-1]
 
-    out = bytearray()
-    spans = []
-    for raw, piece in zip(raws, pieces, strict=True):
-        both = front.instructions * (raw.start == body) + stubs.get(raw.start, b"") + piece
-        out += both
-        spans.append((len(both) // 2, listing.positions[raw.start]))
-    starts = [moved[i.raw[0].start] + len(stubs.get(i.raw[0].start, b"")) // 2 for i in instructions]
-    gate_starts = [moved[instructions[pc].raw[0].start] for pc in gates]
+    for at, stub in stubs.items():
+        pieces[numbers[at]] = stub + pieces[numbers[at]]
+    pieces[first] = front.instructions + pieces[first]
+    sizes[first] += front_units
+    starts = [moved[instruction.raw[0].start] for instruction in instructions]
+    gate_starts = [starts[pc] for pc in gates]
+    for pc in gates:
+        starts[pc] += gate_units[numbers[instructions[pc].raw[0].start]]
     drop, prefix, jump = _OP["POP_TOP"], _OP["EXTENDED_ARG"], _OP["JUMP_BACKWARD_NO_INTERRUPT"]
+    pads: list[int] = []
+    end = unit
     for target in gate_starts + starts:
-        distance = len(out) // 2 + _PAD_UNITS - target
-        out.extend((drop, 0, prefix, distance >> 16, prefix, distance >> 8 & 255, jump, distance & 255))
-    padded = [*(instructions[pc] for pc in gates), *instructions]
-    spans += [(_PAD_UNITS, listing.positions[instruction.raw[-1].start]) for instruction in padded]
+        end += _PAD_UNITS
+        distance = end - target
+        pads += drop, 0, prefix, distance >> 16, prefix, distance >> 8 & 255, jump, distance & 255
+    padded, positions = [*(instructions[pc] for pc in gates), *instructions], listing.positions
+    spans = [*zip(sizes, [positions[raw.start] for raw in raws], strict=True)]
+    spans += [(_PAD_UNITS, positions[instruction.raw[-1].start]) for instruction in padded]
 
     old_handlers = read_handlers(code)
     front_start = moved[body] - len(front.instructions) // 2
     handlers = [handler.shifted(front_start) for handler in front.handlers]
     handlers += [Handler(moved[h.start], moved[h.end], moved[h.target], h.depth_and_lasti) for h in old_handlers]
-    units = [instruction.raw[-1].start for instruction in instructions]
+    units = [instruction.raw[-1].start for instruction in instructions] if old_handlers else []
     for n, pc in enumerate(gates):
         around = [h for h in old_handlers if h.start <= units[pc] < h.end]
         handlers += [
@@ -230,7 +250,7 @@ def build_host(
         handlers += [Handler(first, last, moved[h.target], h.depth_and_lasti)] * (first < last)
     stamp = Stamp(code, listing, starts, GATE_STACK + front.stack)
     host = code.replace(
-        co_code=bytes(out),
+        co_code=b"".join(pieces) + bytes(pads),
         co_consts=(*code.co_consts, *[None] * len(front.constants), miss, land, *gates.values(), stopwatch, stamp),
         co_names=front.names,
         co_stacksize=code.co_stacksize + stamp.added_stack,

@@ -78,11 +78,13 @@ class Listing(OldStamp):
                 self.instructions[handler.target].name in ("push_exc_info", "end_async_for") or is_tried(handler.target)
             )
 
+        if not self.code.co_exceptiontable:
+            return [False] * len(self.instructions)
         return list(map(is_tried, range(len(self.instructions))))
 
     def _exits(self, pc: int) -> list[int]:
-        handler = self.handlers[pc]
-        return self.successors(pc) if handler is None else [*self.successors(pc), handler.target]
+        found, handler = self.successors(pc), self.handlers[pc]
+        return found if handler is None else [*found, handler.target]
 
     @cached_property
     def ranks(self) -> list[float]:
@@ -95,7 +97,9 @@ class Listing(OldStamp):
         usual, anchors = self._reachable(self.start, self.successors), dict[int, int]()
         for pc in range(count):
             anchor = pc if pc in usual else anchors.setdefault(pc, pc)
-            anchors.update({to: max(anchor, anchors.get(to, 0)) for to in self._exits(pc) if to > pc})
+            for to in self._exits(pc):
+                if to > pc and to not in usual:
+                    anchors[to] = max(anchor, anchors.get(to, 0))
         return [pc if pc in usual else anchors[pc] + (pc + 1) / (4 * count) for pc in range(count)]
 
     @cached_property
@@ -124,9 +128,10 @@ class Listing(OldStamp):
         for nearest in pending:  # so that the search for a loop's end does not cross all that follows the loop
             if goal in seen:
                 break
-            fresh = [pc for pc in following(nearest) if pc not in seen]
-            seen.update(fresh)
-            pending += fresh
+            for pc in following(nearest):
+                if pc not in seen:
+                    seen.add(pc)
+                    pending.append(pc)
         return seen
 
     def enclosing_loops(self, pc: int) -> list[int]:

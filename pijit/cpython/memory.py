@@ -98,7 +98,7 @@ def field_names(cls: type) -> list[str]:
     if not keys:
         return []
     first = first_entry(keys)
-    return [object_at(word(first + 16 * index)) for index in range(word(keys + layout.KEYS_COUNT))]
+    return [*map(object_at, WORDS[first >> 3 : (first >> 3) + 2 * word(keys + layout.KEYS_COUNT) : 2])]
 
 
 def inline_values(instance: object) -> int:
@@ -183,5 +183,7 @@ def is_static(value: object) -> bool:
 
 def own_dict(instance: object) -> dict[str, Any] | None:
     """The instance's dict, if it has been made."""
-    table = field(instance, layout.MANAGED_DICT) if type_flags(type(instance)) & layout.MANAGED_DICT_FLAG else 0
+    if not WORDS[(id(type(instance)) + layout.TYPE_FLAGS) >> 3] & layout.MANAGED_DICT_FLAG:
+        return None
+    table = WORDS[(id(instance) + layout.MANAGED_DICT) >> 3]
     return object_at(table) if table and not table & 1 else None

@@ -16,10 +16,14 @@ _MOST_HELD = 16
 _INSTANCE_FLAGS = layout.HEAP_TYPE_FLAG | 0xFF << 24  # the high bits mark subclasses of list, dict, type and the like
 
 
-def array_elements(values: Iterable[Any]) -> int:
+def array_class() -> Any:
     numpy = sys.modules.get("numpy")
-    array = vars(numpy).get("ndarray") if type(numpy) is ModuleType else None  # a lazy module must not be woken
-    return sum(value.size for value in values if type(value) is array)
+    return vars(numpy).get("ndarray") if type(numpy) is ModuleType else None  # a lazy module must not be woken
+
+
+def array_elements(values: Iterable[Any]) -> int:
+    array = array_class()
+    return 0 if array is None else sum([value.size for value in values if type(value) is array])
 
 
 def bulk(values: list[Any]) -> int:

@@ -18,7 +18,7 @@ from pijit.cpython.originals import functools, operator
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LOWERING_PACKAGE = "pijit.codegen.native.lowering"
-_TYPES = {"float": "double", "None": "void"}
+_TYPES = {float: "double", None: "void"}
 
 _BINARY = {
     ast.Add: (operator.add, "add", "fadd"),
@@ -69,24 +69,27 @@ def primitive(emit: Callable[..., Any]) -> Any:
 
 
 @functools.cache
-def _definitions(module: str) -> dict[str, ast.FunctionDef]:
-    tree = ast.parse(source_of(module))
-    return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+def _lines_of(module: str) -> list[bytes]:
+    return source_of(module).split(b"\n")
 
 
+@functools.cache
 def definition_of(function: Any) -> ast.FunctionDef:
-    return _definitions(function.__module__)[function.__name__]
+    """Parse the function's own lines, since a region needs little of each file."""
+    lines = _lines_of(function.__module__)
+    first = function.__code__.co_firstlineno - 1
+    while lines[first].startswith(b"@"):
+        first += 1
+    end = next((n for n in range(first + 1, len(lines)) if lines[n][:1] not in b" )\r"), len(lines))
+    (tree,) = ast.parse(b"\n".join(lines[first:end])).body
+    assert isinstance(tree, ast.FunctionDef) and tree.name == function.__name__
+    return tree
 
 
 @functools.cache
 def _signature(function: Any) -> tuple[str, list[str]]:
-    tree = definition_of(function)
-    result, *params = (
-        _TYPES.get(ast.unparse(note), "i64")
-        for note in (tree.returns, *(arg.annotation for arg in tree.args.args))
-        if note
-    )
-    return result, params
+    types = {name: _TYPES.get(note, "i64") for name, note in function.__annotations__.items()}
+    return types.pop("return"), list(types.values())
 
 
 def symbol_of(function: Any) -> str:
@@ -102,7 +105,7 @@ def define_shared(module: Module, function: Any) -> None:
     result, types = _signature(function)
     params = [Value(type, f"%p{n}") for n, type in enumerate(types)]
     out = Function(module)
-    answer = _expander(function)(out, tuple(params))
+    answer = expand(out, function, tuple(params))
     if out.label is not None:
         out.end("ret void" if result == "void" else f"ret {as_number(out, answer, result)}")
     marks = "nounwind noinline" + " optnone" * hasattr(function, "is_seldom")
@@ -133,8 +136,13 @@ def call(out: Function, function: Any, *args: Any) -> Any:
             symbol_of(function), result, [as_number(out, arg, type) for arg, type in zip(args, types, strict=True)]
         )
     if function.__module__.startswith(_LOWERING_PACKAGE):
-        return _expander(function)(out, args)
+        return out.expand(function, args) if hasattr(out, "expand") else expand(out, function, args)
     return function(*args)
+
+
+def expand(out: Function, function: Any, args: tuple[Any, ...]) -> Any:
+    """Write the function's code in place. An `out` that has a method of this name is asked to do it."""
+    return _expander(function)(out, args)
 
 
 class _Join:
@@ -151,9 +159,14 @@ class _Join:
     def close(self) -> dict[str, Any]:
         if not self.incoming:
             return {}
+        label, variables = self.incoming[0]
+        if len(self.incoming) == 1 and self.out.lines[-1] == f"br label %{self.label}":  # so that block just goes on
+            self.out.lines.pop()
+            self.out.label = label
+            return variables
         self.out.start(self.label)
         if len(self.incoming) == 1:
-            return self.incoming[0][1]
+            return variables
         names = [name for name in self.incoming[0][1] if all(name in variables for _, variables in self.incoming)]
         return {name: self.out.phi([(label, variables[name]) for label, variables in self.incoming]) for name in names}
 
@@ -174,8 +187,11 @@ class _Expansion:
         out = self.out
         condition = as_flag(out, condition)
         labels, join, before = (out.name(), out.name()), _Join(out), self.variables
-        out.branch(condition, *labels)
+        source = out.branch(condition, labels[0], join.label if no is _nothing else labels[1])
         for label, side in ((labels[0], yes), (labels[1], no)):
+            if side is no is _nothing:
+                join.incoming.append((source, {**before, "": None}))
+                break
             self.variables = dict(before)
             out.start(label)
             result = side(self)
@@ -189,17 +205,21 @@ class _Expansion:
 Step = Callable[[_Expansion], Any]
 
 
+def _nothing(cx: _Expansion) -> None:
+    """The step for a block without statements, which needs no block of IR either."""
+
+
 @functools.cache
 def _expander(function: Any) -> Callable[[Function, tuple[Any, ...]], Any]:
     tree = definition_of(function)
     names, rest = [arg.arg for arg in tree.args.args], tree.args.vararg and tree.args.vararg.arg
     defaults, count = function.__defaults__ or (), len(names)
-    translator = _Translator(function.__globals__, {*names, rest, *_assigned(tree)})
+    translator = _Translator(function.__globals__, set(function.__code__.co_varnames))
     *statements, last = tree.body
     body, ending = translator.block(statements), translator.block([last])
     result = translator.step(last.value) if isinstance(last, ast.Return) else None
 
-    def expand(out: Function, args: tuple[Any, ...]) -> Any:
+    def run(out: Function, args: tuple[Any, ...]) -> Any:
         if len(args) < count:
             args += defaults[len(defaults) - (count - len(args)) :]
         cx = _Expansion(out, dict(zip(names, args)))
@@ -214,12 +234,24 @@ def _expander(function: Any) -> Callable[[Function, tuple[Any, ...]], Any]:
         cx.returns.add({"": None})
         return cx.returns.close().get("")
 
-    return expand
+    return run
 
 
-def _assigned(node: ast.AST) -> list[str]:
-    stores = (name for name in ast.walk(node) if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store))
-    return list(dict.fromkeys(name.id for name in stores))
+def _assigned(nodes: list[Any]) -> list[str]:
+    """Find the variables that these statements or targets bind."""
+    names = []
+    for node in nodes:
+        if type(node) is ast.Name:
+            names.append(node.id)
+        elif type(node) is ast.Tuple:
+            names += _assigned(node.elts)
+        elif type(node) is ast.Assign:
+            names += _assigned(node.targets)
+        elif type(node) in (ast.AugAssign, ast.For):
+            names += _assigned([node.target])
+        if type(node) in (ast.If, ast.For, ast.While):
+            names += _assigned(node.body + node.orelse)
+    return list(dict.fromkeys(names))
 
 
 def _assign(variables: dict[str, Any], target: Any, value: Any) -> None:
@@ -277,6 +309,7 @@ def _loop(cx: _Expansion, assigned: list[str], test: Step, body: Step) -> None:
     cx.variables = done.close()
 
 
+@functools.cache
 def _may_unroll(loop: ast.While) -> bool:
     """Whether the test does nothing but compute, and is the only way out."""
     has_jumps = any(isinstance(node, ast.Break | ast.Continue | ast.Return) for node in ast.walk(loop))
@@ -290,19 +323,19 @@ class _Translator:
         self._namespace, self._variables = namespace, variables
 
     def step(self, node: Any) -> Step:
-        return (lambda cx: None) if node is None else getattr(self, "_" + type(node).__name__)(node)
+        return _nothing if node is None else getattr(self, "_" + type(node).__name__)(node)
 
     def block(self, statements: list[ast.stmt]) -> Step:
         steps: list[Step] = []  # translated late, since constants rule out most blocks
 
         def run(cx: _Expansion) -> None:
-            if statements and not steps:
+            if not steps:
                 steps[:] = [self.step(statement) for statement in statements]
             for step in steps:
                 if cx.out.label is not None:
                     step(cx)
 
-        return run
+        return run if statements else _nothing
 
     # Statements.
 
@@ -341,7 +374,7 @@ class _Translator:
         return run
 
     def _While(self, node: ast.While) -> Step:
-        assigned, test, body = _assigned(node), self.step(node.test), self.block(node.body)
+        assigned, test, body = _assigned(node.body), self.step(node.test), self.block(node.body)
 
         def run(cx: _Expansion) -> None:
             while cx.out.unrolls and _may_unroll(node) and type(goes_on := test(cx)) is not Value:

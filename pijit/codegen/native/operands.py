@@ -5,12 +5,13 @@ from typing import Any
 
 from pijit.codegen.exits import Exits
 from pijit.codegen.native import language
-from pijit.codegen.native.function import Function, Module, Value, as_value
+from pijit.codegen.native.function import Module, Value, as_value
 from pijit.codegen.native.lowering import (
     references,
     values,
 )
 from pijit.codegen.native.table import Table
+from pijit.codegen.native.templates import Reusing, WithValue, fact
 from pijit.cpython import layout, memory
 from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow
@@ -30,7 +31,7 @@ _TIGHT = 150  # nodes in a loop
 
 
 @dataclass(eq=False)
-class Operand:
+class Operand(WithValue):
     """A value with its kind. One that is not a node's is a box that a single operation needs."""
 
     kind: Kind
@@ -43,7 +44,7 @@ def flat(value: Any) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-class UnitValues(Function):
+class UnitValues(Reusing):
     def __init__(self, module: Module, program: Program, graph: Graph, exits: Exits, table: Table) -> None:
         super().__init__(module)
         self.program, self.graph, self.exits, self.table = program, graph, exits, table
@@ -96,6 +97,7 @@ class UnitValues(Function):
     def depth_left(self) -> Value:
         return Value("i64", "%depth")
 
+    @fact
     def is_small(self) -> bool:
         """Whether to spend code, and so compile time, on fast paths."""
         return self.block in self.tight
@@ -103,25 +105,35 @@ class UnitValues(Function):
     def own_work(self) -> Value:
         return self.value("i64", "load i64, ptr %work")
 
+    @fact
     def may_meet_null(self) -> bool:
         return self.node.hoisted or kinds.UNBOUND in self.node.args[0].kind.members
 
+    @fact
     def allocates(self) -> bool:
         blocks = self.loops[self.block].blocks if self.block in self.loops else self.graph.blocks
         return any(node.op.fresh and not node.op.no_container for block in blocks for node in block.nodes)
 
+    @fact
     def owns_operand(self, index: int) -> bool:
         return self.node.args[index].base in self.held
 
     def give_up_operand(self, index: int) -> None:
         self.held.remove(self.node.args[index].base)
 
+    @fact
     def operand_is_leaf(self, index: int) -> bool:
         return kinds.is_leaf(self.node.args[index].kind)
 
+    @fact
     def operand_is(self, index: int, value: int) -> bool:
         return self.node.args[index].is_const and bool(self.node.args[index].attr == value)
 
+    @fact
+    def has_twin_operand(self) -> bool:
+        return any(arg.op.twin_of for arg in self.node.args)
+
+    @fact
     def may_add_field(self) -> bool:
         if self.node.args[0].op is ops.ENTRY_OF:
             return False
@@ -131,10 +143,12 @@ class UnitValues(Function):
             or bool(self.node.place.site.failures)
         )
 
+    @fact
     def may_have_dict(self) -> bool:
         holder = self.node.args[0]
         return holder.op is ops.ENTRY_OF or (holder.op is ops.VALUES_OF and bool(holder.attr))
 
+    @fact
     def is_primed(self) -> bool:
         return self.node in self.graph.primed
 
@@ -145,6 +159,7 @@ class UnitValues(Function):
         """Give the number that the operand is known to be, if it was loaded from a primed place; else the operand."""
         return self.operand(operand.node.args[-1]) if operand.node and operand.node in self.graph.primed else operand
 
+    @fact
     def instance_size(self) -> int:
         return memory.field(kinds.ordered(self.node.args[0].kind)[0].cls, layout.TYPE_SIZE)
 

@@ -91,7 +91,7 @@ class UnitExits(UnitValues):
         for (_, other_entry, writes, *_), stub in self.stubs.items():
             self.start(stub.label)
             number, culprit = self.phi(stub.sources)
-            self.run(context.put, offsets.EXIT, number)
+            self._store_in_context(offsets.EXIT, number)
             if other_entry:
                 self.end("ret i64 0")
                 continue
@@ -99,8 +99,8 @@ class UnitExits(UnitValues):
                 pending, value = self.value_of(write.address), self.operand(write.number)
                 self.run(deferred.deferred_restore_surely, pending, value, write.has_own_float)
             Limit.EXIT.check(len(stub.items))
-            self.run(context.put, offsets.CULPRIT, culprit)
-            self.run(context.put, offsets.DESCRIPTOR, self.table.descriptor(self.module, stub.descriptor))
+            self._store_in_context(offsets.CULPRIT, culprit)
+            self._store_in_context(offsets.DESCRIPTOR, self.table.descriptor(self.module, stub.descriptor))
             self._store_down(prefixes[stub.label], stub.items)
         self.start("pack")
         self._add_work()
@@ -131,9 +131,11 @@ class UnitExits(UnitValues):
         )
         first = {Rep.WORD: 1, Rep.REAL: 2}.get(rep, 0)
         for index, part in list(enumerate(flat(parts), first))[rep in (Rep.FLAG, Rep.PAIR) :]:
-            offset = offsets.VALUES + 24 * position + 8 * index
-            place = f'getelementptr (i8, ptr @"{symbols.CONTEXT}", i64 {offset})'
-            self.lines.append(f"store {as_value(part)}, ptr {place}")
+            self._store_in_context(offsets.VALUES + 24 * position + 8 * index, part)
+
+    def _store_in_context(self, offset: int, value: Any) -> None:
+        """Do what `context.put` does in one line, since most of a large region is its stubs."""
+        self.lines.append(f'store {as_value(value)}, ptr getelementptr (i8, ptr @"{symbols.CONTEXT}", i64 {offset})')
 
     def _add_work(self) -> None:
         self.run(context.add_work, self.own_work())

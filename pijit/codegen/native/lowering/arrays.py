@@ -99,12 +99,13 @@ class _Compiled(NamedTuple):
 
 @primitive
 def _compile(out: Any, plan: Plan, args: tuple[Any, ...]) -> _Compiled:
+    table = out.table  # asked first, since that ends the recording of a template before the module has changed
     kernel = Kernel(out.module, plan)
     calls = [plan.terms[index] for index in kernel.called]
     windows = [(args[leaf], len(plan.leaves[leaf].axes or ())) for leaf in kernel.shape.arrays]
     rolled = [array.kind is ADDRESS and len(array.value) > 2 + 2 * rank for array, rank in windows]
     data = job.constant_part(plan, calls, kernel.scratch, rolled)
-    constants = out.value("i64", f"add {out.table.descriptor(out.module, bytes(6) + data)}, 8")
+    constants = out.value("i64", f"add {table.descriptor(out.module, bytes(6) + data)}, 8")
     return _Compiled(address_of(kernel.symbol_name), constants, [term.function for term in calls], kernel.shape)
 
 

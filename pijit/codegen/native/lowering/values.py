@@ -336,7 +336,7 @@ def kind_guard(operand: Operand, k: Kind) -> Any:
             require(wide != kinds.INT_MIN)
             return wide
         return compact_value(value)
-    if operand.node is not None and operand.node.op.twin_of:  # it is most likely the number of a deferred write
+    if ask("has_twin_operand") and operand.node and operand.node.op.twin_of:  # most likely a deferred write's number
         known = ask("surely_a_number", operand)
         if known.kind is k:
             return known.value

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from pijit import options as settings
 from pijit.cache.stats import PROCESS, Stats
@@ -11,6 +10,7 @@ from pijit.cpython import probe
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
 from pijit.cpython.originals import functools
 from pijit.options import Options
+from pijit.platform.light_typing import TYPE_CHECKING, Any, TypeVar, overload
 
 if TYPE_CHECKING:
     from pijit.cache.armed import ArmedCode

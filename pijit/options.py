@@ -7,9 +7,9 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
 
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
+from pijit.platform.light_typing import Any, NamedTuple
 from pijit.platform.threads import usable_cores
 
 Callables = tuple[Callable[..., object], ...]

@@ -1,7 +1,8 @@
 """Every cause for which code stays plain or leaves a region."""
 
 from enum import Enum
-from typing import NamedTuple
+
+from pijit.platform.light_typing import NamedTuple
 
 
 class Reason(Enum):

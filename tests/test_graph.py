@@ -183,7 +183,8 @@ def test_checker_rejects(spoil, problem):
 def test_merging_joins_straight_lines_but_not_joins():
     graph = capture(SQUARES, 10)
     first = graph.blocks[0]
-    rest = type(first)(nodes=first.nodes[1:], end=first.end)
+    rest = type(first)()
+    rest.nodes, rest.end = first.nodes[1:], first.end
     first.nodes, first.end = first.nodes[:1], Jump(rest)
     graph.blocks.insert(1, rest)
     nodes, work = set(graph.nodes()), sum(block.work for block in graph.blocks)

@@ -49,6 +49,7 @@ def test_decisions_need_nothing_but_their_arguments():
     machine = [ROOT / "engine" / f"{name}.py" for name in ("life", "events", "states")]
     pure = [*(ROOT / "strategy").glob("*.py"), *machine]
     allowed = ("collections.abc.", "enum.", "typing.", "pijit.strategy.", "pijit.reasons.")
+    allowed += ("pijit.platform.light_typing.",)
     allowed += ("pijit.engine.events", "pijit.engine.states.")
     assert [(path.name, name) for path in pure for name in imports(path) if not name.startswith(allowed)] == []
     assert [path.name for path in pure if re.search(r"^ +global ", path.read_text(), re.M)] == []

@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Callable, Generator, Iterator
 from enum import Enum
 from types import CodeType, FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary  # programs patch that name in its module
 
 from pijit.cache.journal import Journal
@@ -18,6 +17,7 @@ from pijit.cpython.host import Offsets, Splice
 from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing
 from pijit.cpython.originals import collections, functools, itertools
 from pijit.options import Options
+from pijit.platform.light_typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 from pijit.reasons import Fallback
 from pijit.runtime import alarm
 from pijit.runtime.trigger import ALWAYS_MISS, Trigger

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
 
 from pijit.cpython.originals import collections
+from pijit.platform.light_typing import TYPE_CHECKING, NamedTuple
 from pijit.reasons import Fallback, Reason
 
 if TYPE_CHECKING:  # reports use this module even where nothing can be armed

@@ -1,8 +1,7 @@
 """Counts of what has happened, for one function or the process."""
 
-from typing import NamedTuple
-
 from pijit.cpython.originals import array
+from pijit.platform.light_typing import NamedTuple
 
 
 class Stats(NamedTuple):

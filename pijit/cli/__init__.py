@@ -1,5 +1,6 @@
 """The command line. What only some runs need is imported when they do."""
 
+import enum  # noqa: F401  (arming needs it, by when a file of the program's could hide it)
 import importlib.util
 import os
 import sys

@@ -7,13 +7,13 @@ import runpy
 import sys
 from collections.abc import Callable
 from types import CodeType, ModuleType, TracebackType
-from typing import Any
 
 from pijit.cli.request import Mistake, Request
 from pijit.cpython import probe
 from pijit.cpython.release import MAIN_HAS_ANNOTATIONS
 from pijit.frontends.selection import Selection
 from pijit.options import Options
+from pijit.platform.light_typing import Any
 
 _FOLDER = os.path.dirname((lambda: None).__code__.co_filename) + os.sep  # without the source, `__file__` differs
 _kept: list[Any] = []  # the launcher's own module, and the program's code, of which a report tells after it has run

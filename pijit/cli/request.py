@@ -1,7 +1,8 @@
 """What the user has asked of the command line."""
 
 import sys
-from typing import Any
+
+from pijit.platform.light_typing import Any
 
 COMMANDS = {
     "cache": "show where machine code is kept, and how much",

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import INTS
 from pijit.cpython.originals import functools
+from pijit.platform.light_typing import Any, TypeVar
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@ enter code that was compiled for other names or constants than its own.
 import weakref
 from collections.abc import Callable, Sequence
 from types import CodeType
-from typing import Any, cast
 
 from pijit.cpython import layout
 from pijit.cpython.originals import functools
+from pijit.platform.light_typing import Any, cast
 
 GATE_STACK = 3  # the slots that armed code needs beyond its original's
 

@@ -6,10 +6,10 @@ The stack of a decoded instruction is the real one, slot for slot, so that a fra
 import opcode
 from collections.abc import Callable
 from types import CodeType
-from typing import Any, NamedTuple
 
 from pijit.cpython.layout import ITERATOR_SLOTS, MINOR, since
 from pijit.cpython.originals import bisect
+from pijit.platform.light_typing import Any, NamedTuple
 
 _EXTENDED_ARG = opcode.opmap["EXTENDED_ARG"]
 JUMPS = frozenset(opcode.hasjrel)

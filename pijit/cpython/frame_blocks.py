@@ -12,11 +12,11 @@ Between calls out, such an object is *parked*: it has a copy of its frame withou
 
 from collections.abc import Iterator
 from types import FrameType
-from typing import NamedTuple
 
 from pijit.cpython import layout
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import WORDS, decref, incref, object_at, word
+from pijit.platform.light_typing import NamedTuple
 
 NEXT_FREE, ENTRY_COUNT, FIRST_ENTRY = range(layout.BYTES_DATA, layout.BYTES_DATA + 24, 8)
 DEPTH, VARIABLES, HELD_OBJECT, FRAME = 0, 8, 16, 24

@@ -7,13 +7,13 @@ from its frame. So a callee can make its caller go on at any instruction with an
 import ctypes
 import sys
 from types import CodeType, FrameType, FunctionType
-from typing import Any
 
 from pijit.cpython import layout, memory
 from pijit.cpython.host import Switch, hidden
 from pijit.cpython.layout import CODE_INSTRUCTIONS, FRAME_INSTRUCTION, FRAME_SLOTS, NULL_SLOT, TAGGED_SLOTS
 from pijit.cpython.memory import BYTES, INTS, SHORTS, WORDS, decref, incref, object_at, thread_state, word
 from pijit.cpython.originals import array, functools
+from pijit.platform.light_typing import Any
 
 
 class Marker:

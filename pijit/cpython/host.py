@@ -16,13 +16,13 @@ import opcode
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple, TypeVar
 
 from pijit.cpython.copies import GATE_STACK, Outlived, Stamp, original_of, stamp_of
 from pijit.cpython.decode import BACKWARD, CACHE_UNITS, JUMPS, Handler, read_handlers
 from pijit.cpython.layout import since
 from pijit.cpython.listing import SUSPENDS, Listing
 from pijit.cpython.originals import bisect, functools, itertools
+from pijit.platform.light_typing import Any, NamedTuple, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 Position = tuple[int | None, ...]
@@ -330,18 +330,21 @@ def build_doorstep(
     return doorstep, switch
 
 
+_TAIL = _op("RESUME") + _op("RETURN_VALUE")  # never reached, but code without one cannot be instrumented
+_TAIL_LINES = _line_table([(len(_TAIL) // 2, _NOWHERE)], 0)
+
+
 def hide(code: CodeType) -> CodeType:
     """Move the code's `RESUME` to its end, so that tracebacks, `sys._getframe` and tracers do not see its frames."""
     data = bytearray(code.co_code)
     ops, units, unit = code.co_code[::2], len(_op("RESUME")) // 2, -1
     while (unit := ops.find(_OP["RESUME"], unit + 1)) >= 0:
         data[2 * unit : 2 * (unit + units)] = _op("NOP") * units
-    tail = _op("RESUME") + _op("RETURN_VALUE")  # never reached, but code without one cannot be instrumented
-    constants = tuple(hide(value) if type(value) is CodeType else value for value in code.co_consts)
+    constants = tuple([hide(value) if type(value) is CodeType else value for value in code.co_consts])
     return code.replace(
-        co_code=bytes(data) + tail,
+        co_code=bytes(data) + _TAIL,
         co_consts=constants,
-        co_linetable=code.co_linetable + _line_table([(len(tail) // 2, _NOWHERE)], 0),
+        co_linetable=code.co_linetable + _TAIL_LINES,
     )
 
 

@@ -1,8 +1,7 @@
 """The classes of CPython's own iterators, which have no names to import."""
 
-from typing import Any
-
 from pijit.cpython.originals import array, collections, itertools
+from pijit.platform.light_typing import Any
 
 _SEQUENCES: tuple[Any, ...] = ([], (), "", "\xe9", b"")
 _BUFFERS: tuple[Any, ...] = (bytearray(), array.array("b"))

@@ -5,7 +5,8 @@ all against the C headers or, where a structure has none, against live objects.
 """
 
 import sys
-from typing import TypeVar
+
+from pijit.platform.light_typing import TypeVar
 
 T = TypeVar("T")
 

@@ -3,13 +3,13 @@
 import weakref
 from collections.abc import Callable
 from types import CodeType
-from typing import Any
 
 from pijit.cpython import decode
 from pijit.cpython.copies import OldStamp
 from pijit.cpython.copies import original_of as original_of
 from pijit.cpython.decode import Handler, Instruction
 from pijit.cpython.originals import functools
+from pijit.platform.light_typing import Any
 
 cached_property = functools.cached_property
 

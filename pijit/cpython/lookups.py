@@ -2,11 +2,11 @@
 
 from enum import IntEnum
 from types import FunctionType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType
-from typing import Any
 
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING, field
 from pijit.cpython.originals import collections
+from pijit.platform.light_typing import Any
 
 GENERIC_GETATTR, CLASS_GETATTR = (field(cls, layout.TYPE_GETATTR) for cls in (object, type))
 HOOKED_GETATTR = field(type("_", (), {"__getattr__": None}), layout.TYPE_GETATTR)

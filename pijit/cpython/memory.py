@@ -4,10 +4,10 @@ import _ctypes
 import ctypes
 import gc
 from collections.abc import Callable
-from typing import Any
 
 from pijit.cpython import layout
 from pijit.cpython.originals import array, operator
+from pijit.platform.light_typing import Any
 
 _ALL = memoryview((ctypes.c_char * (1 << 56)).from_address(0)).cast("B")
 BYTES, SHORTS, INTS, WORDS = _ALL, _ALL.cast("H"), _ALL.cast("i"), _ALL.cast("q")

@@ -6,10 +6,11 @@ then keyed on the real function, and pijit never calls a replacement.
 
 import gc
 import importlib
-import importlib.util
 import sys
+from importlib._bootstrap import module_from_spec  # `importlib.util` has it too, but imports much else
 from types import BuiltinFunctionType, FunctionType
-from typing import TYPE_CHECKING, Any
+
+from pijit.platform.light_typing import TYPE_CHECKING, Any
 
 __all__ = [
     "array",
@@ -90,7 +91,7 @@ class Originals:
         """Take the name from a new instance of the module, which the program has never seen."""
         if module_name not in self._copies and module_name not in _MADE_ONLY_ONCE:
             spec: Any = sys.modules[module_name].__spec__
-            copy = importlib.util.module_from_spec(spec)
+            copy = module_from_spec(spec)
             spec.loader.exec_module(copy)
             self._copies[module_name] = copy.__dict__
         if name not in self._copies.get(module_name, ()):

@@ -1,6 +1,5 @@
 """Tells reports and the command line what depends on the release. It works without ctypes."""
 
-import linecache
 import sys
 from types import CodeType
 
@@ -20,5 +19,7 @@ def source_line(code: CodeType, number: int) -> str:
 
     From 3.13.3 on, what was typed at the prompt is filed under its code rather than under a file's name.
     """
+    import linecache
+
     typed = getattr(linecache, "_getline_from_code", None)
     return linecache.getline(code.co_filename, number) or (typed(code, number) if typed else "")

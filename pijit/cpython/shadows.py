@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 IMPORTED_BY_COMPILER = """
     annotationlib ast binascii bisect bz2 cmath compression contextlib copy ctypes dataclasses dis enum fnmatch hashlib
     heapq inspect ipaddress linecache lzma math mmap opcode pathlib pkgutil platform random re shutil string struct
-    sysconfig tempfile threading token tokenize urllib warnings weakref zipfile zlib
+    sysconfig tempfile threading token tokenize typing urllib warnings weakref zipfile zlib
 """.split()
 
 

@@ -7,13 +7,13 @@ wait while it is told that it has none. Each function here does its part without
 import ctypes
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 from pijit.cpython import layout
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import RUNTIME, WORDS
 from pijit.cpython.originals import functools
 from pijit.platform import unpatched
+from pijit.platform.light_typing import Any, TypeVar
 
 T = TypeVar("T")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple, Protocol
 
 from pijit.cpython import frame_blocks as blocks
 from pijit.cpython import frames, layout, slots
@@ -10,6 +9,7 @@ from pijit.cpython.frames import KEEP, NULL
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import WORDS, decref, object_at, word
 from pijit.cpython.originals import operator
+from pijit.platform.light_typing import Any, NamedTuple, Protocol
 
 _call = operator.call
 

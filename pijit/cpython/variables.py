@@ -1,8 +1,7 @@
 """Lets values that are never alive together share a variable, since a call has to set up and clear each one."""
 
-from typing import Any
-
 from pijit.cpython.originals import collections
+from pijit.platform.light_typing import Any
 
 PLACE, PROTECT = "place", "protect"  # among the instructions: a label, and the handler of those that follow
 ENDS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "RETURN_VALUE", "RERAISE")

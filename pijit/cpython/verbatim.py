@@ -2,10 +2,10 @@
 
 import opcode
 from types import CodeType
-from typing import NamedTuple
 
 from pijit.cpython.host import encoded
 from pijit.cpython.listing import Listing
+from pijit.platform.light_typing import NamedTuple
 
 _ROOM = 64  # units, for the instruction with its caches and for what passes the values
 # An expression for the function to return. `with_copy` overwrites its operators.

@@ -1,7 +1,6 @@
 """From a live frame to a region: capture, optimise, generate."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 from pijit.cache.armed import Gate
 from pijit.cache.stats import PROCESS
@@ -18,6 +17,7 @@ from pijit.graph.summary import Stages, Summary
 from pijit.limits import TooLarge
 from pijit.options import Options
 from pijit.passes import optimise
+from pijit.platform.light_typing import Any, NamedTuple
 from pijit.reasons import Fallback, Reason
 
 _UNCOUNTED = array.array("q", [0])

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from pijit.cache.armed import Gate
 from pijit.codegen.region import Region
@@ -13,6 +12,7 @@ from pijit.graph import ops
 from pijit.graph.nodes import Graph, Leave, Place, Program
 from pijit.graph.printer import format_graph
 from pijit.platform import unpatched
+from pijit.platform.light_typing import Any
 from pijit.reasons import Fallback, Reason
 
 

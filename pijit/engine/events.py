@@ -1,7 +1,6 @@
 """What can happen to a gate, and to the budget. Events are plain data, so a run of them can be stored and replayed."""
 
-from typing import NamedTuple
-
+from pijit.platform.light_typing import NamedTuple
 from pijit.strategy.facts import Mandate, Outline, Sighting, Tally, Traits
 
 # Making a named tuple takes far longer than making a subclass of one, and every program loads these.

@@ -3,7 +3,6 @@
 import os
 import sys
 from types import CodeType, FunctionType
-from typing import cast
 
 from pijit.cache import entries, fronts
 from pijit.cache.armed import ArmedCode, Gate, gate_of
@@ -31,6 +30,7 @@ from pijit.guard.holding import is_atom, is_dead
 from pijit.guard.origins import Entry
 from pijit.guard.tests import Equal, Id
 from pijit.platform import unpatched
+from pijit.platform.light_typing import cast
 from pijit.reasons import Reason
 from pijit.runtime import landing, turn
 from pijit.runtime.interruptions import is_interruption

@@ -2,7 +2,6 @@
 
 import weakref
 from types import CodeType, FunctionType
-from typing import Any
 
 from pijit.cache import registry
 from pijit.cache.armed import ArmedCode
@@ -12,6 +11,7 @@ from pijit.cpython.originals import itertools
 from pijit.engine import arming, gates
 from pijit.limits import is_too_long
 from pijit.options import Options
+from pijit.platform.light_typing import Any
 
 
 def _is_unarmed_definition(value: Any) -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING
 
 from pijit.cache.armed import gate_of
 from pijit.engine import events
 from pijit.engine.machine import MACHINE
+from pijit.platform.light_typing import TYPE_CHECKING
 from pijit.strategy import costs, verdicts
 from pijit.strategy.facts import Mandate, Tally, Usage
 

@@ -1,10 +1,10 @@
 """The state machine of a gate: `TRANSITIONS` says what each event does in each state. All of this is pure."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 from pijit.engine import events
 from pijit.engine.states import NEED_COMPILER, NOTHING, Action, Order, State
+from pijit.platform.light_typing import Any, NamedTuple
 from pijit.reasons import Reason
 from pijit.strategy import budget as budgets
 from pijit.strategy import costs, heat, observing, payoff, verdicts

@@ -1,12 +1,12 @@
 """Runs the state machine: stamps each event with the time, keeps what comes of it, and can record and replay all."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, cast
 
 from pijit.cache.armed import Gate
 from pijit.engine import clock, events, life
 from pijit.engine.life import Moment
 from pijit.engine.states import NOTHING, Order, State
+from pijit.platform.light_typing import NamedTuple, cast
 from pijit.strategy.facts import Budget, Mandate, Record
 
 

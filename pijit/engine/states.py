@@ -1,8 +1,8 @@
 """The states of a gate, and the orders that the state machine gives."""
 
 from enum import Enum, auto
-from typing import NamedTuple
 
+from pijit.platform.light_typing import NamedTuple
 from pijit.reasons import Reason
 
 

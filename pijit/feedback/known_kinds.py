@@ -2,13 +2,13 @@
 
 import weakref
 from types import BuiltinFunctionType, FunctionType, MethodType
-from typing import Any
 
 from pijit.cpython import layout, memory
 from pijit.cpython.originals import functools
 from pijit.feedback import sizes
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind
+from pijit.platform.light_typing import Any
 
 
 def _follows_from_class(kind: Kind, cls: type) -> bool:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType, MethodDescriptorType, MethodType
-from typing import Any
 
 from pijit.cpython import frames, layout, memory
 from pijit.cpython.decode import Instruction
@@ -18,6 +17,7 @@ from pijit.graph import ops
 from pijit.graph.kinds import INT, INT_MAX, INT_MIN, Kind
 from pijit.graph.nodes import RAISED, Site
 from pijit.platform import unpatched
+from pijit.platform.light_typing import Any
 from pijit.runtime.interruptions import OWN_FILES, without_own_frames
 from pijit.runtime.trigger import LEAST_RECURSION_ROOM
 from pijit.strategy import observing

@@ -4,9 +4,9 @@ import gc
 import sys
 from collections.abc import Iterable
 from types import CellType, FunctionType, ModuleType
-from typing import Any
 
 from pijit.cpython import layout, memory
+from pijit.platform.light_typing import Any
 
 LARGE_ARRAY = 2000  # elements, from which NumPy's loop takes longer than calling it
 

@@ -2,11 +2,11 @@
 
 import weakref
 from types import FunctionType
-from typing import Any
 
 from pijit.cache import registry
 from pijit.engine import arming
 from pijit.options import Options
+from pijit.platform.light_typing import Any
 
 _MAIN_METHODS = ("construct", "forward", "__call__")
 _HOOK_NAME = "__init_subclass__"

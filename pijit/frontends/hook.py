@@ -6,14 +6,14 @@ import importlib.machinery
 import sys
 import weakref
 from collections.abc import Callable, Iterable
-from fnmatch import fnmatchcase
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any, cast
 
 from pijit.cpython import probe
 from pijit.frontends import other_compilers
+from pijit.frontends.patterns import fnmatchcase
 from pijit.options import Options
 from pijit.platform import unpatched
+from pijit.platform.light_typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:  # none of these may be imported before the probe has passed
     from pijit.cache.armed import ArmedCode

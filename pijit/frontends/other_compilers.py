@@ -3,7 +3,8 @@
 import sys
 import weakref
 from types import FunctionType
-from typing import Any
+
+from pijit.platform.light_typing import Any
 
 NUMBA_READER = "numba.core.bytecode"
 

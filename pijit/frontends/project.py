@@ -1,9 +1,9 @@
 """Reads `[tool.pijit]` from `pyproject.toml`, for the command line and the pytest plugin."""
 
 import os
-from typing import Any, NamedTuple
 
 from pijit import options
+from pijit.platform.light_typing import Any, NamedTuple
 
 
 class Project(NamedTuple):
@@ -17,11 +17,20 @@ def _nearest_file(folder: str) -> str | None:
     return path if os.path.isfile(path) else _nearest_file(parent) if parent != folder else None
 
 
+def _may_have_table(data: bytes) -> bool:
+    """Whether "pijit" may be a key, and not just a dependency. Importing `tomllib` is slow."""
+    parts = data.translate(None, b"\0 \t\"'").split(b"pijit")
+    return any(
+        before.endswith(b".") or (after.startswith((b".", b"=")) and not after.startswith(b"=="))
+        for before, after in zip(parts, parts[1:])  # noqa: RUF007
+    )
+
+
 def _read_table(path: str) -> dict[str, Any] | None:
     try:
         with open(path, "rb") as file:
             data = file.read()
-        if b"pijit" not in data.replace(b"\0", b""):  # other tools' mistakes are not ours to report
+        if not _may_have_table(data):  # other tools' mistakes are not ours to report
             return None
         import tomllib
 

@@ -4,10 +4,10 @@ import gc
 import os
 import sys
 from types import FunctionType
-from typing import Any
 
 from pijit.frontends.hook import Hook
 from pijit.options import Options
+from pijit.platform.light_typing import Any
 
 _WORKERS_MAIN = "__mp_main__"  # the name under which `multiprocessing` runs the program's file again
 _INSTALLED = frozenset(("site-packages", "dist-packages"))

@@ -5,9 +5,9 @@ The graph cannot import the layers above it, so what they hang on a node is desc
 
 from collections.abc import Callable
 from types import UnionType
-from typing import Any, Literal, NamedTuple, Protocol, Union, get_args, get_origin, runtime_checkable
 
 from pijit.cpython import memory
+from pijit.platform.light_typing import Any, Literal, NamedTuple, Protocol
 from pijit.reasons import Fallback
 
 Function = Callable[..., object]
@@ -65,7 +65,6 @@ class CallOut(NamedTuple):
         return ", ".join(self.keywords) or "*" * self.is_starred
 
 
-@runtime_checkable
 class RecordedState(Protocol):
     """A `Snapshot`."""
 
@@ -73,14 +72,12 @@ class RecordedState(Protocol):
     waiting: bool
 
 
-@runtime_checkable
 class Callee(Protocol):
     """A `Unit`."""
 
     graph: object
 
 
-@runtime_checkable
 class GlobalName(Protocol):
     """An `Entry`: a name in a module or a class."""
 
@@ -89,7 +86,6 @@ class GlobalName(Protocol):
     def namespace(self) -> dict[str, object]: ...
 
 
-@runtime_checkable
 class StoredNumber(Protocol):
     """A dtype, or an `Element`."""
 
@@ -97,7 +93,6 @@ class StoredNumber(Protocol):
     itemsize: int
 
 
-@runtime_checkable
 class ArrayStep(Protocol):
     """A `Map`, a `Reduce` or a `Store`."""
 
@@ -105,7 +100,6 @@ class ArrayStep(Protocol):
     rank: int
 
 
-@runtime_checkable
 class ArrayWork(Protocol):
     """A kernel's plan, a product, or a call of one of NumPy's own functions. Calling it does the work."""
 
@@ -114,10 +108,11 @@ class ArrayWork(Protocol):
     def __call__(self, *operands: object) -> object: ...
 
 
-def is_of_type(value: object, hint: object) -> bool:
+def is_of_type(value: object, hint: Any) -> bool:
     """Test a value against a class, a protocol, a union, a `Literal` or a `tuple[...]`. It runs no user code."""
-    origin, parts = get_origin(hint), get_args(hint)
-    if origin in (Union, UnionType):
+    origin = getattr(hint, "__origin__", None)
+    parts: tuple[object, ...] = getattr(hint, "__args__", ())
+    if type(hint) is UnionType:
         return any(is_of_type(value, part) for part in parts)
     if origin is Literal:
         return type(value) is str and value in parts
@@ -129,4 +124,7 @@ def is_of_type(value: object, hint: object) -> bool:
     if origin is Callable:
         return callable(value)
     assert isinstance(hint, type)
-    return isinstance(value, hint) if Protocol in hint.__bases__ else memory.inherits(type(value), hint)
+    if Protocol in hint.__bases__:
+        methods = [name for name in vars(hint) if name == "__call__" or not name.startswith("_")]
+        return all(hasattr(value, name) for name in (*hint.__annotations__, *methods))
+    return memory.inherits(type(value), hint)

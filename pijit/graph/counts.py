@@ -1,7 +1,8 @@
 """Counts things for the passes. `collections.Counter` is written in Python, so a program can patch its methods."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+
+from pijit.platform.light_typing import TypeVar
 
 T = TypeVar("T")
 

@@ -3,14 +3,12 @@
 Such a place has two values: its *pending address*, which is 0 while memory is up to date, and its number.
 """
 
-from dataclasses import replace
-from typing import NamedTuple
-
 from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.kinds import ADDRESS
 from pijit.graph.nodes import EffectKind, ValueNode
 from pijit.graph.ops import Op
+from pijit.platform.light_typing import NamedTuple
 
 
 class Accesses(NamedTuple):
@@ -60,11 +58,8 @@ def _is_dict_entry(access: ValueNode) -> bool:
 
 # The twin of a load takes the pending address and the number too. That of a store takes the pending address, and gives
 # the new one. They keep their names, so that an exit teaches capture the same.
-TWINS = {load: replace(load, lowering="deferred", twin_of=load) for row in ACCESSES.values() for load in row.loads}
-TWINS |= {
-    row.store_number: replace(row.store_number, result=ADDRESS, lowering="deferred", twin_of=row.store_number)
-    for row in ACCESSES.values()
-}
+TWINS = {load: load.twin() for row in ACCESSES.values() for load in row.loads}
+TWINS |= {row.store_number: row.store_number.twin(result=ADDRESS) for row in ACCESSES.values()}
 
 # These mean nothing to the evaluator, which makes each write at once.
 _native = functools.partial(ops.define, result=None, check="True", pinned=True, lowering="deferred")

@@ -1,8 +1,8 @@
 """Defines what a row in the table of virtual objects says. The rows are in `forms.py`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Generic, TypeVar
+
+from pijit.platform.light_typing import Any, Generic, TypeVar
 
 Detail = TypeVar("Detail")
 Field = TypeVar("Field")
@@ -14,15 +14,13 @@ Call = Callable[..., Any]
 ALL = 1 << 30  # as a number of fields
 
 
-@dataclass(eq=False, repr=False)
 class Form(Generic[Detail]):
     """One sort of virtual object. Such an object is a form, a `Detail` that capture knows, and fields that may vary."""
 
     name: str
-    cls: type | Callable[[Detail], type] | None = None  # None if it depends on more than capture knows
+    cls: type | Callable[[Detail], type] | None  # None if it depends on more than capture knows
     # Builds the object, as `make(call, detail, *fields)`. None if that takes frames, which only an exit can make.
-    make: Callable[..., Any] | None = None
-    _: KW_ONLY
+    make: Callable[..., Any] | None
 
     made_from: int = ALL  # `make` gets so many of the first fields
     # Stores the other fields, as `fill(object, detail, fields)`. They may lead back to the object.
@@ -43,6 +41,17 @@ class Form(Generic[Detail]):
     is_inline: bool = False  # capture takes its steps in `opcodes/advancing.py`, if it can take its sources' there
     has_stand_in: bool = False  # otherwise `<name>_step` in `standins/steps.py` takes them
     stays_exhausted: bool | None = True  # a step after its end does nothing; None if that is up to its sources
+
+    def __init__(
+        self,
+        name: str,
+        cls: type | Callable[[Detail], type] | None = None,
+        make: Callable[..., Any] | None = None,
+        **facts: Any,
+    ) -> None:
+        assert facts.keys() <= vars(Form).keys(), facts
+        self.name, self.cls, self.make = name, cls, make
+        vars(self).update(facts)
 
     def __repr__(self) -> str:
         return self.name

@@ -7,7 +7,6 @@ Capture works from it when one escapes, is merged, iterated or released, and so 
 import sys
 from collections.abc import Callable, Sequence
 from types import CellType, CodeType, CoroutineType, FunctionType, GeneratorType, MethodType
-from typing import Any, NamedTuple
 
 from pijit.cpython import layout
 from pijit.cpython.frames import NULL
@@ -20,6 +19,7 @@ from pijit.graph.form import ALL, Call, Form
 from pijit.graph.kinds import INT_MAX, Kind
 from pijit.graph.lazy import Flag, Lazy, State, after_step
 from pijit.graph.scope import Scope
+from pijit.platform.light_typing import Any, NamedTuple
 
 
 class Named(NamedTuple):

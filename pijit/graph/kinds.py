@@ -4,12 +4,12 @@ import weakref
 from collections.abc import Callable, Iterable
 from enum import Enum
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType, ModuleType, NoneType
-from typing import Any
 
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import listing_of
 from pijit.cpython.originals import array, functools
 from pijit.graph.scope import Scope
+from pijit.platform.light_typing import Any
 
 INT_MIN, INT_MAX, UINT_MAX = -(1 << 63), (1 << 63) - 1, (1 << 64) - 1
 

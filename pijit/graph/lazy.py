@@ -6,15 +6,15 @@ state, and a region can take a running one apart.
 """
 
 import gc
-import inspect
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any, NamedTuple
 
 from pijit.cpython import memory
 from pijit.cpython.frames import NULL
 from pijit.cpython.host import hidden
+from pijit.cpython.listing import VARARGS
 from pijit.graph.form import ALL, Call, Field, Form
+from pijit.platform.light_typing import Any, NamedTuple
 
 _HEADER = 16  # bytes before an object's first member
 
@@ -91,9 +91,8 @@ class Lazy(Form[None]):
         is_inline: bool = False,
         stays_exhausted: bool = False,
     ) -> None:
-        self.builtin, self.signature = cls, inspect.signature(signature)
-        parameters = self.signature.parameters.values()
-        self.positional = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in parameters)
+        self.builtin, self.signature = cls, signature
+        self.positional = signature.__code__.co_argcount + bool(signature.__code__.co_flags & VARARGS)
         self.members, blank = self._find_arguments(sources.split())
         self.members += [self._find_state(member, blank) for member in state]
         self.indexes = {member.name: index for index, member in enumerate(self.members)}
@@ -120,19 +119,23 @@ class Lazy(Form[None]):
 
     def _find_arguments(self, sources: list[str]) -> tuple[list[Member], list[int]]:
         """Give a member for each parameter, and the offsets of the words that are 0 in a new iterator."""
-        parameters = self.signature.parameters
+        code = self.signature.__code__
+        named = code.co_argcount + code.co_kwonlyargcount
+        starred = code.co_varnames[named : named + 1] if code.co_flags & VARARGS else ()
+        plain = code.co_varnames[: code.co_argcount]
+        names = [*plain, *starred, *code.co_varnames[code.co_argcount : named]]
+        defaults = dict(zip(plain[::-1], (self.signature.__defaults__ or ())[::-1]))
+        defaults |= self.signature.__kwdefaults__ or {}
         # An iterator is kept as it is, whatever it is passed for.
-        markers: dict[str, object] = {name: iter([]) for name in parameters}
-        names = [*markers]
+        markers: dict[str, object] = {name: iter([]) for name in names}
         given = [markers[name] for name in names[: self.positional]]
         sample = self.builtin(*given, **{name: markers[name] for name in names[self.positional :]})
         members = []
-        for name, parameter in parameters.items():
-            marker = markers[name]
+        for name, marker in markers.items():
             holds = Holds.SOURCE if name in sources else Holds.OBJECT
-            if parameter.kind is parameter.VAR_POSITIONAL:
+            if name in starred:
                 marker, holds = next(part for part in gc.get_referents(sample) if part == (marker,)), Holds.SOURCES
-            default = NULL if parameter.default is parameter.empty else parameter.default
+            default = defaults.get(name, NULL)
             members.append(Member(name, holds, self._only(name, _offsets_holding(sample, id(marker))), default))
         return members, _offsets_holding(sample, 0)
 

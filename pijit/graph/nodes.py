@@ -1,10 +1,8 @@
 """Values, blocks, effects and snapshots."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum
 from types import CoroutineType, FunctionType
-from typing import Any, Generic, NamedTuple
 
 from pijit.cpython.frames import NULL
 from pijit.cpython.listing import Listing
@@ -15,6 +13,7 @@ from pijit.graph.form import Detail, Form
 from pijit.graph.kinds import ANY, UNBOUND, Kind
 from pijit.graph.ops import Op
 from pijit.graph.scope import Scope
+from pijit.platform.light_typing import Any, Generic, NamedTuple
 
 RARE = 3  # runs of an instruction, which may be those of a first pass alone
 HOISTED = "hoisted"  # a failure of a site: its guard failed before a loop that might never have reached it
@@ -180,67 +179,109 @@ class FrameState(NamedTuple):
     object: ValueNode  # the frame's, once it has caught a real exception
 
 
-@dataclass(slots=True)
 class Snapshot:
     """All that CPython needs to go on. The checkpoint's operands are the nodes that it mentions."""
 
-    frames: tuple[FrameState, ...]
-    shapes: dict[Virtual, Shape[Any]]
-    aliases: dict[Any, ValueNode]  # the virtual objects that were built
-    leaves: frozenset[ValueNode]  # those operands that may be numbers or strings
-    waiting: bool = False  # the last frame is inside a call of another unit
-    link: Link | None = None  # to that unit's frame
-    can_stand: bool = False  # for a call out: no variable is virtual, nor an exception that is being handled
-    catch: Catch | None = None  # with this, the call may give its exception in the place of a result
+    __slots__ = ("aliases", "can_stand", "catch", "frames", "leaves", "link", "shapes", "waiting")
+
+    def __init__(
+        self,
+        frames: tuple[FrameState, ...],
+        shapes: dict[Virtual, Shape[Any]],
+        aliases: dict[Any, ValueNode],
+        leaves: frozenset[ValueNode],
+        waiting: bool = False,
+        link: Link | None = None,
+        can_stand: bool = False,
+        catch: Catch | None = None,
+    ) -> None:
+        self.frames = frames
+        self.shapes = shapes
+        self.aliases = aliases  # the virtual objects that were built
+        self.leaves = leaves  # those operands that may be numbers or strings
+        self.waiting = waiting  # the last frame is inside a call of another unit
+        self.link = link  # to that unit's frame
+        self.can_stand = can_stand  # for a call out: no variable is virtual, nor an exception that is being handled
+        self.catch = catch  # with this, the call may give its exception in the place of a result
+
+    def with_frames(self, frames: tuple[FrameState, ...]) -> "Snapshot":
+        return Snapshot(
+            frames, self.shapes, self.aliases, self.leaves, self.waiting, self.link, self.can_stand, self.catch
+        )
 
 
-@dataclass(eq=False, slots=True)
 class Jump:
-    target: "Block"
-    args: tuple[ValueNode, ...] = ()
+    __slots__ = ("args", "target")
+    __match_args__ = ("target", "args")
+
+    def __init__(self, target: "Block", args: tuple[ValueNode, ...] = ()) -> None:
+        self.target = target
+        self.args = args
 
 
-@dataclass(eq=False, slots=True)
 class Branch:
-    condition: ValueNode
-    yes: "Block"
-    no: "Block"
+    __slots__ = ("condition", "no", "yes")
+    __match_args__ = ("condition", "yes", "no")
+
+    def __init__(self, condition: ValueNode, yes: "Block", no: "Block") -> None:
+        self.condition = condition
+        self.yes = yes
+        self.no = no
 
 
-@dataclass(eq=False, slots=True)
 class Return:
-    value: ValueNode
-    left: dict[int, ValueNode]  # objects handed back to the real frame, which releases them
-    place: Place
-    checkpoint: ValueNode  # in case the result cannot be boxed
-    raises: bool = False  # the value is an exception, which has ended the unit's frames already
+    __slots__ = ("checkpoint", "left", "place", "raises", "value")
+    __match_args__ = ("value",)
     op = ops.CALL_CONSTANT
     hoisted = False
 
+    def __init__(
+        self, value: ValueNode, left: dict[int, ValueNode], place: Place, checkpoint: ValueNode, raises: bool = False
+    ) -> None:
+        self.value = value
+        self.left = left  # objects handed back to the real frame, which releases them
+        self.place = place
+        self.checkpoint = checkpoint  # in case the result cannot be boxed
+        self.raises = raises  # the value is an exception, which has ended the unit's frames already
 
-@dataclass(eq=False, slots=True)
+
 class Leave:
     """The region ends at the current checkpoint: as planned, or on a path that was not expected."""
 
-    reason: Any
-    planned: bool
-    place: Place
-    checkpoint: ValueNode
-    culprit: ValueNode | None = None
-    is_untried: bool = False  # it would be a call out, were it known to run
-    is_light: bool = False  # only the region's own frame goes on, and nothing in it is virtual
+    __slots__ = ("checkpoint", "culprit", "is_light", "is_untried", "place", "planned", "reason")
+    __match_args__ = ("reason", "planned")
+
+    def __init__(
+        self,
+        reason: Any,
+        planned: bool,
+        place: Place,
+        checkpoint: ValueNode,
+        culprit: ValueNode | None = None,
+        is_untried: bool = False,
+        is_light: bool = False,
+    ) -> None:
+        self.reason = reason
+        self.planned = planned
+        self.place = place
+        self.checkpoint = checkpoint
+        self.culprit = culprit
+        self.is_untried = is_untried  # it would be a call out, were it known to run
+        self.is_light = is_light  # only the region's own frame goes on, and nothing in it is virtual
 
 
 Terminator = Jump | Branch | Return | Leave
 
 
-@dataclass(eq=False, slots=True)
 class Block:
-    params: list[ValueNode] = field(default_factory=list)
-    nodes: list[ValueNode] = field(default_factory=list)
-    end: Terminator | None = None
-    work: int = 0  # the instructions that it stands for
-    assumed: list[set[Any]] = field(default_factory=lambda: [set()])  # at its start, and after each call that waits
+    __slots__ = ("assumed", "end", "nodes", "params", "work")
+
+    def __init__(self) -> None:
+        self.params: list[ValueNode] = []
+        self.nodes: list[ValueNode] = []
+        self.end: Terminator | None = None
+        self.work = 0  # the instructions that it stands for
+        self.assumed: list[set[Any]] = [set()]  # at its start, and after each call that waits
 
     @property
     def successors(self) -> tuple["Block", ...]:
@@ -259,16 +300,16 @@ class Block:
         return (end.condition,) if end else ()
 
 
-@dataclass(eq=False)
 class Graph:
     """One unit: the region itself, whose parameters are the frame's slots, or a function that it calls."""
 
-    name: str
-    blocks: list[Block] = field(default_factory=list)
-    taken: set[ValueNode] = field(default_factory=set)  # the parameters whose references it takes over
-    keeps_unused: bool = False
-    deferred: dict[ValueNode, tuple[DeferredWrite, ...]] = field(default_factory=dict)  # what a node's exit restores
-    primed: dict[ValueNode, ValueNode] = field(default_factory=dict)  # the address, for each access of a primed place
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.blocks: list[Block] = []
+        self.taken: set[ValueNode] = set()  # the parameters whose references it takes over
+        self.keeps_unused = False
+        self.deferred: dict[ValueNode, tuple[DeferredWrite, ...]] = {}  # what a node's exit restores
+        self.primed: dict[ValueNode, ValueNode] = {}  # the address, for each access of a primed place
 
     def nodes(self) -> Iterator[ValueNode]:
         return (node for block in self.blocks for node in block.nodes)
@@ -315,17 +356,29 @@ class Terms(NamedTuple):
     allowance: int = 0  # the operations, beyond which it is abandoned; 0 for any number
 
 
-@dataclass(eq=False)
 class Program:
     """A region and the units that it calls."""
 
-    units: list[Graph]
-    scope: Scope
-    slots: list[Slot]
-    assumptions: list[Any]
-    depth: int  # of the deepest inlining
-    uses_names: bool  # the frame must look up names in its globals, as a module's does
-    walked: set[tuple[Listing, int]]  # the instructions that it stands for
-    apart: set[Listing]  # the callees that it leaves to regions of their own
-    called_by_c: Sequence[FunctionType] = ()  # the functions that its calls out are known to come down to
-    is_for_bytecode: bool = False  # the graphs have been rewritten for that back end
+    def __init__(
+        self,
+        units: list[Graph],
+        scope: Scope,
+        slots: list[Slot],
+        assumptions: list[Any],
+        depth: int,
+        uses_names: bool,
+        walked: set[tuple[Listing, int]],
+        apart: set[Listing],
+        called_by_c: Sequence[FunctionType] = (),
+        is_for_bytecode: bool = False,
+    ) -> None:
+        self.units = units
+        self.scope = scope
+        self.slots = slots
+        self.assumptions = assumptions
+        self.depth = depth  # of the deepest inlining
+        self.uses_names = uses_names  # the frame must look up names in its globals, as a module's does
+        self.walked = walked  # the instructions that it stands for
+        self.apart = apart  # the callees that it leaves to regions of their own
+        self.called_by_c = called_by_c  # the functions that its calls out are known to come down to
+        self.is_for_bytecode = is_for_bytecode  # the graphs have been rewritten for that back end

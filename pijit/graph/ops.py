@@ -6,14 +6,13 @@ in `codegen/meanings/`, and each has a lowering in `codegen/native/lowering/`: b
 The bytecode back end emits the expression, unless `codegen/bytecode/` has another form for it.
 """
 
-from dataclasses import dataclass
 from types import FrameType, NoneType
-from typing import Literal
 
 from pijit.cpython.originals import functools
 from pijit.graph import kinds
 from pijit.graph.attributes import Callee, CallOut, Field, Function, GlobalName, Part, RecordedState, StoredNumber
 from pijit.graph.kinds import ADDRESS, ANY, BOOL, CHAR, COMPLEX, DICT, FLOAT, INT, LIST, NUMBER, STR, TUPLE, UINT, Kind
+from pijit.platform.light_typing import Any, Literal
 from pijit.reasons import Reason
 
 
@@ -36,13 +35,12 @@ class Heap:
     ALL = 1023
 
 
-@dataclass(frozen=True, eq=False)
 class Op:
     """One row. Passes ask it, and keep no lists of their own. A fact that is left out costs only speed."""
 
     name: str
-    result: Kind | None = ANY  # capture may know better
-    meaning: str = ""
+    result: Kind | None  # capture may know better
+    meaning: str
     check: str = ""
     attr: object = NoneType  # the type of the node's attribute; see `attributes.py`
     lowering: str = ""  # the module of lowering/ that has it, if not one of the usual
@@ -92,6 +90,17 @@ class Op:
     blames: bool = False  # its first operand is handed over as feedback
     cause: Reason | None = None  # what a report says, if it can say more than the operation's name
 
+    def __init__(self, name: str, result: Kind | None = ANY, meaning: str = "", **facts: Any) -> None:
+        assert facts.keys() <= vars(Op).keys(), facts
+        vars(self).update(facts, name=name, result=result, meaning=meaning)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a row does not change")
+
+    def twin(self, **changes: Any) -> "Op":
+        """Make the row that stands for this one at a place whose writes a loop defers."""
+        return Op(**{**vars(self), **changes, "lowering": "deferred", "twin_of": self})
+
     def __repr__(self) -> str:
         return self.name
 
@@ -100,7 +109,7 @@ OPS: dict[str, Op] = {}
 
 
 def define(name: str, result: Kind | None = ANY, meaning: str = "", **facts: object) -> Op:
-    op = OPS[name] = Op(name, result, meaning, **facts)  # type: ignore[arg-type]
+    op = OPS[name] = Op(name, result, meaning, **facts)
     return op
 
 

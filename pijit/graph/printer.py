@@ -1,12 +1,12 @@
 """A graph as text."""
 
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, WrapperDescriptorType
-from typing import Any
 
 from pijit.cpython import memory
 from pijit.cpython.originals import collections, itertools
 from pijit.graph import ops
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Leave, Return, ValueNode
+from pijit.platform.light_typing import Any
 
 defaultdict = collections.defaultdict
 count = itertools.count

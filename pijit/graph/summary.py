@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zlib
-from typing import TYPE_CHECKING
+
+from pijit.platform.light_typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # reports use this module even where nothing can be armed
     from pijit.cpython.listing import Listing

@@ -1,7 +1,6 @@
 """Facts about globals, classes and functions. A region runs no unknown code, so they are checked once, on entry."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pijit.cpython.memory import MISSING
 from pijit.guard.forms import Code, Rows
@@ -10,13 +9,13 @@ from pijit.guard.origins import Entry, Origin
 from pijit.guard.tests import Attr, Id, Test, Type
 
 
-@dataclass(eq=False)
 class Assumption:
     """An origin with a test. It holds what it mentions weakly, and fails once any of that is dead."""
 
-    origin: Origin
-    test: Test
-    kept: tuple[object, ...] = ()
+    def __init__(self, origin: Origin, test: Test, kept: tuple[object, ...] = ()) -> None:
+        self.origin = origin
+        self.test = test
+        self.kept = kept
 
     def attach(self) -> None:
         """Keep alive the functions, classes and modules that it mentions."""
@@ -36,6 +35,10 @@ class Assumption:
         return f"{self.origin} {self.test}"
 
 
+def _is_absence(test: Test) -> bool:
+    return isinstance(test, Attr) and not test.present
+
+
 def emit_all(assumptions: Sequence[Assumption], code: Code) -> None:
     """Write the bytecode form of each, but for those that another makes needless.
 
@@ -49,6 +52,6 @@ def emit_all(assumptions: Sequence[Assumption], code: Code) -> None:
     }
     for each in assumptions:
         origin = each.origin
-        is_unhidden = isinstance(origin, Entry) and origin.view == "global" and each.test == Attr(False)
+        is_unhidden = isinstance(origin, Entry) and origin.view == "global" and _is_absence(each.test)
         if not (is_unhidden and (origin.owner, origin.name) in loaded):
             each.emit(code)

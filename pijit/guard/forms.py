@@ -1,9 +1,9 @@
 """What a guard needs from a back end in order to state itself there."""
 
 from collections.abc import Callable
-from typing import Literal, Protocol
 
 from pijit.guard.holding import Held
+from pijit.platform.light_typing import Literal, Protocol
 
 Relation = Literal["is", "==", "in", "not in"]
 

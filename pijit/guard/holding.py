@@ -3,11 +3,11 @@
 import weakref
 from collections.abc import Callable
 from types import NoneType
-from typing import Any
 
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import Listing
 from pijit.graph.scope import Scope
+from pijit.platform.light_typing import Any
 
 Held = Callable[[], Any]  # gives the object, or None once that is dead
 

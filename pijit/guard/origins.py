@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Callable
 from types import FunctionType, ModuleType
-from typing import Any, Literal
 
 from pijit.cpython import layout, memory
 from pijit.cpython.listing import original_of
@@ -11,6 +10,7 @@ from pijit.cpython.memory import MISSING, word
 from pijit.graph.printer import describe
 from pijit.guard.forms import Code, Rows, Stale
 from pijit.guard.holding import Held, hold
+from pijit.platform.light_typing import Any, Literal
 
 View = Literal["global", "builtin", "module attribute", "class attribute"]
 Part = Callable[[Any], object]

@@ -1,8 +1,5 @@
 """What can be required of an origin's value: its type, identity, equality, presence or printed form."""
 
-from dataclasses import dataclass
-from typing import Any
-
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING, word
 from pijit.cpython.originals import struct
@@ -10,6 +7,7 @@ from pijit.graph.printer import describe
 from pijit.guard.forms import Code, Rows, Stale
 from pijit.guard.holding import Held, is_atom, is_dead
 from pijit.guard.origins import KEYS_SHAPE, Origin, watch_value
+from pijit.platform.light_typing import Any
 
 
 class Test:
@@ -29,11 +27,11 @@ class Test:
         raise NotImplementedError
 
 
-@dataclass
 class Type(Test):
     """The value is of just this class."""
 
-    held: Held
+    def __init__(self, held: Held) -> None:
+        self.held = held
 
     def passes(self, value: object) -> bool:
         return value is not MISSING and type(value) is self.held()
@@ -53,11 +51,11 @@ class Type(Test):
         return f"has type {describe(self.held())}"
 
 
-@dataclass
 class Id(Test):
     """The value is this very object."""
 
-    held: Held
+    def __init__(self, held: Held) -> None:
+        self.held = held
 
     def passes(self, value: object) -> bool:
         return value is self.held() and not is_dead(self.held)
@@ -74,14 +72,14 @@ class Id(Test):
         return f"is {_shown(self.held())}"
 
 
-@dataclass
 class Equal(Test):
     """The value is an atom with the same types and bits, or a list or dict with the very same atoms as its values.
 
     For an atom, the quick forms look for the object that was last found equal.
     """
 
-    expected: Any
+    def __init__(self, expected: Any) -> None:
+        self.expected = expected
 
     def passes(self, value: object) -> bool:
         return _same(self.expected, value)
@@ -151,11 +149,11 @@ def _same(expected: Any, value: Any) -> bool:
     return bool(value == expected)
 
 
-@dataclass
 class Attr(Test):
     """The origin has a value, or has none."""
 
-    present: bool
+    def __init__(self, present: bool) -> None:
+        self.present = present
 
     def passes(self, value: object) -> bool:
         return (value is not MISSING) == self.present
@@ -170,11 +168,11 @@ class Attr(Test):
         return "exists" if self.present else "does not exist"
 
 
-@dataclass
 class Repr(Test):
     """The value prints alike. Only `strict_trace=False` allows this: it runs the user's code, and can be fooled."""
 
-    expected: str
+    def __init__(self, expected: str) -> None:
+        self.expected = expected
 
     @staticmethod
     def of(value: object) -> str | None:

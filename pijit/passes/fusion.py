@@ -4,7 +4,7 @@ Between two checkpoints nothing can be seen to happen, and any exit goes back to
 may be done in any order, and an intermediate array exists only if something other than a kernel needs it.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from pijit.arrays import failures
@@ -49,7 +49,7 @@ def _forget_last_variables(block: Block) -> None:
     gone = {end.left.pop(index) for index in unread}
     null = ValueNode(ops.CONST, (), NULL, kinds.UNBOUND)
     slots = tuple(null if index in unread else value for index, value in enumerate(snapshot.frames[0].slots))
-    checkpoint.attr = replace(snapshot, frames=(snapshot.frames[0]._replace(slots=slots),))
+    checkpoint.attr = snapshot.with_frames((snapshot.frames[0]._replace(slots=slots),))
     checkpoint.args = tuple(arg for arg in checkpoint.args if arg not in gone or arg in slots)
 
 

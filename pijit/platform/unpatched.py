@@ -8,7 +8,8 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import BuiltinImporter, ModuleSpec
 from types import ModuleType
-from typing import TYPE_CHECKING
+
+from pijit.platform.light_typing import TYPE_CHECKING
 
 
 def _private_instance(name: str, initialise: bool = True) -> ModuleType:

@@ -9,12 +9,12 @@ import os
 import sys
 import weakref
 from types import CodeType
-from typing import NamedTuple
 
 from pijit.cpython import collector
 from pijit.cpython.copies import original_of
 from pijit.cpython.originals import itertools, math, operator
 from pijit.platform import threads, unpatched
+from pijit.platform.light_typing import NamedTuple
 from pijit.runtime.trigger import Trigger
 
 chain = itertools.chain

@@ -5,7 +5,6 @@ They are run by CPython, so their errors are the instruction's own.
 
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any
 
 from pijit.cpython import frames, layout
 from pijit.cpython.host import hidden
@@ -13,6 +12,7 @@ from pijit.cpython.memory import WORDS
 from pijit.cpython.originals import builtins, functools
 from pijit.cpython.semantics import HIDDEN_FRAMES_LEND_NAMES
 from pijit.cpython.verbatim import PLACEHOLDER, Copy, with_copy
+from pijit.platform.light_typing import Any
 
 _NAMES: dict[str, Any] = {
     "getattr": builtins.getattr,

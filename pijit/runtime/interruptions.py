@@ -6,11 +6,11 @@ import _signal  # type: ignore[import-not-found]
 import opcode
 import os
 import sys
-from typing import Any
 
 from pijit.cpython import signals
 from pijit.cpython.host import hidden
 from pijit.platform import unpatched
+from pijit.platform.light_typing import Any
 
 # Code that is installed without its source keeps the file names that it was compiled under.
 OWN_FILES = os.path.dirname(os.path.dirname((lambda: None).__code__.co_filename)) + os.sep

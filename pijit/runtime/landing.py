@@ -6,7 +6,6 @@ It calls no Python code of the standard library, not even `_replace`: that may b
 import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import Any
 
 from pijit.cpython import frame_blocks, frames
 from pijit.cpython.frame_blocks import KeptFrame, kept_frames
@@ -18,6 +17,7 @@ from pijit.graph import forms
 from pijit.graph.form import Form
 from pijit.graph.forms import Continuation
 from pijit.graph.nodes import Link
+from pijit.platform.light_typing import Any
 from pijit.runtime.raising import Raising
 from pijit.runtime.rebuild import Rebuilder
 from pijit.runtime.recipes import Exit, FrameRecipe

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Callable
 from types import FrameType, FunctionType, TracebackType
-from typing import Any
 
 from pijit.cpython import frames, layout
 from pijit.cpython.host import Offsets
 from pijit.cpython.listing import Listing
 from pijit.graph import forms
 from pijit.graph.form import Form
+from pijit.platform.light_typing import Any
 
 
 class _Handling:

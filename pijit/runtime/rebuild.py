@@ -1,10 +1,10 @@
 """Builds the virtual objects of a snapshot. Runs no user code and changes nothing, so it can be done again."""
 
 from collections.abc import Callable
-from typing import Any
 
 from pijit.graph.form import Form
 from pijit.graph.scope import Scope
+from pijit.platform.light_typing import Any
 from pijit.runtime.recipes import Recipe
 
 WithFrames = Callable[[Form[Any], Any, list[Any]], object]

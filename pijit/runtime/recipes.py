@@ -5,14 +5,13 @@ It outlives the graph, so it holds the user's classes and functions only weakly.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 from pijit.cpython.listing import Listing
 from pijit.graph.form import Form
 from pijit.graph.nodes import Link, Place
 from pijit.graph.ops import Op
 from pijit.graph.scope import Scope
+from pijit.platform.light_typing import Any, NamedTuple
 from pijit.reasons import Fallback
 
 DEEPEST_CALLS = 4000  # in a region; an exit makes a real frame of each, and a signal has to wait for that
@@ -43,18 +42,43 @@ class Recipe(NamedTuple):
     link: Link | None  # to the frames of the unit that this one was calling
 
 
-@dataclass(eq=False, slots=True)
 class Exit:
-    recipe: Recipe | None  # None: nothing has happened yet, and the frame is as it was
-    place: Place | None  # None: a guard on the kind of a parameter
-    op: Op | None = None  # whose guard failed
-    fallback: Fallback | None = None  # or why the path ends
-    planned: bool = False
-    hoisted: bool = False
-    is_untried: bool = False  # capture would make it a call out, once it is known to run
-    boxes: tuple[tuple[int, type], ...] = ()  # delivered values that still have to become NumPy scalars
-    count: int = 0
-    has_taught: bool = False  # the feedback has changed by it
+    __slots__ = (
+        "boxes",
+        "count",
+        "fallback",
+        "has_taught",
+        "hoisted",
+        "is_untried",
+        "op",
+        "place",
+        "planned",
+        "recipe",
+    )
+
+    def __init__(
+        self,
+        recipe: Recipe | None,
+        place: Place | None,
+        op: Op | None = None,
+        fallback: Fallback | None = None,
+        planned: bool = False,
+        hoisted: bool = False,
+        is_untried: bool = False,
+        boxes: tuple[tuple[int, type], ...] = (),
+        count: int = 0,
+        has_taught: bool = False,
+    ) -> None:
+        self.recipe = recipe  # None: nothing has happened yet, and the frame is as it was
+        self.place = place  # None: a guard on the kind of a parameter
+        self.op = op  # whose guard failed
+        self.fallback = fallback  # or why the path ends
+        self.planned = planned
+        self.hoisted = hoisted
+        self.is_untried = is_untried  # capture would make it a call out, once it is known to run
+        self.boxes = boxes  # delivered values that still have to become NumPy scalars
+        self.count = count
+        self.has_taught = has_taught  # the feedback has changed by it
 
     @property
     def adapts(self) -> bool:

@@ -5,7 +5,6 @@ The functions that stand between those frames are hidden, and hold no value long
 
 from collections.abc import Callable
 from types import CodeType
-from typing import Any, NamedTuple
 
 from pijit.cpython import attribute_errors, frame_blocks, frames, layout, signals
 from pijit.cpython.frames import NULL
@@ -13,6 +12,7 @@ from pijit.cpython.host import Offsets, hidden
 from pijit.cpython.listing import Listing
 from pijit.cpython.memory import INTS
 from pijit.cpython.protocol import Then
+from pijit.platform.light_typing import Any, NamedTuple
 from pijit.platform.unpatched import perf_counter
 from pijit.runtime import reserve
 from pijit.runtime.account import Account

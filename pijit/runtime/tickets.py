@@ -4,8 +4,8 @@ Native code builds it, so it is a plain tuple, and so is each of its records. Th
 """
 
 from collections.abc import Callable
-from typing import Any, Final, Protocol
 
+from pijit.platform.light_typing import Any, Final, Protocol
 from pijit.runtime.resuming import Resumption
 
 REGION: Final = 0

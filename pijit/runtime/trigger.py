@@ -4,12 +4,12 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from types import CodeType
-from typing import TypeVar
 
 from pijit.cpython import memory
 from pijit.cpython.frames import MISS, set_switch
 from pijit.cpython.host import Switch
 from pijit.cpython.originals import functools, itertools, operator
+from pijit.platform.light_typing import TypeVar
 from pijit.runtime.tickets import Ticket
 
 chain = itertools.chain

@@ -6,10 +6,10 @@ only at calls and loops, so a test and an assignment with neither between them a
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 from pijit.cpython.host import hidden
 from pijit.cpython.originals import math
+from pijit.platform.light_typing import Any, TypeVar
 from pijit.platform.unpatched import get_ident, perf_counter, sleep
 
 T = TypeVar("T")

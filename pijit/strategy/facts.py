@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from enum import Enum
-from typing import NamedTuple
+
+from pijit.platform.light_typing import NamedTuple
 
 
 class Mandate(Enum):

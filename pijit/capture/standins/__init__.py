@@ -6,12 +6,12 @@ Each module of this package has a subject, and ends with a call of `register`. T
 
 import builtins
 from types import FunctionType
-from typing import Any
 
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import MISSING, c_name_of, lookup
 from pijit.cpython.originals import itertools
 from pijit.cpython.semantics import DEFAULTDICT_KEEPS_FIRST
+from pijit.platform.light_typing import Any
 
 repeat = itertools.repeat
 

@@ -4,12 +4,11 @@ C code releases what it holds before its caller releases the arguments. A frame 
 depending on the release, so a last variable, `_outlasts`, holds an argument that an error must release last.
 """
 
-from typing import Any
-
 from pijit.capture.standins import LONG_MAX, LONG_MIN, register
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import itertools, math
 from pijit.cpython.semantics import CLOSE_GIVES_RESULT, SUM_COMPENSATES_INTS
+from pijit.platform.light_typing import Any
 
 repeat = itertools.repeat
 isfinite = math.isfinite

@@ -1,10 +1,9 @@
 """Filling dicts, sets and deques from iterables. Each step hashes its key just once, as the C code does."""
 
-from typing import Any
-
 from pijit.capture.standins import register
 from pijit.capture.standins.consumers import as_iterable
 from pijit.cpython.originals import collections, itertools
+from pijit.platform.light_typing import Any
 
 count_elements = collections._count_elements  # type: ignore[attr-defined]
 deque = collections.deque

@@ -1,12 +1,11 @@
 """`operator`, `functools` and `math.prod`."""
 
-from typing import Any
-
 from pijit.capture.standins import register
 from pijit.capture.standins.consumers import as_iterable
 from pijit.cpython.layout import MEMO_MISSES
 from pijit.cpython.memory import MISSING, WORDS
 from pijit.cpython.originals import functools
+from pijit.platform.light_typing import Any
 
 reduce = functools.reduce
 
@@ -18,7 +17,7 @@ _BINARY = {
 _FORMULAS = {name: f"a, b: a {symbol} b" for name, symbol in _BINARY.items()}
 _FORMULAS |= {"neg": "a: -a", "pos": "a: +a", "invert": "a: ~a", "not_": "a: not a", "truth": "a: not not a"}
 _FORMULAS |= {"abs": "a: abs(a)", "getitem": "a, b: a[b]", "contains": "a, b: b in a"}
-OPERATORS = {name: eval(f"lambda {formula}") for name, formula in _FORMULAS.items()}
+OPERATORS = dict(zip(_FORMULAS, eval(", ".join([f"lambda {formula}" for formula in _FORMULAS.values()]))))
 globals().update({f"operator_{name}": function for name, function in OPERATORS.items()})
 
 

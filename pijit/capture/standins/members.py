@@ -3,11 +3,10 @@
 While the iterator is virtual, rules make these into uses of its fields. After an exit they touch the real object.
 """
 
-from typing import Any
-
 from pijit.capture.standins import register
 from pijit.cpython.frames import NULL
 from pijit.graph.lazy import LAZY, Member
+from pijit.platform.light_typing import Any
 
 
 def _member(iterator: object, name: str) -> Member:

@@ -1,13 +1,13 @@
 """Sorting, heaps, bisection and the comparison of sequences."""
 
 from types import FunctionType
-from typing import Any
 
 from pijit.capture.standins import register
 from pijit.cpython.layout import LIST_CAPACITY
 from pijit.cpython.memory import WORDS, lookup
 from pijit.cpython.originals import functools, itertools
 from pijit.cpython.semantics import BISECT_ASKS_DIRECTLY
+from pijit.platform.light_typing import Any
 
 partial = functools.partial
 repeat = itertools.repeat

@@ -5,10 +5,10 @@ parameter is `self`, that is the iterator itself, whose other members it reaches
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from pijit.capture.standins import register
 from pijit.capture.standins.members import clear, is_set, read, write
+from pijit.platform.light_typing import Any
 
 Function = Callable[..., object]
 

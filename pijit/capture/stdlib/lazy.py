@@ -1,5 +1,7 @@
 """The rules for every lazy builtin that has a row in `graph/forms.py`: making one, and using its members."""
 
+import inspect
+
 from pijit.capture.opcodes import advancing, iteration
 from pijit.capture.standins import members
 from pijit.capture.stdlib.builtins import Rule, constant, rule
@@ -11,9 +13,11 @@ from pijit.graph.nodes import Value
 
 
 def _making(form: Lazy) -> Rule:
+    signature = inspect.signature(form.signature)
+
     def run(cx: Interpreter, /, *args: Value, **keywords: Value) -> Outcome | None:
         try:
-            given = form.signature.bind(*args, **keywords).arguments
+            given = signature.bind(*args, **keywords).arguments
         except TypeError:
             return None
         fields: list[Value] = []

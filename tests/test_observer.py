@@ -5,6 +5,8 @@ import sys
 import weakref
 from collections import Counter
 
+import pytest
+
 from pijit.feedback.observer import Observer
 from pijit.graph import kinds
 
@@ -31,6 +33,19 @@ def test_a_value_that_was_seen_before_has_its_own_kind():
             value is values  # noqa: B015
 
     values = [1, -(2**63), 2**63, 1.5, look, len, [].append, Counter, Counter().update] * 3
+    assert operands_of_is(look, values) == Counter(kinds.kind_of(value).name for value in values)
+
+
+def test_arrays_that_were_seen_before_have_their_own_kinds():
+    np = pytest.importorskip("numpy")
+    import pijit.arrays.kinds  # noqa: F401  (it tells arrays apart)
+
+    def look(values):
+        for value in values:
+            value is values  # noqa: B015
+
+    unaligned, noted = np.zeros(17, np.uint8)[1:].view(float), np.zeros(2, np.dtype(float, metadata={"a": 1}))
+    values = [np.zeros(2), unaligned, noted, np.zeros((2, 2)), np.zeros(2, int), np.zeros(2, ">f8")] * 2
     assert operands_of_is(look, values) == Counter(kinds.kind_of(value).name for value in values)
 
 

@@ -299,7 +299,7 @@ class Observer:
                 kind = INT
             elif (kind := self.known.by_class.get(id(type(value))) or self.known.by_object.get(id(value))) is None:
                 kind = self.known.find(value)
-                has_array = has_array or (kind.test != "function" and type(value) is sizes.array_class())
+                has_array = has_array or type(value) is self.known.array_class
                 if id(value) in _REVEALING:
                     self._end_soon()
             seen = site.operands.get(distance)

@@ -47,6 +47,7 @@ def _capture_until_settled(
             continue
         finally:
             session.hints.clear()
+            session.answers.clear()
             session.returned.clear()
             for variants in session.units.values():
                 for unit in variants:

@@ -145,6 +145,10 @@ def same_answer(cx: Builder, *names: str) -> Any:
 
 def find_in_all(cx: Builder, kind: Kind, name: str, setting: bool = False) -> Found:
     """Look in each class of a group."""
+    return cx.ask_once(_find_in_each, kind, name, setting)
+
+
+def _find_in_each(cx: Builder, kind: Kind, name: str, setting: bool) -> Found:
     found = [find(cx, member.cls, name, setting=setting) for member in kind.members]
     return found[0]
 

@@ -1,7 +1,7 @@
 """Adds nodes to the graph on behalf of the instruction handlers, and keeps the state's facts true."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 from pijit.capture.walker import closing, snapshots
 from pijit.capture.walker.session import Session
@@ -40,6 +40,7 @@ from pijit.guard.origins import Origin
 from pijit.guard.tests import Equal, Id, Test
 from pijit.reasons import Reason
 
+T = TypeVar("T")
 _HARMLESS_FAILURES = {ops.GUARD_KIND.name, GUARD_APART.name, PRIME.name, HOISTED, LEFT, SELDOM, FINALISED}
 # What finds an operation's error: by instruction, or by a C function's id and its arguments' count.
 FAILURES: dict[Any, Callable[..., Value | None]] = {}
@@ -81,26 +82,28 @@ class Builder:
         return frame.sites.get(frame.pc) or frame.sites.setdefault(frame.pc, Site())
 
     def place(self, operand: int = 0) -> Place:
-        visible = self._visible_frame
-        step = self.frame.listing.instructions[self.frame.pc]
+        frame = self.state.frames[-1]
+        visible, step = self._visible_frame if frame.hidden else frame, frame.listing.instructions[frame.pc]
         return Place(
             visible.listing, visible.pc, self.site, operand, (step.is_call or step.name in FAILURES) and self.is_tried
         )
 
     @property
     def _visible_frame(self) -> Frame:
-        return next(frame for frame in reversed(self.state.frames) if not frame.hidden)
+        frames, depth = self.state.frames, -1
+        while frames[depth].hidden:
+            depth -= 1
+        return frames[depth]
 
     @property
     def is_tried(self) -> bool:
-        return any(frame.listing.tried[frame.pc] for frame in self.state.frames)
+        return True in [frame.listing.tried[frame.pc] for frame in self.state.frames]
 
     @property
     def expects_error(self) -> bool:
         """Whether the instruction has failed before, and a handler of this unit would hear of its error."""
-        visible = self._visible_frame
-        sites = self.site, visible.sites.get(visible.pc, self.site)
-        return any(site.failures - _HARMLESS_FAILURES for site in sites) and self.is_tried
+        own, visible = self.site, self._visible_frame
+        return not own.failures | visible.sites.get(visible.pc, own).failures <= _HARMLESS_FAILURES and self.is_tried
 
     def has_failed_with(self, failure: str) -> bool:
         """Ask the instruction that the program sees running."""
@@ -277,7 +280,7 @@ class Builder:
             and all(n in state.checkpoint.args for n in extra)
         ):
             return state.checkpoint
-        if lost := closing.lost_generators(state, link):  # in the midst of an instruction, where nothing can exit
+        if state.shapes and (lost := closing.lost_generators(state, link)):  # in mid-instruction, nothing can exit
             self.make_real(*lost)
             raise Restart
         node = snapshots.take(state, self.entry_known, extra, waiting, link)
@@ -328,6 +331,22 @@ class Builder:
     def assume(self, key: Any, origin: Origin, test: Test) -> None:
         key = key, type(origin), origin.name, type(test)
         self.state.block.assumed[-1].add(self.session.assumptions.setdefault(key, Assumption(origin, test)))
+
+    def ask_once(self, question: Callable[..., T], *args: Any) -> T:
+        """Give `question(self, *args)`, which looks only at the world. A repeat relies on the same assumptions."""
+        assumed, key = self.state.block.assumed, (question, *args)
+        if key not in self.session.answers:
+            relied_on: set[Assumption] = set()
+            assumed.append(relied_on)
+            try:
+                self.session.answers[key] = question(self, *args), relied_on
+            finally:
+                assumed.pop()
+                assumed[-1] |= relied_on
+        answer: T
+        answer, relied_on = self.session.answers[key]
+        assumed[-1] |= relied_on
+        return answer
 
     def assume_value(self, key: Any, origin: Origin, value: Any) -> None:
         self.assume(key, origin, Equal(value) if is_atom(value, self.options.max_trace_depth) else Id(hold(value)))

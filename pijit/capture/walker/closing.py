@@ -12,7 +12,7 @@ SUBJECT = "dropping a generator or coroutine that has not ended"
 
 
 def any_generator(state: State) -> bool:
-    return any(shape.form.is_generator for shape in state.shapes.values())
+    return True in [shape.form.is_generator for shape in state.shapes.values()]
 
 
 def _delegate(state: State, shape: Shape[Any]) -> Virtual | None:

@@ -82,7 +82,9 @@ class Interpreter(Narrower):
         return op, node.attr, node.kind, *(self._formula(arg, depth - 1) for arg in node.args)
 
     def push(self, *values: Value) -> None:
-        self.stack.extend([value.base for value in values])
+        stack = self.state.frames[-1].slots
+        for value in values:
+            stack.append(value.base)
 
     def pop(self, count: int = 1, below: int = 0, caller: bool = False) -> None:
         """Drop values that lie `below` so many others, from the running frame's stack or from its caller's."""
@@ -184,10 +186,11 @@ class Interpreter(Narrower):
             raise Opaque(subject)
 
     def _execute(self, name: str, arg: Any) -> None:
-        self._require_accepted()
+        if self.terms.ends:
+            self._require_accepted()
         if STUBBORN in self.site.failures and not self.is_run_again and self.has_general_form(_KEEPS_FAILING):
             raise Opaque(_KEEPS_FAILING.subject)
-        if (raising := self.raising(name, arg)) is not None:
+        if name in FAILURES and (raising := self.raising(name, arg)) is not None:
             self.finish(raising, 0)
         else:
             HANDLERS.get(name, _unsupported)(self, arg)

@@ -58,6 +58,9 @@ class _Walk:
             self.columns.append(((depth, _FRAME_OBJECT), [frame.object for frame in frames]))
 
     def _visit(self, path: Path, column: tuple[Any, ...]) -> None:
+        if Virtual not in map(type, column):
+            self.columns.append((path, list(column)))
+            return
         values: list[Any] = [state.built.get(value, value) for state, value in zip(self.states, column, strict=True)]
         virtual = [type(value) is Virtual for value in values]
         if not any(virtual):

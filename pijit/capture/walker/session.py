@@ -41,6 +41,7 @@ class Session:
         self.hints = Hints()
         self.constants: dict[Any, ValueNode] = {}
         self.assumptions: dict[Any, Assumption] = {}
+        self.answers: dict[Any, tuple[Any, set[Assumption]]] = {}  # see `ask_once`
         self.origins: dict[Any, Any] = {}
         self.origin_depths: dict[int, int] = {}  # of the modules and classes that are constants
         self.new_fields: set[str] = set()  # that the region may be the first to give to an instance

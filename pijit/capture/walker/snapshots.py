@@ -11,7 +11,6 @@ from pijit.graph.nodes import (
     Link,
     Shape,
     Snapshot,
-    Value,
     ValueNode,
     Virtual,
 )
@@ -22,16 +21,10 @@ _RAISING = ("throw", "reraise")
 
 def _unbox_dead_variables(frame: Frame, known: dict[ValueNode, ValueNode]) -> None:
     """Replace each number in a dead variable by its value, since nobody will ask for its identity."""
-    live = frame.listing.live[frame.pc]
-    for index, value in enumerate(frame.slots[: len(frame.listing.names)]):
-        if (
-            not live >> index & 1
-            and isinstance(value, ValueNode)
-            and value in known
-            and known[value].kind.unboxed
-            and value.op is not ops.PARAM
-        ):
-            frame.slots[index] = known[value]
+    live, slots = frame.listing.live[frame.pc], frame.slots
+    for index in range(len(frame.listing.names)):
+        if not live >> index & 1 and (view := known.get(value := slots[index])) and view.kind.unboxed:  # type: ignore[arg-type]
+            slots[index] = value if value.op is ops.PARAM else view  # type: ignore[union-attr]
 
 
 def take(
@@ -40,13 +33,13 @@ def take(
     """A checkpoint that also holds `extra`. The state forgets the virtual objects that nothing leads to."""
     nodes: dict[Any, None] = {}
     shapes: dict[Virtual, Shape[Any]] = {}
-    built, known = state.built, state.known
+    built, known, constant = state.built, state.known, ops.CONST
 
-    def visit(values: Iterable[Value], depth: int = 1) -> None:
+    def visit(values: Iterable[Any], depth: int = 1) -> None:
         for value in values:
-            value = built.get(value, value) if isinstance(value, Virtual) else value
-            if not isinstance(value, Virtual):
-                nodes[value] = nodes.pop(value, None)  # it dies with the last reference
+            if type(value) is not Virtual or type(value := built.get(value, value)) is not Virtual:
+                if value.op is not constant:
+                    nodes[value] = nodes.pop(value, None)  # it dies with the last reference
             elif value not in shapes:
                 form, detail, fields = shapes[value] = state.shapes[value]
                 Limit.NESTING.check(depth)
@@ -61,15 +54,17 @@ def take(
             _unbox_dead_variables(frame, known)
         rest = frame.slots[: len(frame.listing.names)] if may_unwind else frame.slots
         visit(rest[::-1] if FRAMES_CLEAR_BACKWARDS else rest)
-        if frame.link:
+        if frame.link and frame.link.extras:
             visit(frame.link.extras)
-        if not frame.object.is_const:
+        if frame.object.op is not constant:
             nodes[frame.object] = None
     frames = [FrameState(f.listing, f.scope, f.pc, tuple(f.slots), f.link, f.hidden, f.object) for f in state.frames]
-    visit(link.extras if link else ())
-    visit([node for node in extra if node not in nodes])
+    if link:
+        visit(link.extras)
+    if extra:
+        visit([node for node in extra if node not in nodes])
     state.shapes = shapes.copy()
-    args = tuple([node for node in nodes if node.op is not ops.CONST])
+    args = tuple(nodes)
     leaves = frozenset(
         [n for n in args if n.kind.holds_object and (known.get(n) or entry_known.get(n) or n).kind.may_be_leaf]
     )

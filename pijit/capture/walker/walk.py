@@ -71,7 +71,10 @@ class Walker(Interpreter):
             if state.checkpoint is None and rest is None:
                 self._settle()
             self.next, self.pause, self._released, self.inner_operands = frame.pc + 1, False, False, 0
-            at, place = (frame.listing, frame.pc), self.place() if closing.any_generator(state) else None
+            at, place = (
+                (frame.listing, frame.pc),
+                self.place() if state.shapes and closing.any_generator(state) else None,
+            )
             stop = self._attempt(rest or functools.partial(self._execute, step.name, step.arg), step.name)
             if isinstance(stop, Opaque) and rest is None and self.has_general_form(stop.fallback):
                 is_expected = self.has_run or stop.fallback.reason is Reason.APART

@@ -45,12 +45,17 @@ class _Originals:
 
     def __init__(self, public: str, *private: str) -> None:
         self._public, self._private = public, private  # the latter are patterns, in the order of the search
+        self._homes: list[dict[str, Any]] = []
+
+    def _find_homes(self) -> list[dict[str, Any]]:
+        """Find the private modules. NumPy's own import has loaded them all."""
+        modules = {each: module for each, module in sys.modules.copy().items() if each.startswith("numpy")}
+        return [vars(modules[each]) for pattern in self._private for each in modules if re.fullmatch(pattern, each)]
 
     def __getattr__(self, name: str) -> Any:
-        modules = {each: module for each, module in sys.modules.copy().items() if each.startswith("numpy")}
-        homes = [vars(modules[each]) for pattern in self._private for each in modules if re.fullmatch(pattern, each)]
-        found = [home[name] for home in homes if name in home.get("__all__", ()) and name in home]
-        public = vars(modules[self._public])
+        self._homes = self._homes or self._find_homes()
+        found = [home[name] for home in self._homes if name in home and name in home.get("__all__", ())]
+        public = vars(sys.modules[self._public])
         if name in public and (not is_numpys(public[name]) or public[name].__name__ == name):
             found.append(public[name])
         for value in found:

@@ -11,6 +11,7 @@ from pijit.capture.stdlib import library
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import memory
+from pijit.cpython.originals import functools
 from pijit.cpython.semantics import MIN_MAX_WORK
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value, ValueNode
@@ -18,15 +19,15 @@ from pijit.graph.printer import describe
 from pijit.reasons import Reason
 
 Rule = Callable[..., Outcome | None]  # None: try the library's table
-_RULES: dict[int, tuple[Rule, inspect.Signature]] = {}
+_RULES: dict[int, Rule] = {}
+_signature_of = functools.cache(inspect.signature)  # asked at a rule's first use, since most have none
 LATE: list[Callable[[], bool]] = []  # each registers the rules of a module, if the user has imported it by now
 INSTANCE_RULES: dict[kinds.Kind, Rule] = {}
 
 
 def rule(*targets: Any) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
-        entry = function, inspect.signature(function)
-        _RULES.update({id(library.canonical(target, keep=True)): entry for target in targets})
+        _RULES.update({id(library.canonical(target, keep=True)): function for target in targets})
         return function
 
     return register
@@ -93,7 +94,8 @@ def call(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str,
     if not keywords and (raising := cx.raising((id(function), len(args)), *args)) is not None:
         return raising
     if id(function) in _RULES:
-        run, signature = _RULES[id(function)]
+        run = _RULES[id(function)]
+        signature = _signature_of(run)
         try:
             signature.bind(cx, *positional, **named)
         except TypeError:

@@ -327,15 +327,23 @@ def kind_assume(operand: Operand, k: Kind) -> Any:
     return unbox(value[0], k) if is_object(value[0]) else payload(k, value)
 
 
+def _unbox_or_exit(value: int, kind: Kind) -> Any:
+    if kind is not INT:
+        require(is_kind(value, kind))
+        return unbox(value, kind)
+    require(has_type(value, int))
+    if unlikely(not is_compact(value)):  # one test of the size, not two
+        wide = word_or_least(value)
+        require(wide != kinds.INT_MIN)
+        return wide
+    return compact_value(value)
+
+
 def kind_guard(operand: Operand, k: Kind) -> Any:
-    if operand.kind.rep is Rep.OBJECT and k is INT:  # one test of the size, not two
-        value = operand.value
-        require((not ask("may_meet_null") or value != 0) and has_type(value, int))
-        if unlikely(not is_compact(value)):
-            wide = word_or_least(value)
-            require(wide != kinds.INT_MIN)
-            return wide
-        return compact_value(value)
+    static, value = operand.kind, operand.value
+    if static.rep is Rep.OBJECT and k is INT:
+        require(not ask("may_meet_null") or value != 0)
+        return _unbox_or_exit(value, k)
     if ask("has_twin_operand") and operand.node and operand.node.op.twin_of:  # most likely a deferred write's number
         known = ask("surely_a_number", operand)
         if known.kind is k:
@@ -346,6 +354,11 @@ def kind_guard(operand: Operand, k: Kind) -> Any:
             require(kind_test(operand, k))
             number = kind_assume(operand, k)
         return number
+    if static.rep is Rep.MIXED and k.unboxed and k is not CHAR and kinds.may_be_boxed(static, k):  # one branch, not two
+        if _has_tag(value, static, k):
+            return payload(k, value)
+        require(is_object(value[0]))
+        return _unbox_or_exit(value[0], k)
     require(kind_test(operand, k))
     return kind_assume(operand, k)
 

@@ -13,6 +13,7 @@ from pijit.capture.walker.session import Lessons, Session
 from pijit.capture.walker.state import Frame, Restart, State
 from pijit.capture.walker.walk import Walker
 from pijit.cpython import frames, layout, memory
+from pijit.cpython.data_stack import in_one_chunk
 from pijit.cpython.frames import KEEP, NULL, TaggedInt
 from pijit.cpython.listing import Listing, original_of
 from pijit.feedback.store import feedback_of, note_operand
@@ -30,7 +31,7 @@ _MOST_CALLEES = 3  # in one variable, for each of which a gate has an entry
 def capture(listing: Listing, pc: int, frame: int, site: Site, options: Options, terms: Terms) -> Program:
     lessons = Lessons({step.arg for step in listing.instructions if step.name in ("store_global", "store_name")})
     try:
-        return _capture_until_settled(lessons, listing, pc, frame, site, options, terms)
+        return in_one_chunk(_capture_until_settled, lessons, listing, pc, frame, site, options, terms)
     finally:
         lessons.returned.clear()
 

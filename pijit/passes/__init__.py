@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from pijit.cpython.data_stack import in_one_chunk
 from pijit.graph.checker import check_graph
 from pijit.graph.nodes import Graph
 from pijit.passes.cleanup import merge_blocks, remove_unused
@@ -20,7 +21,7 @@ def optimise(
     for run in (None, *PASSES, *(() if is_for_bytecode else NATIVE_PASSES)):
         name = run.__name__ if run else "capture"
         if run:
-            run(graph)
+            in_one_chunk(run, graph)
         if show:
             show(name, graph)
         if check:

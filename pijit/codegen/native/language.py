@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from pijit.codegen.native.availability import source_of
 from pijit.codegen.native.function import Data, Function, Module, Value, as_value
+from pijit.cpython.data_stack import in_one_chunk
 from pijit.cpython.originals import functools, operator
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -105,7 +106,7 @@ def define_shared(module: Module, function: Any) -> None:
     result, types = _signature(function)
     params = [Value(type, f"%p{n}") for n, type in enumerate(types)]
     out = Function(module)
-    answer = expand(out, function, tuple(params))
+    answer = in_one_chunk(expand, out, function, tuple(params))
     if out.label is not None:
         out.end("ret void" if result == "void" else f"ret {as_number(out, answer, result)}")
     marks = "nounwind noinline" + " optnone" * hasattr(function, "is_seldom")

@@ -24,6 +24,7 @@ from pijit.codegen.native.lowering import (
 from pijit.codegen.native.operands import MIXED, TYPES, Operand, flat
 from pijit.codegen.native.table import Table
 from pijit.cpython import host
+from pijit.cpython.data_stack import in_one_chunk
 from pijit.cpython.frames import KEEP
 from pijit.cpython.originals import functools
 from pijit.graph import kinds, ops
@@ -285,6 +286,9 @@ class UnitEmitter(UnitCalls):
         self._return((self.run(handing_over.ask_for_move, pad, at_gate, len(nodes)),))
 
     def emit(self) -> None:
+        in_one_chunk(self._emit_function)
+
+    def _emit_function(self) -> None:
         self.lines += ["%work = alloca i64", "store i64 0, ptr %work"]
         if self.calls_out:
             self.begin_record()

@@ -107,7 +107,8 @@ GROUPS = {
         "force": Option(FLAG, False, "Compile at the first call and keep the result, whether or not it pays"),
         "disable": Option(FLAG, False, "Everything runs plainly"),
         "threads": Option(_integers(1), usable_cores(), "Threads for large array kernels"),
-        "cache_dir": Option(FOLDER, _USER_CACHE, "Machine code on disk, up to 128 MiB; None turns it off"),
+        "cache_dir": Option(FOLDER, _USER_CACHE, "The store of compiled code, up to 128 MiB; None turns it off"),
+        "background": Option(FLAG, True, "Under the command and the hook, compile in another process meanwhile"),
     },
     "What is compiled": {
         "auto_jit_func_filter": Option(
@@ -261,6 +262,7 @@ class Options:
     disable: bool
     threads: int
     cache_dir: str | None
+    background: bool
     auto_jit_func_filter: Callable[[FunctionType], object] | None
     auto_jit_cell: tuple[type, ...]
     allowed_inline_modules: tuple[str, ...] | None

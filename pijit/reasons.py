@@ -31,6 +31,7 @@ class Reason(Enum):
     FINALISER = ("an object with a finaliser or a weak reference died", "keep such objects alive until after the loop")
     TOO_LARGE = ("it is too large: over {}", "split the function")
     NO_GAIN = ("compiled code would not be faster", "remove any breaks nearby, or compile the loop that calls this")
+    NO_GAIN_BEFORE = ("compiled code was not faster in an earlier run", "`pijit cache clear` has it tried again")
     MEASURED = ("compiled code ran at {}x the plain speed", "remove the breaks and exits nearby")
     UNSTEADY = ("it was recompiled too often", "keep types and globals steady")
     FAULT = ("a fault in pijit: {}", "please report it, with the output of `pijit env`")

@@ -1,6 +1,9 @@
 """Settings for the whole suite. `pytest --hypothesis-profile=long` runs many more, and fresh, examples."""
 
+import os
+import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -27,3 +30,17 @@ def pytest_configure(config):
     environment.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each child compiles pijit anew
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(environment.undo)
+
+
+@pytest.fixture(autouse=True)
+def _no_stored_regions(request, monkeypatch):
+    """A test compiles its own code. Only the machine code that all regions share is kept from one to the next.
+
+    Making parcels takes time, so this process makes them only for tests that are marked `stores`.
+    """
+    folder = Path(os.environ["PIJIT_CACHE_DIR"])
+    if not request.node.get_closest_marker("stores"):
+        monkeypatch.setattr("pijit.engine.saving.save_region", lambda *arguments: None)
+    yield
+    for section in folder.glob("*/"):
+        shutil.rmtree(section, ignore_errors=True)

@@ -1,6 +1,7 @@
 """Fresh copies of a program to compare plain and compiled, and child processes for what might crash or hang."""
 
 import functools
+import importlib
 import linecache
 import multiprocessing
 import os
@@ -78,6 +79,7 @@ def assert_same(want, got):
 def _load_compiler():
     """Once in the parent, rather than in each child."""
     compiled("O1", SQUARES).run(3)
+    importlib.import_module("pijit.engine.improving")
 
 
 def isolated(test):

@@ -46,7 +46,8 @@ def users_policy(seconds=None):
     clock = seconds or itertools.count(0, 1e-3).__next__
     with (
         mock.patch.multiple(MACHINE, read_clock=clock, budget=Budget(), _spent=0.0),
-        mock.patch("pijit.runtime.alarm.shut_for"),  # its thread goes by the real clock; a gate counts down instead
+        mock.patch("pijit.runtime.alarm.shut_for", return_value=False),  # it goes by the real clock
+        mock.patch("pijit.engine.back_ends.may_go_aside", return_value=False),  # and so does a snapshot
         mock.patch.object(compiler, "generate", keep),
     ):
         yield lambda: any(region.work for region in regions)

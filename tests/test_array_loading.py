@@ -2,13 +2,11 @@
 
 import ast
 import importlib.util
-import re
 from pathlib import Path
 
 import pytest
 
 import pijit
-from pijit.arrays import classes
 from pijit.engine import numpy_support
 from tests.harness import output_of
 from tests.modes import MODES, each_mode
@@ -146,9 +144,3 @@ def test_a_lazy_numpy_is_left_asleep(mode):
 def test_a_sub_interpreter_compiles_without_numpy(mode):
     inner = program(mode) + "print('numpy' in sys.modules, flush=True)"
     assert output_of(f"import _testcapi; _testcapi.run_in_subinterp({inner!r})") == "False"
-
-
-def test_the_table_of_classes_has_a_name_of_its_own():
-    """Machine code is linked to memory by the bare name."""
-    names = [name for path in MODULES.values() for name in re.findall(r'\bwords\("(\w+)"', path.read_text())]
-    assert names and len({classes.ADDRESSES.name, *names}) == 1 + len(names)

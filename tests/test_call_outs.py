@@ -183,7 +183,7 @@ def test_a_callee_sees_and_does_what_it_would_in_plain_code(mode, place):
 def test_the_routine_of_a_hot_call_out_does_the_same(monkeypatch):
     monkeypatch.setattr("pijit.codegen.native.filling.HOT_CALLS", 3)
     module = assert_all_callees_agree("O1", "units")
-    assert any(region._routines for region in registry.armed_of(module.run).regions)
+    assert any(region.code.routines for region in registry.armed_of(module.run).regions)
 
 
 TRACING = """

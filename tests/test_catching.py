@@ -299,7 +299,7 @@ def test_the_routine_of_a_hot_call_out_catches_too(monkeypatch):
     monkeypatch.setattr("pijit.codegen.native.filling.HOT_CALLS", 3)
     runs, exits, module = check(CAUGHT["raised through a recursion"], True)
     assert (runs, exits) == (8, 0)
-    assert any(region._routines for region in registry.armed_of(module.run).regions)
+    assert any(region.code.routines for region in registry.armed_of(module.run).regions)
 
 
 RAISING = """

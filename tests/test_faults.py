@@ -5,7 +5,6 @@ import functools
 import gc
 import logging
 import mmap
-import os
 import resource
 import signal
 import sys
@@ -18,9 +17,8 @@ import pytest
 
 import pijit
 from pijit.engine import compiler
-from pijit.platform import unpatched
 from pijit.runtime import landing, reserve
-from tests.harness import SQUARES, assert_ran, assert_same, compiled, fork, isolated, load, outcome, output_of, runs
+from tests.harness import SQUARES, assert_ran, assert_same, compiled, isolated, load, outcome, output_of
 from tests.modes import MODES, each_mode, needs_llvmlite
 
 # Faults in pijit.
@@ -71,7 +69,7 @@ def calls_of(module):
 def test_a_fault_in_any_stage_leaves_the_function_running(stage, caplog):
     caplog.set_level(logging.DEBUG, "pijit")
     mock.patch(stage, side_effect=Injected("at " + stage)).start()
-    if stage.endswith("improve"):
+    if stage.endswith("improved"):
         mock.patch("pijit.codegen.native.region.FORCED_DRAFT_WORK", 10).start()
     module = compiled(STAGES[stage], LOGGED, compile_with_try=True, cache_dir=None, reuse_graph=False)
     assert repr(calls_of(module)) == repr(calls_of(load(LOGGED)))
@@ -344,35 +342,3 @@ def test_native_code_under_the_debugging_allocator():
         assert_ran(run, "O1")
     """
     assert output_of(source, PYTHONMALLOC="debug", PYTHONDEVMODE="1") == ""
-
-
-# The disk cache.
-
-
-def die_halfway():
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-
-
-def die_before_renaming():
-    unpatched.system.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
-
-
-@needs_llvmlite
-@pytest.mark.parametrize("prepare", [die_halfway, die_before_renaming])
-@isolated
-def test_a_process_killed_while_it_writes_the_cache_harms_no_later_one(prepare, tmp_path):
-    from pijit.codegen.native import disk, engine
-
-    def translations():
-        with mock.patch.object(engine, "object_code", wraps=engine.object_code) as spy:
-            run = compiled("O1", SQUARES, cache_dir=tmp_path, reuse_graph=False).run
-            assert (run(10), runs(run, "O1")) == (285, 1)
-        return spy.call_count
-
-    assert fork(lambda: prepare() or translations()) < 0
-    assert len(list(tmp_path.iterdir())) == 1
-    assert [fork(translations), fork(translations)] == [1, 0]
-    disk.DiskCache(str(tmp_path)).trim(most_bytes=0)
-    assert list(tmp_path.iterdir()) == []

@@ -41,7 +41,7 @@ from pijit.runtime import alarm
 fast = pijit.compile(run, force=True, compile_with_try=False)
 assert fast(1000) == run(1000) and pijit.stats(fast).compiled_runs
 gate = next(iter(registry.armed_of(fast).gates.values()))
-alarm.shut_for(gate, 0.01)
+alarm.shut_for(gate, gate.armed.land, 0.01, None, 0.0)
 assert gate.is_shut
 time.sleep(0.001)
 while gate.is_shut:  # no greenlet could open it

@@ -81,7 +81,8 @@ each_hostile = pytest.mark.parametrize("name", list(load(HOSTILE).cases))
 
 def fact_about(origin):
     value = origin.read()
-    return Assumption(origin, Attr(False) if value is MISSING else Equal(value) if is_atom(value) else Id(hold(value)))
+    is_plain = is_atom(value) or type(origin) is Bases  # which gives addresses
+    return Assumption(origin, Attr(False) if value is MISSING else Equal(value) if is_plain else Id(hold(value)))
 
 
 @many

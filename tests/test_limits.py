@@ -133,7 +133,7 @@ def calls_made_to_compile(source, mode):
     """A measure of the compiler's time that does not depend on the machine."""
     from pijit.engine import compiling
 
-    count, compile_ = itertools.count(), compiling._compile
+    count, compile_ = itertools.count(), compiling._compile_here
 
     def counted(*args):
         sys.setprofile(lambda *event: next(count))
@@ -143,7 +143,7 @@ def calls_made_to_compile(source, mode):
             sys.setprofile(None)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiling, "_compile", counted)
+        patch.setattr(compiling, "_compile_here", counted)
         assert_ran(agrees(source, mode), mode)
     return next(count)
 

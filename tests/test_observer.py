@@ -9,6 +9,7 @@ import pytest
 
 from pijit.feedback.observer import Observer
 from pijit.graph import kinds
+from tests.harness import isolated
 
 
 def operands_of_is(function, *args):
@@ -49,7 +50,12 @@ def test_arrays_that_were_seen_before_have_their_own_kinds():
     assert operands_of_is(look, values) == Counter(kinds.kind_of(value).name for value in values)
 
 
+@isolated
 def test_classes_and_functions_die_on_time_and_their_addresses_are_forgotten():
+    gc.callbacks.clear()  # that of Hypothesis would end the observation
+    gc.collect()
+    gc.freeze()
+
     def look():
         for name in "ABCD":
             for source in f"{name} = type('{name}', (), {{}})()", f"def {name.lower()}(): pass":

@@ -14,9 +14,11 @@ import pytest
 
 import pijit
 from pijit import options, passes
-from pijit.engine import compiler, trial
+from pijit.engine import compiler, timing
 from pijit.graph.checker import BrokenGraph
 from pijit.reasons import Reason
+from pijit.runtime.disk import Disk
+from tests import test_store
 from tests.harness import SQUARES, assert_ran, compiled, isolated, load, output_of, python, write_files
 from tests.modes import MODES, each_mode, needs_llvmlite
 from tests.test_api import CALLS, mentions, report
@@ -112,8 +114,8 @@ def test_a_misspelt_variable_warns(monkeypatch):
     assert len(caught) == 1
 
 
-def test_there_are_fifty_of_pijits_and_four_of_our_own():
-    assert (len(options.OPTIONS), len(options.GROUPS["General"])) == (54, 4)
+def test_there_are_fifty_of_pijits_and_five_of_our_own():
+    assert (len(options.OPTIONS), len(options.GROUPS["General"])) == (55, 5)
 
 
 @pytest.mark.parametrize("name", options.OPTIONS)
@@ -140,26 +142,14 @@ def test_every_option_has_a_test():
 
 
 @needs_llvmlite
-@pytest.mark.parametrize("state", ["warm", "damaged", "shared", "off"])
+@pytest.mark.stores
+@pytest.mark.parametrize("is_on", [True, False])
 @isolated
-def test_option_cache_dir(state, tmp_path):
-    from pijit.codegen.native import disk, engine
-
-    def compilations():
-        with mock.patch.object(engine, "object_code", wraps=engine.object_code) as spy:
-            run = pijit.compile(
-                load(SQUARES).run, force=True, reuse_graph=False, cache_dir=None if state == "off" else tmp_path
-            )
-            assert (run(10), pijit.stats(run).native_runs) == (285, 1)
-        return spy.call_count
-
-    assert compilations() > 0
-    for path in tmp_path.iterdir() if state == "damaged" else ():
-        path.write_bytes(path.read_bytes()[:-9])
-    tmp_path.chmod(0o777 if state == "shared" else 0o700)
-    assert compilations() == (state != "warm")
+def test_option_cache_dir(is_on, tmp_path):
+    runs = [test_store.squares(tmp_path if is_on else None) for _ in range(2)]
+    assert runs == [test_store.COMPILED, test_store.INSTALLED if is_on else test_store.COMPILED]
     (tmp_path / "other").touch()
-    disk.DiskCache(str(tmp_path)).trim(most_bytes=0)
+    Disk(str(tmp_path)).trim(most_bytes=0)
     assert [path.name for path in tmp_path.iterdir()] == ["other"]
 
 
@@ -362,7 +352,7 @@ def test_option_relax_guard_count(count, result):
 def timed(plain_over_compiled, **given):
     """A function whose gain is in doubt, after its trial by a clock that is ours."""
     laps = itertools.cycle([[1.0], [plain_over_compiled]])
-    with mock.patch.object(trial, "_laps", side_effect=lambda *args: next(laps)) as samples:
+    with mock.patch.object(timing, "_laps", side_effect=lambda *args: next(laps)) as samples:
         module = load(STRAIGHT)
         run = pijit.compile(module.run, compile_with_try=False, **given)
         assert [run(x) for x in range(100)] == [module.run(x) for x in range(100)]
@@ -544,6 +534,7 @@ def test_output_reaches_stderr():
 
 
 @needs_llvmlite
+@pytest.mark.stores
 @pytest.mark.parametrize("trouble", ["not a folder", "full", "read-only"])
 @isolated
 def test_option_cache_dir__that_fails_costs_only_time(tmp_path, trouble):
@@ -557,4 +548,4 @@ def test_option_cache_dir__that_fails_costs_only_time(tmp_path, trouble):
         mock.patch("pijit.platform.unpatched.system.open", side_effect=PermissionError).start()
     run = compiled("O1", SQUARES, cache_dir=folder, reuse_graph=False).run
     assert (run(10), pijit.stats(run).native_runs) == (285, 1)
-    assert list(tmp_path.glob("cache/*")) == []
+    assert list(tmp_path.glob("cache/*/*")) == []

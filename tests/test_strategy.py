@@ -1,5 +1,6 @@
 """What is compiled without `force`, and what waiting costs."""
 
+import functools
 import gc
 import os
 import signal
@@ -14,15 +15,17 @@ import pytest
 import pijit
 from pijit import options
 from pijit.cache import registry
+from pijit.cache.watches import WATCHES
 from pijit.cpython.listing import original_of
-from pijit.engine import events, trial
+from pijit.engine import events, timing
 from pijit.engine.machine import MACHINE
+from pijit.engine.states import Action
 from pijit.frontends.hook import Hook
-from pijit.runtime import alarm
-from pijit.strategy import budget
+from pijit.runtime import alarm, helper
+from pijit.strategy import budget, verdicts
 from pijit.strategy.facts import Budget, Record
 from tests.harness import SQUARES, compiled, isolated, load, output_of
-from tests.modes import each_mode, needs_llvmlite
+from tests.modes import each_mode, needs_llvmlite, users_policy
 
 ARRAYS = """
 def whole(a): return a * a + 2.0 * a - 1.0
@@ -39,7 +42,9 @@ def stepping(a):
 
 def hooked(source, **given):
     namespace = {"__name__": "sample"} | given
-    hook = Hook([], options.resolve({"compile_with_try": False})).install()
+    hook = Hook([], options.resolve({"compile_with_try": False}))
+    hook.arms_everything = True  # samples go by the real clock
+    hook.install()
     exec(hook.arm_code(compile(source, "<hooked>", "exec")), namespace)
     return namespace
 
@@ -67,16 +72,16 @@ def too_early(seconds):
 
 @isolated
 def test_a_waiting_gate_is_shut_and_then_opened_by_a_thread_that_goes():
-    run, before = hooked(SQUARES)["run"], threads()
+    before, run = threads(), hooked(SQUARES)["run"]
     with too_early(1000):
         assert run(50_000) == load(SQUARES).run(50_000)
     (shut,) = [gate for gate in gates(run) if gate.is_shut]
     shut.run = None  # which would raise if the gate were passed
     assert run(10) == 285
-    alarm.shut_for(shut, 0.01)
+    WATCHES.clear()  # or it would stay, to take samples
+    alarm.shut_for(shut, shut.armed.land, 0.01, None, 0.0)
     until(lambda: not shut.is_shut and threads() <= before)
-    with pytest.raises(TypeError):
-        run(10)
+    assert run(10) == 285
 
 
 @isolated
@@ -86,7 +91,7 @@ def test_a_cold_gate_stays_shut_until_its_function_is_seen_running():
         idle(50_000), busy(50_000)
     idle_gate, busy_gate = (next(gate for gate in gates(run) if gate.is_shut) for run in (idle, busy))
     for gate in idle_gate, busy_gate:
-        alarm.shut_for(gate, 0.01, until_seen=gate.armed.listing.code)
+        alarm.shut_for(gate, gate.armed.land, 0.01, gate.armed.listing.code, 0.0)
     with mock.patch.object(alarm, "shut_for"), too_early(1000):
         until(lambda: busy(1_000_000) and not busy_gate.is_shut)
     assert idle_gate.is_shut
@@ -94,7 +99,7 @@ def test_a_cold_gate_stays_shut_until_its_function_is_seen_running():
 
 @isolated
 def test_a_fork_finds_no_thread_and_no_shut_gate():
-    run, before = hooked(SQUARES)["run"], threads()
+    before, run = threads(), hooked(SQUARES)["run"]
     with too_early(1000):
         run(50_000)
     assert threads() - before
@@ -111,8 +116,8 @@ def test_the_thread_takes_no_signal():
     run = hooked(SQUARES)["run"]
     with too_early(1000):
         run(50_000)
-    until(lambda: alarm._thread_id)
-    with open(f"/proc/self/task/{alarm._thread_id}/status") as status:
+    until(lambda: helper._thread_id)
+    with open(f"/proc/self/task/{helper._thread_id}/status") as status:
         blocked = next(int(line.split()[1], 16) for line in status if line.startswith("SigBlk"))
     assert blocked >> signal.SIGINT - 1 & 1
 
@@ -209,13 +214,47 @@ def test_exits_inside_a_landing_do_not_nest():
 def test_a_loop_of_stores_into_arrays_is_timed_as_a_whole(plain_seconds):
     plain = load("def run(a, b):\n    for _ in range(3):\n        a += b * b").run
     run, a = pijit.compile(plain, compile_with_try=False), np.zeros(10_000)
-    with mock.patch.object(trial, "_laps", side_effect=[[1.0], [plain_seconds]] * 3):
+    with mock.patch.object(timing, "_laps", side_effect=[[1.0], [plain_seconds]] * 3):
         for _ in range(10):
             run(a, np.ones(10_000))
     assert (a == 30).all()
     assert pijit.stats(run).native_regions == 1
     assert (run.__code__ is plain.__code__) == (plain_seconds < 1)
     assert not any(gate.is_shut for gate in gates(run))
+
+
+CALLING_OUT = """
+def run(n, call):
+    total = 0
+    for i in range(n):
+        total += call(i) * i % 7 + i * i % 5 + (i >> 3) % 3
+    return total
+"""
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("calls", [1, 2000], ids=["at its loop", "at its start"])
+@pytest.mark.parametrize("slowness", [0.5, 2])
+@isolated
+def test_a_native_loop_that_loses_by_the_clock_is_put_back(calls, slowness):
+    def sample(gate, region, size, is_plain, real=timing._sample):
+        before = region.work
+        frame, laps = yield from real(gate, region, size, is_plain)
+        assert laps
+        assert (region.work == before) == is_plain
+        return frame, [1.0] * size if is_plain else [slowness * (size - 3) / 2]
+
+    plain, arguments = load(CALLING_OUT).run, (400_000 // calls, functools.partial(pow, exp=3, mod=11))
+    run = pijit.compile(load(CALLING_OUT).run, compile_with_try=False)
+    with (
+        users_policy(),
+        mock.patch.object(timing, "_sample", sample),
+        mock.patch.multiple(verdicts, clearly_wins=lambda tally: False, is_race_due=lambda tally: tally.passes > 100),
+    ):
+        recording, want = MACHINE.record(), plain(*arguments)
+        assert [run(*arguments) for _ in range(calls)] == [want] * calls
+    assert Action.RACE in [decision.order.action for decision in recording.decisions]
+    assert bool(pijit.stats(run).entries) == (slowness < 1)
 
 
 @needs_llvmlite

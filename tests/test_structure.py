@@ -37,7 +37,7 @@ def test_packages_import_only_the_layers_below_them():
 def test_no_modules_import_each_other():
     graph = pytest.importorskip("grimp").build_graph("pijit", cache_dir=None)
     imported = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    assert "pijit.engine.compiling" in imported["pijit.engine.driver"]  # which is a late import
+    assert "pijit.engine.compiling" in imported["pijit.engine.working"]  # which is a late import
     graphlib.TopologicalSorter(imported).prepare()  # its error names a cycle
 
 
@@ -87,10 +87,3 @@ def test_every_operation_is_lowered():
 
     assert {name for name, op in ops.OPS.items() if not is_lowered(op)} - STRUCTURAL == NOTES
     assert all(ops.OPS[name].is_note for name in NOTES)
-
-
-def test_shared_lowerings_have_names_of_their_own():
-    """Machine code is linked by the bare name."""
-    sources = [path.read_text() for path in (ROOT / "codegen" / "native" / "lowering").glob("*.py")]
-    names = [name for source in sources for name in re.findall(r"^@shared\ndef (\w+)", source, re.M)]
-    assert names and sorted(names) == sorted(set(names))

@@ -36,11 +36,12 @@ NDARRAY, FALSE, TRUE, FIRST_SCALAR = range(4)  # indexes
 
 ADDRESSES = (ctypes.c_int64 * (FIRST_SCALAR + len(SCALAR_ELEMENTS)))()
 ndarray: type | None = None
+identity = ""  # of that NumPy, with the loops that it has chosen
 
 
-def register(array_class: type, booleans: tuple[object, object], scalar_classes: Sequence[type]) -> None:
-    global ndarray
-    ndarray = array_class
+def register(array_class: type, booleans: tuple[object, object], scalar_classes: Sequence[type], name: str) -> None:
+    global ndarray, identity
+    ndarray, identity = array_class, name
     ADDRESSES[:] = [*map(id, (array_class, *booleans, *scalar_classes))]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from numpy._core import multiarray
 
 from pijit.arrays import classes
-from pijit.arrays.originals import is_numpys, np
+from pijit.arrays.originals import identity, is_numpys, np
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind, Rep
 
@@ -20,6 +20,10 @@ ELEMENTS = kinds.SCALARS | {cls: Kind(cls, detail=np.dtype(cls)) for cls in (np.
 # Those of arrays whose dtype is equal to the usual one, but another object: one with metadata, say. NumPy hands that
 # object on to results by rules of its own, so only elements and views of such arrays are compiled.
 OTHER_ELEMENTS = {cls: Kind(cls, test="other dtype", detail=kind.detail) for cls, kind in ELEMENTS.items()}
+
+
+def element_kind(cls: type, has_other_dtype: bool) -> Kind:
+    return (OTHER_ELEMENTS if has_other_dtype else ELEMENTS)[cls]
 
 
 def array_kind(element: Kind, rank: int) -> Kind:
@@ -46,4 +50,4 @@ kinds.add_refiner(np.ndarray, _of_array)
 kinds.NUMPY_CALLABLES += np.ufunc, vars(multiarray)["_multiarray_umath"]._ArrayFunctionDispatcher
 for _cls in kinds.NUMPY_CALLABLES:
     kinds.add_refiner(_cls, _of_function)
-classes.register(np.ndarray, (np.False_, np.True_), [*kinds.SCALARS])
+classes.register(np.ndarray, (np.False_, np.True_), [*kinds.SCALARS], identity())

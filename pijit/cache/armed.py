@@ -14,7 +14,7 @@ from pijit.cpython import frames, host
 from pijit.cpython.copies import original_of
 from pijit.cpython.frames import MISS
 from pijit.cpython.host import Offsets, Splice
-from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing
+from pijit.cpython.listing import OPTIMIZED, SUSPENDS, Listing, listing_of
 from pijit.cpython.originals import collections, functools, itertools
 from pijit.options import Options
 from pijit.platform.light_typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
@@ -53,7 +53,22 @@ def living(table: WeakKeyDictionary[K, Any] | None) -> list[K]:
 class Gate(Trigger):
     """A place in a function at which compiled code may take over."""
 
-    __slots__ = ("armed", "dormant", "is_eager", "number", "observer", "pc", "record", "regions", "state", "trial")
+    __slots__ = (
+        "armed",
+        "attempts",
+        "delivery",
+        "dormant",
+        "is_eager",
+        "lessons",
+        "number",
+        "observer",
+        "outdated",
+        "pc",
+        "record",
+        "regions",
+        "state",
+        "trial",
+    )
 
     def __init__(self, armed: ArmedCode, pc: int, state: Enum, is_eager: bool = False) -> None:
         super().__init__()
@@ -64,6 +79,10 @@ class Gate(Trigger):
         self.dormant: list[Region] = []  # entries whose assumptions failed, and may hold again
         self.observer: Observer | None = None  # from the order to observe until the next pass
         self.trial: Generator[None, int, float | None] | None = None  # see `engine/trial.py`
+        self.delivery: Any = None  # from a snapshot; see `engine/background.py`
+        self.attempts: dict[Any, float] = {}  # at installing each item of the store; infinite once it has had it
+        self.outdated: list[Any] = []  # the items that its next entry replaces
+        self.lessons: list[bytes] = []  # the feedback of its stored entries, until it is compiled again
 
     def count_down(self, passes: int, land: object) -> None:
         self.shut_front()
@@ -109,6 +128,9 @@ class ArmedCode:
     is_explicit = False  # the user has said that it is hot
     is_invited = False  # that, or it is called by such code
     has_lost = False  # it was compiled and then given up, and so would its callers be
+    section = ""  # of the store; known once it has run
+    retry_at = float("inf")  # when its retired gates get another chance
+    is_retried = False  # so that stored verdicts no longer count
     setbacks = 0  # how often compiling had to be put off
     stopwatch: Trigger | None = None  # notes the time of each return in `stops`, while any gate is timed
     stops: deque[float]
@@ -125,8 +147,7 @@ class ArmedCode:
         self.pristine = listing.code  # in which the code of inner functions is not armed either
         self.gates: dict[int, Gate] = {}
         self.retired: set[int] = set()
-        self.holders: list[tuple[weakref.ref[ArmedCode], int]] = []  # the code that has this among its constants
-        self.hosts: list[weakref.ref[CodeType]] = []
+        self.holders: list[tuple[weakref.ref[CodeType], int]] = []  # the originals with this among their constants
 
     # Most of what the hook arms never runs, so the rest is made when it is first needed.
 
@@ -247,7 +268,7 @@ class ArmedCode:
 
     def _track(self, code: CodeType) -> weakref.ref[CodeType]:
         tracked = weakref.ref(code)
-        self.hosts = [*(held for held in self.hosts if held() is not None), tracked] if self.hosts else [tracked]
+        self.listing.hosts = [*(held for held in self.listing.hosts if held() is not None), tracked]
         return tracked
 
     def current_code(self) -> CodeType:
@@ -277,7 +298,7 @@ class ArmedCode:
             self._swap(function, code)
         for held, index in self.holders:
             if (parent := held()) is not None:
-                for outer in filter(None, (parent.listing.code, *(ref() for ref in parent.hosts))):
+                for outer in filter(None, (parent, *(ref() for ref in listing_of(parent).hosts))):
                     frames.replace_constant(outer, index, code)
 
     def _swap(self, function: FunctionType, code: CodeType) -> None:

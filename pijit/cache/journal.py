@@ -50,6 +50,7 @@ class Journal:
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
         self.events: collections.deque[Event] = collections.deque(maxlen=_MOST_EVENTS)
+        self.mismatch = ""  # why an entry could not be stored, or a stored one not be installed
         self.gains: dict[int, float] = {}  # plain time over compiled time, by the gate's position
 
     def recompiling(self, pc: int, region: Region | None = None) -> None:

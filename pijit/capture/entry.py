@@ -1,6 +1,5 @@
 """Captures a program from a live frame: the region at its current instruction, and the units that it calls."""
 
-from types import FunctionType
 from typing import Any
 
 from pijit.capture import handlers  # noqa: F401
@@ -8,23 +7,22 @@ from pijit.capture.objects import adopting, functions
 from pijit.capture.opcodes import calls
 from pijit.capture.walker import inlining
 from pijit.capture.walker.inlining import Unit
-from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.interpreter import GENERAL_FORMS, Interpreter
 from pijit.capture.walker.session import Lessons, Session
 from pijit.capture.walker.state import Frame, Restart, State
 from pijit.capture.walker.walk import Walker
 from pijit.cpython import frames, layout, memory
 from pijit.cpython.data_stack import in_one_chunk
 from pijit.cpython.frames import KEEP, NULL, TaggedInt
-from pijit.cpython.listing import Listing, original_of
+from pijit.cpython.listing import Listing
 from pijit.feedback.store import feedback_of, note_operand
 from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow, units_that_call_out
 from pijit.graph.kinds import ANY, INT, Kind
-from pijit.graph.nodes import Graph, Leave, Program, Site, Slot, Terms, Value, ValueNode
-from pijit.graph.scope import Scope
+from pijit.graph.nodes import DEAD_VARIABLES, Graph, Leave, Program, Site, Slot, Terms, Value, ValueNode
+from pijit.graph.scope import Scope, scope_of_frame
 from pijit.options import Options
 
-DEAD_VARIABLES = "dead variables"  # a failure of the entry's site: do not guess what they hold
 _MOST_CALLEES = 3  # in one variable, for each of which a gate has an entry
 
 
@@ -55,21 +53,9 @@ def _capture_until_settled(
                     unit.examples.clear()
 
 
-def _lasting(function: FunctionType, listing: Listing) -> FunctionType:
-    """Return a function with these globals that outlives the frame.
-
-    A frame that an exit has made belongs to a blank function, which goes with it.
-    """
-    if original_of(function.__code__) is listing.code:
-        return function
-    namespace = function.__globals__
-    others = (value for value in list(dict.values(namespace)) if type(value) is FunctionType)
-    return next((other for other in others if other.__globals__ is namespace), function)
-
-
 def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program:
-    scope, failures = Scope(_lasting(frames.function_of(frame), listing)), len(session.site.failures)
-    session.package, session.root = inlining.package_of(scope), listing
+    scope, failures = scope_of_frame(frames.function_of(frame), listing.code), len(session.site.failures)
+    session.package, session.root, session.gate = inlining.package_of(scope), listing, pc
     cx = Walker(session, Graph(listing.code.co_qualname), calls.enter, is_root=True)
     slots = _enter_frame(cx, listing, scope, pc, frame)
     cx.run(cx.state)
@@ -93,8 +79,20 @@ def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program
     if not session.options.guard_detach_object:
         for assumption in assumptions:
             assumption.attach()
-    callees = session.apart, session.called_by_c
-    return Program(units, scope, slots, assumptions, session.depth, session.uses_names, session.walked, *callees)
+    rest = [*session.apart], session.called_by_c, [*session.premises.values()], frozenset(GENERAL_FORMS)
+    program = Program(units, scope, slots, assumptions, session.depth, session.uses_names, session.walked, *rest)
+    program.counted_gate = pc if _counts_passes(session, units) else None
+    program.counts_entries = program.counted_gate is not None and (session.peels_gate or pc not in listing.loops)
+    return program
+
+
+def _counts_passes(session: Session, units: list[Graph]) -> bool:
+    """Only code that calls out or works on arrays can lose to plain code. It counts its passes, to be compared."""
+    nodes = [node for graph in units for node in graph.nodes()]
+    callees = {*session.inlined, *[node.attr.listing for node in nodes if node.op is ops.CALL_UNIT]}
+    may_lose = any(node.op is ops.CALL_OUT or node.op.on_arrays for node in nodes)
+    is_hidden = session.hides_passes or (session.peels_gate and len(session.root.enclosing_loops(session.gate)) > 1)
+    return may_lose and not (is_hidden or session.root in callees or session.options.force)
 
 
 def _has_news_of_results(session: Session, units: list[Graph]) -> bool:

@@ -21,7 +21,7 @@ def _settle(request: Request) -> tuple[project.Project, options.Options]:
     with warnings.catch_warnings(record=True, action="always") as doubts:
         try:
             found = project.load(script if os.path.isdir(script) else os.path.dirname(script), ".")
-            options.configure(request.options)
+            options.configure(request.options | ({"background": False} if request.prepare else {}))
             resolved = options.resolve({})
         except ValueError as error:
             raise Mistake(error) from None
@@ -38,6 +38,12 @@ def _obey(request: Request) -> int:
         return commands.run(request.command, found, resolved)
     if not request.is_module and not os.path.exists(request.program[0]):
         raise Mistake(f"cannot open {request.program[0]}: No such file or directory")
+    if request.prepare:
+        from pijit.cli import preparing
+
+        if request.compare:
+            raise Mistake("give --prepare first, and --compare in a later run")
+        preparing.check(resolved)
     if resolved.jit_level != "O0" and not resolved.disable and importlib.util.find_spec("llvmlite") is None:
         say(_NO_LLVM)
         request.flags += ["--jit-level", "O0"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import importlib.util
 import platform
 import sys
 
@@ -9,7 +10,6 @@ from pijit import options
 from pijit.cli.request import Mistake
 from pijit.cpython import probe, release
 from pijit.frontends.project import Project
-from pijit.runtime.disk import Disk
 
 _PACKAGES = ("pijit", "bytecode", "numpy", "llvmlite", "numba")
 
@@ -20,18 +20,19 @@ def _version(package: str) -> str:
     return "not installed"
 
 
-def _describe_cache(cache: Disk) -> str:
-    if cache.folder is None:
-        return "the disk cache is off"
-    sizes = cache.sizes().values()
-    return f"{cache.folder}: {len(sizes)} file{'s' * (len(sizes) != 1)}, {sum(sizes) / 2**20:.1f} MiB"
+def _describe_store(resolved: options.Options, clears: bool = False) -> list[str]:
+    if importlib.util.find_spec("_ctypes") is None:
+        return ["there is no store without ctypes"]
+    from pijit.cli import store
+
+    return store.report(resolved.cache_dir, clears)
 
 
 def _runs_as(resolved: options.Options) -> str:
     if resolved.disable or not probe.can_compile():
         return "plain Python"
     from pijit.codegen.native import availability
-    from pijit.engine.compiler import is_native
+    from pijit.engine.back_ends import is_native
 
     return "native code" if is_native(resolved) and availability.is_ready() else "bytecode"
 
@@ -49,21 +50,18 @@ def _environment(project: Project, resolved: options.Options) -> dict[str, str]:
         "runs as": _runs_as(resolved),
         "project": project.path or "no [tool.pijit]",
         "options": ", ".join(f"{name}={value!r}" for name, value in changed.items()) or "the defaults",
-        "cache": _describe_cache(Disk(resolved.cache_dir)),
+        "cache": _describe_store(resolved)[0],
     }
 
 
 def run(command: str, project: Project, resolved: options.Options) -> int:
-    cache = Disk(resolved.cache_dir)
     try:
         if command == "version":
             print("pijit", _version("pijit"))
         elif command == "env":
             print("\n".join(f"{name:10}{value}" for name, value in _environment(project, resolved).items()))
         else:
-            if command == "cache clear" and cache.folder is not None:
-                cache.trim(0)
-            print(_describe_cache(cache))
+            print(*_describe_store(resolved, clears=command == "cache clear"), sep="\n")
     except OSError as error:
         raise Mistake(f"{error.filename}: {error.strerror}") from None
     return 0

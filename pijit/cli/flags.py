@@ -86,8 +86,13 @@ def command_line_parser() -> Parser:
     parser = Parser(usage=_USAGE, description=_DESCRIPTION)
     modules: Any = {"action": "extend", "type": _names, "default": [], "metavar": "MODULES"}
     parser.add_argument("--version", action="store_true", help="show pijit's version")
-    parser.add_argument("--include", **modules, help="compile these too: names or patterns, with commas between")
+    parser.add_argument(
+        "--include", **modules, help="count these as the program's own: names or patterns, with commas between"
+    )
     parser.add_argument("--exclude", **modules, help="leave these alone; the program itself is __main__")
+    parser.add_argument(
+        "--prepare", action="store_true", help="run with no budget, and store all that pays for later runs"
+    )
     outputs = parser.add_mutually_exclusive_group()
     outputs.add_argument(
         "--report",

@@ -93,8 +93,12 @@ def run(request: Request, include: list[str], exclude: list[str], options: Optio
     elif is_archive:
         sys.path.insert(0, home)
     own_package = [target.partition(".")[0]] if request.is_module else []
-    selection = Selection(home, [*include, *own_package], exclude, options)
+    selection = Selection(home, [*include, *own_package], exclude, options, request.prepare)
     hook = selection.install()
+    if request.prepare:
+        from pijit.cli import preparing
+
+        preparing.begin(options)
     if not options.disable:
         selection.pass_on_to_workers()
 

@@ -5,7 +5,7 @@ import sys
 from pijit.platform.light_typing import Any
 
 COMMANDS = {
-    "cache": "show where machine code is kept, and how much",
+    "cache": "list what is stored, by module",
     "cache clear": "remove it",
     "env": "print versions and settings, for a bug report",
 }
@@ -30,4 +30,4 @@ class Request:
         self.include: list[str] = []
         self.exclude: list[str] = []
         self.report: str | None = None
-        self.compare = self.version = False
+        self.compare = self.prepare = self.version = False

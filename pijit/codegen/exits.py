@@ -103,5 +103,5 @@ class Exits:
         shapes = [
             (shape.form, shape.detail, at(row)) for shape, row in zip(snapshot.shapes.values(), fields, strict=True)
         ]
-        held = [lambda: KEEP, *(hold(node.attr) for node in constants)]
+        held = [hold(KEEP), *(hold(node.attr) for node in constants)]
         return nodes, Recipe(len(nodes), held, shapes, frames, last)

@@ -71,6 +71,7 @@ class Region:
     has_stood_in_front = was_displaced = False  # the second, by another entry
     size = 0  # of its code, in bytes
     summary: Summary
+    item: Any = None  # what it is in the store
     run: Callable[[], Any]
     on_exit: OnExit
 
@@ -82,6 +83,11 @@ class Region:
         self.account = Account()
         self._kept: list[Any] = []
         own_builtins.pin()  # its back end may just have been imported
+
+    @property
+    def is_draft(self) -> bool:
+        """Whether its code could be made faster without capturing it again."""
+        return False
 
     @property
     def work(self) -> int:
@@ -98,6 +104,18 @@ class Region:
 
     def broken_assumptions(self) -> list[Assumption]:
         return [assumption for assumption in self.assumptions if not assumption.holds()]
+
+    def put_off_improving(self) -> None:
+        """Have a draft ask again once it has done as much work again."""
+        raise NotImplementedError
+
+    @property
+    def has_lapped(self) -> bool:
+        return False
+
+    def ask_after(self, passes: int) -> None:
+        """Have it answer LAPPED after so many passes of its gate; never, for 0. Only native code counts them."""
+        raise NotImplementedError
 
     def refresh(self) -> bool:
         """Adapt to a world that has changed in ways that do not matter; False if they do."""

@@ -11,6 +11,7 @@ from pijit.graph.kinds import Kind
 from pijit.graph.nodes import FrameState, Graph, Snapshot, ValueNode, Virtual
 from pijit.graph.scope import Scope
 from pijit.guard.holding import hold
+from pijit.runtime.instructions import blank_function, function_in
 
 FrameParts = dict[Scope, tuple[FunctionType, object]]
 
@@ -77,12 +78,8 @@ def function_and_builtins(scope: Scope, known: FrameParts) -> tuple[FunctionType
     Of a frame's function, CPython reads only the module's name. This one does not keep the globals alive.
     """
     if scope not in known:
-        model = FunctionType(_nothing.__code__, scope())
-        function = FunctionType(_nothing.__code__, {})
-        function.__module__ = model.__module__
+        model = FunctionType(blank_function.__code__, scope())
+        name = model.__module__
+        function = (function_in if type(name) is str else blank_function)(name)
         known[scope] = function, model.__builtins__  # type: ignore[attr-defined, unused-ignore]
     return known[scope]
-
-
-def _nothing() -> None:
-    pass

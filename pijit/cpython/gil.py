@@ -1,14 +1,20 @@
-"""Finds the count of the times that the GIL has changed hands."""
+"""Finds the count of the times that the GIL has changed hands, and mends the lock in a snapshot."""
 
 import sys
+from collections.abc import Callable
 
 from pijit.cpython import layout, memory
+from pijit.cpython.originals import functools
+from pijit.cpython.signals import by_negation
 
 _IN_INTERPRETER = layout.since(v11=False, v12=True)  # else in the runtime's state
 _SEARCHED_WORDS = layout.since(v11=128, v12=2048)
 _HOLDER, _LOCKED, _SWITCHES = 8, 16, 24  # after the switch interval
+_WAITING_BYTES = 176  # after the count: two conditions and two mutexes, which are all zeros while nobody waits
+_DROP_REQUEST = layout.since(v11=4, v13=0)  # after the interpreter's flag, or among its bits
 
 
+@functools.cache
 def switch_count_address() -> int:
     """0 if it cannot be found. The lock is known by its contents, since its place differs between builds."""
     thread = memory.thread_state()
@@ -19,3 +25,18 @@ def switch_count_address() -> int:
         if is_ours and abs(memory.word(lock) - interval) < 1:
             return lock + _SWITCHES
     return 0
+
+
+def in_copy(copy_process: Callable[[], int]) -> int:
+    """Call what copies the process, and mend the copy's GIL: the threads that were waiting for it have not come along.
+
+    No call may come between the two, since the interpreter would hand the lock to one of those.
+    """
+    thread, waiting = memory.thread_state(), switch_count_address() + 8
+    holder = thread if layout.BREAKER_IN_THREAD else memory.word(thread + layout.THREAD_INTERPRETER)
+    breaker, copying, unused = holder + layout.EVAL_BREAKER, by_negation(copy_process), bytes(_WAITING_BYTES)
+    process: int = -copying
+    if not process:
+        memory.BYTES[waiting : waiting + _WAITING_BYTES] = unused
+        memory.BYTES[breaker] = memory.BYTES[breaker + _DROP_REQUEST] = 0
+    return process

@@ -1,7 +1,7 @@
 """A code object decoded once, with its loops and the liveness of its variables."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CodeType
 
 from pijit.cpython import decode
@@ -35,6 +35,7 @@ class Listing(OldStamp):
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
+        self.hosts: Sequence[weakref.ref[CodeType]] = ()  # the armed code that has been made of it
         self.attachment: object = None  # for `feedback/store.py`, whose notes live as long as this does
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -58,6 +59,9 @@ class Listing(OldStamp):
 
     def line(self, pc: int) -> int:
         return self.positions[self.instructions[pc].raw[-1].start][0] or self.code.co_firstlineno
+
+    def yields_on(self, line: int | None) -> tuple[int, ...]:
+        return tuple(pc for pc, step in enumerate(self.instructions) if step.name == "yield" and self.line(pc) == line)
 
     def successors(self, pc: int) -> list[int]:
         instruction = self.instructions[pc]

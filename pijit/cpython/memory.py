@@ -3,7 +3,7 @@
 import _ctypes
 import ctypes
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pijit.cpython import layout
 from pijit.cpython.originals import array, operator
@@ -55,7 +55,7 @@ def lookup(cls: type, name: str) -> Any:
 
 
 def inherits(cls: type, base: type) -> bool:
-    return any(entry is base for entry in bases_of(cls))
+    return id(base) in map(id, bases_of(cls))
 
 
 def bases_of(cls: type) -> tuple[type, ...]:
@@ -187,3 +187,25 @@ def own_dict(instance: object) -> dict[str, Any] | None:
         return None
     table = WORDS[(id(instance) + layout.MANAGED_DICT) >> 3]
     return object_at(table) if table and not table & 1 else None
+
+
+def _learn_fields(cls: type, names: Sequence[str]) -> None:
+    """Have a class learn the names of its fields as it would from an instance, unless code of its own would run."""
+    is_plain = all(base is object or not type_flags(base) & layout.IMMUTABLE_TYPE_FLAG for base in bases_of(cls))
+    if is_plain and shared_keys(cls) and not has_finaliser(cls):
+        sample = empty_instance(cls)
+        for name in names:
+            if lookup(type(lookup(cls, name)), "__set__") is MISSING:
+                object.__setattr__(sample, name, None)
+
+
+def share_fields(cls: type, names: Sequence[str]) -> None:
+    if not {*names} <= {*field_names(cls)}:
+        _learn_fields(cls, names)
+
+
+def starts_with_fields(cls: type, *names: str) -> bool:
+    """Whether these are the first in the class's shared order. They become so, if it has got no further than them."""
+    if field_names(cls) == [*names[: len(field_names(cls))]]:
+        share_fields(cls, names)
+    return field_names(cls)[: len(names)] == [*names]

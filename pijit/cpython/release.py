@@ -5,6 +5,7 @@ from types import CodeType
 
 from pijit.cpython.layout import since
 
+BUILD = sys.version  # with the date and the compiler
 MAIN_HAS_ANNOTATIONS = since(v11=True, v14=False)
 
 

@@ -25,12 +25,12 @@ _truth = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)(("PyObject_IsTrue", c
 run_handlers: Callable[[], int] = ctypes.PYFUNCTYPE(ctypes.c_int)(("Py_MakePendingCalls", ctypes.pythonapi))
 
 
-def _by_negation(function: Callable[[], Any]) -> Any:
+def by_negation(function: Callable[[], Any]) -> Any:
     """Make an object whose negation calls the function. Unlike a call, an operator gives handlers no turn."""
     return type("Negated", (), {"__neg__": staticmethod(function)})()
 
 
-_this_thread = _by_negation(unpatched.get_ident)
+_this_thread = by_negation(unpatched.get_ident)
 _holder = [0]  # noted beforehand, since releasing must not need memory
 
 
@@ -117,7 +117,7 @@ class _Postponed:
 
 
 _postponed = _Postponed()
-_schedule = _by_negation(functools.partial(_add_pending_call, ctypes.cast(_truth, ctypes.c_void_p), _postponed))
+_schedule = by_negation(functools.partial(_add_pending_call, ctypes.cast(_truth, ctypes.c_void_p), _postponed))
 
 
 @hidden

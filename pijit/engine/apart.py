@@ -1,8 +1,10 @@
 """Looks after the callees that are compiled apart: finds those that keep exiting, and has them all counted."""
 
+from types import FunctionType
+
 from pijit.cache.armed import Gate
 from pijit.codegen.region import Region
-from pijit.cpython.listing import SUSPENDS, Listing
+from pijit.cpython.listing import SUSPENDS, Listing, listing_of, original_of
 from pijit.engine import gates
 from pijit.engine.following import armed_callee
 from pijit.engine.states import Action, Order
@@ -52,10 +54,13 @@ def note_rare_calls(region: Region) -> None:
             exit.place.site.failures.add(SELDOM)
 
 
-def back_callees(gate: Gate, callees: set[Listing]) -> None:
+def back_callees(gate: Gate, callees: list[tuple[FunctionType, int]]) -> None:
     """Give the callees that a region leaves apart their parts of its share, of which their own size says little."""
-    for listing in callees:
-        start = armed_callee(gate.armed, listing).gates.get(listing.start)
-        if start is not None:
-            share = heat.share_of_callee(gate.record, feedback_of(listing).work)
+    for function, work in callees:
+        callee = armed_callee(gate.armed, listing_of(function.__code__))
+        if original_of(function.__code__) is function.__code__:
+            gates.open_gates(callee, at_start=True)
+            callee.adopt(function)
+        if (start := callee.gates.get(callee.listing.start)) is not None:
+            share = heat.share_of_callee(gate.record, work)
             gates.back(start, gate, Order(Action.BACK_CALLERS, share=share, is_enough=True), is_needed=True)

@@ -12,7 +12,7 @@ from pijit.cpython import frames
 from pijit.cpython.copies import stamp_of
 from pijit.cpython.host import has_loops
 from pijit.cpython.listing import OPTIMIZED, SUSPENDS
-from pijit.engine import driver, faults, gates, pickling
+from pijit.engine import driver, faults, gates, pickling, stored
 from pijit.engine.states import State
 from pijit.limits import Limit, is_too_long
 from pijit.options import Options, resolve
@@ -71,7 +71,7 @@ def arrive(code: CodeType, pristine: CodeType, pc: int, changed: dict[str, objec
         armed.pristine = pristine
         for index, value in enumerate(code.co_consts):
             if type(value) is CodeType and (inner := registry.armed_running(value, armed.options)):
-                inner.holders.append((weakref.ref(armed), index))
+                inner.holders.append((weakref.ref(code), index))
     return gates.forward(Gate(armed, pc, State.IDLE))
 
 
@@ -93,6 +93,7 @@ def reset(chosen: list[ArmedCode] | None) -> None:
     if chosen is None:
         turn.when_free(store.forget_all)
         pickling.forget_copies()
+        stored.SPURNED.update(stored.WRITTEN)
     forget_hosts()
 
 
@@ -101,6 +102,7 @@ def _reset(armed: ArmedCode) -> None:
         return
     if is_too_long(armed.listing.code):
         return
+    stored.SPURNED.update(stored.items_of(armed))
     gates.close_all(armed)
     armed.setbacks = 0
     armed.notes.clear()

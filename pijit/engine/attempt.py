@@ -4,23 +4,18 @@ from collections.abc import Callable
 
 from pijit.cache.armed import ArmedCode, Gate
 from pijit.cpython import collector, shadows
-from pijit.engine import compiler, gates
+from pijit.engine import back_ends, gates
 from pijit.engine.faults import GraphBreakError
 from pijit.limits import TooLarge
 from pijit.platform import unpatched
-from pijit.reasons import Fallback
 from pijit.runtime import room
 
 
-def obstacle(armed: ArmedCode) -> str | None:
+def obstacle(armed: ArmedCode, needs_llvm: bool) -> str | None:
     """Say what keeps the compiler from working now, if anything."""
-    is_native = compiler.is_native(armed.options)
+    is_native = back_ends.is_native(armed.options)
     file = None if is_native else shadows.over_bytecode()
-    return f"{file} hides the package bytecode" if file else room.shortage(is_native)
-
-
-def has_room(armed: ArmedCode) -> bool:
-    return obstacle(armed) is None
+    return f"{file} hides the package bytecode" if file else room.shortage(is_native and needs_llvm)
 
 
 def must_be_whole(gate: Gate) -> bool:
@@ -35,7 +30,7 @@ def attempt(gate: Gate, work: Callable[[], object]) -> None:
         return
     except TooLarge as error:
         if not must_be_whole(gate):
-            _give_up_all(gate, error.fallback)
+            gates.give_up_all(gate, error.fallback)
             return
         cause = str(error.fallback)
     except GraphBreakError as error:
@@ -43,11 +38,3 @@ def attempt(gate: Gate, work: Callable[[], object]) -> None:
     finally:
         armed.counters.add("compile_seconds", unpatched.perf_counter() - started)
     raise GraphBreakError(f"{armed.listing.code.co_qualname} is not one graph: {cause}")
-
-
-def _give_up_all(gate: Gate, fallback: Fallback) -> None:
-    """Retire the gate, and the function's others that have not compiled. Each would take as long to find the same."""
-    for other in list(gate.armed.gates.values()):
-        if other is not gate and not other.regions:
-            gates.close(other)
-    gates.give_up(gate, fallback)

@@ -33,15 +33,30 @@ def _may_be_taken_in(frame: FrameType) -> bool:
     return bool(caller.f_code.co_flags & SUSPENDS) or "send" in caller.f_code.co_names
 
 
+def _innermost() -> FrameType | None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and _is_ours(frame):
+        frame = frame.f_back
+    return frame
+
+
+def depth_of_stack() -> int:
+    """Count the program's frames that stand between its top level and a doorstep, up to a few."""
+    frame, depth = _innermost(), 0
+    while frame is not None and depth < _MOST_CALLERS and frame.f_back is not None:
+        if dict.get(frame.f_globals, "__name__") == "__main__" and frame.f_code.co_name == "<module>":
+            break
+        frame, depth = frame.f_back, depth + 1
+    return depth
+
+
 def callers_of(gate: Gate) -> list[Gate]:
     """Return those gates, nearest first: the loops around it and its function's start, and so on up the stack.
 
     In a recursion they repeat.
     """
     found: list[Gate] = []
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and _is_ours(frame):
-        frame = frame.f_back
+    frame = _innermost()
     for depth in range(gate.pc == DOORSTEP, _MOST_CALLERS):  # a frame at its doorstep is not yet to be seen
         armed = None if frame is None else registry.armed_running(frame.f_code, gate.armed.options)
         if frame is None or armed is None or (depth and armed.has_lost):

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 
+from pijit.cache import watches
 from pijit.cache.armed import Gate
-from pijit.cache.stats import PROCESS
 from pijit.capture.entry import capture
 from pijit.codegen.native import availability
+from pijit.codegen.native.region import Blueprint, MachineCode, NativeRegion
 from pijit.codegen.region import Region, RunCounters
 from pijit.cpython import signals
-from pijit.cpython.originals import array, functools
-from pijit.engine import diagnostics
+from pijit.cpython.originals import functools
+from pijit.engine import diagnostics, installing
+from pijit.engine.back_ends import is_evaluated, is_native
 from pijit.feedback.store import feedback_of
 from pijit.graph.nodes import Graph, Program, Terms
 from pijit.graph.printer import format_graph
@@ -17,10 +19,8 @@ from pijit.graph.summary import Stages, Summary
 from pijit.limits import TooLarge
 from pijit.options import Options
 from pijit.passes import optimise
-from pijit.platform.light_typing import Any, NamedTuple
+from pijit.platform.light_typing import NamedTuple
 from pijit.reasons import Fallback, Reason
-
-_UNCOUNTED = array.array("q", [0])
 
 
 class CapturedGraph(NamedTuple):
@@ -28,14 +28,6 @@ class CapturedGraph(NamedTuple):
     is_native: bool
     stages: Stages
     frame: int
-
-
-def is_evaluated(options: Options) -> bool:
-    return bool(options.interpret_captured_code)
-
-
-def is_native(options: Options) -> bool:
-    return options.jit_level != "O0" and not is_evaluated(options) and availability.seems_possible()
 
 
 def _keeps_stages(gate: Gate) -> bool:
@@ -65,7 +57,11 @@ def _capture(gate: Gate, frame: int, native: bool, allowance: int = 0) -> Captur
 
     with diagnostics.timing(gate, "capture"):
         on_terms = functools.partial(capture, gate.armed.listing, gate.pc, frame, site, options)
-        program = on_terms(Terms(allowance=allowance)) if native else _capture_for_bytecode(on_terms)
+        program = (
+            on_terms(Terms(allowance=allowance, may_arm=functools.partial(watches.may_arm, options)))
+            if native
+            else _capture_for_bytecode(on_terms)
+        )
     with diagnostics.timing(gate, "passes"):
         for unit in program.units:
             signals.give_turn()
@@ -104,14 +100,12 @@ def gains_only_in_front(captured: CapturedGraph, options: Options) -> bool:
 
 def generate(gate: Gate, captured: CapturedGraph) -> Region:
     signals.give_turn()
-    armed = gate.armed
     if captured.is_native and not availability.is_ready():
         captured = _capture(gate, captured.frame, native=False)
-    name = "native_runs" if captured.is_native else "other_runs"
-    counters = (getattr(armed.counters, name), getattr(PROCESS, name)) if armed.options.force else (_UNCOUNTED,) * 2
+    counters = installing.run_counters(gate, captured.is_native)
     with diagnostics.timing(gate, "code generation"):
         region = (_native_region if captured.is_native else _python_region)(gate, captured, counters)
-    region.summary = Summary(captured.program, armed.listing, captured.stages)
+    region.summary = Summary(captured.program, gate.armed.listing, captured.stages)
     diagnostics.show_region(gate, region)
     return region
 
@@ -119,23 +113,15 @@ def generate(gate: Gate, captured: CapturedGraph) -> Region:
 # Each back end takes long to import, and most processes need only one.
 
 
-def _native_region(gate: Gate, captured: CapturedGraph, counters: RunCounters) -> Region:
+def build_native(gate: Gate, captured: CapturedGraph) -> tuple[Blueprint, MachineCode]:
     from pijit.codegen.native import generating
-    from pijit.codegen.native.region import NativeRegion
 
     add_text = functools.partial(_add_stage, gate, captured.stages, "LLVM IR") if _keeps_stages(gate) else None
-    return NativeRegion(
-        *generating.generate(captured.program, gate.armed.options, add_text), gate, gate.armed.land, counters
-    )
+    return generating.generate(captured.program, gate.armed.options, add_text)
 
 
-def improve(region: Any, now: bool) -> None:
-    from pijit.codegen.native import generating
-
-    if now and availability.is_ready():
-        region.link(generating.improved(region.code, region.hot_plans(), region.gate.armed.options))
-    else:
-        region.put_off_improving()
+def _native_region(gate: Gate, captured: CapturedGraph, counters: RunCounters) -> Region:
+    return NativeRegion(*build_native(gate, captured), gate, gate.armed.land, counters)
 
 
 def _python_region(gate: Gate, captured: CapturedGraph, counters: RunCounters) -> Region:

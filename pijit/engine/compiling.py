@@ -1,103 +1,131 @@
-"""Carries out the orders to observe and compile. Importing this loads the compiler."""
+"""Carries out the order to capture, here or in a snapshot. Importing this loads the compiler."""
 
-from pijit.cache import entries
+import contextlib
+from collections.abc import Iterator
+
 from pijit.cache.armed import Gate
+from pijit.codegen.native import availability
 from pijit.codegen.region import Region
-from pijit.cpython import probe
-from pijit.engine import apart, compiler, diagnostics, events, exits, gates, ledger, numpy_support, running, trial
-from pijit.engine.attempt import attempt, must_be_whole, obstacle
+from pijit.cpython import signals
+from pijit.cpython.listing import listing_of
+from pijit.engine import apart, compiler, diagnostics, events, fetching, gates, installing, saving, stored
+from pijit.engine.attempt import must_be_whole
 from pijit.engine.compiler import CapturedGraph
+from pijit.engine.deliveries import Outcome, Report
 from pijit.engine.faults import GraphBreakError
-from pijit.engine.following import arm_called_by_c, make_observer, resume_after
+from pijit.engine.following import observe
 from pijit.engine.machine import MACHINE
 from pijit.engine.outline import outline_of
-from pijit.engine.states import Action, Order
+from pijit.engine.states import Action
 from pijit.feedback.store import feedback_of
-from pijit.graph.nodes import Leave, Program
-from pijit.limits import TooDear
+from pijit.graph.nodes import Leave
+from pijit.graph.summary import Summary
+from pijit.limits import TooDear, TooLarge
+from pijit.platform import unpatched
 from pijit.reasons import Reason
 from pijit.runtime import own_builtins
-from pijit.strategy.constants import LONGEST_OBSERVATION, OPERATIONS_PER_SITE
+from pijit.store.catalogue import catalogue_of
+from pijit.store.findings import Findings
+from pijit.strategy import payoff
+
+_LONGEST_CLAIM, _CLAIM_GAP = 5.0, 0.01  # seconds; the process that has a claim may have been stopped
 
 
-def obey(gate: Gate, frame: int, order: Order) -> bool:
-    """Observe or capture. True if the function's code has changed, or the gate is to be asked again at once."""
-    if cause := obstacle(gate.armed):
-        if not gate.armed.counters.totals.get("compilations"):  # else it has not been left plain
-            probe.warn_of_waiting(cause)
-        return False
-    numpy_support.load()
-    if order.action is Action.OBSERVE:
-        _observe(gate, order)
-    else:
-        attempt(gate, lambda: _compile(gate, frame, order.allowance))
-    return gate.observer is None
+def _findings(gate: Gate, captured: CapturedGraph) -> Findings:
+    program = captured.program
+    places = [(end.place, end.reason) for end in diagnostics.breaks(program)] + diagnostics.calls_out(program)
+    ends = [block.end for block in program.units[0].blocks]
+    return Findings(
+        outline_of(gate, captured),
+        [*{(place.listing, place.pc, cause): None for place, cause in places}],
+        [(function, feedback_of(listing_of(function.__code__)).work) for function in program.apart],
+        program.called_by_c,
+        [end.checkpoint.attr.frames[0].pc for end in ends if isinstance(end, Leave) and end.planned],
+    )
 
 
-def _observe(gate: Gate, order: Order) -> None:
-    gate.observer = make_observer(gate.armed, order.passes, LONGEST_OBSERVATION, gate)
-    gate.observer.most_sites = order.allowance // OPERATIONS_PER_SITE + bool(order.allowance)
-    gate.count_down(1, gate.armed.land)  # this pass asks again, before tracing has begun
-
-
-def _compile(gate: Gate, frame: int, allowance: int) -> None:
-    started = MACHINE.seconds_stopped()
-    try:
-        captured = compiler.build_graph(gate, frame, allowance)
-    except TooDear:
-        return gates.obey(gate, MACHINE.fire(gate, events.Abandoned(allowance)))
-    breaks = diagnostics.breaks(captured.program)
-    for end in breaks if must_be_whole(gate) else ():
-        if end.reason.reason is not Reason.RAISES:
-            raise GraphBreakError(diagnostics.describe_break(end))
-    outline = outline_of(gate, captured)
-    apart.back_callees(gate, captured.program.apart)
-    order = MACHINE.fire(gate, events.Captured(outline))
-    if order.action is Action.OBSERVE:
-        return _observe(gate, order)
-    if order.action not in (Action.GENERATE, Action.DECLINE):
-        return gates.obey(gate, order)
-    for end in breaks:
-        gate.armed.note(end.place.listing, end.place.pc, end.reason)
-    for place, cause in diagnostics.calls_out(captured.program):
-        gate.armed.note(place.listing, place.pc, cause)
-    for function in captured.program.called_by_c:
-        arm_called_by_c(gate.armed, function)
-    near_arrays = bool(outline.kernels) or gates.is_near_arrays(gate, frame)
-    if order.action is Action.DECLINE:
-        _resume_after_breaks(gate, captured.program, near_arrays)
-        return gates.obey(gate, order)
-    region = _generate(gate, captured)
-    account = region.account
-    account.seconds = MACHINE.seconds_stopped() - started
-    account.born = account.surprised_at = MACHINE.now()
-    account.has_arrays, account.near_arrays, account.is_in_doubt = bool(outline.kernels), near_arrays, order.is_in_doubt
-    _install(gate, region)
-
-
-def _generate(gate: Gate, captured: CapturedGraph) -> Region:
+def _capture(gate: Gate, frame: int, allowance: int) -> CapturedGraph:
+    saving.recall_lessons(gate, frame)
+    captured = compiler.build_graph(gate, frame, allowance)
     feedback = feedback_of(gate.armed.listing)
     captured.program.assumptions.sort(key=lambda assumption: -feedback.misses(gate.pc, str(assumption.origin)))
-    region = compiler.generate(gate, captured)
-    region.on_exit = exits.on_exit
-    return region
+    return captured
 
 
-def _install(gate: Gate, region: Region) -> None:
-    ledger.collect()
-    ledger.enter(region)
-    for loser in entries.add(gate, region):
-        running.rearrange(loser)
-    running.obey(gate, MACHINE.fire(gate, events.Compiled(region.size, trial.is_needed(gate, region))))
-    gate.armed.counters.add("compilations")
-    gate.armed.counters.add("native_regions", region.is_native)
+@contextlib.contextmanager
+def _claim(gate: Gate) -> Iterator[bool]:
+    """Wait while another process compiles the same gate. It gives whether one has stored something meanwhile."""
+    item, disk = stored.new_item(gate), catalogue_of(gate.armed.options.cache_dir).disk
+    known, deadline, claim = stored.entries_for(gate), unpatched.perf_counter() + _LONGEST_CLAIM, None
+    while item is not None and unpatched.perf_counter() < deadline:
+        try:
+            claim = disk.claim(item._replace(serial="").file)
+            break
+        except BlockingIOError:
+            unpatched.sleep(_CLAIM_GAP)
+        signals.give_turn()
+    with claim or contextlib.nullcontext():
+        yield item is not None and not {*known}.issuperset(stored.entries_for(gate, afresh=True))
 
 
-def _resume_after_breaks(gate: Gate, program: Program, near_arrays: bool) -> None:
-    """Give gates to what follows the region's breaks. That may pay, though the region would not."""
-    for block in program.units[0].blocks:
-        if isinstance(block.end, Leave) and block.end.planned:
-            resume_after(gate.armed, block.end.checkpoint.attr.frames[0].pc, gate, near_arrays)
+def compile_here(gate: Gate, frame: int, allowance: int) -> None:
+    with _claim(gate) as is_stored:
+        if not (is_stored and fetching.from_store(gate, frame)):
+            _compile_here(gate, frame, allowance)
+
+
+def _compile_here(gate: Gate, frame: int, allowance: int) -> None:
+    started = MACHINE.seconds_stopped()
+    try:
+        captured = _capture(gate, frame, allowance)
+    except TooDear:
+        return gates.obey(gate, MACHINE.fire(gate, events.Abandoned(allowance)))
+    for end in diagnostics.breaks(captured.program) if must_be_whole(gate) else ():
+        if end.reason.reason is not Reason.RAISES:
+            raise GraphBreakError(diagnostics.describe_break(end))
+    findings = _findings(gate, captured)
+    apart.back_callees(gate, findings.apart)
+    order = MACHINE.fire(gate, events.Captured(findings.outline))
+    if order.action is Action.OBSERVE:
+        return observe(gate, order)
+    if order.action not in (Action.GENERATE, Action.DECLINE):
+        return gates.obey(gate, order)
+
+    def generate() -> tuple[Region, float]:
+        region = compiler.generate(gate, captured)
+        seconds = MACHINE.seconds_stopped() - started
+        saving.save_region(gate, frame, captured.program, findings, region, seconds)
+        return region, seconds
+
+    installing.act_on(gate, frame, findings, order, generate)
+
+
+def compile_aside(gate: Gate, frame: int, report: Report) -> None:
+    """Do the same in a snapshot, where a fault harms nobody."""
+    try:
+        with _claim(gate) as is_stored:
+            report(Outcome.STORED) if is_stored else _compile_aside(gate, frame, report)
+    except TooLarge as error:
+        report(Outcome.REFUSED, error.fallback.reason.name, error.fallback.subject)
+    except (ImportError, MemoryError):
+        return
+    except Exception as error:
+        report(Outcome.REFUSED, Reason.FAULT.name, repr(error))
+
+
+def _compile_aside(gate: Gate, frame: int, report: Report) -> None:
+    started = unpatched.perf_counter()
+    captured = _capture(gate, frame, allowance=0)
+    if not (captured.is_native and availability.is_ready()):
+        return report(Outcome.UNSTORABLE)
+    findings = _findings(gate, captured)
+    record = payoff.with_outline(gate.record, findings.outline)
+    built = None
+    if payoff.pays(record, findings.outline):
+        summary = Summary(captured.program, gate.armed.listing, captured.stages)
+        built = saving.Built(*compiler.build_native(gate, captured), summary)
+    seconds = unpatched.perf_counter() - started
+    saving.deliver(gate, frame, captured.program, findings, built, record, seconds, report)
 
 
 own_builtins.pin()

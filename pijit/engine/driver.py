@@ -1,26 +1,23 @@
 """Answers a gate that asks: tells the state machine what has happened, and has its order carried out."""
 
-import importlib
-import sys
-
 from pijit.cache import registry
 from pijit.cache.armed import Gate
-from pijit.cpython import collector, frames, probe, signals
+from pijit.cpython import collector, frames, signals
 from pijit.cpython.copies import original_of
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import INTS
-from pijit.engine import events, faults, gates, ledger
+from pijit.engine import background, events, faults, gates, ledger, loading
 from pijit.engine.gates import LATER
 from pijit.engine.machine import MACHINE
-from pijit.engine.states import NEED_COMPILER, Action, Order, State
+from pijit.engine.states import NEED_MORE, Action, Order, State
 from pijit.engine.staying import stay, watched_host
-from pijit.runtime import own_builtins, reserve, turn
+from pijit.runtime import alarm, own_builtins, reserve, turn
 from pijit.runtime.interruptions import is_interruption, without_own_context, without_own_frames
 from pijit.runtime.resuming import Resumption, resume
 from pijit.runtime.tickets import EXIT_NUMBER, HELD_SIGNALS, INNERMOST, RECORDS, REGION, Ticket
 from pijit.runtime.trigger import MOVER
 
-_COMPILER = "pijit.engine.compiling"
+_WORKER = "pijit.engine.working"
 _COMPILER_RECURSION_ROOM = 200
 _MOST_LANDINGS = 100  # attempts at one
 
@@ -46,6 +43,9 @@ def _answer(gate: Gate, frame: int) -> bool:
         return True
     if not armed.is_invited and gate.state is not State.IDLE:
         ledger.collect()
+    background.note_if_free()
+    if gate.delivery is not None and gate.state not in (State.RETIRED, State.FORWARDING):
+        return _obey(gate, frame, Order(Action.RECEIVE))
     order = MACHINE.fire(gate, _event_at(gate, frame))
     if order.action is Action.BACK_CALLERS:
         order = MACHINE.fire(gate, gates.back_callers(gate, order))
@@ -64,7 +64,7 @@ def _obey(gate: Gate, frame: int, order: Order) -> bool:
 
         running.rearrange(gate)
         return False
-    if order.action not in NEED_COMPILER and order.action is not Action.OPEN and order.reason is None:
+    if order.action not in NEED_MORE and order.action is not Action.OPEN and order.reason is None:
         gates.obey(gate, order)
         return False
     function = frames.function_of(frame)
@@ -79,41 +79,16 @@ def _obey(gate: Gate, frame: int, order: Order) -> bool:
     if order.action is Action.RETIRE:
         gates.obey(gate, order)
         return True
-    return signals.undisturbed(lambda: collector.paused(_call_compiler, gate, frame, order))
+    return signals.undisturbed(lambda: collector.paused(_work, gate, frame, order))
 
 
-def _call_compiler(gate: Gate, frame: int, order: Order) -> bool:
-    if _COMPILER not in sys.modules and not _load_compiler(gate):
+def _work(gate: Gate, frame: int, order: Order) -> bool:
+    if not loading.load(_WORKER, gate):
         faults.put_off(gate)
         return False
-    from pijit.engine import compiling
+    from pijit.engine import working
 
-    return compiling.obey(gate, frame, order)
-
-
-def _obstacle() -> str | None:
-    """Say what keeps the compiler from being imported now, if anything."""
-    from pijit.cpython import shadows
-
-    if file := shadows.over_standard_library():
-        return f"{file} hides a module of the standard library"
-    from pijit.runtime import room
-
-    return room.shortage(natively=False)
-
-
-def _load_compiler(gate: Gate) -> bool:
-    """Import the compiler. False if that cannot be done now."""
-    try:
-        if cause := _obstacle():
-            probe.warn_of_waiting(cause)
-            return False
-        importlib.import_module(_COMPILER)
-    except (ImportError, AttributeError):  # the program is itself in the midst of importing one of our dependencies
-        if not gate.armed.options.compile_with_try:
-            raise
-        return False
-    return True
+    return working.obey(gate, frame, order)
 
 
 @hidden
@@ -126,9 +101,14 @@ def _answer_off_the_clock(gate: Gate, frame: int) -> bool:
 
 
 @hidden
+def _answer_in_turn(gate: Gate, frame: int) -> bool | None:
+    return False if alarm.keeps_pace(gate) else turn.if_free(_answer_off_the_clock, gate, frame)
+
+
+@hidden
 def _decide(gate: Gate, frame: int) -> Resumption | None:
     blocked = frames.is_monitored(frame) or INTS[frames.recursion_index()] < _COMPILER_RECURSION_ROOM
-    moves = None if blocked or frames.frames_are_replaced() else turn.if_free(_answer_off_the_clock, gate, frame)
+    moves = None if blocked or frames.frames_are_replaced() else _answer_in_turn(gate, frame)
     if moves is None:
         gate.count_down(LATER, land)
     resumption = stay(gate, watched_host(frame), through_gate=True) if moves else None

@@ -1,7 +1,7 @@
 """What can happen to a gate, and to the budget. Events are plain data, so a run of them can be stored and replayed."""
 
 from pijit.platform.light_typing import NamedTuple
-from pijit.strategy.facts import Mandate, Outline, Sighting, Tally, Traits
+from pijit.strategy.facts import Mandate, Outline, Past, Sighting, Tally, Traits
 
 # Making a named tuple takes far longer than making a subclass of one, and every program loads these.
 
@@ -65,6 +65,31 @@ class Abandoned(NamedTuple):
     operations: int
 
 
+class Dispatched(NamedTuple):
+    """A snapshot has started to compile it."""
+
+    has_entries: bool
+
+
+class Lost(NamedTuple):
+    """No snapshot could be taken, or nothing has come of it."""
+
+    has_entries: bool
+    is_for_good: bool = False
+
+
+class Fetched(NamedTuple):
+    """A parcel fits its frame: one from the store, or from a snapshot."""
+
+    outline: Outline
+    past: Past
+    pays: bool
+
+
+class NotFetched(_Bare):
+    """None of its stored entries fits, at least for now."""
+
+
 class Compiled(NamedTuple):
     """It has a new entry."""
 
@@ -110,6 +135,10 @@ class Proved(_OfRegion):
     """A draft has run for a while."""
 
 
+class Lapped(_OfRegion):
+    """A region that may lose to plain code has made the passes that it was given."""
+
+
 class Unpaid(_Bare):
     """The runs of a region are too short to pay for entering it."""
 
@@ -137,6 +166,10 @@ GateEvent = (
     | Observed
     | Captured
     | Abandoned
+    | Dispatched
+    | Lost
+    | Fetched
+    | NotFetched
     | Compiled
     | Arranged
     | Timed
@@ -145,6 +178,7 @@ GateEvent = (
     | WentStale
     | Broke
     | Proved
+    | Lapped
     | Unpaid
     | Nested
     | Closed
@@ -171,4 +205,18 @@ class Saved(NamedTuple):
     seconds: float
 
 
-BudgetEvent = AccountOpened | Spent | Saved
+class Copied(NamedTuple):
+    """A snapshot has been taken, which will cost the program so much."""
+
+    seconds: float
+
+
+class Freed(_Bare):
+    """It has ended."""
+
+
+class Lifted(_Bare):
+    """The user has asked for all that pays to be compiled and stored, however long that takes."""
+
+
+BudgetEvent = AccountOpened | Spent | Saved | Copied | Freed | Lifted

@@ -7,16 +7,13 @@ from types import CodeType, FunctionType
 from pijit.cache import entries, fronts
 from pijit.cache.armed import ArmedCode, Gate, gate_of
 from pijit.cache.journal import cause_of
-from pijit.capture.entry import DEAD_VARIABLES
-from pijit.capture.walker.interpreter import GENERAL_FORMS
 from pijit.codegen.region import Region
 from pijit.cpython import collector, signals
 from pijit.cpython.frames import MISS, NULL, frame_address, function_of
 from pijit.cpython.host import Offsets, build_host, hide
 from pijit.cpython.listing import Listing
 from pijit.cpython.originals import functools
-from pijit.engine import apart, compiler, diagnostics, events, gates, ledger, running, staying
-from pijit.engine.attempt import attempt, has_room
+from pijit.engine import apart, background, diagnostics, events, gates, ledger, optimising, running, staying
 from pijit.engine.errors import learn_of_error
 from pijit.engine.following import armed_callee, make_observer, resume_after
 from pijit.engine.machine import MACHINE
@@ -24,7 +21,7 @@ from pijit.engine.states import Action, State
 from pijit.feedback.observer import Observer
 from pijit.feedback.store import VARIABLES, feedback_of, note_layout, note_operand
 from pijit.graph import kinds, ops
-from pijit.graph.nodes import FINALISED, HOISTED, LEFT, RAISED, STUBBORN, Place, Site, needed_as_object
+from pijit.graph.nodes import DEAD_VARIABLES, FINALISED, HOISTED, LEFT, RAISED, STUBBORN, Place, Site, needed_as_object
 from pijit.guard.assumptions import Assumption
 from pijit.guard.holding import is_atom, is_dead
 from pijit.guard.origins import Entry
@@ -34,7 +31,7 @@ from pijit.platform.light_typing import cast
 from pijit.reasons import Reason
 from pijit.runtime import landing, turn
 from pijit.runtime.interruptions import is_interruption
-from pijit.runtime.recipes import NOT_IN_FRONT, PROVED, STALE, UNPAID, Exit, FrameRecipe, Recipe
+from pijit.runtime.recipes import LAPPED, NOT_IN_FRONT, PROVED, STALE, UNPAID, Exit, FrameRecipe, Recipe
 from pijit.runtime.resuming import Resumption
 from pijit.runtime.tickets import (
     CULPRIT,
@@ -77,7 +74,7 @@ def _on_miss(gate: Gate, region: Region, number: int) -> bool:
     if armed.options.print_guard:
         guards = ", ".join(region.summary.type_guards)
         diagnostics.show_at(gate, f"a guard failed: {guards or 'the frame is as before'}")
-    tally = ledger.tally(region)
+    tally = ledger.tally(region, may_review=gate.state is State.AWAITING)
     order, region.account.gate_work_at_miss = MACHINE.fire(gate, events.Missed(tally)), tally.gate_work
     if order.action is not Action.NOTHING and len(gate.regions) > 1:
         feedback.entry_site(gate.pc).failures.add(DEAD_VARIABLES)
@@ -119,10 +116,20 @@ def _on_proof(gate: Gate, region: Region) -> bool:
         return True
     try:
         MACHINE.stop_clock()
-        attempt(gate, lambda: compiler.improve(region, order.action is Action.OPTIMISE and has_room(gate.armed)))
+        optimising.obey(gate, region, order)
     finally:
         MACHINE.start_clock(gate.armed.mandate)
     running.rearrange(gate)
+    return True
+
+
+def _on_lap(gate: Gate, region: Region) -> bool:
+    """The gate is then asked again at once."""
+    if region.account.is_racing and gate.state is State.ON_TRIAL and region is gate.regions[0]:
+        gate.count_down(0, gate.armed.land)
+    else:
+        region.ask_after(0)
+        running.obey(gate, MACHINE.fire(gate, events.Lapped(ledger.tally(region))), region)
     return True
 
 
@@ -175,9 +182,9 @@ def _ends_with_error(exit: Exit, units: int) -> bool:
     return exit.op is not None and exit.op.waits
 
 
-def _may_have_general_form(place: Place) -> bool:
+def _may_have_general_form(region: Region, place: Place) -> bool:
     is_in_stand_in = place.site is not feedback_of(place.listing).sites.get(place.pc)
-    return is_in_stand_in or place.listing.instructions[place.pc].name in GENERAL_FORMS
+    return is_in_stand_in or place.listing.instructions[place.pc].name in region.summary.general_forms
 
 
 def _may_be_cured(op: ops.Op, site: Site, has_taught: bool) -> bool:
@@ -195,7 +202,8 @@ def _learn_of_stubborn_guards(region: Region) -> bool:
         if not _may_be_cured(exit.op, exit.place.site, exit.has_taught)
     ]
     return (
-        region.is_native and sum(_note(place.site, STUBBORN) for place in places if _may_have_general_form(place)) > 0
+        region.is_native
+        and sum(_note(place.site, STUBBORN) for place in places if _may_have_general_form(region, place)) > 0
     )
 
 
@@ -336,6 +344,7 @@ def _react(gate: Gate, region: Region, ticket: Ticket, frame: int) -> tuple[bool
     records = ticket[RECORDS]
     has_finaliser = not ticket[DOOMED] or any(value is not None for value in ticket[DOOMED])  # None only asks to exit
     number = records[INNERMOST][EXIT_NUMBER]
+    background.note_if_free()
     if region not in gate.regions:
         gate.shut_front()  # a dormant entry may stand there; through the gate it becomes one that is learnt from
         return False, None
@@ -345,6 +354,8 @@ def _react(gate: Gate, region: Region, ticket: Ticket, frame: int) -> tuple[bool
     if number == UNPAID:
         running.obey(gate, MACHINE.fire(gate, events.Unpaid()))
         return False, None
+    if number == LAPPED:
+        return _on_lap(gate, region), None
     if number < 0:
         return _on_proof(gate, region) if number == PROVED else _on_miss(gate, region, number), None
     return False, _on_real_exit(gate, region, ticket, has_finaliser)
@@ -362,6 +373,14 @@ def _not_yet_raised_in(frame: int, error: BaseException) -> BaseException:
     return error
 
 
+def _ends_lap(region: Region, number: int, resumption: Resumption) -> bool:
+    """Whether it has exited at its own gate because its passes are over, which it is to find out there."""
+    if not (region.has_lapped and region.exits[number].op is ops.POLL and len(resumption.targets) == 1):
+        return False
+    target = resumption.targets[0]
+    return target.pc == gate_of(region).pc and target.pc in target.offsets.gate_pads
+
+
 def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
     _, records, doomed, error, kept, held_signals = ticket
     gate, number = gate_of(region), records[INNERMOST][EXIT_NUMBER]
@@ -374,6 +393,7 @@ def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> 
         resumption = landing.prepare(records, region.exits, host_of, functools.partial(_unmoved_host_of, gate.armed))
         landing.keep_frames(resumption, frame, kept or [])
         resumption.old_count = staying.slot_count(gate)
+        resumption.through_gate = _ends_lap(region, number, resumption) and not held_signals
         if len(resumption.targets) > 1 and region.exits[number].planned:
             resumption.account = region.account
     resumption.released[:0], resumption.held_signals = doomed or (), held_signals

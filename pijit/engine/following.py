@@ -1,16 +1,18 @@
 """Follows execution where a region does not go: with gates in its callees and after its breaks, and with observers."""
 
+from collections.abc import Callable
 from types import FunctionType, MethodType
 
 from pijit.cache import registry
 from pijit.cache.armed import ArmedCode, Gate
-from pijit.capture.stdlib.builtins import is_opaque
 from pijit.cpython.listing import SUSPENDS, Listing, listing_of, original_of
 from pijit.cpython.originals import functools
-from pijit.engine import compiler, faults, gates
+from pijit.engine import back_ends, faults, gates
 from pijit.engine.machine import MACHINE
+from pijit.engine.states import Order
 from pijit.feedback.observer import Observer
 from pijit.limits import is_too_long
+from pijit.strategy.constants import LONGEST_OBSERVATION, OPERATIONS_PER_SITE
 
 _MOST_EAGER_GATES = 12  # each that is tried and retired costs a capture and a new host
 _MOST_RESUMING_GATES = 64  # each costs a new host, which takes as long as the function is
@@ -23,6 +25,9 @@ def armed_callee(armed: ArmedCode, listing: Listing) -> ArmedCode:
     if found is None:
         found = armed.related[listing] = registry.armed_for(listing.code, armed.options, armed.callbacks)
         found.counters.parent = found.counters.parent if found.is_open or found.gates else armed.counters
+        if found.group is None and armed.group is not None:
+            found.group = armed.group
+            found.group.add(found)
         found.is_invited |= armed.is_invited
     if not found.is_open:
         gates.open_gates(found, at_start=False)
@@ -40,14 +45,31 @@ def arm_called_by_c(armed: ArmedCode, function: FunctionType) -> None:
         callee.adopt(function)
 
 
+def _never(callee: object) -> bool:
+    return False
+
+
+def _test_for_breaks() -> Callable[[object], bool]:
+    from pijit.capture import handlers  # noqa: F401  (it has all the rules loaded)
+    from pijit.capture.stdlib.builtins import is_opaque
+
+    return is_opaque
+
+
 def make_observer(armed: ArmedCode, patience: int, most: int, gate: Gate | None = None) -> Observer:
     """Return an observer that works for this code. With a `gate`, it counts the passes there."""
     absorb = MethodType(faults.absorb_while_observing, armed)  # after a call of C, a waiting signal would be raised
     header = (armed.listing, gate.pc) if gate is not None and gate.pc in armed.listing.loops else None
     spend = functools.partial(MACHINE.spend, armed.mandate)
     may_give_up = gate is not None and not gate.is_eager
-    ends_region = (lambda callee: False) if compiler.is_native(armed.options) else is_opaque  # native code calls out
+    ends_region = _never if back_ends.is_native(armed.options) else _test_for_breaks()  # native code calls out
     return Observer(patience, most, armed.keep_alive, ends_region, spend, absorb, header, may_give_up)
+
+
+def observe(gate: Gate, order: Order) -> None:
+    gate.observer = make_observer(gate.armed, order.passes, LONGEST_OBSERVATION, gate)
+    gate.observer.most_sites = order.allowance // OPERATIONS_PER_SITE + bool(order.allowance)
+    gate.count_down(1, gate.armed.land)  # this pass asks again, before tracing has begun
 
 
 def resume_after(armed: ArmedCode, pc: int, before: Gate, near_arrays: bool) -> bool:

@@ -5,14 +5,15 @@ import sys
 from pijit.cache.armed import DOORSTEP, ArmedCode, Gate, living
 from pijit.cpython import frames, host
 from pijit.cpython.listing import OPTIMIZED, SUSPENDS
-from pijit.engine import events, ledger
-from pijit.engine.callers import callers_of
+from pijit.engine import back_ends, events, ledger, stored
+from pijit.engine.callers import callers_of, depth_of_stack
 from pijit.engine.machine import MACHINE
 from pijit.engine.states import NOTHING, Action, Order, State
-from pijit.feedback import sizes
-from pijit.reasons import Fallback
+from pijit.feedback import samples, sizes
+from pijit.reasons import Fallback, Reason
 from pijit.runtime import alarm
-from pijit.strategy import verdicts
+from pijit.store.catalogue import section_of
+from pijit.strategy import costs, heat, verdicts
 from pijit.strategy.facts import Mandate, Traits
 
 LATER = 500  # passes, after which a gate that could not be answered asks again
@@ -77,9 +78,38 @@ def give_up(gate: Gate, fallback: Fallback) -> None:
     _retire(gate, fallback)
 
 
-def _retire(gate: Gate, fallback: Fallback) -> None:
-    armed = gate.armed
-    armed.note(armed.listing, gate.pc, fallback)
+def give_up_all(gate: Gate, fallback: Fallback) -> None:
+    """Retire the gate, and the function's others that have not compiled. Each would take as long to find the same."""
+    for other in list(gate.armed.gates.values()):
+        if other is not gate and not other.regions:
+            close(other)
+    give_up(gate, fallback)
+
+
+def hurry(armed: ArmedCode) -> None:
+    """End the rest of the gates that have yet to be compiled."""
+    for gate in [*armed.gates.values()]:
+        if gate.state is State.IDLE:
+            alarm.wake(gate)
+
+
+def reopen(armed: ArmedCode) -> None:
+    """Give code that is still hot the gates back that it has lost. Its feedback stays."""
+    armed.retired.clear()
+    armed.is_open = armed.has_lost = False
+    armed.is_retried, armed.retry_at = True, float("inf")
+    open_gates(armed, at_start=True)
+
+
+def _retire(gate: Gate, fallback: Fallback, is_declined: bool = False) -> None:
+    armed, is_hooked = gate.armed, gate.armed.mandate is Mandate.HOOKED
+    if fallback.reason is Reason.NO_GAIN_BEFORE:
+        stored.recall_verdict(gate)
+    elif is_hooked or (is_declined and armed.mandate is not Mandate.FORCED):  # nothing would ever retry the latter
+        stored.add_verdict(gate)
+    if is_hooked and fallback.reason is not Reason.TOO_LARGE:
+        armed.retry_at = heat.retry_time(MACHINE.now())
+    armed.note(armed.listing, max(0, gate.pc), fallback)
     armed.journal.dropping(gate.regions)
     ledger.collect()
     armed.has_lost |= any(verdicts.was_dear(region.account.seconds) for region in gate.regions)
@@ -118,18 +148,22 @@ def back_callers(gate: Gate, order: Order) -> events.CallersBacked:
 
 def obey(gate: Gate, order: Order) -> None:
     """Carry out an order that needs neither a frame nor the compiler."""
+    armed = gate.armed
     if order.action is Action.COUNT:
-        gate.count_down(order.passes, gate.armed.land)
-        if gate.is_shut:
-            alarm.wake(gate)
+        alarm.wake(gate)
+        gate.count_down(order.passes, armed.land)
     elif order.action in (Action.SHUT, Action.SHUT_UNTIL_SEEN):
-        alarm.shut_for(gate, order.seconds, gate.armed.listing.code if order.action is Action.SHUT_UNTIL_SEEN else None)
-        gate.count_down(0 if gate.is_shut else LATER, gate.armed.land)
+        awaited = armed.listing.code if order.action is Action.SHUT_UNTIL_SEEN else None
+        if not alarm.shut_for(gate, armed.land, order.seconds, awaited, gate.record.interval):
+            gate.count_down(LATER, armed.land)
+    elif order.action is Action.WAIT:
+        gate.count_down(0, gate.armed.land)
+        gate.set_shut(gate.delivery is None)
     elif order.action in (Action.RETIRE, Action.DECLINE):
         if order.reason is None:
             gate.armed.remove_gate(gate)
         else:
-            _retire(gate, Fallback(order.reason))
+            _retire(gate, Fallback(order.reason), order.action is Action.DECLINE)
     else:
         assert order.action is Action.NOTHING, order
 
@@ -141,9 +175,36 @@ def is_near_arrays(gate: Gate, frame: int) -> bool:
     return sizes.may_work_on_large_arrays(frames.function_of(frame), variables)
 
 
+def _meet(gate: Gate, frame: int) -> None:
+    """Find out where the code belongs in the store, and give it the gates for which that has entries."""
+    armed = gate.armed
+    armed.section = section_of(frames.function_of(frame).__globals__)
+    if gate.pc != DOORSTEP:
+        pcs = stored.gates_of(armed.section, armed.listing.code, armed.options)
+        if sum([add_gate(armed, pc) for pc in sorted(pcs)]):
+            armed.install()
+
+
+def _sampled_share(gate: Gate) -> float:
+    listing = gate.armed.listing
+    if gate.pc == DOORSTEP or gate.pc == listing.start:
+        return samples.share(listing.code, None)
+    return samples.share(listing.code, range(gate.pc, listing.loops.get(gate.pc, -1) + 1))
+
+
+def _snapshot_seconds(armed: ArmedCode) -> float:
+    if armed.mandate is not Mandate.HOOKED or not back_ends.may_go_aside(armed.options):
+        return 0.0
+    from pijit.platform import snapshot
+
+    return costs.snapshot_seconds(snapshot.private_megabytes())
+
+
 def traits_of(gate: Gate, frame: int) -> Traits:
     """Describe the gate for the strategy. Nothing is decoded for a doorstep."""
     armed, listing, is_doorstep = gate.armed, gate.armed.listing, gate.pc == DOORSTEP
+    if not (gate.record.span.passes or gate.record.fetches):
+        _meet(gate, frame)
     has_loops = host.has_loops(listing.code) if is_doorstep else bool(listing.loops)
     opens_at_once = is_doorstep and has_loops
     if is_doorstep:
@@ -163,5 +224,9 @@ def traits_of(gate: Gate, frame: int) -> Traits:
         near_arrays=not opens_at_once and armed.mandate is not Mandate.FORCED and is_near_arrays(gate, frame),
         instructions=instructions,
         calls=calls,
-        depth=len({caller.armed for caller in callers_of(gate)}) if opens_at_once else 0,
+        depth=depth_of_stack() if opens_at_once else 0,
+        sampled=_sampled_share(gate) if armed.mandate is Mandate.HOOKED else 0.0,
+        is_stored=bool(stored.entries_for(gate)),
+        has_verdict=stored.verdict_on(gate) is not None,
+        snapshot_seconds=_snapshot_seconds(armed),
     )

@@ -52,7 +52,7 @@ def _with_armed_inner_code(code: CodeType, options: Options) -> ArmedCode | None
     armed.pristine = original
     for index, child in inner.items():
         child.counters.parent, armed.related[child.listing] = armed.counters, child
-        child.holders.append((weakref.ref(armed), index))
+        child.holders.append((weakref.ref(armed.listing.code), index))
     return armed
 
 

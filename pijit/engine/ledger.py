@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
+from types import CodeType
 
 from pijit.cache.armed import gate_of
 from pijit.engine import events
 from pijit.engine.machine import MACHINE
 from pijit.platform.light_typing import TYPE_CHECKING
-from pijit.strategy import costs, verdicts
+from pijit.runtime import turn
+from pijit.strategy import budget, costs, verdicts
 from pijit.strategy.facts import Mandate, Tally, Usage
 
 if TYPE_CHECKING:
@@ -54,6 +57,7 @@ def tally(region: Region, may_review: bool = False) -> Tally:
         breaks=breaks,
         gate_work=gate_work,
         work_since_miss=gate_work - account.gate_work_at_miss,
+        passes=account.lap,
         lost_share=account.lost_share,
     )
 
@@ -85,3 +89,17 @@ def collect() -> None:
 def open_account() -> None:
     collect()
     MACHINE.charge(events.AccountOpened())
+
+
+def lift_budget() -> None:
+    MACHINE.charge(events.Lifted())
+
+
+def on_account(arm: Callable[[CodeType], CodeType], code: CodeType) -> CodeType | None:
+    """Arm a module's code at the hook's expense, if the budget allows that."""
+    if not budget.affords_module(MACHINE.budget, MACHINE.now()):
+        return None
+    started = MACHINE.read_clock()
+    armed = arm(code)
+    turn.if_free(MACHINE.spend, Mandate.HOOKED, MACHINE.read_clock() - started)
+    return armed

@@ -8,8 +8,16 @@ from pijit.platform.light_typing import Any, NamedTuple
 from pijit.reasons import Reason
 from pijit.strategy import budget as budgets
 from pijit.strategy import costs, heat, observing, payoff, verdicts
-from pijit.strategy.constants import BACKED_PASSES, DOUBTFUL_PRICE, FIRST_PASSES, FIRST_PAUSE, SHORTEST_REST
-from pijit.strategy.facts import Budget, Count, Mandate, Record, Tally
+from pijit.strategy.constants import (
+    BACKED_PASSES,
+    DOUBTFUL_PRICE,
+    FIRST_PASSES,
+    FIRST_PAUSE,
+    MOST_LOST_JOBS,
+    QUICK_FETCHES,
+    SHORTEST_REST,
+)
+from pijit.strategy.facts import Budget, Count, Mandate, Outline, Record, Tally
 
 _MOST_FORWARDED = 1000  # functions; after that, something keeps making them of the old code
 
@@ -45,6 +53,8 @@ def _rest(at: Moment, record: Record, seconds: float = 0.0, state: State = State
     record = record._replace(backing={}, is_needed=False)
     if record.traits.mandate is not Mandate.HOOKED:
         return Move(state, record, Order(Action.COUNT, 1 if record.traits.near_arrays else FIRST_PASSES))
+    if record.traits.is_stored:  # the objects that its entry mentions may exist by then
+        return Move(state, record, Order(Action.SHUT, seconds=SHORTEST_REST * (record.fetches - QUICK_FETCHES) / 2))
     if seconds := budgets.too_early_by(at.budget, at.now) or seconds:
         return Move(state, record, Order(Action.SHUT, seconds=seconds))
     is_cold = heat.is_cold(record) and state is State.IDLE
@@ -68,17 +78,34 @@ def _work_on(record: Record) -> Move:
 
 
 def _reached(at: Moment, event: events.Reached) -> Move:
-    traits = event.traits
-    record, is_forced = at.record._replace(traits=traits), traits.mandate is Mandate.FORCED
-    if traits.is_doorstep and (is_forced or traits.has_loops):  # a loop may be entered only once
-        if is_forced or budgets.affords_gates(traits.depth, at.budget, at.now):
+    record = at.record._replace(traits=event.traits)
+    if event.traits.is_stored and not event.traits.is_doorstep:
+        return Move(State.IDLE, record, Order(Action.FETCH))
+    return _begin(at, record)
+
+
+def _not_fetched(at: Moment, event: events.NotFetched) -> Move:
+    record = at.record._replace(fetches=at.record.fetches + 1)
+    if record.fetches <= QUICK_FETCHES and record.traits.mandate is not Mandate.FORCED:
+        return Move(State.IDLE, record, Order(Action.COUNT, 10**record.fetches))
+    return _begin(at, record)
+
+
+def _begin(at: Moment, record: Record) -> Move:
+    traits = record.traits
+    is_forced = traits.mandate is Mandate.FORCED
+    if traits.has_verdict and not (is_forced or at.budget.is_lifted):
+        return Move(State.RETIRED, record, Order(Action.RETIRE, reason=Reason.NO_GAIN_BEFORE))
+    if traits.is_doorstep and (is_forced or traits.is_stored or traits.has_loops):  # a loop may be entered only once
+        if is_forced or traits.is_stored or budgets.affords_gates(traits.depth, at.budget, at.now):
             return Move(State.IDLE, record, Order(Action.OPEN, share=sum(record.backing.values())))
         return _rest(at, record)
     if is_forced:
         return Move(State.DUE, record, Order(Action.CAPTURE))
     if record.compilations >= verdicts.most_compilations(record):
         return _retire(record, Reason.UNSTEADY)
-    if traits.is_eager and not (record.compilations or record.interval) and budgets.affords(record, at.budget, at.now):
+    is_first = not (record.compilations or record.interval or costs.goes_aside(record))
+    if traits.is_eager and is_first and budgets.affords(record, at.budget, at.now):
         return Move(State.GUESSING if traits.may_observe else State.DUE, record, Order(Action.CAPTURE))
     return _count(State.COUNTING, record, at.now, heat.first_passes(record))
 
@@ -165,7 +192,7 @@ def _retry(at: Moment, event: events.Passed) -> Move:
 def _affords_now(at: Moment) -> bool:
     traits = at.record.traits
     is_exempt = traits.mandate is not Mandate.HOOKED or (traits.is_eager and not verdicts.was_dear(at.record.price))
-    return is_exempt or budgets.affords(at.record, at.budget, at.now)
+    return (is_exempt and not budgets.is_held_up(at.record, at.budget)) or budgets.affords(at.record, at.budget, at.now)
 
 
 def _due(at: Moment, event: events.Passed) -> Move:
@@ -183,15 +210,48 @@ def _wait_for_budget(at: Moment, record: Record) -> Move:
 
 
 def _captured(at: Moment, event: events.Captured) -> Move:
-    record = heat.without_callees(at.record, event.outline)._replace(price=payoff.price(event.outline))
+    record = payoff.with_outline(at.record, event.outline)
     if not payoff.pays(record, event.outline):
         return Move(State.RETIRED, record, Order(Action.DECLINE, reason=Reason.NO_GAIN))
     is_doubtful = not record.compilations and payoff.gains_little(record, event.outline)
     record = record._replace(price=2 * record.price + DOUBTFUL_PRICE) if is_doubtful else record
     if (event.outline.kernels or is_doubtful) and not budgets.affords_price(record, at.budget, at.now):
         return _wait_for_budget(at, record)
-    order = Order(Action.GENERATE, is_in_doubt=payoff.is_in_doubt(record, event.outline))
+    return _generate(record, event.outline)
+
+
+def _generate(record: Record, outline: Outline) -> Move:
+    order = Order(Action.GENERATE, payoff.first_lap(record, outline), is_in_doubt=payoff.is_in_doubt(record, outline))
     return Move(State.DUE, record._replace(compilations=record.compilations + 1), order)
+
+
+def _fetched(at: Moment, event: events.Fetched) -> Move:
+    seen, share, own_part, price, repeats, _ = event.past
+    record = at.record._replace(seen=seen, share=share, own_part=own_part, price=price, repeats=repeats)
+    record = record._replace(observations=record.wanted_observations, replaced_size=-1)
+    if not event.pays:
+        return Move(State.RETIRED, record, Order(Action.DECLINE, reason=Reason.NO_GAIN))
+    return _generate(record._replace(traits=record.traits._replace(is_stored=False)), event.outline)
+
+
+def _dispatched(at: Moment, event: events.Dispatched) -> Move:
+    return Move(State.AWAITING, at.record, Order(Action.RUN if event.has_entries else Action.WAIT))
+
+
+def _wait(at: Moment, event: events.Passed | events.Nested | events.Broke) -> Move:
+    return Move(at.state, at.record, Order(Action.WAIT, drops_region=isinstance(event, events.Broke)))
+
+
+def _fared_meanwhile(at: Moment, event: events.Exited | events.Missed | events.WentStale | events.Proved) -> Move:
+    if verdicts.is_behind(event.tally):
+        return Move(at.state, at.record, Order(Action.WAIT))
+    answers = {events.WentStale: Action.MEND, events.Proved: Action.KEEP_DRAFT}
+    return Move(at.state, at.record, Order(answers.get(type(event), Action.NOTHING)))
+
+
+def _lost(at: Moment, event: events.Lost) -> Move:
+    record = at.record._replace(lost_jobs=MOST_LOST_JOBS if event.is_for_good else at.record.lost_jobs + 1)
+    return Move(State.RUNNING, record, Order(Action.ARRANGE)) if event.has_entries else _wait_for_budget(at, record)
 
 
 def _abandoned(at: Moment, event: events.Abandoned) -> Move:
@@ -238,6 +298,13 @@ def _recompile(at: Moment, tally: Tally, drops_region: bool) -> Move:
     return Move(state, record, Order(Action.RECOMPILE, order.passes, drops_region=drops_region))
 
 
+def _replace(at: Moment, tally: Tally) -> Move:
+    """Compile a successor. If a snapshot does that, a region that gains runs on meanwhile."""
+    state, record, order = _recompile(at, tally, drops_region=True)
+    keeps_running = state is State.DUE and costs.goes_aside(record) and verdicts.gains(tally)
+    return Move(state, record, order._replace(keeps_running=keeps_running))
+
+
 def _timed(at: Moment, event: events.Timed) -> Move:
     if verdicts.wins_trial(event.gain, event.margin):
         return Move(at.state, at.record, Order(Action.ARRANGE))
@@ -248,12 +315,13 @@ def _timed(at: Moment, event: events.Timed) -> Move:
 
 def _may_replace(at: Moment, tally: Tally) -> bool:
     """Whether to drop a region for a better one. One that gains goes on until its successor is worth its price."""
-    return not verdicts.gains(tally) or (verdicts.has_waited_enough(at.record, tally) and _affords_now(at))
+    is_due = at.budget.is_lifted or verdicts.has_waited_enough(at.record, tally)
+    return not verdicts.gains(tally) or (is_due and _affords_now(at))
 
 
 def _exited(at: Moment, event: events.Exited) -> Move:
     if verdicts.wants_recompiling(at.record, event.tally) and _may_replace(at, event.tally):
-        return _recompile(at, event.tally, drops_region=True)
+        return _replace(at, event.tally)
     if verdicts.loses(at.record, event.tally):
         return _retire(at.record, Reason.NO_GAIN)
     if at.state is not State.DUE and verdicts.needs_a_pause(at.record, event.tally):
@@ -279,11 +347,20 @@ def _broke(at: Moment, event: events.Broke) -> Move:
 
 def _proved(at: Moment, event: events.Proved) -> Move:
     if not verdicts.exits_matter(at.record, event.tally):
-        action = Action.OPTIMISE if verdicts.deserves_optimising(at.record, event.tally) else Action.KEEP_DRAFT
-        return Move(at.state, at.record, Order(action))
+        is_due = verdicts.deserves_optimising(at.record, event.tally) and not budgets.is_held_up(at.record, at.budget)
+        order = Order(Action.OPTIMISE if is_due else Action.KEEP_DRAFT, is_aside=costs.goes_aside(at.record))
+        return Move(at.state, at.record, order)
     if _may_replace(at, event.tally):
-        return _recompile(at, event.tally, drops_region=True)
+        return _replace(at, event.tally)
     return Move(at.state, at.record, Order(Action.KEEP_DRAFT))
+
+
+def _lapped(at: Moment, event: events.Lapped) -> Move:
+    if verdicts.clearly_wins(event.tally):
+        return Move(at.state, at.record, Order(Action.LAP))
+    if at.state is State.RUNNING and verdicts.is_race_due(event.tally):
+        return Move(State.ON_TRIAL, at.record, Order(Action.RACE))
+    return Move(at.state, at.record, Order(Action.LAP, 2 * event.tally.passes))
 
 
 def _unpaid(at: Moment, event: events.Unpaid) -> Move:
@@ -308,11 +385,15 @@ def _forwarded(at: Moment, event: events.Passed) -> Move:
     return Move(at.state, at.record._replace(span=span), Order(Action.FORWARD))
 
 
+_CAPTURING = State.DUE, State.GUESSING
+_OF_A_RUN = events.Exited, events.Missed, events.WentStale, events.Proved
 _WITH_ENTRIES = State.ON_TRIAL, State.RUNNING, State.PAUSED
 _MAY_EXIT = *_WITH_ENTRIES, State.DUE  # a region may be running in another thread, or further down the stack
 
 _TABLE: list[tuple[tuple[State, ...], type, Callable[[Moment, Any], Move]]] = [
     ((State.IDLE,), events.Reached, _reached),
+    ((State.IDLE,), events.NotFetched, _not_fetched),
+    ((State.IDLE, State.OBSERVING, *_CAPTURING, State.AWAITING), events.Fetched, _fetched),
     ((State.IDLE, State.COUNTING), events.Backed, _backed),
     ((State.COUNTING,), events.Passed, _counted),
     ((State.DEFERRING,), events.CallersBacked, _callers_backed),
@@ -323,7 +404,11 @@ _TABLE: list[tuple[tuple[State, ...], type, Callable[[Moment, Any], Move]]] = [
     ((State.GUESSING,), events.Captured, _guessed),
     ((State.DUE,), events.Passed, _due),
     ((State.DUE,), events.Captured, _captured),
-    ((State.DUE, State.GUESSING), events.Abandoned, _abandoned),
+    (_CAPTURING, events.Abandoned, _abandoned),
+    (_CAPTURING, events.Dispatched, _dispatched),
+    ((*_CAPTURING, State.AWAITING), events.Lost, _lost),
+    *[((State.AWAITING,), event, _wait) for event in (events.Passed, events.Nested, events.Broke)],
+    *[((State.AWAITING,), event, _fared_meanwhile) for event in _OF_A_RUN],
     ((State.DUE,), events.Compiled, _compiled),
     ((State.ON_TRIAL,), events.Timed, _timed),
     (_WITH_ENTRIES, events.Passed, _resumed),
@@ -334,6 +419,7 @@ _TABLE: list[tuple[tuple[State, ...], type, Callable[[Moment, Any], Move]]] = [
     (_MAY_EXIT, events.WentStale, _went_stale),
     (_MAY_EXIT, events.Broke, _broke),
     (_MAY_EXIT, events.Proved, _proved),
+    ((*_MAY_EXIT, State.AWAITING), events.Lapped, _lapped),
     (_MAY_EXIT, events.Unpaid, _unpaid),
     ((State.RETIRED,), events.Passed, _closed),
     ((State.FORWARDING,), events.Passed, _forwarded),
@@ -356,8 +442,11 @@ def advance(at: Moment, event: events.GateEvent) -> tuple[Move, Budget]:
         return _stay(at), at.budget
     move, budget = transition(at, event), at.budget
     if move.order.action in NEED_COMPILER:
-        move = move._replace(order=move.order._replace(allowance=budgets.allowance(move.record, budget, at.now)))
-        budget = budget._replace(is_loaded=True)
+        allowance, is_aside = budgets.allowance(move.record, budget, at.now), costs.goes_aside(move.record)
+        move = move._replace(order=move.order._replace(allowance=allowance, is_aside=is_aside))
+        budget = budget._replace(is_loaded=budget.is_loaded or not is_aside)
+    if isinstance(event, events.Dispatched):
+        budget = budgets.after_copying(budget, move.record.traits.snapshot_seconds)
     if move.state in _CLAIMING and not move.record.traits.is_eager:
         budget = budget._replace(claimed_until=at.now + SHORTEST_REST)
     elif move.order.action is Action.GENERATE:
@@ -373,4 +462,10 @@ def charge(budget: Budget, now: float, event: events.BudgetEvent) -> Budget:
         return budgets.after_spending(budget, event.seconds, event.mandate)
     if isinstance(event, events.Saved):
         return budgets.after_saving(budget, event.seconds)
+    if isinstance(event, events.Copied):
+        return budgets.after_copying(budget, event.seconds)
+    if isinstance(event, events.Freed):
+        return budget._replace(is_busy=False)
+    if isinstance(event, events.Lifted):
+        return budget._replace(is_lifted=True)
     return budgets.opened(budget, now)

@@ -11,7 +11,8 @@ from types import ModuleType
 from pijit.cpython import signals
 from pijit.runtime import own_builtins
 
-PARTS = ("pijit.arrays.kinds", "pijit.codegen.array_support", "pijit.passes.fusion", "pijit.capture.numpy.operations")
+FOR_RUNNING = ("pijit.arrays.kinds", "pijit.codegen.native.array_symbols")
+PARTS = (*FOR_RUNNING, "pijit.codegen.array_support", "pijit.passes.fusion", "pijit.capture.numpy.operations")
 
 
 def _is_imported() -> bool:
@@ -22,9 +23,9 @@ def _is_imported() -> bool:
     return "test" in vars(module) and not getattr(module.__spec__, "_initializing", False)
 
 
-def load() -> None:
+def load(parts: tuple[str, ...] = PARTS) -> None:
     """Call this before observing or capturing, while no other thread compiles."""
-    if PARTS[-1] not in sys.modules and _is_imported():
-        for name in PARTS:
+    if parts[-1] not in sys.modules and _is_imported():
+        for name in parts:
             signals.undisturbed(importlib.import_module, name)
         own_builtins.pin()

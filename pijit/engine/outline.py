@@ -102,4 +102,5 @@ def outline_of(gate: Gate, captured: compiler.CapturedGraph) -> Outline:
         in_loop=bool(listing.enclosing_loops(gate.pc)),
         observed_steps=steps if calls_out and not kernels else float("inf"),
         suspends=bool(listing.code.co_flags & SUSPENDS),
+        counts_passes=captured.is_native and program.counted_gate is not None,
     )

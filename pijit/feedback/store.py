@@ -24,7 +24,7 @@ class Feedback:
         self.keeps_exiting = False  # and nothing more can be learnt from that
         self.calls = self.work = 0  # that were observed, and their instructions, with those of their callees
         self.strays: set[Kind] = set()  # whose instances were found here to have left their usual layout
-        self._entry_sites: dict[int, Site] = {}
+        self.entry_sites: dict[int, Site] = {}
         self._misses: dict[int, dict[str, int]] = {}
 
     @property
@@ -36,7 +36,7 @@ class Feedback:
 
     def entry_site(self, pc: int) -> Site:
         """Return the site of a gate, whose failures name what its regions must not assume."""
-        return self._entry_sites.setdefault(pc, Site())
+        return self.entry_sites.setdefault(pc, Site())
 
     def misses(self, pc: int, origin: str) -> int:
         """Return how often a gate's regions could not start because that origin had changed."""
@@ -59,14 +59,14 @@ def feedback_of(listing: Listing) -> Feedback:
     return found
 
 
-def note_operand(site: Site, operand: int, kind: Kind) -> bool:
+def note_operand(site: Site, operand: int, kind: Kind, count: int = 1) -> bool:
     """Record the kind of an operand. True if that is news."""
     seen = site.operands.setdefault(operand, {})
     if kind in seen:
-        seen[kind] += 1
+        seen[kind] += count
         return False
     if len(seen) < _MOST_KINDS:
-        seen[kind] = 1
+        seen[kind] = count
     return kind in seen
 
 
@@ -80,6 +80,10 @@ def note_layout(feedback: Feedback, instance: object) -> bool:
     if memory.own_dict(instance) is None:
         return False
     kind, straying = kinds.exact(type(instance)), HAS_DICT if memory.inline_values(instance) else HAS_OWN_LAYOUT
+    return note_straying(feedback, kind, straying)
+
+
+def note_straying(feedback: Feedback, kind: Kind, straying: int) -> bool:
     feedback.strays.add(kind)
     is_news = straying > _strays.get(kind, 0)
     if is_news:

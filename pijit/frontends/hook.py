@@ -17,10 +17,14 @@ from pijit.platform.light_typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:  # none of these may be imported before the probe has passed
     from pijit.cache.armed import ArmedCode
+    from pijit.cache.watches import Watch as SampleWatch
     from pijit.frontends.cells import Watch
 
 _STANDARD_EXECUTION = importlib.machinery.SourceFileLoader.exec_module
+WORKERS_MAIN = "__mp_main__"  # the name under which `multiprocessing` runs the program's file again
 _NEVER_HOOKED = ("pijit", "llvmlite", "numba")  # the compilers
+# These work for pijit itself, or for the import system. They are armed only if they are named.
+_NOT_SAMPLED = "importlib zipimport runpy _frozen_importlib* ctypes weakref _weakrefset threading bytecode".split()
 
 
 def _covers(patterns: Iterable[str], module: str) -> bool:
@@ -44,8 +48,16 @@ class Hook:
         options: Options,
         accepts: Callable[[Any], bool] | None = None,
         exclude: Iterable[str] = (),
+        samples_all: bool = False,
     ) -> None:
-        """`accepts` is asked about the spec of each module that is imported later and is not named."""
+        """`accepts` is asked about the spec of each module that is imported later and is not named.
+
+        Of those modules, only the code with loops is armed beforehand, since a loop may be entered only once. Samples
+        find the rest, and if it `samples_all`, what is hot in any other module.
+        """
+        self._samples_all = samples_all
+        self.arms_everything = options.force or options.auto_jit_func_filter is not None
+        self._watch: SampleWatch | None = None
         self._names, self._excluded = tuple(names), (*exclude, *_NEVER_HOOKED)
         self._options, self._accepts = options, accepts
         self._armed: weakref.WeakSet[ArmedCode] = weakref.WeakSet()
@@ -62,7 +74,8 @@ class Hook:
 
     def install(self) -> Hook:
         if not self._options.disable and probe.can_compile():
-            from pijit.engine import ledger
+            from pijit.cache.watches import Watch as SampleWatch
+            from pijit.engine import ledger, sampling
             from pijit.frontends import cells
 
             ledger.open_account()
@@ -70,6 +83,9 @@ class Hook:
             other_compilers.give_way_to_numba()
             self._cells = cells.Watch(self._options)
             self._arm_functions([module for name, module in list(sys.modules.items()) if self._wants(name)])
+            if not self._options.force:
+                self._watch = SampleWatch(self._options, self._takes_if_hot, self._armed)
+                sampling.start(self._watch)
         return self
 
     def stop_arming(self) -> None:
@@ -91,8 +107,10 @@ class Hook:
     def _disarm(self) -> None:
         from pijit.cache import registry
         from pijit.cpython.copies import original_of
-        from pijit.engine import gates
+        from pijit.engine import gates, sampling
 
+        if self._watch is not None:
+            sampling.stop(self._watch)
         by_code = {id(armed.listing.code): armed for armed in self._armed if not armed.is_explicit}
         for armed in by_code.values():
             gates.close_all(armed)
@@ -105,6 +123,13 @@ class Hook:
 
     def _wants(self, name: str) -> bool:
         return _covers(self._names, name) and not _covers(self._excluded, name)
+
+    def _takes_if_hot(self, function: FunctionType) -> bool:
+        name = dict.get(function.__globals__, "__name__")
+        if self.arms_everything or type(name) is not str or id(function) in map(id, self._options.pijit_forbidden):
+            return False
+        name = "__main__" if name == WORKERS_MAIN else name
+        return self._wants(name) or (self._samples_all and not _covers((*self._excluded, *_NOT_SAMPLED), name))
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         from_numba = name == other_compilers.NUMBA_READER
@@ -135,6 +160,7 @@ class Hook:
 
     def _arm(self, code: CodeType) -> tuple[ArmedCode, CodeType] | None:
         """Arm the code and its inner code. Return that with the code object to run, or None if nothing can gain."""
+        from pijit.cpython.host import has_loops
         from pijit.engine import arming
 
         inner = {
@@ -142,7 +168,7 @@ class Hook:
             for index, value in enumerate(code.co_consts)
             if type(value) is CodeType and (found := self._arm(value)) is not None
         }
-        gains = arming.may_gain(code, self._options)
+        gains = (self.arms_everything or has_loops(code)) and arming.may_gain(code, self._options)
         if not (gains or inner):
             return None
         outer = code
@@ -153,7 +179,7 @@ class Hook:
         armed.pristine, armed.group = code, self._armed
         self._armed.add(armed)
         for index, (child, _) in inner.items():
-            child.holders.append((weakref.ref(armed), index))
+            child.holders.append((weakref.ref(outer), index))
         return armed, armed.current_code()
 
     def arm_code(self, code: CodeType) -> CodeType:
@@ -161,6 +187,14 @@ class Hook:
 
         found = collector.paused(self._arm, code)
         return code if found is None else found[1]
+
+    def arm_module(self, code: CodeType, spec: Any) -> CodeType:
+        """Arm the code of an imported module, unless that would slow the import of a large library."""
+        from pijit.engine import ledger
+
+        if self.arms_everything or (self._accepts is not None and self._accepts(spec)):
+            return self.arm_code(code)
+        return ledger.on_account(self.arm_code, code) or code
 
     def _arm_functions(self, modules: list[Any]) -> None:
         self.arm_namespaces([vars(module) for module in modules if isinstance(module, ModuleType)])
@@ -227,7 +261,7 @@ class _Loader:
             other_compilers.give_way_to_numba()
         elif is_standard and hook._options.auto_jit_func_filter is None:
             importlib._bootstrap._call_with_frames_removed(  # type: ignore[attr-defined]
-                exec, hook.arm_code(loader.get_code(module.__name__)), vars(module)
+                exec, hook.arm_module(loader.get_code(module.__name__), module.__spec__), vars(module)
             )
         else:
             loader.exec_module(module)

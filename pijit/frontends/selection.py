@@ -5,16 +5,18 @@ import os
 import sys
 from types import FunctionType
 
-from pijit.frontends.hook import Hook
+from pijit.frontends.hook import WORKERS_MAIN, Hook
 from pijit.options import Options
 from pijit.platform.light_typing import Any
 
-_WORKERS_MAIN = "__mp_main__"  # the name under which `multiprocessing` runs the program's file again
 _INSTALLED = frozenset(("site-packages", "dist-packages"))
 
 
 class Selection:
-    def __init__(self, folder: str, include: list[str], exclude: list[str], options: Options) -> None:
+    def __init__(
+        self, folder: str, include: list[str], exclude: list[str], options: Options, prepares: bool = False
+    ) -> None:
+        self._prepares = prepares
         self._folder, self._include, self._exclude, self._options = folder, include, exclude, options
         self._inside = os.path.join(os.path.realpath(folder), "")
         self._library = os.path.join(os.path.realpath(os.path.dirname(os.__file__)), "")
@@ -27,7 +29,12 @@ class Selection:
         return origin.startswith(self._inside) and not is_installed
 
     def install(self, imported: tuple[str, ...] = ()) -> Hook:
-        return Hook([*self._include, *imported], self._options, self._is_own, self._exclude).install()
+        hook = Hook([*self._include, *imported], self._options, self._is_own, self._exclude, samples_all=True).install()
+        if self._prepares:
+            from pijit.engine import ledger
+
+            ledger.lift_budget()
+        return hook
 
     def pass_on_to_workers(self) -> None:
         """Put the selection among the settings that `multiprocessing` pickles for each child.
@@ -44,7 +51,7 @@ class Selection:
             sys.modules["multiprocessing.process"].current_process()._config["pijit"] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (self._folder, self._include, self._exclude, self._options)
+        return _arrive, (self._folder, self._include, self._exclude, self._options, self._prepares)
 
 
 def _arrive(*settings: Any) -> Selection:
@@ -52,8 +59,8 @@ def _arrive(*settings: Any) -> Selection:
     selection = Selection(*settings)
     modules = list(sys.modules.items())
     own = [name for name, module in modules if selection._is_own(getattr(module, "__dict__", {}).get("__spec__"))]
-    hook = selection.install(tuple(name for name in own if name not in ("__main__", _WORKERS_MAIN)))
+    hook = selection.install(tuple(name for name in own if name not in ("__main__", WORKERS_MAIN)))
     if selection.has_main and hook in sys.meta_path:
         namespaces = (each.__globals__ for each in gc.get_objects() if type(each) is FunctionType)
-        hook.arm_namespaces([namespace for namespace in namespaces if namespace.get("__name__") == _WORKERS_MAIN])
+        hook.arm_namespaces([namespace for namespace in namespaces if namespace.get("__name__") == WORKERS_MAIN])
     return selection

@@ -6,7 +6,7 @@ from enum import Enum
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType, ModuleType, NoneType
 
 from pijit.cpython import layout, memory
-from pijit.cpython.listing import listing_of
+from pijit.cpython.listing import Listing, listing_of
 from pijit.cpython.originals import array, functools
 from pijit.graph.scope import Scope
 from pijit.platform.light_typing import Any
@@ -155,8 +155,23 @@ def _identity(value: Any, name: str) -> Kind:
 
 def definition(code: CodeType, scope: Scope) -> Kind:
     """All the closures of one definition."""
-    listing = listing_of(code)
-    return refined(FunctionType, "function", (id(listing), id(scope())), (scope, listing), code.co_qualname)
+    return definition_by(scope, listing_of(code))
+
+
+def definition_by(scope: Scope, listing: Listing) -> Kind:
+    return refined(FunctionType, "function", (id(listing), id(scope())), (scope, listing), listing.code.co_qualname)
+
+
+def method_of(function: Kind) -> Kind:
+    return refined(MethodType, "method", id(function), function, function.name)
+
+
+def typed_array(typecode: str) -> Kind:
+    return refined(array.array, "array", typecode, typecode, f"array[{typecode}]")
+
+
+def shadow_of(number: Kind) -> Kind:
+    return SHADOWS[number]
 
 
 def _function(value: FunctionType) -> Kind:
@@ -187,8 +202,7 @@ def kind_of(value: Any) -> Kind:
     if cls is FunctionType:
         return _function(value)
     if cls is MethodType and type(value.__func__) is FunctionType:
-        inner = _function(value.__func__)
-        return refined(cls, "method", id(inner), inner, inner.name)
+        return method_of(_function(value.__func__))
     if cls is BuiltinFunctionType:
         descriptor = builtin_method(value)
         if descriptor is not None:
@@ -201,7 +215,7 @@ def kind_of(value: Any) -> Kind:
     if id(cls) in _refiners:
         return _refiners[id(cls)](value) or exact(cls)
     if cls is array.array and value.typecode in "bBhHiIlqfd":
-        return refined(cls, "array", value.typecode, value.typecode, f"array[{value.typecode}]")
+        return typed_array(value.typecode)
     return exact(cls)
 
 

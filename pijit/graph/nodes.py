@@ -1,6 +1,6 @@
 """Values, blocks, effects and snapshots."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from types import CoroutineType, FunctionType
 
@@ -23,6 +23,7 @@ STUBBORN = "stubborn"  # a failure of a site: its rule has kept exiting, and cap
 FINALISED = "finalised"  # a failure of a site: something with a finaliser has died just before it
 SELDOM = "seldom"  # a failure of a site: its call was left to an exit, which was seldom taken
 LEFT = "left"  # a failure of a site: a region has left it to CPython, so it is known to run
+DEAD_VARIABLES = "dead variables"  # a failure of a gate's site: do not guess what they hold
 
 
 def needed_as_object(generator: Listing) -> str:
@@ -347,6 +348,14 @@ class Slot(NamedTuple):
     expect: Expect | None = None
 
 
+class Premise(NamedTuple):
+    """A call whose answer stays true in this process, and so needs no guard. Another process has to make it again."""
+
+    function: Callable[..., object]
+    args: tuple[object, ...]
+    answer: object
+
+
 class Terms(NamedTuple):
     """The little that a back end or the budget may ask of capture. Native code and the evaluator ask nothing."""
 
@@ -354,6 +363,7 @@ class Terms(NamedTuple):
     interruptible: frozenset[Op] = frozenset()  # a signal handler may run once it is done, so a checkpoint precedes it
     ends: Mapping[tuple[Listing, int] | Site, str] = {}  # the instructions that are left to CPython, and why
     allowance: int = 0  # the operations, beyond which it is abandoned; 0 for any number
+    may_arm: Callable[[FunctionType], bool] | None = None  # whether a callee could have a region of its own
 
 
 class Program:
@@ -368,8 +378,10 @@ class Program:
         depth: int,
         uses_names: bool,
         walked: set[tuple[Listing, int]],
-        apart: set[Listing],
+        apart: Sequence[FunctionType],
         called_by_c: Sequence[FunctionType] = (),
+        premises: Sequence[Premise] = (),
+        general_forms: frozenset[str] = frozenset(),
         is_for_bytecode: bool = False,
     ) -> None:
         self.units = units
@@ -381,4 +393,8 @@ class Program:
         self.walked = walked  # the instructions that it stands for
         self.apart = apart  # the callees that it leaves to regions of their own
         self.called_by_c = called_by_c  # the functions that its calls out are known to come down to
+        self.premises = premises
+        self.general_forms = general_forms  # the instructions that could have become calls out
         self.is_for_bytecode = is_for_bytecode  # the graphs have been rewritten for that back end
+        self.counted_gate: int | None = None  # its instruction, if native code counts its passes
+        self.counts_entries = False  # as passes; the others are polls

@@ -1,6 +1,6 @@
 """A graph as text."""
 
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, WrapperDescriptorType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType, WrapperDescriptorType
 
 from pijit.cpython import memory
 from pijit.cpython.originals import collections, itertools
@@ -26,6 +26,8 @@ def describe(value: Any) -> str:
         return describe(value.__func__)
     if any(cls is named for named in (FunctionType, MethodDescriptorType, WrapperDescriptorType)):
         return str(value.__qualname__)
+    if cls is CodeType:
+        return f"the code of {value.co_qualname}"
     if cls is BuiltinFunctionType:
         return str(value.__name__)
     module = memory.lookup(cls, "__module__")

@@ -32,6 +32,7 @@ class Summary:
     def __init__(self, program: Program, listing: Listing, stages: Stages) -> None:
         self.stages = stages
         self.walked: set[tuple[Listing, int]] = program.walked  # listing and position of each instruction
+        self.general_forms = program.general_forms
         root = program.units[0]
         positions = (slot.position for slot in program.slots if slot.form != "empty")
         names = {param: listing.names[at] for param, at in zip(root.params, positions) if at < len(listing.names)}

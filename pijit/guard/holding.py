@@ -14,6 +14,12 @@ Held = Callable[[], Any]  # gives the object, or None once that is dead
 _ATOMS = frozenset(map(id, (int, float, complex, bool, str, bytes, NoneType)))
 
 
+class Address(int):
+    """That of an object, where a reference would keep it alive. A parcel names the object instead."""
+
+    __slots__ = ()
+
+
 def is_atom(value: Any, depth: int = 16) -> bool:
     """Whether the value is small, immutable and holds nothing else, so that keeping it alive is harmless.
 

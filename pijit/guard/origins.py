@@ -9,7 +9,7 @@ from pijit.cpython.listing import original_of
 from pijit.cpython.memory import MISSING, word
 from pijit.graph.printer import describe
 from pijit.guard.forms import Code, Rows, Stale
-from pijit.guard.holding import Held, hold
+from pijit.guard.holding import Address, Held, hold
 from pijit.platform.light_typing import Any, Literal
 
 View = Literal["global", "builtin", "module attribute", "class attribute"]
@@ -214,7 +214,7 @@ class Bases(Inherited):
     """The addresses of the classes in the resolution order."""
 
     def find(self, cls: type) -> object:
-        return tuple(map(id, memory.bases_of(cls)))
+        return tuple([Address(id(base)) for base in memory.bases_of(cls)])
 
 
 class ClassName(Inherited):

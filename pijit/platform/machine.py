@@ -11,10 +11,8 @@ def is_supported() -> bool:
 
 def identity() -> bytes:
     """Describe the processor's features, and the C library, whose results may have been worked into code."""
-    handle = system.open("/proc/cpuinfo", system.O_RDONLY)
-    try:
-        lines = system.read(handle, 1 << 13).splitlines()  # the first processor's are enough, and far quicker
-    finally:
-        system.close(handle)
+    from pijit.platform import files
+
+    lines = files.contents("/proc/cpuinfo", 1 << 12).splitlines()  # the first processor's are enough, and far quicker
     library = system.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in system.confstr_names else ""
-    return next((line for line in lines if line.startswith(b"flags")), b"") + str(library).encode()
+    return b"".join([line + str(library).encode() for line in lines if line.startswith(b"flags")][:1])

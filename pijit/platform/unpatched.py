@@ -33,7 +33,8 @@ system = os  # only what is written in C
 
 perf_counter, perf_counter_ns = _time.perf_counter, _time.perf_counter_ns
 process_time, thread_time = _time.process_time, _time.thread_time
-sleep = _time.sleep
+sleep, time_ns = _time.sleep, _time.time_ns
+clock_gettime: Callable[[int], float] = vars(_time).get("clock_gettime")  # type: ignore[assignment]
 
 get_ident, get_native_id = _thread.get_ident, _thread.get_native_id
 start_new_thread = _thread.start_new_thread

@@ -1,30 +1,19 @@
-"""Shuts gates for a while. A shut gate costs nothing, and so cannot count its way back: a thread opens it.
+"""Shuts gates for a while. A shut gate costs nothing, and so cannot count its way back: the helper thread opens it.
 
-A gate that had little to do stays shut until the thread finds its function running, so cold code costs nothing.
-The thread exists only while a gate is shut, takes no signals, and has gone before the process forks or exits.
+A gate that had little to do stays shut until its function is seen running, so cold code costs nothing.
 """
 
-import atexit
-import os
-import sys
 import weakref
+from collections.abc import Container
 from types import CodeType
 
-from pijit.cpython import collector
-from pijit.cpython.copies import original_of
-from pijit.cpython.originals import itertools, math, operator
-from pijit.platform import threads, unpatched
+from pijit.platform import unpatched
 from pijit.platform.light_typing import NamedTuple
+from pijit.runtime import helper
 from pijit.runtime.trigger import Trigger
 
-chain = itertools.chain
-starmap = itertools.starmap
-attrgetter = operator.attrgetter
-
-_PATIENCE = 5  # seconds; a signal handler may have come in between, and the thread may never go
-_IDLE_WAIT = 2.0  # seconds between looks at a program that is waiting
-_TICK = 0.1  # seconds; gates wake together, since compiled code has to exit whenever the thread runs
-_LOOKS, _LONGEST_GAP = 30, 0.5  # the gap between looks at what is running is this part of the time run, up to seconds
+_TICK = 0.05  # seconds; gates wake together
+_SLOW_PASS = 10e-6  # seconds; counting such passes costs less than half a percent
 
 
 class _Sleeper(NamedTuple):
@@ -33,118 +22,85 @@ class _Sleeper(NamedTuple):
     awaited: int  # the address of the code that must first be seen running, or 0
 
 
+class _Pacemaker(NamedTuple):
+    """One gate with few passes rests without being shut. It asks now and then, to give way to the helper thread."""
+
+    gate: weakref.ref[Trigger]
+    land: object
+    passes: int
+    asked_at: float
+
+
 _sleepers: dict[int, _Sleeper] = {}
-_bell, _running, _changing = unpatched.allocate_lock(), unpatched.allocate_lock(), unpatched.RLock()
-_thread_id = 0
-_next_look = 0.0
-_may_sleep = True
+_pacemaker: _Pacemaker | None = None
 
 
-def shut_for(gate: Trigger, seconds: float, until_seen: CodeType | None = None) -> None:
-    """Shut a gate for so many seconds of CPU time.
-
-    What counting costs is to be small beside the work done in between.
-    """
-    with _changing:
-        if not _may_sleep or not (_running.locked() or _start()):
-            return
-        deadline = math.ceil((unpatched.process_time() + seconds) / _TICK) * _TICK
+def shut_for(gate: Trigger, land: object, seconds: float, until_seen: CodeType | None, interval: float) -> bool:
+    """Have a gate rest for so many seconds of CPU time, if that can be done. `interval` is that of its passes."""
+    global _pacemaker
+    now = unpatched.process_time()
+    deadline = ((now + seconds) // _TICK + 1) * _TICK
+    with helper.changing:
+        if not helper.start(deadline):
+            return False
         _sleepers[id(gate)] = _Sleeper(deadline, weakref.ref(gate), 0 if until_seen is None else id(until_seen))
-        gate.set_shut(True)
-        if deadline < _next_look:
-            _ring()
+        gate.count_down(0, land)
+        if _SLOW_PASS < interval < _TICK and (_pacemaker is None or now > _pacemaker.asked_at + 4 * _TICK):
+            if _pacemaker is not None and (silent := _pacemaker.gate()) is not None:
+                silent.count_down(0, land)
+                silent.set_shut(True)
+            _pacemaker = _Pacemaker(weakref.ref(gate), land, int(_TICK / interval), now)
+            gate.count_down(_pacemaker.passes, land)
+        else:
+            gate.set_shut(True)
+        return True
+
+
+def keeps_pace(gate: Trigger) -> bool:
+    """Whether the gate has asked only as the pacemaker. Call this whenever one asks."""
+    global _pacemaker
+    helper.give_way()
+    with helper.changing:
+        if _pacemaker is None or _pacemaker.gate() is not gate:
+            return False
+        _pacemaker = _pacemaker._replace(asked_at=unpatched.process_time())
+        gate.count_down(_pacemaker.passes, _pacemaker.land)
+        return True
 
 
 def wake(gate: Trigger) -> None:
-    with _changing:
+    global _pacemaker
+    with helper.changing:
         if _sleepers.pop(id(gate), None):
             gate.set_shut(False)
+        if _pacemaker is not None and _pacemaker.gate() is gate:
+            gate.count_down(0, _pacemaker.land)
+            _pacemaker = None
 
 
-def _start() -> bool:
-    _running.acquire()
-    try:
-        unpatched.start_new_thread(_watch, ())
-    except RuntimeError:  # no more threads are to be had
-        _running.release()
-        return False
-    return True
-
-
-def _ring() -> None:
-    if _bell.locked():
-        _bell.release()
-
-
-def _running_code() -> set[int]:
-    """Return the ids of the code that each thread is running.
-
-    C code alone handles the frames: one that is held when its function returns would keep its variables alive.
-    """
-    innermost = chain.from_iterable(map(dict.values, starmap(sys._current_frames, [()])))
-    return {id(original_of(code)) for code in list(map(attrgetter("f_code"), innermost))}
+def wake_seen(running: Container[int], now: float) -> None:
+    """Open the gates that have rested, and have been waiting for one of these code objects to be seen."""
+    for deadline, held, awaited in list(_sleepers.values()):
+        if awaited in running and deadline <= now and (gate := held()) is not None:
+            wake(gate)
 
 
 def _wake_those_due(now: float) -> float:
-    """Open the gates whose rest is over, and return when to look again."""
-    running, soon, next_look = _running_code(), now + min(_LONGEST_GAP, max(_TICK, now / _LOOKS)), math.inf
+    soonest = helper.NEVER
     for key, (deadline, held, awaited) in list(_sleepers.items()):
-        gate = held()
-        if gate is None:
+        if (gate := held()) is None:
             del _sleepers[key]
-        elif deadline > now:
-            next_look = min(next_look, deadline)
-        elif awaited and awaited not in running:
-            next_look = min(next_look, soon)
-        else:
+        elif not awaited and deadline <= now:
             wake(gate)
-    return next_look
+        elif not awaited:
+            soonest = min(soonest, deadline)
+    return soonest
 
 
-def _watch() -> None:
-    global _thread_id, _next_look
-    threads.block_signals()
-    _thread_id = unpatched.get_native_id()
-    least = _TICK / 4
-    while True:
-        with _changing:
-            # The program's finalisers are not to run on this thread.
-            _next_look = collector.paused(_wake_those_due, unpatched.process_time())
-            if not _sleepers:
-                _running.release()
-                return
-        before = unpatched.process_time()
-        _bell.acquire(timeout=max(least, _next_look - before))
-        least = min(2 * least, _IDLE_WAIT) if unpatched.process_time() - before < least / 50 else _TICK / 4
+def _wake_all() -> None:
+    for gate in filter(None, [sleeper.gate() for sleeper in list(_sleepers.values())]):
+        wake(gate)
 
 
-@atexit.register
-def _stop() -> None:
-    """Open every gate, and wait for the thread to go: CPython warns of a fork if the system still lists it."""
-    global _may_sleep, _thread_id
-    with _changing:
-        _may_sleep = False
-        while _sleepers:
-            if (gate := _sleepers.popitem()[1].gate()) is not None:
-                gate.set_shut(False)
-        _ring()
-    if _running.acquire(timeout=_PATIENCE):
-        while _thread_id and threads.is_listed(_thread_id):
-            unpatched.sleep(1e-4)
-        _thread_id = 0
-        _running.release()
-
-
-def _allow() -> None:
-    global _may_sleep
-    _may_sleep = True
-
-
-def _allow_in_child() -> None:
-    """A thread that did not come along may have held a lock."""
-    global _changing, _running
-    _changing, _running = unpatched.RLock(), unpatched.allocate_lock()
-    _allow()
-
-
-os.register_at_fork(before=_stop, after_in_parent=_allow, after_in_child=_allow_in_child)
+helper.CHORES.append(_wake_those_due)
+helper.BEFORE_STOPPING.append(_wake_all)

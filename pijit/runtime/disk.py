@@ -7,6 +7,7 @@ import os
 from _blake2 import blake2b  # programs patch the names in `hashlib`
 
 from pijit.cpython.originals import io
+from pijit.platform import files
 from pijit.platform.unpatched import system
 
 _MOST_BYTES = 128 << 20
@@ -62,7 +63,7 @@ class Disk:
 
     def _listed(self, section: str) -> list[str]:
         try:
-            return system.listdir(self.section(section))
+            return files.names(self.section(section))
         except OSError:
             return []
 
@@ -74,8 +75,7 @@ class Disk:
 
     def read(self, name: str) -> bytes | None:
         try:
-            with io.FileIO(system.open(self._path(name), system.O_RDONLY | system.O_NONBLOCK)) as file:
-                data = file.readall() or b""
+            data = files.contents(self._path(name), _MOST_BYTES)
         except OSError:
             return None
         contents = data[_CHECKSUM_BYTES:]

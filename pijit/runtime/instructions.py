@@ -9,10 +9,11 @@ from types import FunctionType, MethodType
 from pijit.cpython import frames, layout
 from pijit.cpython.host import hidden
 from pijit.cpython.memory import WORDS
-from pijit.cpython.originals import builtins, functools
+from pijit.cpython.originals import builtins
 from pijit.cpython.semantics import HIDDEN_FRAMES_LEND_NAMES
 from pijit.cpython.verbatim import PLACEHOLDER, Copy, with_copy
 from pijit.platform.light_typing import Any
+from pijit.runtime.remaking import remade
 
 _NAMES: dict[str, Any] = {
     "getattr": builtins.getattr,
@@ -41,7 +42,7 @@ def _compiled(parameters: str, body: str, is_for_scope: bool = False) -> Callabl
     return hidden(function)
 
 
-@functools.cache
+@remade
 def unpacker(before: int, after: int | None = None) -> Callable[..., Any]:
     """Return a function that unpacks its argument into a tuple.
 
@@ -52,13 +53,13 @@ def unpacker(before: int, after: int | None = None) -> Callable[..., Any]:
     return _compiled("items", f"[{targets}] = items; return ({targets})")
 
 
-@functools.cache
+@remade
 def formatter(conversion: int, has_spec: bool) -> Callable[..., Any]:
     field = f"value!{'sra'[conversion - 1]}" + ":{spec}" * has_spec
     return _compiled("value, spec=None", f"return f'{{{field}}}'")
 
 
-@functools.cache
+@remade
 def verbatim(copy: Copy, is_for_scope: bool) -> Callable[..., Any]:
     parameters = [f"a{n}" for n in range(copy.inputs)] + ["WORDS=WORDS", "find=find"] * (not is_for_scope)
     function = _compiled(", ".join(parameters), f"return {PLACEHOLDER}", is_for_scope)
@@ -66,12 +67,27 @@ def verbatim(copy: Copy, is_for_scope: bool) -> Callable[..., Any]:
     return function
 
 
-@functools.cache
+@remade
 def of_global(access: str, name: str) -> Callable[..., Any]:
     statement = {"load": "return name", "store": "name = value", "delete": "del name"}[access]
     function = _compiled("value" * (access == "store"), f"global name; {statement}", is_for_scope=True)
     function.__code__ = function.__code__.replace(co_names=(name,))
     return function
+
+
+@remade
+def thrower(operands: int) -> Callable[..., Any]:
+    return _compiled("error, cause", "raise error from cause") if operands == 2 else _compiled("error", "raise error")
+
+
+def blank_function(module: str) -> FunctionType:
+    """Make a function for the frames of a module, which does not keep its globals alive."""
+    function = FunctionType((lambda: None).__code__, {})
+    function.__module__ = module
+    return function
+
+
+function_in = remade(blank_function)
 
 
 @hidden
@@ -81,7 +97,6 @@ def bind(*found: Any) -> Any:
 
 
 in_scope = _compiled("code, scope, *args", "return FunctionType(code, scope)(*args)")
-throwers = {1: _compiled("error", "raise error"), 2: _compiled("error, cause", "raise error from cause")}
 listed = _compiled("items", "return [*items]")
 call_starred = _compiled(
     "function, args, named", "return function(*args) if named is None else function(*args, **named)"

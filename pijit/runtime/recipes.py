@@ -22,6 +22,7 @@ OTHER_ENTRY = -2  # the frame does not fit
 PROVED = -3  # a draft has proved itself
 UNPAID = -4  # its runs are too short to pay for entering
 NOT_IN_FRONT = -5  # it could run, and should do so from the function's own code
+LAPPED = -6  # it has made as many passes as it was to
 
 
 class FrameRecipe(NamedTuple):

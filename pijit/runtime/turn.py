@@ -17,6 +17,9 @@ T = TypeVar("T")
 PATIENCE = 10  # seconds, at a fork or the exit; the compiler may need a lock that the waiting thread holds
 _LOST = -1  # stands for a thread that was compiling at a fork, and has left the child's LLVM in an unknown state
 
+BRIEF: list[int] = []  # the helper thread; a gate had better wait for that than ask again many passes later
+_BRIEF_SECONDS = 0.05
+
 _holder: int | None = None
 _waiting: set[int] = set()  # they go before any gate
 _took_for_fork: set[int] = set()
@@ -27,9 +30,18 @@ def is_ours() -> bool:
 
 
 @hidden
+def _outwait(holder: int | None) -> None:
+    deadline = perf_counter() + _BRIEF_SECONDS
+    while _holder == holder and perf_counter() < deadline:
+        sleep(_BRIEF_SECONDS / 500)
+
+
+@hidden
 def if_free(action: Callable[..., T], *args: Any) -> T | None:
     global _holder
     thread = get_ident()
+    if _holder in BRIEF and _holder != thread:
+        _outwait(_holder)
     if _holder is not None or _waiting:
         return None
     try:

@@ -6,12 +6,16 @@ Nobody knows how long a program will go on, so code is worked on once it has tak
 from pijit.strategy import costs
 from pijit.strategy.constants import (
     ADVANCE,
+    ADVANCE_ASIDE,
     EARLY_GATE_SECONDS,
+    FIRST_LOOK,
     HORIZON,
-    LOADING_SECONDS,
+    LEAST_SHARE,
+    LEAST_STAKE,
     LONG_COMPILATION,
     PLEDGED_COMPILATIONS,
     UPKEEP,
+    UPKEEP_ASIDE,
 )
 from pijit.strategy.facts import Budget, Mandate, Record
 
@@ -35,9 +39,14 @@ def after_saving(budget: Budget, seconds: float) -> Budget:
     return budget._replace(debt=max(-2 * ADVANCE, budget.debt - seconds), saved=budget.saved + seconds)
 
 
+def after_copying(budget: Budget, seconds: float) -> Budget:
+    """Charge a snapshot. Its pages are copied while the program runs, where no clock of ours sees it."""
+    return budget._replace(debt=budget.debt + seconds, is_busy=True)
+
+
 def too_early_by(budget: Budget, now: float) -> float:
-    """Return the seconds until the program has run for as long as loading the compiler takes."""
-    return 0.0 if budget.is_loaded else max(0.0, LOADING_SECONDS - now)
+    """Return the seconds until the program has run for long enough to be worked on at all."""
+    return 0.0 if budget.is_loaded or budget.is_lifted else max(0.0, FIRST_LOOK - now)
 
 
 def _stake(record: Record, budget: Budget, now: float) -> float:
@@ -55,35 +64,63 @@ def _is_free(record: Record) -> bool:
     return is_asked_for or (_is_pledged(record) and is_cheap)
 
 
+def _credit(budget: Budget, share: float, stake: float, is_aside: bool) -> float:
+    advance, upkeep = (ADVANCE_ASIDE, UPKEEP_ASIDE) if is_aside else (ADVANCE, UPKEEP)
+    return advance * share + upkeep * stake + max(0.0, budget.saved)
+
+
+def is_held_up(record: Record, budget: Budget) -> bool:
+    return budget.is_busy and costs.goes_aside(record)
+
+
 def affords(record: Record, budget: Budget, now: float) -> bool:
     """Whether to observe or capture the gate now."""
+    stake, is_aside = _stake(record, budget, now), costs.goes_aside(record)
+    if is_held_up(record, budget):
+        return False
     if _is_free(record):
         return True
+    if budget.is_lifted:
+        return stake >= LEAST_STAKE and record.share >= LEAST_SHARE
     if record.traits.mandate is Mandate.INVITED:
         return budget.invited_seconds <= now + ADVANCE
-    stake = _stake(record, budget, now)
-    horizon = 1 if record.price > LONG_COMPILATION else HORIZON  # a large region seldom saves most of its time
+    price = 0.0 if is_aside else record.price
+    horizon = 1 if price > LONG_COMPILATION else HORIZON  # a large region seldom saves most of its time
     may_repay = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget) <= horizon * stake
-    credit = ADVANCE * record.share + UPKEEP * stake + max(0.0, budget.saved)
-    has_credit = _is_pledged(record) or budget.debt <= credit
-    return may_repay and has_credit and record.price <= stake and not too_early_by(budget, now)
+    has_credit = _is_pledged(record) or budget.debt <= _credit(budget, record.share, stake, is_aside)
+    return may_repay and has_credit and price <= stake and not too_early_by(budget, now)
+
+
+def is_on_account(record: Record, budget: Budget) -> bool:
+    """Whether the size of the gate's region is the program's to pay for."""
+    return record.traits.mandate is Mandate.HOOKED and not (budget.is_lifted or costs.goes_aside(record))
 
 
 def allowance(record: Record, budget: Budget, now: float) -> int:
     """Return the operations beyond which a region is too dear as yet, so that work on it can stop; 0 if any will do."""
-    if record.traits.mandate is not Mandate.HOOKED:
+    if not is_on_account(record, budget):
         return 0
     return costs.operations_for(max(LONG_COMPILATION, _stake(record, budget, now)))
 
 
 def affords_price(record: Record, budget: Budget, now: float) -> bool:
     """Whether to go on from a capture that has shown the gate's price. What it has cost so far is gone either way."""
-    is_on_account = record.traits.mandate is Mandate.HOOKED and not _is_pledged(record)
-    return not is_on_account or record.price <= _stake(record, budget, now)
+    return not is_on_account(record, budget) or _is_pledged(record) or record.price <= _stake(record, budget, now)
+
+
+def affords_arming(budget: Budget, now: float) -> bool:
+    """Whether to arm what samples have found hot. That starts a little before it could be worked on."""
+    credit = _credit(budget, 1.0, now - budget.opened_at, is_aside=not budget.is_loaded)
+    return budget.is_lifted or (too_early_by(budget, now) < FIRST_LOOK / 8 and budget.debt <= credit)
+
+
+def affords_module(budget: Budget, now: float) -> bool:
+    """Whether to arm the loops of one more module, as a large library is imported. Else samples have to find them."""
+    return budget.is_lifted or budget.debt < EARLY_GATE_SECONDS + _credit(budget, 0.0, now - budget.opened_at, True)
 
 
 def affords_gates(depth: int, budget: Budget, now: float) -> bool:
-    """Whether to put gates into the loops of a function with `depth` armed callers, which takes a millisecond or so.
+    """Whether to put gates into the loops of a function with `depth` callers, which takes a millisecond or so.
 
     A program that ends soon cannot repay that. But a loop that is entered only once, and so must not be missed, tends
     to be near the top.

@@ -19,15 +19,31 @@ COMPILING_SECONDS = 0.2  # observing and compiling a small region
 OPERATION_SECONDS = 0.4e-3  # capturing an operation of a larger one, and making a draft of it
 OPERATIONS_PER_SITE = 3  # in the graph, for each instruction that the observer has counted
 KERNEL_SECONDS = 0.07  # LLVM optimises each array kernel, which takes far longer than capturing it
+WATCHING_SECONDS = 0.03  # what is left of all that for the program, if a snapshot compiles: observing and installing
+SNAPSHOT_SECONDS, MEGABYTE_SECONDS = 0.004, 0.7e-3  # copying the process, and then the pages that the program writes to
+WORKING_SET = 300  # megabytes; a program writes to no more than so many while a snapshot lasts
 
 # The budget of the hook.
+FIRST_LOOK = 0.4  # a program that ends before that pays for nothing but samples and stored code
 HORIZON = 2  # code is expected to run for this many times as long as it has; estimated shares err low
 ADVANCE, UPKEEP = 2.0, 0.1  # without a gain, the debt stops at its share of these seconds and of this part of the time
+ADVANCE_ASIDE, UPKEEP_ASIDE = 0.1, 0.02  # the same, where a snapshot compiles
+LEAST_STAKE, LEAST_SHARE = 0.03, 0.03  # with the budget lifted; code that takes less would not repay being installed
+MOST_LOST_JOBS = 3  # after which a gate is compiled in the program's own process
+RETRY_SECONDS, RETRY_FACTOR = (
+    5.0,
+    4,
+)  # hot code that was given up is tried again so much later, and so many times as late
 DOUBTFUL_PRICE = 1.5  # of a region that gains little; it needs that long to repay even a few small compilations
-EARLY_GATE_SECONDS = 0.04  # for giving gates to loops, in a program that may yet end before anything is compiled
+EARLY_GATE_SECONDS = 0.02  # for giving gates to loops, in a program that may yet end before anything is compiled
 PLEDGED_COMPILATIONS = 3  # that the budget does not hold up, since the first is seldom the final one
 
 # Finding hot code.
+SAMPLES = 40  # while the program runs for as long again; each makes native code exit
+SHORTEST_GAP, LONGEST_GAP = 0.004, 0.15  # between samples
+HOT_SAMPLES = 2  # among the latest dozen, for code to be armed
+MOST_OVERHEAD = 3  # by which measured time may exceed counted instructions; the rest goes into C code
+QUICK_FETCHES = 2  # of a stored entry whose objects are not all there yet; the first passes tend to make them
 NAMED_WORK = 10_000  # done plainly before a gate is judged, where the user has said that the function is hot
 LEAST_WORK = 200_000  # the same, anywhere else: a hundredth of what compiling costs
 FIRST_PASSES = 50  # enough to tell cold code, which is then shut
@@ -47,12 +63,16 @@ LARGEST_GUESS = 700  # operations; a larger graph that is captured without feedb
 
 # Cutting a program into regions.
 SMALL_PROGRAM = 500  # operations; so few are quickly compiled again, whatever they take in
+LARGE_PROGRAM = 6000  # operations; a larger one would take longer to compile than most programs run
 CUT = 20_000_000  # operations times a call's work; at 2,000 operations, a call out costs 3% of its compiled callee
 
 # Keeping compiled code.
 LEAST_SAVING = 0.1  # of the time, as estimated for bytecode; less would be lost in entering it
 NOTABLE_LOSS = 0.005  # of a region's work; exits that cost less are not worth a long compilation
 LONG_COMPILATION = 0.6  # a region that took longer is not compiled again lightly, by itself or as part of a caller
+FIRST_LAP = 32  # passes; after so many, a plain one is a small part of the time, however long it takes
+CLEAR_GAIN = 4  # by the clock and the cost model; such a region is never timed against plain code
+RACE_WORK = 10_000_000  # that any other does first, so that the 10 ms which that takes are small beside it
 FIRST_REVIEW = 64  # exits, after which a region is judged by them, and again each time that they have doubled
 STARTS_PER_REVIEW = 256  # after so many, bytecode is judged by whether its runs have repaid their starts
 MOST_NEEDLESS_MISSES, NEEDLESS_MISSES_SECONDS = (

@@ -10,9 +10,14 @@ from pijit.strategy.constants import (
     INSTRUCTION_SECONDS,
     KERNEL_SECONDS,
     LOADING_SECONDS,
+    MEGABYTE_SECONDS,
+    MOST_LOST_JOBS,
     NATIVE_SAVING,
     OPERATION_SECONDS,
     PLEDGED_COMPILATIONS,
+    SNAPSHOT_SECONDS,
+    WATCHING_SECONDS,
+    WORKING_SET,
 )
 from pijit.strategy.facts import Budget, Record, Sighting, Usage
 
@@ -53,8 +58,19 @@ def operations_for(seconds: float) -> int:
     return int((seconds / PLEDGED_COMPILATIONS + COMPILING_SECONDS) / OPERATION_SECONDS)
 
 
+def snapshot_seconds(megabytes: float) -> float:
+    return SNAPSHOT_SECONDS + min(megabytes, WORKING_SET) * MEGABYTE_SECONDS
+
+
+def goes_aside(record: Record) -> bool:
+    """Whether a snapshot compiles the gate, while the program runs on."""
+    return record.traits.snapshot_seconds > 0 and record.lost_jobs < MOST_LOST_JOBS
+
+
 def seconds_to_compile(record: Record, budget: Budget) -> float:
-    """Return what compiling a gate is expected to take."""
+    """Return what compiling a gate is expected to cost the program."""
+    if goes_aside(record):
+        return WATCHING_SECONDS + record.traits.snapshot_seconds
     return (0.0 if budget.is_loaded else LOADING_SECONDS) + COMPILING_SECONDS + record.price
 
 

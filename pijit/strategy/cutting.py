@@ -1,6 +1,6 @@
 """Decides where a program is cut into regions that are compiled apart."""
 
-from pijit.strategy.constants import CUT, EXIT_COST, SMALL_PROGRAM
+from pijit.strategy.constants import CUT, EXIT_COST, LARGE_PROGRAM, SMALL_PROGRAM
 
 
 def is_worth_a_region(work_per_call: float, nodes: int) -> bool:
@@ -8,7 +8,7 @@ def is_worth_a_region(work_per_call: float, nodes: int) -> bool:
 
     The more a call does, the less it matters that it is a call out. The larger the program, the dearer a surprise.
     """
-    return nodes > SMALL_PROGRAM and work_per_call * nodes > CUT
+    return nodes > LARGE_PROGRAM or (nodes > SMALL_PROGRAM and work_per_call * nodes > CUT)
 
 
 def may_run_plainly(work_per_call: float) -> bool:

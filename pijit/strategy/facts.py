@@ -29,7 +29,11 @@ class Traits(NamedTuple):
     near_arrays: bool = False  # its frame may work on large ones
     instructions: int = 1  # in its loop, or in the rest of its function
     calls: int = 0  # among them
-    depth: int = 0  # the armed functions that have called its own; known only for a doorstep with loops
+    depth: int = 0  # the frames below its own; known only for a doorstep with loops
+    sampled: float = 0.0  # the share of the time that the latest samples give it, with all that it calls
+    is_stored: bool = False  # the store has entries that it has not had
+    has_verdict: bool = False  # an earlier run has found that compiling it does not pay
+    snapshot_seconds: float = 0.0  # what the program loses by a snapshot; 0 if none may compile it
 
 
 class Sighting(NamedTuple):
@@ -70,6 +74,7 @@ class Outline(NamedTuple):
     in_loop: bool  # its gate stands in one
     observed_steps: float = float("inf")  # how often the observer has counted its own instructions
     suspends: bool = False  # its function is a generator or a coroutine
+    counts_passes: bool = False  # of its gate, so that a loop can be timed too
 
 
 class Usage(NamedTuple):
@@ -97,6 +102,7 @@ class Tally(NamedTuple):
     breaks: int = 0  # exits that were planned; known only then
     gate_work: int = 0  # of all its gate's entries
     work_since_miss: int = 0  # the same, since a frame last fitted none of them
+    passes: int = 0  # in the lap that has just ended
     lost_share: float = 0.0  # of the program's time, as measured by gates that its exits have made hot
 
 
@@ -127,6 +133,19 @@ class Record(NamedTuple):
     replaced_size: int = -1  # of the region that exits have had compiled again
     repeats: int = 0  # how often that gave the same code
     pauses: int = 0
+    fetches: int = 0  # that have found no stored entry fit to run
+    lost_jobs: int = 0  # in snapshots
+
+
+class Past(NamedTuple):
+    """What a stored entry keeps of its gate's record."""
+
+    seen: Sighting
+    share: float
+    own_part: float
+    price: float
+    repeats: int
+    seconds: float  # that compiling it took
 
 
 class Budget(NamedTuple):
@@ -137,4 +156,6 @@ class Budget(NamedTuple):
     saved: float = 0.0
     invited_seconds: float = 0.0  # spent on what compiled functions call
     is_loaded: bool = False  # the compiler has been asked for
+    is_busy: bool = False  # a snapshot is at work
+    is_lifted: bool = False  # the run is there to fill the store
     claimed_until: float = -1.0  # up to then, code that was being observed or compiled may have taken in other code

@@ -10,15 +10,21 @@ from pijit.strategy.constants import (
     INSTRUCTION_SECONDS,
     INSTRUCTIONS_PER_STEP,
     LEAST_WORK,
+    LONGEST_GAP,
     LONGEST_OBSERVATION,
     LONGEST_REST,
+    MOST_OVERHEAD,
     NAMED_WORK,
     NOTABLE_SHARE,
+    RETRY_FACTOR,
+    RETRY_SECONDS,
+    SAMPLES,
+    SHORTEST_GAP,
     SHORTEST_REST,
     SLOW_PASS,
     WINDOW,
 )
-from pijit.strategy.facts import Mandate, Outline, Record
+from pijit.strategy.facts import Budget, Mandate, Outline, Record
 
 _SHORTEST_SPAN = 1e-6  # seconds; a clock may not have moved at all
 
@@ -37,17 +43,19 @@ def _suspects_arrays(record: Record) -> bool:
 
 
 def _takes_backing(record: Record) -> bool:
-    """Whether its callees speak for it, as they do until its own work is known.
+    """Whether its callees and the samples speak for it, as they do until its own work is known.
 
     It gains nothing to compile a rare caller around a loop that has a gate of its own, nor could all of it be observed.
     """
     is_frequent = record.interval <= LONGEST_OBSERVATION * INSTRUCTION_SECONDS
-    return bool(record.backing) and not record.seen.passes and (record.is_needed or is_frequent)
+    return (
+        bool(record.backing or record.traits.sampled) and not record.seen.passes and (record.is_needed or is_frequent)
+    )
 
 
 def first_passes(record: Record) -> int:
     """Return how many passes to count before the first look at their rate."""
-    if _suspects_arrays(record) or record.backing:
+    if _suspects_arrays(record) or record.backing or record.traits.sampled:
         return 1
     return max(1, min(FIRST_PASSES, int(_least_work(record) / costs.work_per_pass(record))))
 
@@ -55,9 +63,11 @@ def first_passes(record: Record) -> int:
 def measured(record: Record, now: float) -> Record:
     """Return the record with the rate and the share that the passes counted so far give."""
     record = record._replace(interval=max(now - record.span.since, _SHORTEST_SPAN) / record.span.passes)
-    share = own_share(record)
+    share, sampled = own_share(record), record.traits.sampled * record.own_part
     if _takes_backing(record):
-        share = max(share, sum(record.backing.values()) * record.own_part)
+        share = max(share, sampled, sum(record.backing.values()) * record.own_part)
+    elif record.seen.passes:
+        share = max(share, min(sampled, MOST_OVERHEAD * share))
     return record._replace(share=min(1.0, share))
 
 
@@ -143,3 +153,12 @@ def rest(record: Record, age: float) -> float:
     if is_cold(record):
         return min(LONGEST_REST, SHORTEST_REST * 3.0 ** min(record.cold_spells, 5))
     return min(LONGEST_REST, max(SHORTEST_REST, age * min(0.5, SHORTEST_REST / record.share)))
+
+
+def sampling_gap(budget: Budget, now: float) -> float:
+    return min(LONGEST_GAP, max(SHORTEST_GAP, (now - budget.opened_at) / SAMPLES / (1 + 3 * budget.is_lifted)))
+
+
+def retry_time(now: float) -> float:
+    """Return when code that has just been given up is tried again, if it is still hot."""
+    return RETRY_FACTOR * now + RETRY_SECONDS

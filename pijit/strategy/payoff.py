@@ -1,9 +1,10 @@
 """Judges a captured program by its outline, before any code is generated for it."""
 
-from pijit.strategy import costs
+from pijit.strategy import costs, heat
 from pijit.strategy.constants import (
     ENTRY_COST,
     EXIT_COST,
+    FIRST_LAP,
     INSTRUCTIONS_PER_STEP,
     LARGEST_GUESS,
     LEAST_SAVING,
@@ -18,6 +19,10 @@ def _repeats(outline: Outline) -> bool:
 
 def price(outline: Outline) -> float:
     return costs.price(outline.operations, outline.kernels if outline.is_native else 0)
+
+
+def with_outline(record: Record, outline: Outline) -> Record:
+    return heat.without_callees(record, outline)._replace(price=price(outline))
 
 
 def _breaks_too_often(record: Record, outline: Outline) -> bool:
@@ -81,3 +86,9 @@ def is_in_doubt(record: Record, outline: Outline) -> bool:
         return False
     # A kernel that works in place keeps a copy with which to undo that, and so can lose to NumPy.
     return outline.stores_arrays or not (_repeats(outline) and outline.is_native)
+
+
+def first_lap(record: Record, outline: Outline) -> int:
+    """Return the passes after which a region that is not timed at once asks to be; 0 if it never does."""
+    may_lose = outline.counts_passes and outline.may_be_timed and not is_in_doubt(record, outline)
+    return FIRST_LAP if may_lose else 0

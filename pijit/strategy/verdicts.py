@@ -2,6 +2,7 @@
 
 from pijit.strategy import costs
 from pijit.strategy.constants import (
+    CLEAR_GAIN,
     EXIT_COST,
     FIRST_REVIEW,
     FORCED_EXITS,
@@ -12,10 +13,11 @@ from pijit.strategy.constants import (
     MOST_FORCED_COMPILATIONS,
     MOST_REPEATS,
     NOTABLE_LOSS,
+    RACE_WORK,
     SHORTEST_KERNELS,
     WINDOW,
 )
-from pijit.strategy.facts import Mandate, Record, Tally, Usage
+from pijit.strategy.facts import Budget, Mandate, Record, Tally, Usage
 
 
 def _is_forced(record: Record) -> bool:
@@ -42,7 +44,9 @@ def _loses_notably(tally: Tally) -> bool:
 def exits_matter(record: Record, tally: Tally) -> bool:
     """Whether to compile again for the sake of the exits so far, sooner or later."""
     is_stray = record.traits.mandate is Mandate.HOOKED and tally.total.exits < 2
-    is_cheap = (tally.seconds < LONG_COMPILATION and not is_stray) or _is_forced(record)
+    is_cheap = (tally.seconds < LONG_COMPILATION and not is_stray and not costs.goes_aside(record)) or _is_forced(
+        record
+    )
     return may_do_better(record, tally) and (is_cheap or _loses_notably(tally))
 
 
@@ -85,7 +89,9 @@ def is_rare(exits: int, work: int) -> bool:
 
 def _has_earned_another_compilation(record: Record, tally: Tally) -> bool:
     saved = costs.seconds_saved(Usage(tally.total.work), tally.is_native)
-    return record.traits.mandate is not Mandate.HOOKED or saved > 2 * tally.seconds
+    return record.traits.mandate is not Mandate.HOOKED or saved > 2 * (
+        costs.seconds_to_compile(record, Budget()) if costs.goes_aside(record) else tally.seconds
+    )
 
 
 def has_waited_enough(record: Record, tally: Tally) -> bool:
@@ -127,6 +133,22 @@ def loses(record: Record, tally: Tally) -> bool:
     if tally.has_arrays and not tally.is_native and 2 * tally.breaks > tally.total.exits:
         return tally.age < tally.total.exits * SHORTEST_KERNELS
     return costs.seconds_saved(tally.recent, tally.is_native) < 0 and not may_do_better(record, tally)
+
+
+def is_behind(tally: Tally) -> bool:
+    """Whether a region that waits for its successor had better not run meanwhile."""
+    return tally.recent is not None and costs.seconds_saved(tally.recent, tally.is_native) < 0
+
+
+def clearly_wins(tally: Tally) -> bool:
+    """Whether it would, even if all the program's time since it was compiled had been its own."""
+    return tally.total.work * INSTRUCTION_SECONDS > CLEAR_GAIN * tally.age
+
+
+def is_race_due(tally: Tally) -> bool:
+    """It has to have settled, and a draft to have had its chance of being optimised."""
+    has_lasted = min(tally.age, tally.quiet) > 2 * tally.seconds
+    return tally.is_only and has_lasted and tally.total.work > RACE_WORK
 
 
 def wins_trial(gain: float | None, margin: float) -> bool:

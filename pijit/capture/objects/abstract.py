@@ -3,26 +3,14 @@
 import _abc  # type: ignore[import-not-found]
 import abc
 from types import FunctionType
-from typing import Any, cast
+from typing import cast
 
 from pijit.capture.objects import classes, numbers
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Unexpected
-from pijit.cpython import memory
+from pijit.cpython.abstract_classes import cached_answer
 from pijit.graph import kinds, ops
 from pijit.reasons import Reason
-
-_CACHES = type(memory.lookup(abc.ABC, "_abc_impl"))
-
-
-def cached_answer(cls: type, target: Any) -> bool | None:
-    """Give what the abstract class's caches say of `cls`. A yes stands for good, a no until any class is registered."""
-    if type(target) is not abc.ABCMeta or type(memory.lookup(target, "_abc_impl")) is not _CACHES:
-        return None
-    _, accepted, refused, token = _abc._get_dump(target)
-    if any(held() is cls for held in accepted):
-        return True
-    return False if token == _abc.get_cache_token() and any(held() is cls for held in refused) else None
 
 
 def _is_usual(check: object) -> bool:
@@ -34,11 +22,12 @@ def answer(cx: Interpreter, members: list[type], target: type) -> bool | None:
     """Answer `isinstance` for instances whose `__class__` is their class. None means that CPython has to be asked."""
     if type(target) is not abc.ABCMeta or not _is_usual(classes.find(cx, abc.ABCMeta, "__instancecheck__").value):
         return None
-    answers = {cached_answer(cls, target) for cls in members}
+    answers = {cx.presume(cached_answer, cls, target) for cls in members}
     if None in answers and cx.options.compile_by_trace:
         raise Unexpected(Reason.COLD)  # running it once fills the cache
     if answers == {False} and not cx.failed(ops.GUARD):
         token = numbers.unboxed(cx, cx.emit(ops.CALL_READ, attr=_abc.get_cache_token), kinds.INT)
-        cx.guard(numbers.compare(cx, "==", token, cx.const(_abc.get_cache_token())))
+        noted = cx.emit(ops.LIST_GET, cx.const(cx.session.token, kinds.LIST), cx.const(0))
+        cx.guard(numbers.compare(cx, "==", token, numbers.unboxed(cx, noted, kinds.INT)))
         return False
     return True if answers == {True} else None

@@ -109,9 +109,10 @@ def _paused(cx: Interpreter, address: int) -> Paused | None:
     if state == layout.GENERATOR_CREATED:
         return Paused(listing, scope, listing.start, 0)
     line = [*code.co_positions()][frames.unit_of(frame)][0]
-    found = [pc for pc, step in enumerate(listing.instructions) if step.name == "yield" and listing.line(pc) == line]
+    found = listing.yields_on(line)
     if state != layout.GENERATOR_SUSPENDED or len(found) != 1 or listing.ranks[found[0]] != found[0]:
         return None  # or it stands in a handler
+    cx.presume(Listing.yields_on, listing, line)
     return Paused(listing, scope, found[0] + 1, line)
 
 

@@ -106,7 +106,7 @@ def _class_value(cx: Interpreter, kind: Kind, name: str) -> ValueNode:
         origin = Definer(member.cls, name)
         definer = origin.read()
         if not classes.is_mutable(definer):
-            return cx.const(memory.lookup(definer, name))
+            return cx.const(cx.presume(memory.lookup, definer, name))
         cx.assume_value(id(member.cls), origin, definer)
     return variables.read_entry(cx, variables.entry(cx, weakref.ref(definer), "class attribute", name))
 
@@ -269,7 +269,7 @@ def _set_in_known_class(cx: Interpreter, target: Value, name: str, value: Value,
     if (shape := cx.shape(owner)) is not None and shape.form.has_named_fields:
         virtuals.set_field(cx, owner, name, value)
     else:
-        fields.store(cx, cx.real(owner), cls, name, cx.real(value), found)
+        fields.store(cx, cx.real(owner), kind, name, cx.real(value), found)
     return cx.none
 
 

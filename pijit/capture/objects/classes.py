@@ -2,13 +2,7 @@
 
 import weakref
 from types import (
-    BuiltinFunctionType,
-    ClassMethodDescriptorType,
     FunctionType,
-    GetSetDescriptorType,
-    MemberDescriptorType,
-    MethodDescriptorType,
-    WrapperDescriptorType,
 )
 from typing import Any, NamedTuple
 
@@ -16,83 +10,20 @@ from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING
-from pijit.cpython.originals import collections
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Value, ValueNode
+from pijit.guard import descriptors
 from pijit.guard.origins import Bases, Inherited, InheritedAfter
 from pijit.guard.tests import Attr, Equal, Type
 
-_TUPLE_GETTER = collections._tuplegetter  # type: ignore[attr-defined]
-_BUILTIN = (
-    MethodDescriptorType,
-    WrapperDescriptorType,
-    ClassMethodDescriptorType,
-    GetSetDescriptorType,
-    BuiltinFunctionType,
-)
-_WRAPPERS: dict[int, str] = {
-    id(FunctionType): "function",
-    id(property): "property",
-    id(staticmethod): "static",
-    id(classmethod): "class",
-}
-
 
 class Found(NamedTuple):
-    form: str  # "missing", "plain", "descriptor", "builtin", "slot", "item", or one of _WRAPPERS
+    form: str  # "missing", "plain", "descriptor", "builtin", "slot", "item", or one of `descriptors.WRAPPERS`
     value: Any = None  # the function inside a wrapper; the offset of a slot; the index of an item
 
     @property
     def builtin_owner(self) -> Any:
         return getattr(self.value, "__objclass__", None) if self.form == "builtin" else None
-
-
-def _home(value: Any) -> tuple[Any, str | None] | None:
-    """The class whose instances a builtin descriptor was made for, and its name there if it has one."""
-    cls = type(value)
-    if cls is _TUPLE_GETTER:
-        return tuple, None
-    if cls is BuiltinFunctionType:
-        return (value.__self__, value.__name__) if memory.inherits(type(value.__self__), type) else (object, "")
-    is_bound_to_a_class = cls is MemberDescriptorType or any(cls is builtin for builtin in _BUILTIN)
-    return (value.__objclass__, value.__name__) if is_bound_to_a_class else None
-
-
-def _is_misplaced(cls: type, name: str, value: Any) -> bool:
-    """Whether a builtin descriptor stands under another name or class, as in `__setattr__ = dict.__setitem__`."""
-    if (home := _home(value)) is None:
-        return False
-    is_alias = type(value) is MethodDescriptorType and not name.startswith("__")  # its rule goes by the object
-    return not memory.inherits(cls, home[0]) or not (is_alias or home[1] in (None, name))
-
-
-def _classify(value: Any) -> tuple[str, int]:
-    cls = type(value)
-    if id(cls) in _WRAPPERS:
-        return _WRAPPERS[id(cls)], 0
-    if cls is MemberDescriptorType and (offset := memory.member_offset(value)):
-        return "slot", offset
-    if cls is _TUPLE_GETTER:
-        return "item", memory.field(value, layout.TUPLE_GETTER_INDEX)
-    if cls is MemberDescriptorType or any(cls is builtin for builtin in _BUILTIN):
-        return "builtin", id(value)
-    plain = all(memory.lookup(cls, name) is MISSING for name in ("__get__", "__set__", "__delete__"))
-    return "plain" if plain else "descriptor", 0
-
-
-def _signature(value: Any) -> tuple[Any, ...]:
-    """Give all that `find` goes by, without a reference to the value."""
-    home = _home(value)
-    return _classify(value) + (() if home is None else (id(home[0]), home[1]))
-
-
-def _getter(value: Any) -> Any:
-    cls = type(value)
-    return value.fget if cls is property else value.__func__ if cls is staticmethod or cls is classmethod else value
-
-
-def _setter(value: Any) -> Any:
-    return value.fset if type(value) is property else MISSING
 
 
 def is_mutable(cls: type) -> bool:
@@ -111,15 +42,15 @@ def find(cx: Builder, cls: type, name: str, after: type | None = None, setting: 
         if watched:
             cx.assume(key, origin(), Attr(False))
         return Found("missing")
-    form, number = _classify(value)
+    form, number = descriptors.classify(value)
     if watched:
-        cx.assume(key, origin(_signature), Equal(_signature(value)))
-    if watched and _is_misplaced(cls, name, value):
+        cx.assume(key, origin(descriptors.signature), Equal(descriptors.signature(value)))
+    if watched and descriptors.is_misplaced(cls, name, value):
         return Found("descriptor", value)
     if watched and form == "descriptor":  # its class decides whether it comes before the instance's own value
         cx.assume(key, origin(), Type(weakref.ref(type(value))))
-    if form in _WRAPPERS.values():
-        part = _setter if setting and form == "property" else _getter
+    if form in descriptors.WRAPPERS.values():
+        part = descriptors.setter if setting and form == "property" else descriptors.getter
         function = part(value)
         if type(function) is not FunctionType:
             return Found("descriptor", value)

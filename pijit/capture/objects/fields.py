@@ -97,7 +97,7 @@ def own_value(
     if found.form == "builtin" and dict_offset(cls) > 0 and not classes.is_mutable(cls):
         _lacks_in_dict(cx, owner, dict_offset(cls), name)
         return None
-    values, place = _inline_values(cx, owner, cls), virtuals.field_for(cls, name)
+    values, place = _inline_values(cx, owner, cls), virtuals.field_for(cx, kind, name)
     if values is None:
         field = Field(name, 0, True)
         if may_be_absent and found.form == "missing":
@@ -141,8 +141,8 @@ def _lacks_field(cx: Interpreter, op: ops.Op, owner: ValueNode, kind: Kind, name
     cx.emit(op, owner, method, cx.const(name), attr=Field(name, 0, True))
 
 
-def store(cx: Interpreter, owner: ValueNode, cls: type, name: str, value: ValueNode, found: Found) -> None:
-    field = virtuals.field_for(cls, name)
+def store(cx: Interpreter, owner: ValueNode, kind: Kind, name: str, value: ValueNode, found: Found) -> None:
+    cls, field = next(iter(kind.members)).cls, virtuals.field_for(cx, kind, name)
     holder = owner if found.form == "slot" else field and _inline_values(cx, owner, cls)
     classes.find_in_all(cx, owner.kind, "__getattr__")  # a back end may read the old value by its name
     cx.hints.stored[name] = [*cx.hints.of(value), *cx.hints.stored.get(name, ())][:4]

@@ -11,6 +11,7 @@ from pijit.cpython import layout, memory
 from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
 from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
+from pijit.guard.descriptors import is_empty
 from pijit.guard.origins import Inherited
 from pijit.guard.tests import Equal
 from pijit.reasons import Reason
@@ -60,19 +61,15 @@ def _through_new(cx: Interpreter, cls: type, new: Invoke) -> Invoke:
     return new._replace(finish=constructing.after_new, extras=(cx.const(cls), positional, named, held))
 
 
-def _is_empty(names: object) -> bool:
-    return type(names) is frozenset and not names
-
-
 def _empty(cx: Interpreter, cls: type, base: type) -> Value:
     """Make what the `__new__` of a builtin base gives."""
     if memory.type_flags(cls) & layout.ABSTRACT_FLAG or classes.find(cx, cls, "__del__").form != "missing":
         raise Opaque(memory.name_of(cls), Reason.CALL)
     if classes.find(cx, cls, "__abstractmethods__").form != "missing":
-        origin = Inherited(cls, "__abstractmethods__", _is_empty)
+        origin = Inherited(cls, "__abstractmethods__", is_empty)
         if not origin.read():
             raise Opaque(memory.name_of(cls), Reason.CALL)
-        cx.assume((id(cls), _is_empty), origin, Equal(True))
+        cx.assume((id(cls), is_empty), origin, Equal(True))
     kind = kinds.exact(cls)
     if base is object:
         return cx.virtual(forms.INSTANCE, forms.Named(kind, ()))

@@ -69,14 +69,18 @@ def set_field(cx: Builder, owner: Value, name: str, value: Value | None) -> None
     cx.release(old)
 
 
-def field_for(cls: type, name: str) -> Field | None:
-    """Where instances keep a field, if that is a fixed place."""
-    descriptor = memory.lookup(cls, name)
+def field_for(cx: Builder, kind: Kind, name: str) -> Field | None:
+    """Where instances keep a field, if that is a fixed place. The classes of a group agree on it."""
+    descriptor = memory.lookup(next(iter(kind.members)).cls, name)
     if type(descriptor) is type(FunctionType.__globals__):
         offset = memory.member_offset(descriptor)
         return Field(name, offset, False) if offset else None
-    names = memory.field_names(cls)
-    return Field(name, 8 * names.index(name), True) if name in names else None
+    names = memory.field_names(next(iter(kind.members)).cls)
+    if name not in names:
+        return None
+    for member in kind.members:
+        cx.presume(memory.starts_with_fields, member.cls, *memory.field_names(member.cls)[: names.index(name) + 1])
+    return Field(name, 8 * names.index(name), True)
 
 
 def build(cx: Builder, value: Value, pending: frozenset[Virtual] = frozenset()) -> ValueNode:
@@ -172,11 +176,8 @@ def _dict(cx: Builder, shape: Shape[tuple[str, ...]], fields: list[ValueNode]) -
 @builder(forms.INSTANCE)
 def _instance(cx: Builder, shape: Shape[Named], fields: list[ValueNode]) -> ValueNode:
     kind, names = shape.detail
-    if any(field_for(kind.cls, name) is None for name in names):
-        sample = object.__new__(kind.cls)  # the class learns its field names from its first instance
-        for name in names:
-            object.__setattr__(sample, name, None)
-    places = tuple(field_for(kind.cls, name) for name in names)
+    memory.share_fields(kind.cls, names)
+    places = tuple(field_for(cx, kind, name) for name in names)
     if None in places:
         raise Opaque("an instance with so many fields")
     node = cx.emit(ops.INSTANCE_NEW, *fields, attr=(kind, places), kind=kind)

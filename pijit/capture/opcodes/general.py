@@ -185,7 +185,7 @@ def _raise_again(cx: Interpreter, exception: Value | None, operands: int, positi
 @general
 def throw(cx: Interpreter, count: int) -> None:
     if count:
-        given = [cx.const(instructions.throwers[count]), *_top(cx, count)]
+        given = [cx.const(instructions.thrower(count)), *_top(cx, count)]
         raise_out(cx, CallOut(cx.cause, is_raise=count == 1), given, count, catching.find_route(cx))
     else:
         _raise_again(cx, exceptions.handled_exception(cx), 0, cx.frame.pc)

@@ -10,6 +10,7 @@ from pijit.capture.stdlib.builtins import constant, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython import memory
+from pijit.cpython.abstract_classes import cached_answer
 from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 from pijit.reasons import Reason
@@ -124,7 +125,7 @@ def _is_instance_of_known_class(cx: Interpreter, value: Value, wanted: Value) ->
 
     def group(kind: kinds.Kind) -> Any:
         usual = classes.same_answer(cx, "__class__")(kind)
-        answers = ((memory.inherits(kind.cls, each), abstract.cached_answer(kind.cls, each)) for each in targets)
+        answers = ((memory.inherits(kind.cls, each), cached_answer(kind.cls, each)) for each in targets)
         return usual and (usual[1:], *answers)
 
     subject = cx.narrow(value, group=group)

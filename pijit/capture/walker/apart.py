@@ -3,11 +3,13 @@
 Such a call is a call out. An exit in the callee then costs its caller nothing, and compiles only the callee again.
 """
 
+from types import FunctionType
+
 from pijit.capture.walker import inlining
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.listing import Listing
 from pijit.feedback.store import feedback_of
-from pijit.graph.nodes import SELDOM, Value
+from pijit.graph.nodes import SELDOM, Value, ValueNode
 from pijit.strategy import cutting
 
 _NODES_PER_INSTRUCTION = 2  # of a unit that is yet to be captured, with what it inlines
@@ -24,7 +26,9 @@ def _is_taken_in(cx: Interpreter, listing: Listing) -> bool:
 
 
 def is_left_apart(cx: Interpreter, function: Value, listing: Listing, slots: list[Value]) -> bool:
-    feedback, is_armed = feedback_of(listing), inlining.is_armed(function, listing)
+    feedback, known = feedback_of(listing), function.attr if isinstance(function, ValueNode) else None
+    may_arm = type(known) is FunctionType and cx.terms.may_arm is not None and cx.terms.may_arm(known)
+    is_armed = may_arm or inlining.is_armed(function, listing)
     if not cx.calls_out or listing is cx.session.root or inlining.takes_generator(cx, slots):
         return False
     if feedback.keeps_exiting:
@@ -36,5 +40,5 @@ def is_left_apart(cx: Interpreter, function: Value, listing: Listing, slots: lis
     else:
         is_apart = cutting.is_worth_a_region(feedback.work_per_call, _expected_size(cx))
     if is_apart and is_armed:
-        cx.session.apart.add(listing)
+        cx.session.apart[function.attr] = None  # type: ignore[union-attr]
     return is_apart

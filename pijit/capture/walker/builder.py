@@ -25,6 +25,7 @@ from pijit.graph.nodes import (
     Graph,
     Link,
     Place,
+    Premise,
     Shape,
     SideEffect,
     Site,
@@ -350,6 +351,12 @@ class Builder:
 
     def assume_value(self, key: Any, origin: Origin, value: Any) -> None:
         self.assume(key, origin, Equal(value) if is_atom(value, self.options.max_trace_depth) else Id(hold(value)))
+
+    def presume(self, function: Callable[..., T], *args: object) -> T:
+        """Give the answer of a call that holds for good in this process, and note it as a premise."""
+        answer = function(*args)
+        self.session.premises[function, *map(id, args)] = Premise(function, args, answer)
+        return answer
 
     def require_unaudited(self, what: str) -> None:
         """Guard that no audit hook listens, before a call that would run it in the midst of the region."""

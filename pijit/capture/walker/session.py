@@ -5,8 +5,10 @@ from types import FunctionType
 from typing import Any
 
 from pijit.capture.walker.hints import Hints
+from pijit.cpython.abstract_classes import Token
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import (
+    Premise,
     Site,
     Terms,
     ValueNode,
@@ -36,12 +38,17 @@ class Session:
         self.site = site  # of the entry point; its failures name what must not be assumed
         self.package = ""  # of the entry point
         self.root: Any = None  # its listing
-        self.apart: set[Any] = set()  # the listings of the callees that are left to regions of their own
+        self.gate = 0  # its instruction
+        self.hides_passes = False  # some passes of the gate's own loop have no poll
+        self.peels_gate = False  # its first has none
+        self.apart: dict[FunctionType, None] = {}  # the callees that are left to regions of their own
         self.borrowed: set[Any] = set()  # the listings of other packages that were entered without feedback
         self.hints = Hints()
         self.constants: dict[Any, ValueNode] = {}
         self.assumptions: dict[Any, Assumption] = {}
         self.answers: dict[Any, tuple[Any, set[Assumption]]] = {}  # see `ask_once`
+        self.premises: dict[tuple[object, ...], Premise] = {}
+        self.token = Token()
         self.origins: dict[Any, Any] = {}
         self.origin_depths: dict[int, int] = {}  # of the modules and classes that are constants
         self.new_fields: set[str] = set()  # that the region may be the first to give to an instance

@@ -246,16 +246,21 @@ class Walker(Interpreter):
             if len(states) > 1:
                 states = [merging.merge(self, states)[0]]
             state = self.state = states[0]
+            is_own = frame.listing is self.session.root and frame.pc == self.session.gate
             if is_loop and unrolling.pays(self):
                 self._begin_unrolled_pass()
+                self.session.hides_passes |= is_own
             elif is_loop:
                 widening = self._widenings.setdefault(key, Widening())
                 if widening.peel and order[-1] == frame.listing.ranks[frame.pc]:
                     state.frames[-1].laps |= {frame.pc}
+                    self.session.peels_gate |= is_own
                 else:
                     state, paths = merging.merge(self, [state], widening)
                     self._headers[key] = Header(state.block, state.copy(state.block), paths, self.size), savepoint
-                    self.emit(ops.POLL, attr="never" if iteration.is_one_step_in_c(self) else None)
+                    is_one_step = iteration.is_one_step_in_c(self)
+                    self.emit(ops.POLL, attr="never" if is_one_step else None)
+                    self.session.hides_passes |= is_own and is_one_step
             self._running.append((state, False, None))
         except Unbuildable as failure:
             self.state = failure.state

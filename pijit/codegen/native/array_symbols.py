@@ -1,10 +1,10 @@
-"""The symbols that need NumPy. Only code that was compiled after the program had imported it asks for these."""
+"""The symbols that need NumPy. They are defined once the program has imported it."""
 
 import ctypes
 
 from pijit.arrays import abi, generators
 from pijit.arrays.originals import np
-from pijit.codegen.native.symbols import define_memory, define_objects
+from pijit.codegen.native.symbols import FINDERS, define_memory, define_objects
 from pijit.cpython import layout
 
 _NAME = ctypes.create_string_buffer(b"inner loop")
@@ -16,4 +16,4 @@ NEW_FROM_DESCR = define_memory("new_from_descr", [abi.api_function(abi.NEW_FROM_
 define_objects(ndarray=np.ndarray, matmul=np.matmul, byte=np.dtype(np.uint8))
 define_objects(error_state=abi.ERROR_STATE, raising_state=abi.RAISING_STATE)
 
-of_distribution = generators.exported
+FINDERS["numpy"] = generators.exported

@@ -5,12 +5,11 @@ The first obstacle gives one warning, and all that is compiled from then on is `
 
 import importlib.util
 import os
-import re
-from typing import Any
 
 from pijit.cpython import probe, signals
 from pijit.cpython.originals import functools
 from pijit.platform import machine
+from pijit.platform.light_typing import Any
 
 OLDEST_LLVMLITE = (0, 45)
 
@@ -22,15 +21,17 @@ def seems_possible() -> bool:
     return not _is_given_up and _is_installed()
 
 
-def is_ready() -> bool:
-    """Load LLVM if need be, and say whether it can be used now."""
+def can_load() -> bool:
+    """Say whether machine code that exists already can be run now."""
     from pijit.platform import address_space
 
-    if not seems_possible():
-        return False
-    if not address_space.can_make_executable():
-        return _goes_on("this process may not make memory executable")
-    return _goes_on(_toolchain_problem())
+    is_allowed = not seems_possible() or address_space.can_make_executable()
+    return _goes_on(None if is_allowed else "this process may not make memory executable") and seems_possible()
+
+
+def is_ready() -> bool:
+    """Load LLVM if need be, and say whether it can be used now."""
+    return can_load() and _goes_on(_toolchain_problem())
 
 
 def source_of(module: str) -> bytes:
@@ -71,7 +72,7 @@ def _load_llvm() -> str | None:
     try:
         import llvmlite
 
-        release = tuple(map(int, re.findall(r"\d+", llvmlite.__version__)[:2]))
+        release = tuple(map(int, llvmlite.__version__.split(".")[:2]))
         if release < OLDEST_LLVMLITE:
             oldest = ".".join(map(str, OLDEST_LLVMLITE))
             return f"native code needs llvmlite {oldest} or later, and this is {llvmlite.__version__}"

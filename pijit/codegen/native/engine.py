@@ -8,6 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from pijit.arrays import classes
 from pijit.codegen.native import elf, language
 from pijit.codegen.native.function import Module
 from pijit.codegen.native.images import RUNTIMES, Image
@@ -16,7 +17,7 @@ from pijit.options import Options
 from pijit.runtime import build
 from pijit.runtime.disk import Disk, digest
 
-_LARGE = 2500  # lines of IR
+_LARGE = 2100  # lines of IR
 
 
 class Effort(Enum):
@@ -95,7 +96,7 @@ def compile_shared(functions: list[Any], options: Options, is_hasty: bool, effor
     runtime, disk = RUNTIMES[is_hasty], Disk(options.cache_dir if build.identity() else None)
     if all(language.symbol_of(function) in runtime.images for function in functions):
         return
-    file = "runtime-" + digest(f"{build.identity()}{build.numpy_identity()}{is_hasty}".encode()).hex()
+    file = "runtime-" + digest(f"{build.identity()}{classes.identity}{is_hasty}".encode()).hex()
     if stored := disk.read(file):
         runtime.add(Image(*fields) for fields in marshal.loads(stored))
     module, names = Module(), []

@@ -3,7 +3,6 @@
 import ctypes
 import weakref
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from pijit.codegen.native import offsets, symbols
 from pijit.cpython import layout, memory
@@ -12,6 +11,7 @@ from pijit.guard.assumptions import Assumption
 from pijit.guard.forms import Stale
 from pijit.guard.holding import Held, anchor_of, hold, is_dead
 from pijit.guard.origins import Entry, key_address
+from pijit.platform.light_typing import NamedTuple
 
 HOT_CALLS = 500_000  # a routine takes about as long to compile as it saves in three times so many
 

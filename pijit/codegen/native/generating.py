@@ -16,8 +16,8 @@ from pijit.graph.nodes import Program
 from pijit.limits import Limit
 from pijit.options import Options
 
-_DRAFT_LINES = 7000  # of IR; a larger region is often recompiled before it settles
-_MOST_OPTIMISED_LINES = 90_000
+_DRAFT_LINES = 5800  # of IR; a larger region is often recompiled before it settles
+_MOST_OPTIMISED_LINES = 75_000
 _CORE = (boundary.enter, boundary.pack, references.release, handing_over.move_frame)  # every region needs these
 
 

@@ -18,4 +18,5 @@ class Header:
 
     GATE, REGION, LAND, NEXT, ROWS, SCOPE, WORK, RUNS, ALL_RUNS, WORK_LIMIT = range(0, 80, 8)
     CALLS_OUT, EPOCH = 80, 88  # the latter counts the times that the table has been filled
-    WORDS = 12
+    PASSES_LEFT = 96  # of its gate, until it asks to be judged
+    WORDS = 13

@@ -102,6 +102,14 @@ class UnitValues(Reusing):
         """Whether to spend code, and so compile time, on fast paths."""
         return self.block in self.tight
 
+    @fact
+    def is_pass_of_gate(self) -> bool:
+        frames = self.checkpoint.attr.frames
+        return self.is_root and len(frames) == 1 and frames[0].pc == self.program.counted_gate
+
+    def table_address(self) -> Value:
+        return Value("i64", "ptrtoint (ptr @table to i64)")
+
     def own_work(self) -> Value:
         return self.value("i64", "load i64, ptr %work")
 

@@ -1,7 +1,6 @@
 """A region as machine code, entered through a real builtin. Setting one up needs neither its graph nor LLVM."""
 
 import ctypes
-from typing import Any, NamedTuple
 
 from pijit.codegen.native import symbols
 from pijit.codegen.native.filling import Filler, Layout
@@ -13,6 +12,7 @@ from pijit.cpython.memory import WORDS
 from pijit.graph.scope import Scope
 from pijit.guard.assumptions import Assumption
 from pijit.guard.forms import Stale
+from pijit.platform.light_typing import Any, NamedTuple
 from pijit.runtime.recipes import Exit
 from pijit.runtime.trigger import ALWAYS_MISS, MOVER
 
@@ -59,6 +59,7 @@ class NativeRegion(Region):
     ) -> None:
         symbols.learn_quiet_classes()
         super().__init__(blueprint.scope, blueprint.assumptions, blueprint.exits, gate, counters)
+        self.blueprint = blueprint
         self._filler = Filler(blueprint.layout, blueprint.assumptions, blueprint.scope)
         self._land, self._first = land, 0
         self._libraries: dict[Image, Library] = {}  # a draft stays, since another thread may still find its entry
@@ -77,7 +78,7 @@ class NativeRegion(Region):
         library = self._library(code.image, code.is_hasty)
         if MOVER.run is ALWAYS_MISS:
             MOVER.run = _builtin(RUNTIMES[code.is_hasty].address_of(SHARED + "handing_over.move_frame"))
-        work = self.work if self._first else 0
+        work, passes_left = (self.work, self._passes_left()) if self._first else (0, _UNLIMITED)
         if self._first:
             self._withdraw_rows()
         self.code, self._filler.routines = code, routines
@@ -92,6 +93,7 @@ class NativeRegion(Region):
             Header.CALLS_OUT: self._filler.layout.calls_out,
             Header.SCOPE: id(self.scope()),
             Header.WORK: work,
+            Header.PASSES_LEFT: passes_left,
             Header.WORK_LIMIT: _UNLIMITED if not code.source else FORCED_DRAFT_WORK if is_forced else _DRAFT_WORK,
             Header.RUNS: self.counters[0].buffer_info()[0],
             Header.ALL_RUNS: self.counters[1].buffer_info()[0],
@@ -100,12 +102,26 @@ class NativeRegion(Region):
             self._set(offset, value)
         self.refresh()
 
+    @property
+    def is_draft(self) -> bool:
+        return bool(self.code.source or self.hot_plans())
+
     def hot_plans(self) -> dict[int, tuple[int, ...]]:
         """Give the plans of the calls out that have become hot, by their words in the table."""
         return {index: plan for index, plan in self._filler.layout.plans.items() if not WORDS[self._first + index]}
 
     def put_off_improving(self) -> None:
         self._set(Header.WORK_LIMIT, 2 * self.work)
+
+    def _passes_left(self) -> int:
+        return WORDS[self._first + (Header.PASSES_LEFT >> 3)]
+
+    @property
+    def has_lapped(self) -> bool:
+        return self._passes_left() <= 0
+
+    def ask_after(self, passes: int) -> None:
+        self._set(Header.PASSES_LEFT, passes or _UNLIMITED)
 
     def _set(self, offset: int, value: int) -> None:
         WORDS[self._first + (offset >> 3)] = value

@@ -3,18 +3,19 @@
 import ctypes
 import os
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pijit.arrays import classes
 from pijit.codegen.native import offsets
 from pijit.cpython import audit, gil, layout, lookups, memory, quiet_classes
 from pijit.cpython.frames import MISS, NULL
 from pijit.cpython.originals import array, builtins
-from pijit.runtime import reserve
+from pijit.runtime import helper, reserve
 from pijit.runtime.trigger import MOVER
 
 _PROCESS = ctypes.CDLL(None)
 _addresses: dict[str, int] = {}
+FINDERS: dict[str, Callable[[str], int]] = {}  # for further sorts of symbol
 OBJECT_NAMES: dict[int, str] = {}  # of those that shared functions may mention
 
 
@@ -49,9 +50,7 @@ def _find(symbol: str) -> int:
         return ctypes.addressof(ctypes.c_char.from_buffer(memory.incref(words)))  # type: ignore[arg-type]
     if sort in ("", "c", "data", "libm"):
         return ctypes.cast(_PROCESS[name], ctypes.c_void_p).value or 0
-    from pijit.codegen.native import array_symbols
-
-    return array_symbols.of_distribution(name) if sort == "numpy" else _addresses[symbol]
+    return FINDERS[sort](name)
 
 
 def index_of(symbol: str, offset: int = 0) -> int:
@@ -70,7 +69,8 @@ USER_DEALLOC = define_memory("dealloc", [memory.field(BARE, layout.TYPE_DEALLOC)
 USUAL_VECTORCALL = define_memory("vectorcall", [memory.field(index_of, _VECTORCALL)])
 GETATTRS = define_memory("getattrs", [lookups.GENERIC_GETATTR, lookups.HOOKED_GETATTR, lookups.CLASS_GETATTR])
 SWITCHES = define_memory("switches", [gil.switch_count_address(), 0])  # and the count when an operation began
-NUMPY_CLASSES = "memory.numpy_classes"
+NUMPY_CLASSES, HELPER_IS_RUNNING = "memory.numpy_classes", "memory.helper"
+_addresses[HELPER_IS_RUNNING] = helper.IS_RUNNING.buffer_info()[0]
 _addresses[NUMPY_CLASSES] = ctypes.addressof(classes.ADDRESSES)
 QUIET_PLACES = 512  # of a hash table, each for a class and its word in `quiet_classes.FOUND`
 QUIET = zeros("quiet", 2 * QUIET_PLACES)

@@ -293,6 +293,8 @@ class UnitEmitter(UnitCalls):
         if self.calls_out:
             self.begin_record()
         header = self._read_frame() if self.is_root else self._receive_arguments()
+        if self.is_root and self.program.counts_entries:
+            self.run(boundary.count_pass)
         self.jump(self.labels[self.graph.blocks[0]])
         at_end: dict[Block, tuple[list[Any], ValueNode | None, bool]] = {}
         phis: dict[Block, int] = {}

@@ -38,7 +38,7 @@ from pijit.cpython.frames import MISS, NULL
 from pijit.graph.kinds import INT_MAX
 from pijit.graph.nodes import Expect, Paused, Slot
 from pijit.runtime import reserve
-from pijit.runtime.recipes import DEEPEST_CALLS, OTHER_ENTRY, PROVED, STALE
+from pijit.runtime.recipes import DEEPEST_CALLS, LAPPED, OTHER_ENTRY, PROVED, STALE
 from pijit.runtime.trigger import LEAST_RECURSION_ROOM, TICKET_OFFSET
 
 EXITED, RAISED = 4000, 4001  # a unit's answers, in the place of a tag; the second has the exception as its payload
@@ -204,6 +204,9 @@ def enter(table: int, body: int) -> int:
     if unlikely(context.get(offsets.WORK_LEFT) < 0):
         context.put(offsets.EXIT, PROVED)
         return finish(table, 0)
+    if unlikely(word(table + Header.PASSES_LEFT, "state") <= 0):
+        context.put(offsets.EXIT, LAPPED)
+        return finish(table, 0)
     if unlikely(not rows_hold(table)):
         context.put(offsets.EXIT, STALE)
         return finish(table, 0)
@@ -250,9 +253,17 @@ def pack(descriptor: int) -> None:
         decref_harmless(record)
 
 
+def count_pass() -> None:
+    left = ask("table_address") + Header.PASSES_LEFT
+    set_word(left, word(left, "state") - 1, "state")
+
+
 def poll(k: str | None) -> None:
     if k == "never":
         return
+    if ask("is_pass_of_gate"):
+        require(word(ask("table_address") + Header.PASSES_LEFT, "state") > 0)
+        count_pass()
     if k == "call":
         require(ask("depth_left") > 0)
         if unlikely(stack_pointer() <= context.get(offsets.STACK_FLOOR)):

@@ -28,7 +28,7 @@ def _by_method(k: generators.Draw, kind: Kind, *args: Operand) -> Any:
 
 
 def array_draw(k: generators.Draw, generator: Operand, *objects: Operand) -> float:
-    if unlikely(sharing.has_company()):
+    if unlikely(sharing.has_company_of_program()):
         return _by_method(k, FLOAT, generator, *objects)
     context.add_work(_WORK)
     bits = ask("borrow", generator) + k.offset
@@ -39,7 +39,7 @@ def array_draw(k: generators.Draw, generator: Operand, *objects: Operand) -> flo
 
 def array_draw_integer(k: generators.Draw, generator: Operand, low: Operand, high: Operand, *objects: Operand) -> int:
     """Draw an integer between two bounds, of which the second is the greater."""
-    if unlikely(sharing.has_company()):
+    if unlikely(sharing.has_company_of_program()):
         first, last = c.PyLong_FromLong(low.value), c.PyLong_FromLong(high.value)
         require(first and last)
         value = _by_method(

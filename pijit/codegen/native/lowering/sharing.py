@@ -38,6 +38,13 @@ def has_company() -> int:
     return c.PyThreadState_Next(c.PyInterpreterState_ThreadHead(c.PyInterpreterState_Get()))
 
 
+@shared
+def has_company_of_program() -> int:
+    """The same, but without the helper thread, which touches none of the program's data."""
+    second = has_company()
+    return c.PyThreadState_Next(second) if second and word(memory_of(symbols.HELPER_IS_RUNNING), "") else second
+
+
 def _switch_count() -> int:
     """Where the GIL's count was not found, this gives a new number each time."""
     count = word(memory_of(symbols.SWITCHES))

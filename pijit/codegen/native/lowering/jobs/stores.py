@@ -18,7 +18,7 @@ from pijit.codegen.native.lowering.jobs.memory import (
 )
 from pijit.codegen.native.lowering.jobs.setup import make_contiguous, new_array
 from pijit.codegen.native.lowering.references import has_type
-from pijit.codegen.native.lowering.sharing import has_company
+from pijit.codegen.native.lowering.sharing import has_company_of_program
 from pijit.codegen.native.primitives import address, c, entry_of, load, remainder, select, set_word, word
 from pijit.cpython import layout
 
@@ -96,7 +96,7 @@ def _may_be_watched() -> bool:
     owner = select(word(root + layout.NDARRAY_BASE, ""), word(root + layout.NDARRAY_BASE, ""), root)
     if not has_type(owner, np.ndarray) or not load("i32", owner + layout.NDARRAY_FLAGS, "") & layout.NDARRAY_OWNS_DATA:
         return True
-    return has_company() != 0
+    return has_company_of_program() != 0
 
 
 def _is_copied_at_once(target: int, relations: int) -> bool:

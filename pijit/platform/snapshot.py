@@ -1,0 +1,103 @@
+"""Does some work in a copy of this process, of which the program learns nothing.
+
+The system is asked directly, so no handler of `fork` runs, no `SIGCHLD` comes, and `os.wait` does not see the copy.
+The work is done by a copy of that copy, which is never waited for, so that its time and memory are not counted as those
+of the program's children. Both die with the thread that has started them.
+"""
+
+import ctypes
+import mmap
+from _signal import SIG_IGN, SIGCHLD, SIGCONT, SIGKILL  # type: ignore[import-not-found]
+from collections.abc import Callable
+
+from pijit.platform import files, threads, unpatched
+from pijit.platform.unpatched import system
+
+Post = Callable[[bytes], None]
+
+MOST_BYTES = 32 << 20  # of the result; only the pages that it fills are ever made
+_CLONE, _ALL_CHILDREN = 56, 0x40000000
+_ON_PARENTS_DEATH, _MAY_DUMP_CORE = 1, 4  # for `prctl`
+_WORKER, _LENGTH, _HEADER_BYTES = 0, 1, 16
+_LIBRARY = ctypes.PyDLL(None)
+_call_system = ctypes.PYFUNCTYPE(*[ctypes.c_long] * 7)(("syscall", _LIBRARY))
+
+
+def private_megabytes() -> float:
+    """Give the memory whose pages the program would have to copy, as it writes to them after a snapshot."""
+    _, resident, of_files, *_ = files.contents("/proc/self/statm", 200).split() or (0, 0, 0)
+    return (int(resident) - int(of_files)) * mmap.PAGESIZE / 2**20
+
+
+def _die_with(parent: int) -> None:
+    _LIBRARY.prctl(_ON_PARENTS_DEATH, ctypes.c_long(SIGKILL))
+    if system.getppid() != parent:
+        system._exit(1)
+
+
+def _withdraw() -> None:
+    """Let go of the program's files, and give way to it."""
+    system.closerange(0, 2**31 - 1)
+    for _ in range(3):
+        system.open("/dev/null", system.O_RDWR)
+    system.write(system.open("/proc/self/oom_score_adj", system.O_WRONLY), b"1000")
+    _LIBRARY.prctl(_MAY_DUMP_CORE, ctypes.c_long(0))
+    system.nice(5 if threads.usable_cores() > 1 else 13)  # the latter leaves the program 95% of its only core
+
+
+class Snapshot:
+    """Start it on a thread that takes no signals. `in_copy` calls its argument, which copies the process."""
+
+    def __init__(self, work: Callable[[Post], object], in_copy: Callable[[Callable[[], int]], int]) -> None:
+        self._shared = mmap.mmap(-1, MOST_BYTES)
+        self._header = memoryview(self._shared).cast("q")
+        parent = system.getpid()
+        self._keeper = in_copy(map(_call_system, *[[word] for word in (_CLONE, 0, 0, 0, 0, 0)]).__next__)
+        if self._keeper < 0:
+            raise OSError("the process cannot be copied")
+        if not self._keeper:
+            try:
+                self._keep(parent, work)
+            finally:
+                system._exit(0)
+
+    def _keep(self, parent: int, work: Callable[[Post], object]) -> None:
+        _die_with(parent)
+        _withdraw()
+        keeper = system.getpid()
+        _LIBRARY.signal(SIGCHLD, ctypes.c_long(SIG_IGN))
+        if worker := _call_system(_CLONE, SIGCHLD, 0, 0, 0, 0):
+            self._header[_WORKER] = max(0, worker)
+            system.wait()  # it fails, once the worker has gone
+        else:
+            _die_with(keeper)
+            work(self._post)
+
+    def _post(self, result: bytes) -> None:
+        self._shared[_HEADER_BYTES : _HEADER_BYTES + len(result)] = result
+        self._header[_LENGTH] = len(result)
+
+    def result(self) -> bytes:
+        """Give what the work has posted, if anything. The work may go on after that."""
+        return self._shared[_HEADER_BYTES : _HEADER_BYTES + self._header[_LENGTH]]
+
+    def busy_seconds(self) -> float:
+        """Give the worker's CPU time, or 0 while there is no worker."""
+        try:
+            return unpatched.clock_gettime(~self._header[_WORKER] << 3 | 2) if self._header[_WORKER] else 0.0
+        except OSError:
+            return 0.0
+
+    def has_ended(self, waits: bool = False) -> bool:
+        try:
+            if self._keeper and system.waitpid(self._keeper, _ALL_CHILDREN | (not waits) * system.WNOHANG)[0]:
+                self._keeper = 0
+        except ChildProcessError:
+            self._keeper = 0
+        return not self._keeper
+
+    def end(self) -> None:
+        if not self.has_ended():
+            _LIBRARY.kill(self._header[_WORKER] or self._keeper, SIGKILL)
+            _LIBRARY.kill(self._keeper, SIGCONT)
+            self.has_ended(waits=True)

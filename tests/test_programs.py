@@ -10,7 +10,13 @@ from hypothesis import strategies as st
 from tests.harness import TIMEOUT
 from tests.heap import first_difference
 from tests.modes import MODES, each_mode
-from tests.programs.generator import Program, generate, generate_with_calls_out, generate_with_hazard
+from tests.programs.generator import (
+    Program,
+    generate,
+    generate_suspending,
+    generate_with_calls_out,
+    generate_with_hazard,
+)
 from tests.programs.harness import compare, observe
 from tests.programs.hazards import HAZARDS
 from tests.programs.shrink import shrink
@@ -76,6 +82,13 @@ def test_programs_that_call_out_are_exact(mode, monkeypatch):
 @pytest.mark.parametrize("hazard", HAZARDS)
 def test_a_short_run_tries_every_exposed_statement(hazard):
     assert len(HAZARDS[hazard].templates["exposed"]) <= 2 * settings.get_profile("quick").max_examples
+
+
+def test_an_asynchronous_generator_that_returns_early_is_valid_python():
+    program = generate_suspending(400845, "small")
+    assert "async def body" in program.source
+    assert "if i == at:\n            return\n" in program.source
+    assert len(observe(program)) == len(program.calls)
 
 
 def test_programs_mostly_finish_and_are_sometimes_surprised():

@@ -71,6 +71,8 @@ def generate_suspending(seed, size="large"):
     writer = _Writer(rng, replace(size, lines=range(40)), [*(THEMES[name] for name in themes), suspending.THEME])
     loop = writer.main_loop(templates=rng.sample(templates, 2))
     ending = "yield" if keyword != "def" and "yield" in loop else "return"
+    if ending == "yield":  # an asynchronous generator cannot return a value
+        loop = re.sub(r"(?m)^( *return) .*", r"\1", loop)
     source = _module(loop, suspending.MAIN, f"{keyword} body", ending)
     return Program(f"# seed {seed}: suspending, {', '.join(themes)}\n{source}\n", _calls(rng, size))
 

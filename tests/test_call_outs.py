@@ -188,7 +188,7 @@ def test_the_routine_of_a_hot_call_out_does_the_same(monkeypatch):
 
 TRACING = """
 def trace(frame, event, arg):
-    is_known_gap = event == {11: "line", 12: "return"}.get(sys.version_info.minor)
+    is_known_gap = event == "line" and sys.version_info < (3, 12)
     if frame.f_code.co_name != "callee" and not is_known_gap:
         notes.append((frame.f_code.co_name, event, frame.f_lineno))
     return trace

@@ -36,6 +36,7 @@ MISS: Any = Marker("MISS")  # a gate's answer: go on with the original code
 
 _without_gil = ctypes.CFUNCTYPE(ctypes.c_int)(("Py_IsInitialized", ctypes.pythonapi))
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_size_t] * 3)(("PyErr_Restore", ctypes.pythonapi))
+_enter_tracing = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyThreadState_EnterTracing", ctypes.pythonapi))
 _leave_tracing = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyThreadState_LeaveTracing", ctypes.pythonapi))
 set_handled_exception = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyErr_SetHandledException", ctypes.pythonapi))
 
@@ -291,4 +292,20 @@ def tracing_token() -> object:
         sys.monitoring.restart_events()  # the one call that instruments the code that the frames have been given
     token = _Token()
     token.__del__ = functools.partial(_leave_tracing, thread_state())  # type: ignore[attr-defined]
+    return token
+
+
+@hidden
+def pause_tracing(frame: int) -> object:
+    """If a tool listens to this frame, keep all events from it until the result dies.
+
+    A tool hears of a hidden frame that returns or unwinds, and mostly takes that for the end of the nearest real one.
+    """
+    thread = thread_state()  # a profiler would hear of a call of `sys.getprofile`
+    is_hooked = WORDS[(thread + layout.THREAD_TRACER) >> 3] or WORDS[(thread + layout.THREAD_PROFILER) >> 3]
+    if not is_hooked and not is_monitored(frame):
+        return None
+    token = _Token()
+    token.__del__ = functools.partial(_leave_tracing, thread)  # type: ignore[attr-defined]
+    _enter_tracing(thread)  # no signal handler can run between that store and this call
     return token

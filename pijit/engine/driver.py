@@ -195,6 +195,8 @@ def land(gate: Gate) -> object:
         del ticket
         return resume(frame, resumption.old_count, resumption)
     finally:
+        if resumption is not None:
+            _pause, resumption.pause = resumption.pause, None
         if holds or (resumption is not None and resumption.holds_handlers):
             signals.release()
 

@@ -51,6 +51,7 @@ class Resumption:
         self.held_signals = False  # the region has lowered their flag, which is raised again there
         self.has_paused_tracing = False  # until then
         self.holds_handlers = False  # until then
+        self.pause: object = None  # of tracing; the caller of `resume` takes it, so that it ends with that hidden frame
         self.account: Account | None = None  # which is credited with the time that the inner frames take
         self.depth = frames.recursion_index()
 
@@ -70,7 +71,10 @@ def become(resumption: Resumption) -> object:
         _keep(resumption, interruption)
         frame = frames.calling_frame()
     held = [resumption]  # the parameter may be borrowed from the frame that is about to be rewritten
-    return resume(frame, _BLANK_SLOTS, held[0])
+    try:
+        return resume(frame, _BLANK_SLOTS, held[0])
+    finally:
+        _pause, held[0].pause = held[0].pause, None
 
 
 @hidden
@@ -103,7 +107,7 @@ def resume(frame: int, old_count: int, resumption: Resumption) -> object:
     stand = stand and stand()  # not in the handler above, whose end would undo it
     if not resumption.targets:
         del slots
-        token = frames.tracing_token() if resumption.has_paused_tracing else None
+        token = resumption.pause = frames.tracing_token() if resumption.has_paused_tracing else None
         _let_go(resumption)
         if resumption.settled is not None:
             try:
@@ -141,6 +145,7 @@ def resume(frame: int, old_count: int, resumption: Resumption) -> object:
     finally:
         INTS[resumption.depth] -= unowned
         del extras
+        resumption.pause = frames.pause_tracing(frame)
     if account:
         account.resumed_seconds += perf_counter() - started
     if then is Then.DISCARD:

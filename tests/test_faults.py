@@ -255,7 +255,8 @@ def exhaust_memory(item, mode):
 def test_running_out_of_memory_is_a_memory_error(mode):
     """In a new process, which has no free memory of its own to use up first."""
     source = f"""
-        from tests.test_faults import exhaust_memory, fork
+        from tests.harness import fork
+        from tests.test_faults import exhaust_memory
         print([fork(lambda: exhaust_memory(item, {mode!r})) for item in ("(Box(i), i * 1.5)", "[i] * 100")])
     """
     assert output_of(source) == "[0, 0]"

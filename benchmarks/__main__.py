@@ -35,6 +35,7 @@ def parse_arguments():
     parser.add_argument("--columns", nargs="+", choices=_COLUMNS, default=_COLUMNS)
     parser.add_argument("--pypy", default=shutil.which("pypy3"), metavar="PATH", help="default: pypy3, if on PATH")
     parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for each cell")
+    parser.add_argument("--warm-up", type=float, default=40, metavar="SECONDS", help="at most, for each cell")
     parser.add_argument("--memory", type=float, default=16, metavar="GIB", help="address space for each cell")
     args = parser.parse_args()
     args.suites = args.suites or _SUITES[:3]
@@ -74,7 +75,8 @@ def measure_apart(suite, name, column, args):
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         command = [args.pypy if column == "pypy" else sys.executable, "-m", "benchmarks.child", suite, name, column]
-        command += [str(int(args.memory * 2**30)), str(pyperformance_suite.installed_folder()), str(report)]
+        command += [str(int(args.memory * 2**30)), str(args.warm_up)]
+        command += [str(pyperformance_suite.installed_folder()), str(report)]
         environment = {**os.environ, "PIJIT_CACHE_DIR": str(Path(folder, "cache"))}
         try:
             child = subprocess.run(

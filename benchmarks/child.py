@@ -15,13 +15,13 @@ from benchmarks.workload_suite import Workload
 from tests.heap import first_difference
 
 
-def measure(make_subject, column):
+def measure(make_subject, column, warm_up_seconds):
     contender = make_subject(column)
     try:
         first, seen_first = contender.first_call()
     except Refused:
         return {"problem": "refused"}
-    warm_up(contender.run, _compile_clock(column), contender.least_warm_up_seconds)
+    warm_up(contender.run, _compile_clock(column), contender.least_warm_up_seconds, warm_up_seconds - first)
     if column in ("plain", "pypy"):
         (steady,) = best_times(contender.run)
         return {"first": first, "steady": steady, "digest": _digest(contender.observe())}
@@ -47,7 +47,7 @@ def _digest(description):
     return hashlib.sha256(json.dumps(description).encode()).hexdigest()
 
 
-def main(suite, name, column, memory_limit, pyperformance_folder, report):
+def main(suite, name, column, memory_limit, warm_up_seconds, pyperformance_folder, report):
     with contextlib.suppress(ValueError):  # a lower limit is in force already
         resource.setrlimit(resource.RLIMIT_AS, (int(memory_limit), int(memory_limit)))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -58,7 +58,7 @@ def main(suite, name, column, memory_limit, pyperformance_folder, report):
             return Benchmark(pyperformance_folder, name, column)
         return Workload(suite, name, column)
 
-    Path(report).write_text(json.dumps(measure(make_subject, column)))
+    Path(report).write_text(json.dumps(measure(make_subject, column, float(warm_up_seconds))))
 
 
 if __name__ == "__main__":

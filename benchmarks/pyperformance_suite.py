@@ -18,6 +18,8 @@ from benchmarks.loading import load_copy
 from benchmarks.timing import timed
 from tests.heap import describe
 
+WARM_UP_SECONDS = 12  # the hook waits until compiling can pay
+
 # Each function below takes the benchmark's module, and returns two callables: the work that pyperformance times, and
 # a probe. Most benchmarks throw their result away; the probe runs the same code and returns what it computed.
 
@@ -183,7 +185,7 @@ def installed_folder():
 class Benchmark:
     def __init__(self, folder, name, column):
         # Compiling starts only once code has run for a while, so an early plateau means nothing.
-        self.least_warm_up_seconds = 0 if column == "plain" else 20  # the hook waits until compiling can pay
+        self.least_warm_up_seconds = 0 if column == "plain" else WARM_UP_SECONDS
         # The benchmarks need only pyperf's clock, and PyPy may not have the package.
         sys.modules["pyperf"] = types.ModuleType("pyperf")
         sys.modules["pyperf"].perf_counter = time.perf_counter

@@ -1,7 +1,7 @@
-"""Time the programs of `benchmarks/programs` in steady state, with their libraries under the hook.
+"""Time the programs of `benchmarks/programs` in steady state, hooked as the command hooks them, with an empty store.
 
 A program's main part is repeated in one process until compiling has stopped. It then takes turns with a plain process,
-and the best CPU times are compared.
+and the best CPU times are compared. The native share leaves out all calls out, those of C too.
 """
 
 import argparse
@@ -9,98 +9,141 @@ import ast
 import contextlib
 import io
 import multiprocessing
+import os
 import statistics
 import sys
+import tempfile
 import time
 from pathlib import Path
 from types import ModuleType
 
+from benchmarks import pyperf_scripts
+
 _FOLDER = Path(__file__).resolve().parent / "programs"
-_QUIET_RUNS, _TURNS = 3, 3
+_QUIET_RUNS, _QUIET_SECONDS = 3, 3
+_TURNS, _TURN_SECONDS = 3, 0.1
+_LOOK_SECONDS = 0.003
+
+
+def _hook(path):
+    from pijit import options
+    from pijit.frontends.selection import Selection
+
+    return Selection(str(path.parent), [], [], options.resolve({})).install()
 
 
 def load(path, is_hooked):
     """Run the program's definitions. Return a function that runs the rest, and gives its output and CPU time."""
-    tree = ast.parse(path.read_text())
+    tree, sys.argv = ast.parse(path.read_text()), [str(path)]
+    work = pyperf_scripts.stand_in_for_pyperf(path) if path.name == "run_benchmark.py" else None
     has_main = isinstance(tree.body[-1], ast.If) and "__name__" in ast.dump(tree.body[-1].test)
-    parts = (tree.body[:-1], tree.body[-1:]) if has_main else ([], tree.body)
-    definitions, main = (compile(ast.Module(body, []), path, "exec") for body in parts)
+    last = len(tree.body) if work is not None else -1 if has_main else 0
+    definitions, main = (compile(ast.Module(body, []), path, "exec") for body in (tree.body[:last], tree.body[last:]))
     if is_hooked:
-        import pijit
-
-        imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
-        names = {getattr(node, "module", node.names[0].name).partition(".")[0] for node in imports}
-        hook = pijit.install_import_hook(sorted(names - {"numpy", "scipy", "sys"}))
-        definitions, main = hook.arm_code(definitions), hook.arm_code(main)
+        definitions, main = map(_hook(path).arm_code, (definitions, main))
     sys.modules["__harness__"], sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-    sys.argv, namespace = [str(path)], vars(sys.modules["__main__"])
+    namespace = vars(sys.modules["__main__"])
+    namespace["__file__"] = str(path)
     exec(definitions, namespace)
 
     def run():
         with contextlib.redirect_stdout(io.StringIO()) as output:
             started = time.process_time()
             exec(main, namespace)
+            for piece in work or ():
+                piece()
             return output.getvalue(), time.process_time() - started
 
     return run
 
 
 def warm_up(run, most_seconds):
+    """Return the seconds of compiling, and the address of the word which says that native code is running."""
     import pijit
 
-    quiet, compiled = 0, 0.0
-    while quiet < _QUIET_RUNS and time.process_time() < most_seconds:
+    quiet, compiled, since = 0, 0.0, 0.0
+    while (quiet < _QUIET_RUNS or time.process_time() < since + _QUIET_SECONDS) and time.process_time() < most_seconds:
         run()
         before, compiled = compiled, pijit.stats().compile_seconds
-        quiet = quiet + 1 if compiled == before else 0
-    return compiled
+        quiet, since = (quiet + 1, since) if compiled == before else (0, time.process_time())
+    from pijit.codegen.native import offsets, symbols
+
+    return compiled, symbols.address_of(symbols.CONTEXT) + offsets.ACTIVE
 
 
-def _serve(pipe, path, most_seconds):
-    run = load(path, is_hooked=bool(most_seconds))
-    pipe.send(warm_up(run, most_seconds) if most_seconds else 0.0)
+def _serve(pipe, path, most_seconds, store):
+    os.environ["PIJIT_CACHE_DIR"] = store
+    try:
+        run = load(path, is_hooked=bool(most_seconds))
+        pipe.send(warm_up(run, most_seconds) if most_seconds else run())
+    except (Exception, SystemExit) as error:
+        return pipe.send(repr(error))
     while pipe.recv():
-        pipe.send(run())
+        runs = [run()]
+        while sum(seconds for _, seconds in runs) < _TURN_SECONDS:
+            runs.append(run())
+        pipe.send((runs[0][0], statistics.mean(seconds for _, seconds in runs)))
 
 
-def measure(path, most_seconds):
-    """Return the speed-up, the seconds of compiling, and whether every run gave the same output."""
+def _native_share(process, pipe, address):
+    looks = []
+    with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
+        pipe.send(True)
+        while not pipe.poll(_LOOK_SECONDS):
+            looks.append(any(os.pread(memory.fileno(), 8, address)))
+    pipe.recv()
+    return sum(looks) / max(1, len(looks))
+
+
+def measure(path, most_seconds, store):
+    """Return the speed-up, the rest of its line, and whether all outputs agree. None if it does not run plainly."""
     context, pipes = multiprocessing.get_context("spawn"), []
-    for seconds in 0, most_seconds:
-        ours, theirs = context.Pipe()
-        context.Process(target=_serve, args=(theirs, path, seconds), daemon=True).start()
-        theirs.close()
-        pipes.append(ours)
-    _, compiling = (pipe.recv() for pipe in pipes)
 
     def ask(pipe):
         pipe.send(True)
         return pipe.recv()
 
+    for seconds in 0, most_seconds:
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, path, seconds, store), daemon=True)
+        process.start()
+        theirs.close()
+        pipes.append(ours)
+        if type(answer := ours.recv()) is str:
+            return (1.0, answer, False) if seconds else None
     turns = [[ask(pipe) for pipe in pipes] for _ in range(_TURNS)]
+    remarks = f"after {answer[0]:4.1f} s of compiling, {_native_share(process, ours, answer[1]):4.0%} native"
     for pipe in pipes:
         pipe.send(False)
     plain, hooked = (min(seconds for _, seconds in runs) for runs in zip(*turns))
-    return plain / hooked, compiling, len({output for turn in turns for output, _ in turn}) == 1
+    return plain / hooked, remarks, len({output for turn in turns for output, _ in turn}) == 1
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.steady", description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=_FOLDER, help="of programs")
-    parser.add_argument("--only", default="lib_,own_", metavar="PREFIXES", help="of names, with commas between")
+    parser.add_argument(
+        "--only", default="lib_,own_", metavar="PREFIXES", help="of names, with commas between; bm_ for pyperformance"
+    )
     parser.add_argument("--seconds", type=float, default=60, help="after which warming up ends anyway")
     args = parser.parse_args()
-    paths = [path for path in sorted(args.folder.glob("*.py")) if path.name.startswith(tuple(args.only.split(",")))]
+    paths = {path.stem: path for path in sorted(args.folder.glob("*.py"))}
+    paths |= {path.parent.name: path for path in pyperf_scripts.others()} if "bm_" in args.only else {}
+    paths = {name: path for name, path in paths.items() if name.startswith(tuple(args.only.split(",")))}
     if not paths:
         parser.error(f"no program's name starts with {args.only!r}")
     speeds, differing = {}, 0
-    for path in paths:
-        speed, compiling, is_same = measure(path, args.seconds)
-        speeds.setdefault(path.name[:4], []).append(speed)
+    for name, path in paths.items():
+        with tempfile.TemporaryDirectory() as store:
+            result = measure(path, args.seconds, store)
+        if result is None:
+            print(f"{name:28} does not run here", flush=True)
+            continue
+        speed, remarks, is_same = result
+        speeds.setdefault(name.partition("_")[0], []).append(speed)
         differing += not is_same
-        verdict = " DIFFERS" * (not is_same)
-        print(f"{path.stem:24} {speed:5.2f}x after {compiling:4.1f} s of compiling{verdict}", flush=True)
-    print(", ".join(f"{group} {statistics.geometric_mean(row):.2f}x" for group, row in speeds.items()))
+        print(f"{name:28} {speed:5.2f}x {remarks}" + " DIFFERS" * (not is_same), flush=True)
+    print(", ".join(f"{group}_ {statistics.geometric_mean(row):.2f}x" for group, row in speeds.items()))
     return int(bool(differing))
 
 

@@ -2,7 +2,6 @@
 
 import time
 
-_WARM_UP_SECONDS = 40
 _QUIET = 1.6  # warming up lasts this many times as long as compiling did
 _MEASURE_SECONDS = 1
 _WINDOW = 3  # calls that must bring no gain
@@ -18,11 +17,11 @@ def timed(function, *arguments):
     return time.perf_counter() - start, result
 
 
-def warm_up(run, compile_seconds, least_seconds):
+def warm_up(run, compile_seconds, least_seconds, most_seconds):
     """Call `run`, which returns its own time, until it has stopped compiling and getting faster."""
     start = time.perf_counter()
     times, compiled, quiet_since = [], compile_seconds(), 0
-    while time.perf_counter() - start < _WARM_UP_SECONDS or len(times) < 2:
+    while time.perf_counter() - start < most_seconds or len(times) < 2:
         times.append(run())
         elapsed = time.perf_counter() - start
         if compile_seconds() != compiled:

@@ -1,17 +1,20 @@
-"""What pijit costs and gains in whole processes: `python -m benchmarks.whole_program`.
+"""What pijit costs a short program, and a first call from a warm store: `python -m benchmarks.whole_program`.
 
-Times are CPU seconds, the best of several runs that take turns.
+Times are by the wall clock, and are medians over runs that take turns.
 """
 
 import argparse
+import importlib.util
 import os
-import resource
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-_FUNCTION = "def f{0}(a, b):\n    x = a * {0}\n    if x > b:\n        return max(x, b)\n    return x + b\n"
+from benchmarks.workload_suite import names
+
 _LOOP = "total = 0\nfor i in range({passes}):\n    total += i * i % 7\nprint(total)\n"
 _CALLS = """
 class Point:
@@ -26,17 +29,19 @@ def main():
     print(point.x)
 main()
 """
-_TIMED = "import time\n{before}\nstarted = time.process_time()\n{timed}\nprint(time.process_time() - started)"
-_COUNT_LLVM = """
-import runpy, sys
-from pijit.codegen.native import engine
-translate, calls = engine.object_code, []
-engine.object_code = lambda *args: calls.append(1) or translate(*args)
-sys.argv[1:] = ["loop.py"]
-try:
-    runpy.run_module("pijit", run_name="__main__")
-finally:
-    print(len(calls))
+_FIRST_CALL = """
+import importlib, sys, time
+module = importlib.import_module("benchmarks.workloads." + sys.argv[1])
+function, make = getattr(module, sys.argv[2]), getattr(module, sys.argv[2] + "_args")
+inputs, times = [make() for _ in range(6)], []
+started = time.perf_counter()
+import pijit
+fast = pijit.compile(function)
+for arguments in inputs:
+    fast(*arguments)
+    times.append(time.perf_counter() - started)
+    started = time.perf_counter()
+print(times[0] - min(times[1:]))
 """
 
 
@@ -44,70 +49,48 @@ class Runner:
     def __init__(self, folder, rounds):
         self.folder, self.rounds = Path(folder), rounds
         self.environment = os.environ | {
-            "PYTHONPATH": str(Path(__file__).parent.parent),
-            "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode"),
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent.parent), *sys.path[1:]]),
             "PYTHONDONTWRITEBYTECODE": "",
-            "PIJIT_CACHE_DIR": "",
+            "PIJIT_CACHE_DIR": str(self.folder / "store"),
         }
 
     def run(self, *arguments):
-        """The CPU time of a process, and its last line of output."""
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        command = [sys.executable, *arguments]
+        """The seconds that a process takes, and its output."""
+        started, command = time.perf_counter(), [sys.executable, *arguments]
         done = subprocess.run(command, cwd=self.folder, env=self.environment, check=True, stdout=subprocess.PIPE)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return sum(after[:2]) - sum(before[:2]), done.stdout.decode().strip().rpartition("\n")[2]
-
-    def best(self, *commands):
-        rounds = [[self.run(*command)[0] for command in commands] for _ in range(self.rounds)]
-        return map(min, zip(*rounds, strict=True))
-
-    def inside(self, timed, before=""):
-        return min(float(self.run("-c", _TIMED.format(timed=timed, before=before))[1]) for _ in range(self.rounds))
+        return time.perf_counter() - started, done.stdout
 
     def write_script(self, name, source, seconds):
         """With as many passes as take that long."""
         sample = 1_000_000
         (self.folder / name).write_text(source.format(passes=sample))
-        (self.folder / "empty.py").write_text("")
-        took, start = self.best([name], ["empty.py"])
+        took, start = (min(self.run(script)[0] for _ in range(3)) for script in (name, "empty.py"))
         (self.folder / name).write_text(source.format(passes=int(sample * (seconds - start) / (took - start))))
 
+    def compare(self, name):
+        pairs = [(self.run(name)[0], self.run("-m", "pijit", name)[0]) for _ in range(self.rounds)]
+        plain, extra = statistics.median(a for a, _ in pairs), statistics.median(b - a for a, b in pairs)
+        print(f"{name:16} {plain:.2f} s plainly, {1000 * extra:+4.0f} ms under the command", flush=True)
 
-def report(runner, long_seconds):
-    print(f"import pijit: {1000 * runner.inside('import pijit'):.0f} ms")
-    (runner.folder / "large.py").write_text("".join(map(_FUNCTION.format, range(1000))))
-    plain = runner.inside("import large")
-    hooked = runner.inside("pijit.install_import_hook('large'); import large", before="import pijit")
-    print(f"installing the hook, and arming 1000 functions: {1000 * (hooked - plain):.0f} ms")
 
-    for name, source in ("loop.py", _LOOP), ("calls.py", _CALLS):
-        runner.write_script(name, source, 0.5)
-        plain, hooked, start, imported = runner.best(
-            [name], ["-m", "pijit", name], ["empty.py"], ["-c", "import pijit"]
-        )
-        print(f"{name}, {plain:.2f} s plainly: {(hooked - imported + start) / plain - 1:+.0%}, `import pijit` aside")
-
-    runner.write_script("loop.py", _LOOP, long_seconds)
-    plain, want = runner.run("loop.py")
-    runner.environment["PIJIT_CACHE_DIR"] = str(runner.folder / "cache")
-    for state in "cold", "warm":
-        hooked, got = runner.run("-m", "pijit", "loop.py")
-        assert got == want
-        print(f"loop.py, {plain:.1f} s plainly: {plain / hooked:.1f}x with a {state} cache")
-    print(f"modules that LLVM translates with a warm cache: {runner.run('-c', _COUNT_LLVM)[1]}")
+def report(runner):
+    (runner.folder / "empty.py").write_text("")
+    (runner.folder / "imports_sympy.py").write_text("import sympy")
+    runner.write_script("loop.py", _LOOP, 0.5)
+    runner.write_script("calls.py", _CALLS, 0.5)
+    for name in "empty.py", "loop.py", "calls.py", *["imports_sympy.py"] * bool(importlib.util.find_spec("sympy")):
+        runner.compare(name)
+    for suite in "loops", "objects", "arrays":
+        runs = [[runner.run("-c", _FIRST_CALL, suite, name)[1] for _ in range(3)] for name in names(suite)]
+        cold, warm = (1000 * statistics.median(float(own[n]) for own in runs) for n in (0, -1))
+        print(f"{suite}: the median first call takes {cold:.0f} ms more than a later one; {warm:.0f} ms if stored")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.whole_program", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--long", type=float, default=10, metavar="SECONDS", help="of the long loop, run plainly")
-    args = parser.parse_args()
+    parser.add_argument("--rounds", type=int, default=9)
     with tempfile.TemporaryDirectory() as folder:
-        runner = Runner(folder, args.rounds)
-        runner.write_script("loop.py", _LOOP, 0.1)
-        runner.run("-m", "pijit", "--force", "loop.py")  # writes the bytecode of pijit and what it imports
-        report(runner, args.long)
+        report(Runner(folder, parser.parse_args().rounds))
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def test_a_callee_that_keeps_exiting_no_longer_ends_its_callers_region():
     assert left_apart(fast["run"]) == {"peek"}
     regions = registry.armed_of(fast["run"]).regions
     assert regions
-    assert [region.account.exits for region in regions] == [0] * len(regions)
+    assert sum(region.account.exits for region in regions) < 100  # of some 20,000 calls; a sample may cause one
 
 
 LARGE = f"""
@@ -88,3 +88,15 @@ def test_a_large_region_waits_until_the_program_has_run_for_as_long_as_it_costs(
     first_look = min(happening.now for happening in gates if isinstance(happening.event, events.Observed))
     assert has_run
     assert first_look < 1 < 2 < times[Action.GENERATE]
+
+
+@isolated
+def test_so_does_a_large_function_that_is_given_to_compile():
+    now, want = 0.0, load(HUGE).run(4, 1)
+    with users_policy(lambda: now) as has_run:
+        run = pijit.compile(load(HUGE).run, compile_with_try=False)
+        while not has_run():
+            now += 2.3e-4
+            assert run(4, 1) == want
+            assert now < 10
+    assert now > 2

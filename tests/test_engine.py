@@ -147,7 +147,7 @@ def test_calls_that_cannot_be_compiled_are_outweighed_only_by_large_arrays():
 
 @pytest.mark.parametrize(
     ("now", "mandate", "action"),
-    [(1, Mandate.HOOKED, Action.SHUT), (10, Mandate.HOOKED, Action.GENERATE), (1, Mandate.NAMED, Action.GENERATE)],
+    [(1, Mandate.HOOKED, Action.SHUT), (10, Mandate.HOOKED, Action.GENERATE), (10, Mandate.NAMED, Action.GENERATE)],
 )
 def test_many_kernels_wait_until_the_program_has_run_long_enough(now, mandate, action):
     script = Script(now, traits=LOOP._replace(mandate=mandate))

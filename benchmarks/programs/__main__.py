@@ -1,7 +1,8 @@
 """Time whole programs by the wall clock, start-up and compiling included, under `python -m pijit` with no flags.
 
-The first run has an empty cache, and the second is the run after that. A run and its plain twin take turns of 0.1 s, so
-that both meet the same noise. The exit status is 1 if pijit changes a program's output, or misses a given speed.
+The first run has an empty store, the second is the run after that, and a prepared one follows one with `--prepare`.
+A run and its plain twin take turns of 0.1 s, so that both meet the same noise. The exit status is 1 if pijit changes a
+program's output, or misses a given speed.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from pathlib import Path
 
 _FOLDER = Path(__file__).resolve().parent
 _ROOT = _FOLDER.parent.parent
-_MODES = ("first", "second")
+_MODES = ("first", "second", "prepared")
 _TURN_SECONDS, _MOST_SECONDS = 0.1, 120
 
 
@@ -71,8 +72,10 @@ def measure(program, args):
     command, columns = (sys.executable, "-m", "pijit", program), {}
     with tempfile.TemporaryDirectory() as folder:
         for mode in _MODES[: max(map(_MODES.index, args.modes)) + 1]:
+            if mode == "prepared":
+                run_in_turns([Run(*command[:-1], "--prepare", program, cache=Path(folder, "ours"))])
             runs = {mode: Run(*command, cache=Path(folder, "ours"))}
-            if args.against:
+            if args.against and mode != "prepared":
                 runs[f"other {mode}"] = Run(*command, cache=Path(folder, "other"), checkout=args.against)
             if mode not in args.modes:  # it only fills the cache
                 run_in_turns(runs.values())
@@ -106,7 +109,7 @@ def parse_arguments():
     except ValueError:
         parser.error("--at-least takes a mode and a speed, such as second=1.5")
     if not set(args.at_least) <= set(args.modes) <= set(_MODES):
-        parser.error(f"the modes are {' and '.join(_MODES)}, and --at-least must name one that is run")
+        parser.error(f"the modes are {', '.join(_MODES)}, and --at-least must name one that is run")
     if not args.programs:
         parser.error(f"no program's name starts with {args.only!r}")
     if args.against and not (args.against / "pijit").is_dir():

@@ -42,6 +42,7 @@ class CallersBacked(NamedTuple):
 
     callers: int
     is_covered: bool = False  # it runs only because a region has exited, and that will be compiled again
+    price_nearby: float = 0.0  # that has been found at another gate of the same nest of loops
 
 
 class Observed(NamedTuple):

@@ -128,6 +128,16 @@ def _is_own_loop(gate: Gate) -> bool:
     return gate.pc != DOORSTEP and gate.pc in listing.loops and not listing.code.co_flags & SUSPENDS
 
 
+def _price_nearby(gate: Gate) -> float:
+    """A region from any loop of a nest takes in all of it, and one from the start every loop."""
+    if not gate.armed.is_invited or gate.pc == DOORSTEP:
+        return 0.0
+    listing = gate.armed.listing
+    nest = listing.enclosing_loops(gate.pc)[:1]
+    others = [other for other in gate.armed.gates.values() if other.pc in listing.loops and not other.regions]
+    return max([other.record.price for other in others if nest in ([], listing.enclosing_loops(other.pc)[:1])] or [0.0])
+
+
 def back_callers(gate: Gate, order: Order) -> events.CallersBacked:
     """Offer the gate's share to its callers, up to the first that is compiled: what runs below that is its concern."""
     backed, in_loop = {gate}, _is_own_loop(gate)
@@ -138,12 +148,12 @@ def back_callers(gate: Gate, order: Order) -> events.CallersBacked:
             break  # compiling it costs more than a plain loop, and gains less
         elif caller.record.compilations:
             is_covered = any(ledger.blame(region, order.share) for region in caller.regions)
-            return events.CallersBacked(len(backed) - 1, is_covered)
+            return events.CallersBacked(len(backed) - 1, is_covered, _price_nearby(gate))
         else:
             back(caller, gate, order, is_needed=not in_loop)
             backed.add(caller)
             in_loop = in_loop or _is_own_loop(caller)
-    return events.CallersBacked(len(backed) - 1)
+    return events.CallersBacked(len(backed) - 1, False, _price_nearby(gate))
 
 
 def obey(gate: Gate, order: Order) -> None:

@@ -51,6 +51,8 @@ def _count(state: State, record: Record, now: float, passes: int) -> Move:
 def _rest(at: Moment, record: Record, seconds: float = 0.0, state: State = State.IDLE) -> Move:
     """Stop counting for a while. Only the hook shuts gates, since it takes a thread to open them again."""
     record = record._replace(backing={}, is_needed=False)
+    if budgets.is_asked_and_large(record) and record.interval:
+        return Move(state, record, Order(Action.COUNT, heat.passes_in(record, SHORTEST_REST)))
     if record.traits.mandate is not Mandate.HOOKED:
         return Move(state, record, Order(Action.COUNT, 1 if record.traits.near_arrays else FIRST_PASSES))
     if record.traits.is_stored:  # the objects that its entry mentions may exist by then
@@ -138,7 +140,7 @@ def _backed(at: Moment, event: events.Backed) -> Move:
 
 
 def _callers_backed(at: Moment, event: events.CallersBacked) -> Move:
-    record = at.record
+    record = at.record._replace(price=max(at.record.price, event.price_nearby))
     if not budgets.affords(record, at.budget, at.now) or (event.is_covered and record.traits.mandate is Mandate.HOOKED):
         return _rest(at, record)
     if record.traits.is_doorstep:
@@ -165,6 +167,8 @@ def _observed(at: Moment, event: events.Observed) -> Move:
     if observing.looks_hopeless(at.record, event.sighting):
         return _retire(at.record, Reason.NO_GAIN)
     record = observing.after_sighting(at.record, event.sighting)
+    if budgets.is_asked_and_large(record) and not budgets.affords(record, at.budget, at.now):
+        return _rest(at, record)
     passes = observing.passes_between(record)
     if observing.must_confirm(record) or (passes and not observing.has_seen_enough(record)):
         return _count(State.CONFIRMING, record, at.now, passes)
@@ -192,7 +196,8 @@ def _retry(at: Moment, event: events.Passed) -> Move:
 def _affords_now(at: Moment) -> bool:
     traits = at.record.traits
     is_exempt = traits.mandate is not Mandate.HOOKED or (traits.is_eager and not verdicts.was_dear(at.record.price))
-    return (is_exempt and not budgets.is_held_up(at.record, at.budget)) or budgets.affords(at.record, at.budget, at.now)
+    has_to_wait = budgets.is_held_up(at.record, at.budget) or budgets.is_asked_and_large(at.record)
+    return (is_exempt and not has_to_wait) or budgets.affords(at.record, at.budget, at.now)
 
 
 def _due(at: Moment, event: events.Passed) -> Move:

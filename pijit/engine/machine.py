@@ -69,7 +69,7 @@ class Machine:
 
     def spend(self, mandate: Mandate, seconds: float) -> None:
         self._spent += seconds
-        if mandate is Mandate.HOOKED or mandate is Mandate.INVITED:
+        if mandate is not Mandate.FORCED:
             self.charge(events.Spent(seconds, mandate))
 
     def charge(self, event: events.BudgetEvent) -> None:

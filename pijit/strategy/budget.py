@@ -26,12 +26,12 @@ def opened(budget: Budget, now: float) -> Budget:
 
 
 def after_spending(budget: Budget, seconds: float, mandate: Mandate) -> Budget:
-    """Charge pijit's own time. What the user has asked for by name is not charged."""
+    """Charge pijit's own time. What the user has asked for by name has accounts of its own."""
     if mandate is Mandate.HOOKED:
         return budget._replace(debt=budget.debt + seconds)
     if mandate is Mandate.INVITED:
         return budget._replace(invited_seconds=budget.invited_seconds + seconds)
-    return budget
+    return budget._replace(named_seconds=budget.named_seconds + seconds) if mandate is Mandate.NAMED else budget
 
 
 def after_saving(budget: Budget, seconds: float) -> Budget:
@@ -58,6 +58,15 @@ def _is_pledged(record: Record) -> bool:
     return 0 < record.compilations < PLEDGED_COMPILATIONS
 
 
+def is_asked_and_large(record: Record) -> bool:
+    """Whether the user has asked for it, but its price is more than is advanced to any program."""
+    return record.traits.mandate in (Mandate.NAMED, Mandate.INVITED) and record.price > ADVANCE
+
+
+def _left_for_asked(record: Record, budget: Budget, now: float) -> float:
+    return _stake(record, budget, now) - budget.named_seconds - budget.invited_seconds
+
+
 def _is_free(record: Record) -> bool:
     is_asked_for = record.traits.mandate in (Mandate.FORCED, Mandate.NAMED)
     is_cheap = record.traits.mandate is Mandate.INVITED or record.price < LONG_COMPILATION
@@ -78,6 +87,8 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
     stake, is_aside = _stake(record, budget, now), costs.goes_aside(record)
     if is_held_up(record, budget):
         return False
+    if is_asked_and_large(record) and not budget.is_lifted:
+        return record.price <= _left_for_asked(record, budget, now)
     if _is_free(record):
         return True
     if budget.is_lifted:
@@ -98,6 +109,8 @@ def is_on_account(record: Record, budget: Budget) -> bool:
 
 def allowance(record: Record, budget: Budget, now: float) -> int:
     """Return the operations beyond which a region is too dear as yet, so that work on it can stop; 0 if any will do."""
+    if record.traits.mandate in (Mandate.NAMED, Mandate.INVITED) and not budget.is_lifted:
+        return costs.operations_for(max(ADVANCE, _left_for_asked(record, budget, now)))
     if not is_on_account(record, budget):
         return 0
     return costs.operations_for(max(LONG_COMPILATION, _stake(record, budget, now)))
@@ -105,6 +118,8 @@ def allowance(record: Record, budget: Budget, now: float) -> int:
 
 def affords_price(record: Record, budget: Budget, now: float) -> bool:
     """Whether to go on from a capture that has shown the gate's price. What it has cost so far is gone either way."""
+    if is_asked_and_large(record):
+        return affords(record, budget, now)
     return not is_on_account(record, budget) or _is_pledged(record) or record.price <= _stake(record, budget, now)
 
 

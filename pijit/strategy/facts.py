@@ -154,7 +154,8 @@ class Budget(NamedTuple):
     opened_at: float = 0.0
     debt: float = 0.0  # seconds that the hook has spent since then, less those that it has saved
     saved: float = 0.0
-    invited_seconds: float = 0.0  # spent on what compiled functions call
+    named_seconds: float = 0.0  # spent on the functions that were given to `pijit.compile`
+    invited_seconds: float = 0.0  # and on what they call
     is_loaded: bool = False  # the compiler has been asked for
     is_busy: bool = False  # a snapshot is at work
     is_lifted: bool = False  # the run is there to fill the store

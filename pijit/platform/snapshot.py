@@ -37,7 +37,8 @@ def _die_with(parent: int) -> None:
 
 def _withdraw() -> None:
     """Let go of the program's files, and give way to it."""
-    system.closerange(0, 2**31 - 1)
+    for name in files.names("/proc/self/fd"):  # some builds' `closerange` tries every number
+        _LIBRARY.close(int(name))
     for _ in range(3):
         system.open("/dev/null", system.O_RDWR)
     system.write(system.open("/proc/self/oom_score_adj", system.O_WRONLY), b"1000")

@@ -21,7 +21,7 @@ from pijit.runtime import build
 from pijit.runtime.disk import Disk
 from tests import edited_program
 from tests.edited_program import ORIGINAL, WAYS
-from tests.harness import SQUARES, assert_same, compiled, fork, isolated, outcome, output_of, write_files
+from tests.harness import SQUARES, assert_same, compiled, fork, isolated, outcome, output_of, python, write_files
 from tests.modes import MODES, needs_llvmlite
 
 pytestmark = [needs_llvmlite, pytest.mark.stores]
@@ -127,6 +127,51 @@ def test_arrays_are_stored_too(tmp_path):
     assert [output_of(source, PIJIT_CACHE_DIR=str(tmp_path)) for _ in range(2)] == ["True 1 True", "True 1 False"]
 
 
+DRAWS = """
+    import numpy as np
+    from numpy.random import {} as draw
+    def run():
+        np.random.seed(1)
+        return [draw() for _ in range(5)]
+"""
+IMPORTS = """
+    import sys, cmath, math
+    def run():
+        roots = []
+        for sys.modules["tools"] in math, {}:
+            for i in range(5):
+                import tools
+                roots.append(tools.sqrt(i))
+        return roots
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "ways"),
+    [
+        pytest.param(DRAWS, ("rand", "randn"), id="a draw"),
+        pytest.param(IMPORTS, ("math", "cmath"), id="an import"),
+    ],
+)
+@isolated
+def test_an_object_is_not_taken_for_its_like(tmp_path, source, ways):
+    def run_with(way):
+        def work():
+            sys.path.insert(0, str(tmp_path))
+            sys.dont_write_bytecode = True
+            plain = importlib.import_module("program").run
+            run = pijit.compile(plain, cache_dir=tmp_path / "store", **MODES["O1"])
+            for _ in range(3):
+                assert_same(outcome(plain), outcome(run))
+            return run
+
+        write_files(tmp_path, {"program.py": source.format(way)})
+        return in_new_process(work)
+
+    assert [run_with(ways[0]), run_with(ways[0])] == [COMPILED, INSTALLED]
+    assert run_with(ways[1]) in (COMPILED, INSTALLED)
+
+
 def cut_short(store):
     for path in parcels_in(store):
         path.write_bytes(path.read_bytes()[:-9])
@@ -179,6 +224,11 @@ def test_another_machine_or_python_or_options_compile_anew(tmp_path, other):
     options = {"max_inline_depth": 3} if other == "options" else {}
     runs = squares(tmp_path), squares(tmp_path, become_other, **options), squares(tmp_path)
     assert runs == (COMPILED, COMPILED, INSTALLED)
+
+
+def test_warnings_about_bytes_need_other_code():
+    source = "from pijit.runtime import build; print(build.identity())"
+    assert len({python(*flags, "-c", source).stdout for flags in ([], [], ["-b"])}) == 2
 
 
 @isolated

@@ -1,6 +1,7 @@
 """Says what machine code depends on, besides the program: pijit, the interpreter, the processor and the libraries."""
 
 import os
+import sys
 
 from pijit.cpython import release
 from pijit.cpython.originals import functools
@@ -23,4 +24,5 @@ def _sources(folder: str) -> list[bytes]:
 def identity() -> str:
     """Give a name that another release or an edited copy does not have; "" if pijit is not in a folder."""
     sources, processor = _sources(OWN_FILES), machine.identity()
-    return digest(b"\0".join([*sources, release.BUILD.encode(), processor])).hex() if sources and processor else ""
+    interpreter = f"{release.BUILD} {sys.flags.bytes_warning}"  # under -b, comparing bytes may run a handler
+    return digest(b"\0".join([*sources, interpreter.encode(), processor])).hex() if sources and processor else ""

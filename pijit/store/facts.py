@@ -79,6 +79,8 @@ def facts_of(value: Any) -> Facts:
         return value.__name__, (cls, value.__objclass__)
     if memory.c_name_of(cls) == "numpy.ufunc":  # code may call a loop by its number
         return (value.__name__, tuple(value.types), value.signature), (cls,)
+    if memory.c_name_of(cls).endswith("cython_function_or_method"):  # the rules for NumPy's draws go by these
+        return (value.__module__, value.__qualname__), (cls,)
     if is_dispatcher(value):
         return "dispatcher", (cls, value._implementation)
     return None, (cls,)

@@ -1,6 +1,7 @@
 """Writes the rows for a value that consists of pijit's own records and the objects that they mention."""
 
 import contextlib
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from enum import Enum
@@ -319,6 +320,8 @@ class Writer:
 
     def _other(self, value: Any) -> int:
         cls = type(value)
+        if value is sys.modules:  # the one container of the program's that code has as a constant
+            return self.call(builtins.getattr, sys, "modules")
         if cls in (list, set, dict) and id(value) not in self._namespaces and not finding.own_name_of(value):
             parts = [part for pair in value.items() for part in pair] if cls is dict else value
             return self.row(cls.__name__, None, *map(self.value, parts))

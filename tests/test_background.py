@@ -2,6 +2,7 @@
 
 import os
 import pty
+import select
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,9 @@ from pathlib import Path
 import pytest
 
 import pijit
-from tests.harness import TIMEOUT, python, write_files
+from pijit.cpython import gil
+from pijit.platform import snapshot, unpatched
+from tests.harness import TIMEOUT, isolated, python, write_files
 from tests.modes import needs_llvmlite
 
 pytestmark = needs_llvmlite
@@ -134,6 +137,21 @@ def test_no_process_outlives_the_program(command, end):
     while any(map(is_alive, processes)) and time.monotonic() < deadline:
         time.sleep(0.01)
     assert not any(map(is_alive, processes))
+
+
+@pytest.mark.parametrize("is_restricted", [False, True])
+@isolated
+def test_a_snapshot_lets_go_of_the_files_at_once(is_restricted):
+    def restricted(path, *flags, real=unpatched.system.open):
+        return real("/nowhere" if path.startswith("/proc") else path, *flags)
+
+    unpatched.system.open = restricted if is_restricted else unpatched.system.open
+    snapshot._LOOKS *= 100  # the machine may be busy
+    reader, writer = os.pipe()
+    copy = snapshot.Snapshot(lambda post: post(b"done"), gil.in_copy)
+    os.close(writer)
+    assert select.select([reader], [], [], 0)[0] == [reader]
+    assert copy.has_ended(waits=True) and copy.result() == b"done"
 
 
 def test_option_background(command):

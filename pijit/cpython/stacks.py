@@ -37,7 +37,8 @@ class Glance:
             if WORDS[_SWITCHES] != self._switches:
                 return
             holder = WORDS[(thread + layout.THREAD_C_FRAME) >> 3] if layout.THREAD_C_FRAME else thread
-            self._walk(0 if thread == own else WORDS[(holder + layout.CURRENT_FRAME) >> 3])
+            is_other = holder and thread != own  # a thread of C lists its state before it fills that, without the GIL
+            self._walk(WORDS[(holder + layout.CURRENT_FRAME) >> 3] if is_other else 0)
             thread = _next_thread(thread) if WORDS[_SWITCHES] == self._switches else 0
 
     def _walk(self, frame: int) -> None:

@@ -65,10 +65,11 @@ def _receive(gate: Gate, frame: int) -> None:
 
 
 def _compile_aside(gate: Gate, frame: int, report: Report) -> None:
-    from pijit.engine import compiling
+    if loading.load(_COMPILER, gate):  # a file of the program's may have come to hide one that it imports
+        from pijit.engine import compiling
 
-    numpy_support.load()
-    compiling.compile_aside(gate, frame, report)
+        numpy_support.load()
+        compiling.compile_aside(gate, frame, report)
 
 
 def _dispatch(gate: Gate, frame: int) -> None:

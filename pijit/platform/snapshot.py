@@ -5,6 +5,7 @@ The work is done by a copy of that copy, which is never waited for, so that its 
 of the program's children. Both die with the thread that has started them.
 """
 
+import contextlib
 import ctypes
 import mmap
 from _signal import SIG_IGN, SIGCHLD, SIGCONT, SIGKILL  # type: ignore[import-not-found]
@@ -18,7 +19,8 @@ Post = Callable[[bytes], None]
 MOST_BYTES = 32 << 20  # of the result; only the pages that it fills are ever made
 _CLONE, _ALL_CHILDREN = 56, 0x40000000
 _ON_PARENTS_DEATH, _MAY_DUMP_CORE = 1, 4  # for `prctl`
-_WORKER, _LENGTH, _HEADER_BYTES = 0, 1, 16
+_WORKER, _LENGTH, _HAS_NO_FILES, _HEADER_BYTES = 0, 1, 2, 24
+_LOOKS, _GAP_MICROSECONDS = 200, 100  # while the copy has the program's files
 _LIBRARY = ctypes.PyDLL(None)
 _call_system = ctypes.PYFUNCTYPE(*[ctypes.c_long] * 7)(("syscall", _LIBRARY))
 
@@ -36,12 +38,11 @@ def _die_with(parent: int) -> None:
 
 
 def _withdraw() -> None:
-    """Let go of the program's files, and give way to it."""
-    for name in files.names("/proc/self/fd"):  # some builds' `closerange` tries every number
-        _LIBRARY.close(int(name))
+    """Give way to the program."""
     for _ in range(3):
         system.open("/dev/null", system.O_RDWR)
-    system.write(system.open("/proc/self/oom_score_adj", system.O_WRONLY), b"1000")
+    with contextlib.suppress(OSError):  # as in a server that has changed its user
+        system.write(system.open("/proc/self/oom_score_adj", system.O_WRONLY), b"1000")
     _LIBRARY.prctl(_MAY_DUMP_CORE, ctypes.c_long(0))
     system.nice(5 if threads.usable_cores() > 1 else 13)  # the latter leaves the program 95% of its only core
 
@@ -61,8 +62,19 @@ class Snapshot:
                 self._keep(parent, work)
             finally:
                 system._exit(0)
+        self._wait_for_files()
+
+    def _wait_for_files(self) -> None:
+        """Keep the GIL until the copy has closed them. Else a port, lock or pipe would outlast the program's close."""
+        for _ in range(_LOOKS):
+            if self._header[_HAS_NO_FILES]:
+                return
+            _LIBRARY.usleep(_GAP_MICROSECONDS)
 
     def _keep(self, parent: int, work: Callable[[Post], object]) -> None:
+        for name in files.names("/proc/self/fd"):  # some builds' `closerange` tries every number
+            _LIBRARY.close(int(name))
+        self._header[_HAS_NO_FILES] = 1
         _die_with(parent)
         _withdraw()
         keeper = system.getpid()

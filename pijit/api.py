@@ -156,10 +156,23 @@ def _layers(fn: Any) -> list[Any]:
     return found
 
 
+def _functions_of(fn: Any) -> list[FunctionType]:
+    members = vars(fn).values() if isinstance(fn, type) else [fn]
+    return [function for member in members for layer in _layers(member) for function in _functions_in(layer)]
+
+
+def _is_watched(fn: Any) -> bool:
+    """Whether a hook would arm it, once it was hot."""
+    if not probe.can_compile():
+        return False
+    from pijit.cache.watches import WATCHES
+
+    return any(watch.covers(function) for watch in WATCHES for function in _functions_of(fn))
+
+
 def _armed_code(fn: Any, caller: str) -> "list[ArmedCode]":
     """Return the armed code of a function or class, or all of it for None."""
-    members = vars(fn).values() if isinstance(fn, type) else [fn]
-    functions = [function for member in members for layer in _layers(member) for function in _functions_in(layer)]
+    functions = _functions_of(fn)
     if fn is not None and not isinstance(fn, type) and not functions:
         raise TypeError(f"pijit.{caller} takes {_TAKES}, not {fn!r}")
     if not probe.can_compile():
@@ -185,7 +198,7 @@ def explain(fn: Callable[..., Any] | None = None) -> "Explanation":
     from pijit.report.explain import Explanation
 
     chosen, everything = _armed_code(fn, "explain"), _armed_code(None, "explain")
-    return Explanation("the process" if fn is None else fn.__qualname__, chosen, everything, fn)
+    return Explanation("the process" if fn is None else fn.__qualname__, chosen, everything, fn, _is_watched(fn))
 
 
 def reset(fn: Callable[..., Any] | None = None) -> None:

@@ -91,6 +91,15 @@ def test_a_package_and_its_submodules(when, mode):
 
 
 @isolated
+def test_a_function_that_samples_have_yet_to_find_is_explained_as_cold():
+    import colorsys
+
+    with pijit.install_import_hook("colorsys"):
+        assert str(pijit.explain(colorsys.rgb_to_yiq)) == "rgb_to_yiq has not run enough to be compiled"
+    assert not is_armed(colorsys.rgb_to_yiq)
+
+
+@isolated
 def test_a_submodule_leaves_its_package_alone():
     pijit.install_import_hook(["hooked.inner"], **O0)
     assert is_armed(importlib.import_module("hooked.inner.deep").run)

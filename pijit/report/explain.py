@@ -19,16 +19,22 @@ class Explanation:
     """What was compiled, guarded and left plain, by source line, at the moment of asking. `str()` is the report."""
 
     def __init__(
-        self, name: str, chosen: list[ArmedCode], everything: list[ArmedCode] | None = None, fn: Any = None
+        self,
+        name: str,
+        chosen: list[ArmedCode],
+        everything: list[ArmedCode] | None = None,
+        fn: Any = None,
+        is_watched: bool = False,
     ) -> None:
         self.name = name
         self._chosen, self._everything, self._fn = chosen, everything or [], fn
+        self._is_watched = is_watched
         self._gain: gain.Gain | None = None
         self._survey()
 
     def _survey(self) -> None:
         chosen = self._chosen
-        self._verdict = model.why_nothing_is_compiled(chosen)
+        self._verdict = model.why_nothing_is_compiled(chosen, self._is_watched)
         self._seconds = sum(armed.counters.totals.get("compile_seconds", 0.0) for armed in chosen)
         if self._fn is None:  # of many, only those that have something to tell
             chosen = [armed for armed in chosen if armed.regions or armed.notes]

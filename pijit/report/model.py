@@ -209,8 +209,8 @@ def survey(chosen: list[ArmedCode], everything: list[ArmedCode]) -> list[Functio
     return found.functions(first=own)
 
 
-def why_nothing_is_compiled(chosen: list[ArmedCode]) -> str:
-    if not chosen:
+def why_nothing_is_compiled(chosen: list[ArmedCode], is_watched: bool) -> str:
+    if not (chosen or is_watched):
         return "was not given to pijit, or pijit is disabled"
     if any(armed.notes for armed in chosen):
         return "runs as plain Python"

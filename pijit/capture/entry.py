@@ -87,10 +87,10 @@ def _capture(session: Session, listing: Listing, pc: int, frame: int) -> Program
 
 
 def _counts_passes(session: Session, units: list[Graph]) -> bool:
-    """Only code that calls out or works on arrays can lose to plain code. It counts its passes, to be compared."""
+    """Only code that has C do some work or make objects can lose to plain code. It counts its passes for a race."""
     nodes = [node for graph in units for node in graph.nodes()]
     callees = {*session.inlined, *[node.attr.listing for node in nodes if node.op is ops.CALL_UNIT]}
-    may_lose = any(node.op is ops.CALL_OUT or node.op.on_arrays for node in nodes)
+    may_lose = any(node.op is ops.CALL_OUT or node.op.on_arrays or node.op.fresh for node in nodes)
     is_hidden = session.hides_passes or (session.peels_gate and len(session.root.enclosing_loops(session.gate)) > 1)
     return may_lose and not (is_hidden or session.root in callees or session.options.force)
 

@@ -39,8 +39,8 @@ EARLY_GATE_SECONDS = 0.02  # for giving gates to loops, in a program that may ye
 PLEDGED_COMPILATIONS = 3  # that the budget does not hold up, since the first is seldom the final one
 
 # Finding hot code.
-SAMPLES = 40  # while the program runs for as long again; each makes native code exit
-SHORTEST_GAP, LONGEST_GAP = 0.004, 0.15  # between samples
+SAMPLES = 20  # for each time that the program's age grows by a factor of e; each makes native code exit
+SHORTEST_GAP, LONGEST_GAP = 0.01, 0.15  # between samples
 HOT_SAMPLES = 2  # among the latest dozen, for code to be armed
 MOST_OVERHEAD = 3  # by which measured time may exceed counted instructions; the rest goes into C code
 QUICK_FETCHES = 2  # of a stored entry whose objects are not all there yet; the first passes tend to make them

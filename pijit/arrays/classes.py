@@ -6,7 +6,8 @@ in `ADDRESSES`, which holds zeros until then.
 
 import ctypes
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+
+from pijit.platform.light_typing import NamedTuple, Protocol
 
 
 class ElementType(Protocol):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
-from typing import Any, Protocol, TypeAlias
 
 from pijit.cpython.host import Splice, Switch
 from pijit.cpython.listing import Listing
@@ -13,12 +12,13 @@ from pijit.graph.scope import Scope
 from pijit.graph.summary import Summary
 from pijit.guard.assumptions import Assumption
 from pijit.options import Options
+from pijit.platform.light_typing import Any, Protocol
 from pijit.runtime import own_builtins
 from pijit.runtime.account import Account
 from pijit.runtime.recipes import Exit
 from pijit.runtime.tickets import OnExit, Ticket
 
-RunCounters: TypeAlias = "tuple[array.array[int], ...]"
+RunCounters = tuple["array.array[int]", ...]
 
 
 class Front(Protocol):

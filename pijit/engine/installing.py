@@ -42,8 +42,8 @@ def act_on(
     account.seconds = seconds
     account.born = account.surprised_at = MACHINE.now()
     account.has_arrays, account.near_arrays, account.is_in_doubt = has_arrays, near_arrays, order.is_in_doubt
-    is_tried = armed.mandate is Mandate.HOOKED and region.item and region.item not in stored.WRITTEN
-    if order.passes and (region.is_draft or not is_tried):  # else an earlier run has kept it
+    account.is_inherited = armed.mandate is Mandate.HOOKED and bool(region.item) and region.item not in stored.WRITTEN
+    if order.passes and (region.is_draft or not account.is_inherited):  # else an earlier run has kept it
         running.start_lap(region, order.passes)
     ledger.collect()
     for old in [old for old in gate.regions if old.account.is_superseded]:

@@ -57,6 +57,7 @@ def tally(region: Region, may_review: bool = False) -> Tally:
         breaks=breaks,
         gate_work=gate_work,
         work_since_miss=gate_work - account.gate_work_at_miss,
+        is_inherited=account.is_inherited,
         passes=account.lap,
         lost_share=account.lost_share,
     )

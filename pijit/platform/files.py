@@ -15,7 +15,7 @@ _next_entry, _close_folder = (
 )
 _read = ctypes.PYFUNCTYPE(ctypes.c_ssize_t, ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t)(("read", _LIBRARY))
 _NAME = 19  # its offset in `struct dirent`
-_PIECE = 1 << 16  # bytes
+_PIECE = 1 << 14  # bytes
 
 
 def _encoded(path: str) -> bytes:
@@ -41,7 +41,7 @@ def contents(path: str, most: int = 1 << 40) -> bytes:
         try:
             buffer = ctypes.create_string_buffer(min(most, _PIECE))
             while len(pieces) * len(buffer) < most and (size := _read(handle, buffer, len(buffer))) > 0:
-                pieces.append(buffer[:size])  # type: ignore[arg-type]
+                pieces.append(memoryview(buffer)[:size].tobytes())
         finally:
             _LIBRARY.close(handle)
     return b"".join(pieces)

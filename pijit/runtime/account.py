@@ -10,6 +10,7 @@ class Account:
         self.has_arrays = False  # it has kernels
         self.near_arrays = False  # that, or its frame may work on large arrays
         self.is_in_doubt = False  # it is yet to be timed against plain code
+        self.is_inherited = False  # the hook has had it from an earlier run
         self.lap = 0  # the passes after which it is next to be judged by the clock; 0 if never
         self.is_racing = False  # they are being timed against plain passes
         self.exits = self.frames = 0  # and the frames that they restored

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from zlib import crc32
 
 from pijit.cpython import release
 from pijit.cpython.originals import functools
@@ -14,7 +15,7 @@ def _sources(folder: str) -> list[bytes]:
     found = []
     for name in sorted(files.names(folder)):
         if name.endswith(".py"):
-            found.append(files.contents(folder + name))
+            found.append(crc32(files.contents(folder + name)).to_bytes(4))
         elif name.isidentifier() and name != "__pycache__":
             found += _sources(folder + name + os.sep)
     return found

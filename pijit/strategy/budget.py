@@ -73,9 +73,12 @@ def _is_free(record: Record) -> bool:
     return is_asked_for or (_is_pledged(record) and is_cheap)
 
 
-def _credit(budget: Budget, share: float, stake: float, is_aside: bool) -> float:
-    advance, upkeep = (ADVANCE_ASIDE, UPKEEP_ASIDE) if is_aside else (ADVANCE, UPKEEP)
-    return advance * share + upkeep * stake + max(0.0, budget.saved)
+def _credit(budget: Budget, share: float, now: float, is_aside: bool) -> float:
+    """In the background most of the debt is for finding hot code, which goes on whatever this gate's share is."""
+    saved, age = max(0.0, budget.saved), now - budget.opened_at
+    if is_aside:
+        return ADVANCE_ASIDE * share + UPKEEP_ASIDE * age + saved
+    return (ADVANCE + UPKEEP * (age + saved)) * share + saved
 
 
 def is_held_up(record: Record, budget: Budget) -> bool:
@@ -98,7 +101,8 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
     price = 0.0 if is_aside else record.price
     horizon = 1 if price > LONG_COMPILATION else HORIZON  # a large region seldom saves most of its time
     may_repay = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget) <= horizon * stake
-    has_credit = _is_pledged(record) or budget.debt <= _credit(budget, record.share, stake, is_aside)
+    is_paid_for = is_aside and record.observations > 0 and not record.compilations  # observing is most of its cost
+    has_credit = _is_pledged(record) or is_paid_for or budget.debt <= _credit(budget, record.share, now, is_aside)
     return may_repay and has_credit and price <= stake and not too_early_by(budget, now)
 
 
@@ -125,13 +129,13 @@ def affords_price(record: Record, budget: Budget, now: float) -> bool:
 
 def affords_arming(budget: Budget, now: float) -> bool:
     """Whether to arm what samples have found hot. That starts a little before it could be worked on."""
-    credit = _credit(budget, 1.0, now - budget.opened_at, is_aside=not budget.is_loaded)
+    credit = _credit(budget, 1.0, now, is_aside=not budget.is_loaded)
     return budget.is_lifted or (too_early_by(budget, now) < FIRST_LOOK / 8 and budget.debt <= credit)
 
 
 def affords_module(budget: Budget, now: float) -> bool:
     """Whether to arm the loops of one more module, as a large library is imported. Else samples have to find them."""
-    return budget.is_lifted or budget.debt < EARLY_GATE_SECONDS + _credit(budget, 0.0, now - budget.opened_at, True)
+    return budget.is_lifted or budget.debt < EARLY_GATE_SECONDS + _credit(budget, 0.0, now, True) / 2
 
 
 def affords_gates(depth: int, budget: Budget, now: float) -> bool:

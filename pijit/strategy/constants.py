@@ -24,10 +24,10 @@ SNAPSHOT_SECONDS, MEGABYTE_SECONDS = 0.004, 0.7e-3  # copying the process, and t
 WORKING_SET = 300  # megabytes; a program writes to no more than so many while a snapshot lasts
 
 # The budget of the hook.
-FIRST_LOOK = 0.6  # a program that ends before that pays for nothing but samples and stored code
+FIRST_LOOK = 0.5  # a program that ends before that pays for nothing but samples and stored code
 HORIZON = 2  # code is expected to run for this many times as long as it has; estimated shares err low
 ADVANCE, UPKEEP = 2.0, 0.1  # without a gain, the debt stops at its share of these seconds and of this part of the time
-ADVANCE_ASIDE, UPKEEP_ASIDE = 0.1, 0.02  # the same, where a snapshot compiles
+ADVANCE_ASIDE, UPKEEP_ASIDE = 0.1, 0.04  # where a snapshot compiles; the second does not go by the share
 LEAST_STAKE, LEAST_SHARE = 0.03, 0.03  # with the budget lifted; code that takes less would not repay being installed
 MOST_LOST_JOBS = 3  # after which a gate is compiled in the program's own process
 RETRY_SECONDS, RETRY_FACTOR = (

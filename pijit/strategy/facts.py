@@ -102,6 +102,7 @@ class Tally(NamedTuple):
     breaks: int = 0  # exits that were planned; known only then
     gate_work: int = 0  # of all its gate's entries
     work_since_miss: int = 0  # the same, since a frame last fitted none of them
+    is_inherited: bool = False  # the hook has had it from an earlier run
     passes: int = 0  # in the lap that has just ended
     lost_share: float = 0.0  # of the program's time, as measured by gates that its exits have made hot
 

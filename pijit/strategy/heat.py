@@ -156,7 +156,8 @@ def rest(record: Record, age: float) -> float:
 
 
 def sampling_gap(budget: Budget, now: float) -> float:
-    return min(LONGEST_GAP, max(SHORTEST_GAP, (now - budget.opened_at) / SAMPLES / (1 + 3 * budget.is_lifted)))
+    age = now - budget.opened_at + max(0.0, budget.saved)
+    return min(LONGEST_GAP, max(SHORTEST_GAP, age / SAMPLES / (1 + 3 * budget.is_lifted)))
 
 
 def retry_time(now: float) -> float:

@@ -51,7 +51,7 @@ def pays(record: Record, outline: Outline) -> bool:
         return False
     if outline.kernels:  # their size is not known until they run, so they are taken to pay until they are timed
         return True
-    if _is_mostly_calls_out(outline):
+    if _is_mostly_calls_out(outline) or (traits.mandate is Mandate.HOOKED and record.own_part < LEAST_SAVING):
         return False
     if not outline.is_native:
         return outline.bytecode_saving > LEAST_SAVING

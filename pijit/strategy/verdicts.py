@@ -43,6 +43,8 @@ def _loses_notably(tally: Tally) -> bool:
 
 def exits_matter(record: Record, tally: Tally) -> bool:
     """Whether to compile again for the sake of the exits so far, sooner or later."""
+    if tally.is_inherited and tally.total.exits < FIRST_REVIEW and not tally.has_arrays:
+        return False  # a program's first passes take paths that it never takes again
     is_stray = record.traits.mandate is Mandate.HOOKED and tally.total.exits < 2
     is_cheap = (tally.seconds < LONG_COMPILATION and not is_stray and not costs.goes_aside(record)) or _is_forced(
         record

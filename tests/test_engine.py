@@ -51,7 +51,7 @@ def test_a_recorded_run_replays_to_the_same_decisions():
         decision.state for decision in recording.decisions
     }
 
-    happenings = pickle.loads(pickle.dumps(recording.happenings))
+    happenings = pickle.loads(pickle.dumps([*recording.happenings]))  # samples still add to it
     with mock.patch.object(MACHINE, "read_clock", side_effect=AssertionError):
         assert replay(recording.budget, happenings) == recording.decisions
         hurried = [happening._replace(now=happening.now / 100) for happening in happenings]

@@ -249,7 +249,9 @@ def test_a_native_loop_that_loses_by_the_clock_is_put_back(calls, slowness):
     with (
         users_policy(),
         mock.patch.object(timing, "_sample", sample),
-        mock.patch.multiple(verdicts, clearly_wins=lambda tally: False, is_race_due=lambda tally: tally.passes > 100),
+        mock.patch.multiple(
+            verdicts, clearly_wins=lambda tally: False, is_race_due=lambda record, tally, budget: tally.passes > 100
+        ),
     ):
         recording, want = MACHINE.record(), plain(*arguments)
         assert [run(*arguments) for _ in range(calls)] == [want] * calls

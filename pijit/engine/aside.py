@@ -35,10 +35,8 @@ def prepared(work: Callable[[Report], None]) -> Callable[[], Snapshot] | None:
     context = copy_context()
 
     def run(post: Post) -> None:
-        started = unpatched.perf_counter()
-
         def report(outcome: Outcome, *details: Any) -> None:
-            result = marshal.dumps((outcome.name, unpatched.perf_counter() - started, *details))
+            result = marshal.dumps((outcome.name, unpatched.process_time(), *details))
             post(result) if len(result) < snapshot.MOST_BYTES // 2 else report(Outcome.UNSTORABLE)
 
         _shut_out_program()

@@ -114,7 +114,7 @@ def compile_aside(gate: Gate, frame: int, report: Report) -> None:
 
 
 def _compile_aside(gate: Gate, frame: int, report: Report) -> None:
-    started = unpatched.perf_counter()
+    started = unpatched.process_time()
     captured = _capture(gate, frame, allowance=0)
     if not (captured.is_native and availability.is_ready()):
         return report(Outcome.UNSTORABLE)
@@ -124,7 +124,7 @@ def _compile_aside(gate: Gate, frame: int, report: Report) -> None:
     if payoff.pays(record, findings.outline):
         summary = Summary(captured.program, gate.armed.listing, captured.stages)
         built = saving.Built(*compiler.build_native(gate, captured), summary)
-    seconds = unpatched.perf_counter() - started
+    seconds = unpatched.process_time() - started
     saving.deliver(gate, frame, captured.program, findings, built, record, seconds, report)
 
 

@@ -22,6 +22,6 @@ Report = Callable[..., None]  # takes the outcome and its details
 
 class Delivery(NamedTuple):
     outcome: Outcome
-    seconds: float  # that the job has taken
+    seconds: float  # of CPU time, that the job has taken
     details: list[Any]
     region: Callable[[], object]  # gives the one that was to be improved

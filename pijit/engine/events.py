@@ -212,6 +212,12 @@ class Copied(NamedTuple):
     seconds: float
 
 
+class WasQuiet(NamedTuple):
+    """The program's last run has lasted so long, and has found nothing more to compile."""
+
+    seconds: float
+
+
 class Freed(_Bare):
     """It has ended."""
 
@@ -220,4 +226,4 @@ class Lifted(_Bare):
     """The user has asked for all that pays to be compiled and stored, however long that takes."""
 
 
-BudgetEvent = AccountOpened | Spent | Saved | Copied | Freed | Lifted
+BudgetEvent = AccountOpened | Spent | Saved | Copied | WasQuiet | Freed | Lifted

@@ -14,7 +14,8 @@ from pijit.store import parcels
 from pijit.store.catalogue import Item, catalogue_of
 from pijit.store.parcels import Parcel
 from pijit.store.rows import Given, Mismatch, given_by
-from pijit.strategy.facts import Past, Sighting
+from pijit.strategy.constants import JOB_BURDEN
+from pijit.strategy.facts import Mandate, Past, Sighting
 
 
 def given_at(gate: Gate, frame: int) -> Given:
@@ -77,6 +78,7 @@ def _take_parcel(gate: Gate, frame: int, delivery: Delivery) -> bool:
 def take_delivery(gate: Gate, frame: int, delivery: Delivery) -> None:
     outcome, seconds, details, region = delivery
     gate.armed.counters.add("compile_seconds", seconds)
+    MACHINE.charge(events.Spent(JOB_BURDEN * seconds, Mandate.HOOKED))
     if outcome is Outcome.REFUSED:
         return gates.give_up_all(gate, Fallback(Reason[details[0]], details[1]))
     if outcome is Outcome.UNSTORABLE:

@@ -238,5 +238,6 @@ def traits_of(gate: Gate, frame: int) -> Traits:
         sampled=_sampled_share(gate) if armed.mandate is Mandate.HOOKED else 0.0,
         is_stored=bool(stored.entries_for(gate)),
         has_verdict=stored.verdict_on(gate) is not None,
+        is_retried=armed.is_retried,
         snapshot_seconds=_snapshot_seconds(armed),
     )

@@ -81,7 +81,7 @@ def collect() -> None:
     """Tell the budget what has been saved since it was last told."""
     news = 0.0
     for region in list(_on_account) if _on_account else ():
-        saved = costs.seconds_credited(_usage(region), region.is_native)
+        saved = costs.seconds_credited(_usage(region), region.is_native, region.account.gain)
         news, region.account.credited = news + saved - region.account.credited, saved
     if news:
         MACHINE.charge(events.Saved(news))

@@ -106,6 +106,9 @@ def _begin(at: Moment, record: Record) -> Move:
         return Move(State.DUE, record, Order(Action.CAPTURE))
     if record.compilations >= verdicts.most_compilations(record):
         return _retire(record, Reason.UNSTEADY)
+    if costs.goes_aside(record) and not (record.observations or record.compilations or traits.is_eager):
+        if delay := budgets.search_delay(at.budget, at.now):
+            return _rest(at, record, min(delay, (at.now - at.budget.opened_at) / 3))
     is_first = not (record.compilations or record.interval or costs.goes_aside(record))
     if traits.is_eager and is_first and budgets.affords(record, at.budget, at.now):
         return Move(State.GUESSING if traits.may_observe else State.DUE, record, Order(Action.CAPTURE))
@@ -181,7 +184,7 @@ def _confirmed(at: Moment, event: events.Passed) -> Move:
     record = heat.measured(at.record, at.now)
     if not record.seen.passes:  # no whole pass was seen, so nothing is known against its share
         record = record._replace(share=at.record.share)
-    judged = record if observing.is_rate_reliable(record) else record._replace(share=1.0)
+    judged = record if observing.is_rate_reliable(record) or costs.goes_aside(record) else record._replace(share=1.0)
     return _work_on(record) if budgets.affords(judged, at.budget, at.now) else _rest(at, record)
 
 
@@ -363,7 +366,7 @@ def _proved(at: Moment, event: events.Proved) -> Move:
 def _lapped(at: Moment, event: events.Lapped) -> Move:
     if verdicts.clearly_wins(event.tally):
         return Move(at.state, at.record, Order(Action.LAP))
-    if at.state is State.RUNNING and verdicts.is_race_due(event.tally):
+    if at.state is State.RUNNING and verdicts.is_race_due(at.record, event.tally, at.budget):
         return Move(State.ON_TRIAL, at.record, Order(Action.RACE))
     return Move(at.state, at.record, Order(Action.LAP, 2 * event.tally.passes))
 
@@ -469,6 +472,8 @@ def charge(budget: Budget, now: float, event: events.BudgetEvent) -> Budget:
         return budgets.after_saving(budget, event.seconds)
     if isinstance(event, events.Copied):
         return budgets.after_copying(budget, event.seconds)
+    if isinstance(event, events.WasQuiet):
+        return budgets.after_quiet_run(budget, event.seconds)
     if isinstance(event, events.Freed):
         return budget._replace(is_busy=False)
     if isinstance(event, events.Lifted):

@@ -61,12 +61,13 @@ def go_on_with_trial(gate: Gate, frame: int) -> None:
     """Take the trial's next step, now that the passes that it asked for are over."""
     assert gate.trial is not None
     region = gate.regions[0]
-    margin = 0.0 if region.account.is_racing else timing.margin(gate)  # a race gives it the benefit of the doubt
+    margin = 0.0 if region.account.is_racing else timing.margin(gate)
     try:
         gate.trial.send(frame)
         return
     except StopIteration as end:
         gain = end.value
+    region.account.gain = gain or region.account.gain
     order = MACHINE.fire(gate, events.Timed(gain, margin, ledger.tally(region)))
     if order.reason is not None and not order.drops_region:  # its loops have lost with it
         for covered in timing.covered_gates(gate, region):

@@ -12,14 +12,15 @@ from pijit.cache.watches import WATCHES, Watch
 from pijit.cpython import memory
 from pijit.cpython.copies import original_of
 from pijit.cpython.stacks import Glance, Running
-from pijit.engine import arming, gates, stored
+from pijit.engine import arming, gates, quiet_runs, stored
 from pijit.engine.machine import MACHINE
 from pijit.feedback import samples
+from pijit.platform import allocator
 from pijit.runtime import alarm, helper, turn
 from pijit.runtime.interruptions import OWN_FILES
 from pijit.store import catalogue
 from pijit.strategy import budget, heat
-from pijit.strategy.constants import HOT_SAMPLES
+from pijit.strategy.constants import FIRST_LOOK, HOT_SAMPLES
 
 _NEAR = 3  # so many of the innermost frames count as running
 
@@ -40,6 +41,7 @@ _next_sample = 0.0
 
 
 def start(watch: Watch) -> None:
+    allocator.keep_freed_memory()
     WATCHES.append(watch)
     _seen.clear()
     _unfound.clear()
@@ -124,6 +126,8 @@ def _take_sample(now: float) -> None:
     glance = Glance()
     samples.add(glance.frames)
     alarm.wake_seen({id(original_of(frame.code)) for frame in glance.frames if frame.depth < _NEAR}, now)
+    if WATCHES and (MACHINE.now() > FIRST_LOOK / 2):  # by when it is the program's `__main__`
+        quiet_runs.recall(WATCHES[0].options.cache_dir)
     may_arm = budget.affords_arming(MACHINE.budget, MACHINE.now())
     for frame in {id(frame.code): frame for frame in glance.frames}.values():
         _consider(glance, frame, may_arm)

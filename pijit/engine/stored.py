@@ -67,16 +67,22 @@ def new_item(gate: Gate) -> Item | None:
     return catalogue.item_for(gate.armed.section, gate.armed.listing.code, gate.pc, gate.armed.options)
 
 
+def _stamp(file: object) -> object:
+    try:
+        status = system.stat(file) if type(file) is str else None
+    except (OSError, ValueError):
+        return None
+    return status and (status.st_size, status.st_mtime_ns)
+
+
+def program_mark(*more: object) -> str:
+    """Give a name that changes with the program, with any edit of its file, and with these."""
+    return digest(ascii([main_section(), _stamp(_main().get("__file__")), *more]).encode()).hex()[:8]
+
+
 def _verdict_serial(armed: ArmedCode) -> str:
     """A verdict holds for one program, until that or the function's file is edited."""
-    marks: list[object] = [main_section()]
-    for file in _main().get("__file__"), armed.listing.code.co_filename:
-        try:
-            status = system.stat(file) if type(file) is str else None
-        except (OSError, ValueError):
-            status = None
-        marks.append(status and (status.st_size, status.st_mtime_ns))
-    return VERDICT + digest(ascii(marks).encode()).hex()[:8]
+    return VERDICT + program_mark(_stamp(armed.listing.code.co_filename))
 
 
 def verdict_on(gate: Gate) -> Item | None:

@@ -129,10 +129,7 @@ def time_calls(gate: Gate, region: Region, frame: int) -> Trial:
 
 
 def race(gate: Gate, region: Region, frame: int) -> Trial:
-    """Do the same for a native region with loops, which counts its passes. Those may differ much in length.
-
-    So this gives the gain at its best: the slower of the plain samples over the faster of the compiled ones.
-    """
+    """Do the same for a native region with loops, which counts its passes. Those may differ much in length."""
     _start_stopwatch(gate)
     compiled: list[float] = []
     plain: list[float] = []
@@ -150,7 +147,6 @@ def race(gate: Gate, region: Region, frame: int) -> Trial:
             return None
         compiled.append(max(seconds - exit_seconds, seconds / 2) / size)
         plain.append(sum(laps) / len(laps) - _COUNTING_SECONDS)
-        if _median(plain) > _median(compiled) * (1 + _CLEAR_WIN / len(plain) ** 2):
+        if _median(plain) > _median(compiled) * (1 + _CLEAR_WIN / len(plain)):
             break
-    _report(gate, plain, compiled)
-    return sorted(plain)[-1 - len(plain) // 4] / sorted(compiled)[len(compiled) // 4]
+    return _report(gate, plain, compiled)

@@ -12,6 +12,7 @@ class Account:
         self.is_in_doubt = False  # it is yet to be timed against plain code
         self.is_inherited = False  # the hook has had it from an earlier run
         self.lap = 0  # the passes after which it is next to be judged by the clock; 0 if never
+        self.gain: float | None = None  # over plain code, if that has been measured
         self.is_racing = False  # they are being timed against plain passes
         self.exits = self.frames = 0  # and the frames that they restored
         self.gate_work_at_miss = 0  # what all its gate's entries had done when a frame last fitted none

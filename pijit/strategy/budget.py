@@ -3,17 +3,22 @@
 Nobody knows how long a program will go on, so code is worked on once it has taken about as long as the work would.
 """
 
-from pijit.strategy import costs
+from pijit.strategy import costs, heat
 from pijit.strategy.constants import (
     ADVANCE,
     ADVANCE_ASIDE,
     EARLY_GATE_SECONDS,
     FIRST_LOOK,
     HORIZON,
+    HORIZON_ASIDE,
     LEAST_SHARE,
     LEAST_STAKE,
     LONG_COMPILATION,
     PLEDGED_COMPILATIONS,
+    QUIET_FACTOR,
+    RETRY_SECONDS,
+    SEARCH_ADVANCE,
+    SEARCH_UPKEEP,
     UPKEEP,
     UPKEEP_ASIDE,
 )
@@ -41,12 +46,17 @@ def after_saving(budget: Budget, seconds: float) -> Budget:
 
 def after_copying(budget: Budget, seconds: float) -> Budget:
     """Charge a snapshot. Its pages are copied while the program runs, where no clock of ours sees it."""
-    return budget._replace(debt=budget.debt + seconds, is_busy=True)
+    return budget._replace(debt=budget.debt + seconds, is_busy=True, has_copied=True)
+
+
+def after_quiet_run(budget: Budget, seconds: float) -> Budget:
+    """Note that the same program has run for so long before, and has found nothing more to compile."""
+    return budget._replace(first_look=max(FIRST_LOOK, min(RETRY_SECONDS, QUIET_FACTOR * seconds)))
 
 
 def too_early_by(budget: Budget, now: float) -> float:
     """Return the seconds until the program has run for long enough to be worked on at all."""
-    return 0.0 if budget.is_loaded or budget.is_lifted else max(0.0, FIRST_LOOK - now)
+    return 0.0 if budget.is_loaded or budget.is_lifted else max(0.0, budget.first_look - now)
 
 
 def _stake(record: Record, budget: Budget, now: float) -> float:
@@ -98,12 +108,16 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
         return stake >= LEAST_STAKE and record.share >= LEAST_SHARE
     if record.traits.mandate is Mandate.INVITED:
         return budget.invited_seconds <= now + ADVANCE
-    price = 0.0 if is_aside else record.price
-    horizon = 1 if price > LONG_COMPILATION else HORIZON  # a large region seldom saves most of its time
-    may_repay = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget) <= horizon * stake
-    is_paid_for = is_aside and record.observations > 0 and not record.compilations  # observing is most of its cost
-    has_credit = _is_pledged(record) or is_paid_for or budget.debt <= _credit(budget, record.share, now, is_aside)
-    return may_repay and has_credit and price <= stake and not too_early_by(budget, now)
+    if too_early_by(budget, now):
+        return False
+    owed = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget)
+    has_credit = _is_pledged(record) or budget.debt <= _credit(budget, record.share, now, is_aside)
+    if is_aside:
+        ahead = HORIZON_ASIDE * (now - budget.opened_at + max(0.0, budget.saved)) - costs.job_seconds(record)
+        is_begun = record.observations > 0 and not record.compilations
+        return (has_credit or is_begun) and owed <= heat.saving_share(record) * ahead
+    horizon = 1 if record.price > LONG_COMPILATION else HORIZON  # a large region seldom saves most of its time
+    return has_credit and owed <= horizon * stake and record.price <= stake
 
 
 def is_on_account(record: Record, budget: Budget) -> bool:
@@ -127,10 +141,20 @@ def affords_price(record: Record, budget: Budget, now: float) -> bool:
     return not is_on_account(record, budget) or _is_pledged(record) or record.price <= _stake(record, budget, now)
 
 
+def search_delay(budget: Budget, now: float) -> float:
+    """Return the seconds until there is credit to look for more hot code. Savings may bring it sooner."""
+    if budget.is_lifted or budget.is_loaded:
+        return 0.0
+    credit = SEARCH_ADVANCE + SEARCH_UPKEEP * (now - budget.opened_at) + max(0.0, budget.saved)
+    return max(0.0, budget.debt - credit) / SEARCH_UPKEEP
+
+
 def affords_arming(budget: Budget, now: float) -> bool:
     """Whether to arm what samples have found hot. That starts a little before it could be worked on."""
-    credit = _credit(budget, 1.0, now, is_aside=not budget.is_loaded)
-    return budget.is_lifted or (too_early_by(budget, now) < FIRST_LOOK / 8 and budget.debt <= credit)
+    has_credit = budget.debt <= _credit(budget, 1.0, now, is_aside=not budget.is_loaded) and not search_delay(
+        budget, now
+    )
+    return budget.is_lifted or (too_early_by(budget, now) < FIRST_LOOK / 8 and has_credit)
 
 
 def affords_module(budget: Budget, now: float) -> bool:

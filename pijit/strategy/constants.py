@@ -20,14 +20,19 @@ OPERATION_SECONDS = 0.4e-3  # capturing an operation of a larger one, and making
 OPERATIONS_PER_SITE = 3  # in the graph, for each instruction that the observer has counted
 KERNEL_SECONDS = 0.07  # LLVM optimises each array kernel, which takes far longer than capturing it
 WATCHING_SECONDS = 0.03  # what is left of all that for the program, if a snapshot compiles: observing and installing
+JOB_SECONDS = 0.9  # that a snapshot takes to load the compiler, and compile a small region
+JOB_BURDEN = 0.4  # the part of its time that the program loses, if their threads share a physical core
 SNAPSHOT_SECONDS, MEGABYTE_SECONDS = 0.004, 0.7e-3  # copying the process, and then the pages that the program writes to
 WORKING_SET = 300  # megabytes; a program writes to no more than so many while a snapshot lasts
 
 # The budget of the hook.
 FIRST_LOOK = 0.5  # a program that ends before that pays for nothing but samples and stored code
+QUIET_FACTOR = 1.5  # after a run that has found nothing new, the next does not look until it is so much longer
 HORIZON = 2  # code is expected to run for this many times as long as it has; estimated shares err low
+HORIZON_ASIDE = 3  # the same where a snapshot compiles, and later runs gain too
 ADVANCE, UPKEEP = 2.0, 0.1  # without a gain, the debt stops at its share of these seconds and of this part of the time
 ADVANCE_ASIDE, UPKEEP_ASIDE = 0.1, 0.04  # where a snapshot compiles; the second does not go by the share
+SEARCH_ADVANCE, SEARCH_UPKEEP = 0.08, 0.015  # the same for arming and counting, where nothing has come of them yet
 LEAST_STAKE, LEAST_SHARE = 0.03, 0.03  # with the budget lifted; code that takes less would not repay being installed
 MOST_LOST_JOBS = 3  # after which a gate is compiled in the program's own process
 RETRY_SECONDS, RETRY_FACTOR = (
@@ -43,6 +48,7 @@ SAMPLES = 20  # for each time that the program's age grows by a factor of e; eac
 SHORTEST_GAP, LONGEST_GAP = 0.01, 0.15  # between samples
 HOT_SAMPLES = 2  # among the latest dozen, for code to be armed
 MOST_OVERHEAD = 3  # by which measured time may exceed counted instructions; the rest goes into C code
+C_BURDEN = 0.75  # of that rest; so much of the gain is lost in getting to C and back
 QUICK_FETCHES = 2  # of a stored entry whose objects are not all there yet; the first passes tend to make them
 NAMED_WORK = 10_000  # done plainly before a gate is judged, where the user has said that the function is hot
 LEAST_WORK = 200_000  # the same, anywhere else: a hundredth of what compiling costs
@@ -72,7 +78,9 @@ NOTABLE_LOSS = 0.005  # of a region's work; exits that cost less are not worth a
 LONG_COMPILATION = 0.6  # a region that took longer is not compiled again lightly, by itself or as part of a caller
 FIRST_LAP = 32  # passes; after so many, a plain one is a small part of the time, however long it takes
 CLEAR_GAIN = 4  # by the clock and the cost model; such a region is never timed against plain code
-RACE_WORK = 10_000_000  # that any other does first, so that the 10 ms which that takes are small beside it
+RACE_WORK = (
+    10_000_000  # that a region does first if there is no hurry, so that the 10 ms which that takes are small beside it
+)
 FIRST_REVIEW = 64  # exits, after which a region is judged by them, and again each time that they have doubled
 STARTS_PER_REVIEW = 256  # after so many, bytecode is judged by whether its runs have repaid their starts
 MOST_NEEDLESS_MISSES, NEEDLESS_MISSES_SECONDS = (

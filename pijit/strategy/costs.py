@@ -8,6 +8,8 @@ from pijit.strategy.constants import (
     ELEMENTS_PER_INSTRUCTION,
     EXIT_COST,
     INSTRUCTION_SECONDS,
+    JOB_BURDEN,
+    JOB_SECONDS,
     KERNEL_SECONDS,
     LOADING_SECONDS,
     MEGABYTE_SECONDS,
@@ -67,13 +69,22 @@ def goes_aside(record: Record) -> bool:
     return record.traits.snapshot_seconds > 0 and record.lost_jobs < MOST_LOST_JOBS
 
 
+def job_seconds(record: Record) -> float:
+    """Return how long the program will have to wait for snapshots, until the gate has a region that lasts."""
+    return JOB_SECONDS + record.price
+
+
 def seconds_to_compile(record: Record, budget: Budget) -> float:
     """Return what compiling a gate is expected to cost the program."""
     if goes_aside(record):
-        return WATCHING_SECONDS + record.traits.snapshot_seconds
+        return WATCHING_SECONDS + record.traits.snapshot_seconds + JOB_BURDEN * job_seconds(record)
     return (0.0 if budget.is_loaded else LOADING_SECONDS) + COMPILING_SECONDS + record.price
 
 
-def seconds_credited(usage: Usage, is_native: bool) -> float:
-    """Return what the budget may count on of that. Work that goes into tables and text saves half as much."""
-    return seconds_saved(Usage(usage.work // 2, frames=usage.frames // 2), is_native)
+def seconds_credited(usage: Usage, is_native: bool, gain: float | None) -> float:
+    """Return what the budget may count on of that. Work that goes into tables and text saves half as much.
+
+    A `gain` that has been measured may show that it saves even less.
+    """
+    part = 0.5 if gain is None else min(0.5, 1 - 1 / max(1.0, gain))
+    return seconds_saved(Usage(int(usage.work * part), frames=usage.frames // 2), is_native)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import Enum
 
 from pijit.platform.light_typing import NamedTuple
+from pijit.strategy.constants import FIRST_LOOK
 
 
 class Mandate(Enum):
@@ -33,6 +34,7 @@ class Traits(NamedTuple):
     sampled: float = 0.0  # the share of the time that the latest samples give it, with all that it calls
     is_stored: bool = False  # the store has entries that it has not had
     has_verdict: bool = False  # an earlier run has found that compiling it does not pay
+    is_retried: bool = False  # its function was given up, and has stayed hot
     snapshot_seconds: float = 0.0  # what the program loses by a snapshot; 0 if none may compile it
 
 
@@ -153,11 +155,13 @@ class Budget(NamedTuple):
     """What the events of the whole process add up to."""
 
     opened_at: float = 0.0
+    first_look: float = FIRST_LOOK  # until then nothing new is compiled
     debt: float = 0.0  # seconds that the hook has spent since then, less those that it has saved
     saved: float = 0.0
     named_seconds: float = 0.0  # spent on the functions that were given to `pijit.compile`
     invited_seconds: float = 0.0  # and on what they call
     is_loaded: bool = False  # the compiler has been asked for
     is_busy: bool = False  # a snapshot is at work
+    has_copied: bool = False  # or has been
     is_lifted: bool = False  # the run is there to fill the store
     claimed_until: float = -1.0  # up to then, code that was being observed or compiled may have taken in other code

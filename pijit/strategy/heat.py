@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from pijit.strategy import costs
 from pijit.strategy.constants import (
     BACKED_PASSES,
+    C_BURDEN,
     COUNTING_COST,
+    FIRST_LOOK,
     FIRST_PASSES,
     INSTRUCTION_SECONDS,
     INSTRUCTIONS_PER_STEP,
@@ -48,9 +50,8 @@ def _takes_backing(record: Record) -> bool:
     It gains nothing to compile a rare caller around a loop that has a gate of its own, nor could all of it be observed.
     """
     is_frequent = record.interval <= LONGEST_OBSERVATION * INSTRUCTION_SECONDS
-    return (
-        bool(record.backing or record.traits.sampled) and not record.seen.passes and (record.is_needed or is_frequent)
-    )
+    is_needed = record.is_needed and not (record.traits.is_loop and record.traits.mandate is Mandate.HOOKED)
+    return bool(record.backing or record.traits.sampled) and not record.seen.passes and (is_needed or is_frequent)
 
 
 def first_passes(record: Record) -> int:
@@ -77,6 +78,19 @@ def own_share(record: Record) -> float:
         return 1.0
     plain_interval = max(record.interval - COUNTING_COST * INSTRUCTION_SECONDS, record.interval / 2)
     return min(1.0, costs.work_per_pass(record) * INSTRUCTION_SECONDS / plain_interval) * record.own_part
+
+
+def saving_share(record: Record) -> float:
+    """Return the part of the program's time that compiling the gate would save.
+
+    That goes by how much of its time its instructions explain. The rest is spent in C, which takes longer to call.
+    """
+    if not record.observations:
+        return record.share
+    if not (record.seen.passes and record.interval):
+        return record.share / MOST_OVERHEAD
+    explained = MOST_OVERHEAD * own_share(record)
+    return max(0.0, min(record.share, explained - C_BURDEN * max(0.0, record.traits.sampled - explained)))
 
 
 def _part_of(record: Record, work: float) -> float:
@@ -157,7 +171,8 @@ def rest(record: Record, age: float) -> float:
 
 def sampling_gap(budget: Budget, now: float) -> float:
     age = now - budget.opened_at + max(0.0, budget.saved)
-    return min(LONGEST_GAP, max(SHORTEST_GAP, age / SAMPLES / (1 + 3 * budget.is_lifted)))
+    is_idle = budget.first_look - now > FIRST_LOOK / 2 and now > FIRST_LOOK / 4  # it looks only for stored code
+    return min(LONGEST_GAP, max(SHORTEST_GAP, age / SAMPLES * (0.25 if budget.is_lifted else 4 if is_idle else 1)))
 
 
 def retry_time(now: float) -> float:

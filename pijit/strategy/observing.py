@@ -52,7 +52,8 @@ def after_sighting(record: Record, sighting: Sighting) -> Record:
         wanted = count + MANY_FUNCTIONS if sighting.news or count == 1 else record.wanted_observations
     else:
         wanted = count + (sighting.news > LITTLE_NEWS * count)
-    kernels = sighting.array_sites // 2  # two operations fuse, at a guess
+    # Two operations fuse, at a guess. The hook also reckons with loops that are unrolled, and with other shapes.
+    kernels = sighting.array_sites // (1 if record.traits.mandate is Mandate.HOOKED else 2)
     price = max(record.price, costs.price(OPERATIONS_PER_SITE * sighting.sites, kernels))
     return record._replace(
         seen=seen, observations=count, wanted_observations=min(wanted, MOST_OBSERVATIONS), price=price

@@ -147,8 +147,10 @@ def clearly_wins(tally: Tally) -> bool:
     return tally.total.work * INSTRUCTION_SECONDS > CLEAR_GAIN * tally.age
 
 
-def is_race_due(tally: Tally) -> bool:
-    """It has to have settled, and a draft to have had its chance of being optimised."""
+def is_race_due(record: Record, tally: Tally, budget: Budget) -> bool:
+    """The hook has its first attempts raced at once. Any other may settle first, and a draft be optimised."""
+    if record.traits.mandate is Mandate.HOOKED and not (budget.is_lifted or record.traits.is_retried):
+        return tally.is_only and tally.age > WINDOW and tally.quiet > WINDOW
     has_lasted = min(tally.age, tally.quiet) > 2 * tally.seconds
     return tally.is_only and has_lasted and tally.total.work > RACE_WORK
 

@@ -1,0 +1,38 @@
+"""Remembers that a run has found nothing more to compile, so that the next with the same arguments need not look."""
+
+import atexit
+import marshal
+import sys
+
+from pijit.cache.watches import WATCHES
+from pijit.engine import events, stored
+from pijit.engine.machine import MACHINE
+from pijit.runtime import own_builtins
+from pijit.runtime.disk import Disk
+
+_mark: list[str] = []  # once the last run has been recalled
+
+
+def _file() -> str:
+    return f"{stored.main_section()}/quiet"
+
+
+def recall(folder: str | None) -> None:
+    """Tell the budget of the last run, unless that has been done."""
+    if not _mark:
+        arguments = vars(sys).get("argv")
+        texts = [each for each in arguments[1:] if type(each) is str] if type(arguments) is list else []
+        _mark.append(stored.program_mark(*texts))
+        data = Disk(folder).read(_file())
+        mark, seconds = marshal.loads(data) if data else ("", 0.0)
+        if mark == _mark[0]:
+            MACHINE.charge(events.WasQuiet(seconds))
+
+
+@atexit.register
+def _remember() -> None:
+    """A run that has compiled something, or has begun to, may leave more to be done."""
+    budget, now = MACHINE.budget, MACHINE.now()
+    is_quiet = now > 2 * budget.first_look and not (budget.is_loaded or budget.has_copied)
+    if (budget.is_lifted or is_quiet) and _mark and WATCHES and not own_builtins.are_replaced():
+        Disk(WATCHES[0].options.cache_dir).write(_file(), marshal.dumps((_mark[0], now)))

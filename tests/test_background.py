@@ -94,6 +94,20 @@ PROGRAMS = {
             assert [*itertools.starmap(colorsys.hls_to_rgb, colours)] == plain
         print(pijit.stats(colorsys.hls_to_rgb).native_regions > 0, colorsys.rgb_to_yiq.__code__ is cold)
     """,
+    "fruitless": """
+        from pijit.engine.machine import MACHINE
+        while MACHINE.now() < float(sys.argv[1]):
+            sum(range(500_000))
+        print(MACHINE.budget.first_look)
+    """,
+    "in_vain": """
+        from pijit.cache import registry
+        from pijit.strategy import observing
+        observing.looks_hopeless = lambda *facts: True
+        armed = registry.armed_of(work)
+        work_until(lambda: armed.notes)
+        print(*{cause.reason.name for *_, cause in armed.notes})
+    """,
     "patient": """
         work_until(is_compiled)
         print(is_compiled(), "llvmlite" in sys.modules)
@@ -161,6 +175,15 @@ def test_option_background(command):
 def test_samples_find_hot_code_in_a_library_unless_it_is_excluded(command):
     assert command("library_user.py", "40") == "True True"
     assert command("--exclude", "colorsys", "library_user.py", "0.5") == "False True"  # though it is stored
+
+
+def test_a_run_that_finds_nothing_spares_the_next_the_search(command):
+    first_looks = [command("fruitless.py", *arguments) for arguments in (["1.2"], ["1.2"], ["0.4"])]
+    assert [float(seconds) > 1.5 for seconds in first_looks] == [False, True, False]
+
+
+def test_code_that_has_not_paid_is_not_tried_in_the_next_run(command):
+    assert [command("in_vain.py") for _ in range(2)] == ["NO_GAIN", "NO_GAIN_BEFORE"]
 
 
 def test_a_prepared_program_starts_compiled_wherever_it_is_moved(command, tmp_path, tmp_path_factory):

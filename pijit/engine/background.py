@@ -14,6 +14,7 @@ from pijit.engine.states import State
 from pijit.platform import unpatched
 from pijit.platform.light_typing import TYPE_CHECKING
 from pijit.runtime import helper, turn
+from pijit.strategy.constants import JOB_SECONDS
 
 if TYPE_CHECKING:
     from pijit.codegen.region import Region
@@ -51,6 +52,11 @@ def note_if_free() -> None:
     """Tell the budget that the job has ended. The helper thread cannot, since it does not always have the turn."""
     if MACHINE.budget.is_busy and _job is None:
         MACHINE.charge(events.Freed())
+
+
+def is_hopeless() -> bool:
+    """Whether a job is still at work after so long that it would not end in a like run either."""
+    return _job is not None and not _job.is_delivered and _job.progress[0] > 2 * JOB_SECONDS
 
 
 def dispatch(gate: Gate, work: Callable[[Report], None], region: Region | None = None) -> bool:

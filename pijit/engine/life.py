@@ -106,9 +106,9 @@ def _begin(at: Moment, record: Record) -> Move:
         return Move(State.DUE, record, Order(Action.CAPTURE))
     if record.compilations >= verdicts.most_compilations(record):
         return _retire(record, Reason.UNSTEADY)
-    if costs.goes_aside(record) and not (record.observations or record.compilations or traits.is_eager):
-        if delay := budgets.search_delay(at.budget, at.now):
-            return _rest(at, record, min(delay, (at.now - at.budget.opened_at) / 3))
+    is_unknown = costs.goes_aside(record) and not (record.observations or record.compilations or traits.is_eager)
+    if is_unknown and (delay := budgets.search_delay(at.budget, at.now)):
+        return _rest(at, record, min(delay, (at.now - at.budget.opened_at) / 3))
     is_first = not (record.compilations or record.interval or costs.goes_aside(record))
     if traits.is_eager and is_first and budgets.affords(record, at.budget, at.now):
         return Move(State.GUESSING if traits.may_observe else State.DUE, record, Order(Action.CAPTURE))

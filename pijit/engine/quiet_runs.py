@@ -5,7 +5,7 @@ import marshal
 import sys
 
 from pijit.cache.watches import WATCHES
-from pijit.engine import events, stored
+from pijit.engine import background, events, stored
 from pijit.engine.machine import MACHINE
 from pijit.runtime import own_builtins
 from pijit.runtime.disk import Disk
@@ -33,6 +33,7 @@ def recall(folder: str | None) -> None:
 def _remember() -> None:
     """A run that has compiled something, or has begun to, may leave more to be done."""
     budget, now = MACHINE.budget, MACHINE.now()
-    is_quiet = now > 2 * budget.first_look and not (budget.is_loaded or budget.has_copied)
+    has_compiled = budget.is_loaded or (budget.has_copied and not background.is_hopeless())
+    is_quiet = now > 2 * budget.first_look and not has_compiled
     if (budget.is_lifted or is_quiet) and _mark and WATCHES and not own_builtins.are_replaced():
         Disk(WATCHES[0].options.cache_dir).write(_file(), marshal.dumps((_mark[0], now)))

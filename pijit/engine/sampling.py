@@ -15,7 +15,7 @@ from pijit.cpython.stacks import Glance, Running
 from pijit.engine import arming, gates, quiet_runs, stored
 from pijit.engine.machine import MACHINE
 from pijit.feedback import samples
-from pijit.platform import allocator
+from pijit.platform import allocator, unpatched
 from pijit.runtime import alarm, helper, turn
 from pijit.runtime.interruptions import OWN_FILES
 from pijit.store import catalogue
@@ -23,6 +23,7 @@ from pijit.strategy import budget, heat
 from pijit.strategy.constants import FIRST_LOOK, HOT_SAMPLES
 
 _NEAR = 3  # so many of the innermost frames count as running
+_DEAREST = 0.005  # seconds; a sample that has taken longer has also done something that is done only once
 
 
 class _Seen:
@@ -38,6 +39,7 @@ class _Seen:
 _seen: dict[int, _Seen] = {}
 _unfound: dict[str, list[list[str]]] = {}  # for each section of the store, the names of functions yet to be armed
 _next_sample = 0.0
+_own_seconds = 0.0  # the helper thread's, at the last sample
 
 
 def start(watch: Watch) -> None:
@@ -136,10 +138,11 @@ def _take_sample(now: float) -> None:
 
 
 def _sample_if_due(now: float) -> float:
-    global _next_sample
+    global _next_sample, _own_seconds
     if WATCHES and now >= _next_sample:
         turn.if_free(MACHINE.off_the_clock, _take_sample, now)
-        _next_sample = now + heat.sampling_gap(MACHINE.budget, MACHINE.now())
+        before, _own_seconds = _own_seconds, unpatched.thread_time()
+        _next_sample = now + heat.sampling_gap(MACHINE.budget, MACHINE.now(), min(_own_seconds - before, _DEAREST))
     return _next_sample if WATCHES else helper.NEVER
 
 

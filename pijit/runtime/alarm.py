@@ -13,7 +13,7 @@ from pijit.runtime import helper
 from pijit.runtime.trigger import Trigger
 
 _TICK = 0.05  # seconds; gates wake together
-_SLOW_PASS = 10e-6  # seconds; counting such passes costs less than half a percent
+_SLOW_PASS = 2.5e-6  # seconds; counting such passes costs less than two percent
 
 
 class _Sleeper(NamedTuple):
@@ -27,7 +27,7 @@ class _Pacemaker(NamedTuple):
 
     gate: weakref.ref[Trigger]
     land: object
-    passes: int
+    interval: float
     asked_at: float
 
 
@@ -45,12 +45,13 @@ def shut_for(gate: Trigger, land: object, seconds: float, until_seen: CodeType |
             return False
         _sleepers[id(gate)] = _Sleeper(deadline, weakref.ref(gate), 0 if until_seen is None else id(until_seen))
         gate.count_down(0, land)
-        if _SLOW_PASS < interval < _TICK and (_pacemaker is None or now > _pacemaker.asked_at + 4 * _TICK):
+        is_wanted = _pacemaker is None or now > _pacemaker.asked_at + 4 * _TICK or interval < _pacemaker.interval / 8
+        if _SLOW_PASS < interval < _TICK and is_wanted:
             if _pacemaker is not None and (silent := _pacemaker.gate()) is not None:
                 silent.count_down(0, land)
                 silent.set_shut(True)
-            _pacemaker = _Pacemaker(weakref.ref(gate), land, int(_TICK / interval), now)
-            gate.count_down(_pacemaker.passes, land)
+            _pacemaker = _Pacemaker(weakref.ref(gate), land, interval, now)
+            gate.count_down(int(_TICK / 10 / interval), land)
         else:
             gate.set_shut(True)
         return True
@@ -59,12 +60,12 @@ def shut_for(gate: Trigger, land: object, seconds: float, until_seen: CodeType |
 def keeps_pace(gate: Trigger) -> bool:
     """Whether the gate has asked only as the pacemaker. Call this whenever one asks."""
     global _pacemaker
-    helper.give_way()
+    seconds = max(_TICK / 25, min(_TICK, helper.give_way()))
     with helper.changing:
         if _pacemaker is None or _pacemaker.gate() is not gate:
             return False
         _pacemaker = _pacemaker._replace(asked_at=unpatched.process_time())
-        gate.count_down(_pacemaker.passes, _pacemaker.land)
+        gate.count_down(int(seconds / _pacemaker.interval), _pacemaker.land)
         return True
 
 

@@ -18,7 +18,7 @@ Chore = Callable[[float], float]  # it is given the process's CPU time, and says
 
 NEVER = float("inf")
 _PATIENCE = 5  # seconds; a signal handler may have come in between, and the thread may never go
-_LATE = 0.01  # seconds
+_HANDING_OVER = 2e-4  # seconds
 _SHORTEST_WAIT, _IDLE_WAIT = 0.002, 0.5  # seconds; the latter is between looks at a program that is waiting
 
 CHORES: list[Chore] = []  # compiled code has to exit whenever the thread runs, so they are all done together
@@ -45,10 +45,16 @@ def start(due: float = NEVER) -> bool:
         return _may_run and _running.locked()
 
 
-def give_way() -> None:
-    """Let the thread have the GIL if it is late. A program that keeps letting go for an instant starves it."""
-    if IS_RUNNING[0] and unpatched.process_time() > _next_round + _LATE:
-        unpatched.sleep(_LATE / 50)
+def give_way() -> float:
+    """Let the thread have the GIL if it is due, and give the seconds until it next is.
+
+    A program that keeps letting go for an instant starves it, and pays for waking it each time.
+    """
+    if IS_RUNNING[0] and unpatched.process_time() > _next_round:
+        with changing:
+            _ring()
+        unpatched.sleep(_HANDING_OVER)
+    return _next_round - unpatched.process_time()
 
 
 def _ring() -> None:

@@ -115,7 +115,8 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
     if is_aside:
         ahead = HORIZON_ASIDE * (now - budget.opened_at + max(0.0, budget.saved)) - costs.job_seconds(record)
         is_begun = record.observations > 0 and not record.compilations
-        return (has_credit or is_begun) and owed <= heat.saving_share(record) * ahead
+        share = heat.saving_share(record)  # a small one is the less sure, so its cost counts up to twice
+        return (has_credit or is_begun) and owed * (2 - share) <= share * ahead and 2 * record.price <= stake
     horizon = 1 if record.price > LONG_COMPILATION else HORIZON  # a large region seldom saves most of its time
     return has_credit and owed <= horizon * stake and record.price <= stake
 

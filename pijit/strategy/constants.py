@@ -44,8 +44,9 @@ EARLY_GATE_SECONDS = 0.02  # for giving gates to loops, in a program that may ye
 PLEDGED_COMPILATIONS = 3  # that the budget does not hold up, since the first is seldom the final one
 
 # Finding hot code.
-SAMPLES = 20  # for each time that the program's age grows by a factor of e; each makes native code exit
+SAMPLES = 15  # for each time that the program's age grows by a factor of e; each makes native code exit
 SHORTEST_GAP, LONGEST_GAP = 0.01, 0.15  # between samples
+SAMPLING_PART = 0.007  # of the time, at most, once the first look is well past
 HOT_SAMPLES = 2  # among the latest dozen, for code to be armed
 MOST_OVERHEAD = 3  # by which measured time may exceed counted instructions; the rest goes into C code
 C_BURDEN = 0.75  # of that rest; so much of the gain is lost in getting to C and back

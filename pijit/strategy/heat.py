@@ -21,6 +21,7 @@ from pijit.strategy.constants import (
     RETRY_FACTOR,
     RETRY_SECONDS,
     SAMPLES,
+    SAMPLING_PART,
     SHORTEST_GAP,
     SHORTEST_REST,
     SLOW_PASS,
@@ -169,10 +170,12 @@ def rest(record: Record, age: float) -> float:
     return min(LONGEST_REST, max(SHORTEST_REST, age * min(0.5, SHORTEST_REST / record.share)))
 
 
-def sampling_gap(budget: Budget, now: float) -> float:
+def sampling_gap(budget: Budget, now: float, cost: float) -> float:
+    """Return the seconds until the next sample. The last has had this `cost`, with waiting for the GIL."""
     age = now - budget.opened_at + max(0.0, budget.saved)
-    is_idle = budget.first_look - now > FIRST_LOOK / 2 and now > FIRST_LOOK / 4  # it looks only for stored code
-    return min(LONGEST_GAP, max(SHORTEST_GAP, age / SAMPLES * (0.25 if budget.is_lifted else 4 if is_idle else 1)))
+    is_idle = budget.first_look - now > FIRST_LOOK / 2 and now > FIRST_LOOK / 8  # it looks only for stored code
+    gap = min(LONGEST_GAP, max(SHORTEST_GAP, age / SAMPLES * (0.25 if budget.is_lifted else 4 if is_idle else 1)))
+    return gap if budget.is_lifted else max(gap, cost / SAMPLING_PART * min(1.0, age / (4 * FIRST_LOOK)))
 
 
 def retry_time(now: float) -> float:

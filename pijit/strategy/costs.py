@@ -81,7 +81,7 @@ def seconds_to_compile(record: Record, budget: Budget) -> float:
     return (0.0 if budget.is_loaded else LOADING_SECONDS) + COMPILING_SECONDS + record.price
 
 
-def seconds_credited(usage: Usage, is_native: bool, gain: float | None) -> float:
+def seconds_credited(usage: Usage, is_native: bool, gain: float | None = None) -> float:
     """Return what the budget may count on of that. Work that goes into tables and text saves half as much.
 
     A `gain` that has been measured may show that it saves even less.

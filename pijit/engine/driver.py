@@ -1,5 +1,7 @@
 """Answers a gate that asks: tells the state machine what has happened, and has its order carried out."""
 
+import sys
+
 from pijit.cache import registry
 from pijit.cache.armed import Gate
 from pijit.cpython import collector, frames, signals
@@ -16,6 +18,8 @@ from pijit.runtime.interruptions import is_interruption, without_own_context, wi
 from pijit.runtime.resuming import Resumption, resume
 from pijit.runtime.tickets import EXIT_NUMBER, HELD_SIGNALS, INNERMOST, RECORDS, REGION, Ticket
 from pijit.runtime.trigger import MOVER
+from pijit.strategy import heat
+from pijit.strategy.constants import WINDOW
 
 _WORKER = "pijit.engine.working"
 _COMPILER_RECURSION_ROOM = 200
@@ -83,8 +87,12 @@ def _obey(gate: Gate, frame: int, order: Order) -> bool:
 
 
 def _work(gate: Gate, frame: int, order: Order) -> bool:
+    was_loaded = _WORKER in sys.modules
     if not loading.load(_WORKER, gate):
         faults.put_off(gate)
+        return False
+    if order.is_aside and order.action is Action.OBSERVE and gate.record.interval and not was_loaded:
+        gate.count_down(heat.passes_in(gate.record, WINDOW), land)  # so that no one request waits for both
         return False
     from pijit.engine import working
 

@@ -59,14 +59,6 @@ class Machine:
         seconds, self._stopped_at = self.seconds_stopped(), None
         self.spend(mandate, seconds)
 
-    def off_the_clock(self, action: Callable[..., object], *args: object) -> None:
-        """Do some of the hook's work."""
-        try:
-            self.stop_clock()
-            action(*args)
-        finally:
-            self.start_clock(Mandate.HOOKED)
-
     def spend(self, mandate: Mandate, seconds: float) -> None:
         self._spent += seconds
         if mandate is not Mandate.FORCED:

@@ -12,7 +12,7 @@ from pijit.cache.watches import WATCHES, Watch
 from pijit.cpython import memory
 from pijit.cpython.copies import original_of
 from pijit.cpython.stacks import Glance, Running
-from pijit.engine import arming, gates, quiet_runs, stored
+from pijit.engine import arming, back_ends, gates, ledger, quiet_runs, stored
 from pijit.engine.machine import MACHINE
 from pijit.feedback import samples
 from pijit.platform import allocator, unpatched
@@ -21,6 +21,7 @@ from pijit.runtime.interruptions import OWN_FILES
 from pijit.store import catalogue
 from pijit.strategy import budget, heat
 from pijit.strategy.constants import FIRST_LOOK, HOT_SAMPLES
+from pijit.strategy.facts import Mandate
 
 _NEAR = 3  # so many of the innermost frames count as running
 _DEAREST = 0.005  # seconds; a sample that has taken longer has also done something that is done only once
@@ -44,6 +45,7 @@ _own_seconds = 0.0  # the helper thread's, at the last sample
 
 def start(watch: Watch) -> None:
     allocator.keep_freed_memory()
+    back_ends.is_native(watch.options)  # the helper thread would wait for the GIL at each step of the first answer
     WATCHES.append(watch)
     _seen.clear()
     _unfound.clear()
@@ -137,10 +139,18 @@ def _take_sample(now: float) -> None:
         _arm_stored_by_name(watch)
 
 
+def _take_sample_on_account(now: float) -> None:
+    """The program may run in between, so the clock is not stopped."""
+    started = unpatched.thread_time()
+    ledger.collect()
+    _take_sample(now)
+    MACHINE.spend(Mandate.HOOKED, unpatched.thread_time() - started)
+
+
 def _sample_if_due(now: float) -> float:
     global _next_sample, _own_seconds
     if WATCHES and now >= _next_sample:
-        turn.if_free(MACHINE.off_the_clock, _take_sample, now)
+        turn.if_free(_take_sample_on_account, now)
         before, _own_seconds = _own_seconds, unpatched.thread_time()
         _next_sample = now + heat.sampling_gap(MACHINE.budget, MACHINE.now(), min(_own_seconds - before, _DEAREST))
     return _next_sample if WATCHES else helper.NEVER

@@ -147,6 +147,6 @@ def race(gate: Gate, region: Region, frame: int) -> Trial:
             return None
         compiled.append(max(seconds - exit_seconds, seconds / 2) / size)
         plain.append(sum(laps) / len(laps) - _COUNTING_SECONDS)
-        if _median(plain) > _median(compiled) * (1 + _CLEAR_WIN / len(plain)):
+        if len(plain) > 2 and min(plain) > _median(compiled) * (1 + 1 / len(plain)):  # plain code starts cold
             break
     return _report(gate, plain, compiled)

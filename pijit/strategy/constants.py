@@ -61,7 +61,7 @@ SLOW_PASS = 50e-6  # near large arrays, the time of a slower pass is taken to go
 SHORTEST_REST, LONGEST_REST = 0.1, 15.0  # between windows, so that counting takes a small part of the time
 
 # Observing.
-PATIENCE, FIRST_PATIENCE = 2000, 15_000  # instructions without news; what cannot be compiled may come late in a call
+PATIENCE, FIRST_PATIENCE = 2000, 8000  # instructions without news; what cannot be compiled may come late in a call
 LONGEST_OBSERVATION = 80_000  # instructions, which take about as long to trace as a small region takes to compile
 LITTLE_NEWS = 3  # for each observation so far; with no more than that, a small region is known well enough
 MANY_FUNCTIONS = 8  # a region of so many is dear to compile again, so it needs as many observations without news

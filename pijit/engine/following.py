@@ -12,7 +12,9 @@ from pijit.engine.machine import MACHINE
 from pijit.engine.states import Order
 from pijit.feedback.observer import Observer
 from pijit.limits import is_too_long
-from pijit.strategy.constants import LONGEST_OBSERVATION, OPERATIONS_PER_SITE
+from pijit.platform import files
+from pijit.strategy.constants import BRIEF_OBSERVATION, LONGEST_OBSERVATION, OPERATIONS_PER_SITE
+from pijit.strategy.facts import Mandate
 
 _MOST_EAGER_GATES = 12  # each that is tried and retired costs a capture and a new host
 _MOST_RESUMING_GATES = 64  # each costs a new host, which takes as long as the function is
@@ -63,6 +65,8 @@ def make_observer(armed: ArmedCode, patience: int, most: int, gate: Gate | None 
     spend = functools.partial(MACHINE.spend, armed.mandate)
     may_give_up = gate is not None and not gate.is_eager
     ends_region = _never if back_ends.is_native(armed.options) else _test_for_breaks()  # native code calls out
+    if armed.mandate is Mandate.HOOKED and most > BRIEF_OBSERVATION and files.has_sockets():
+        most = BRIEF_OBSERVATION
     return Observer(patience, most, armed.keep_alive, ends_region, spend, absorb, header, may_give_up)
 
 

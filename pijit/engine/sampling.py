@@ -24,6 +24,7 @@ from pijit.strategy.constants import FIRST_LOOK, HOT_SAMPLES
 from pijit.strategy.facts import Mandate
 
 _NEAR = 3  # so many of the innermost frames count as running
+_RUNS_MODULES = sys.modules["_frozen_importlib"]._call_with_frames_removed.__code__
 _DEAREST = 0.005  # seconds; a sample that has taken longer has also done something that is done only once
 
 
@@ -132,7 +133,8 @@ def _take_sample(now: float) -> None:
     alarm.wake_seen({id(original_of(frame.code)) for frame in glance.frames if frame.depth < _NEAR}, now)
     if WATCHES and (MACHINE.now() > FIRST_LOOK / 2):  # by when it is the program's `__main__`
         quiet_runs.recall(WATCHES[0].options.cache_dir)
-    may_arm = budget.affords_arming(MACHINE.budget, MACHINE.now())
+    is_importing = any(frame.code is _RUNS_MODULES for frame in glance.frames)
+    may_arm = budget.affords_arming(MACHINE.budget, MACHINE.now(), is_importing)
     for frame in {id(frame.code): frame for frame in glance.frames}.values():
         _consider(glance, frame, may_arm)
     for watch in WATCHES:

@@ -20,13 +20,17 @@ class Selection:
         self._folder, self._include, self._exclude, self._options = folder, include, exclude, options
         self._inside = os.path.join(os.path.realpath(folder), "")
         self._library = os.path.join(os.path.realpath(os.path.dirname(os.__file__)), "")
+        self._is_own_folder: dict[str, bool] = {}
         self.has_main = "__main__" not in exclude
 
     def _is_own(self, spec: Any) -> bool:
         """Whether the module lies in the program's folder, and is not something that is installed there."""
-        origin = os.path.realpath(spec.origin) if getattr(spec, "has_location", False) else ""
-        is_installed = origin.startswith(self._library) or not _INSTALLED.isdisjoint(origin.split(os.sep))
-        return origin.startswith(self._inside) and not is_installed
+        folder = os.path.dirname(spec.origin) if getattr(spec, "has_location", False) else None
+        if folder is not None and folder not in self._is_own_folder:
+            real = os.path.join(os.path.realpath(folder), "")
+            is_installed = real.startswith(self._library) or not _INSTALLED.isdisjoint(real.split(os.sep))
+            self._is_own_folder[folder] = real.startswith(self._inside) and not is_installed
+        return folder is not None and self._is_own_folder[folder]
 
     def install(self, imported: tuple[str, ...] = ()) -> Hook:
         hook = Hook([*self._include, *imported], self._options, self._is_own, self._exclude, samples_all=True).install()

@@ -14,6 +14,7 @@ _next_entry, _close_folder = (
     ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)((name, _LIBRARY)) for name in ("readdir", "closedir")
 )
 _read = ctypes.PYFUNCTYPE(ctypes.c_ssize_t, ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t)(("read", _LIBRARY))
+_SOCKET = b"socket:"
 _NAME = 19  # its offset in `struct dirent`
 _PIECE = 1 << 14  # bytes
 
@@ -45,3 +46,10 @@ def contents(path: str, most: int = 1 << 40) -> bytes:
         finally:
             _LIBRARY.close(handle)
     return b"".join(pieces)
+
+
+def has_sockets() -> bool:
+    """Whether the process has one open, besides its standard streams."""
+    target = ctypes.create_string_buffer(len(_SOCKET))
+    links = (f"/proc/self/fd/{name}".encode() for name in names("/proc/self/fd") if int(name) > 2)
+    return any(_LIBRARY.readlink(link, target, len(target)) > 0 and target.raw == _SOCKET for link in links)

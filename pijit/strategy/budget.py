@@ -14,6 +14,7 @@ from pijit.strategy.constants import (
     LEAST_SHARE,
     LEAST_STAKE,
     LONG_COMPILATION,
+    LONGEST_IMPORT,
     PLEDGED_COMPILATIONS,
     QUIET_FACTOR,
     RETRY_SECONDS,
@@ -150,8 +151,10 @@ def search_delay(budget: Budget, now: float) -> float:
     return max(0.0, budget.debt - credit) / SEARCH_UPKEEP
 
 
-def affords_arming(budget: Budget, now: float) -> bool:
+def affords_arming(budget: Budget, now: float, is_importing: bool) -> bool:
     """Whether to arm what samples have found hot. That starts a little before it could be worked on."""
+    if is_importing and now < LONGEST_IMPORT:
+        return False
     has_credit = budget.debt <= _credit(budget, 1.0, now, is_aside=not budget.is_loaded) and not search_delay(
         budget, now
     )

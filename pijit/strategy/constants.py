@@ -27,6 +27,7 @@ WORKING_SET = 300  # megabytes; a program writes to no more than so many while a
 
 # The budget of the hook.
 FIRST_LOOK = 0.5  # a program that ends before that pays for nothing but samples and stored code
+LONGEST_IMPORT = 2.0  # what is hot in an import before then is taken to end with it
 QUIET_FACTOR = 1.5  # after a run that has found nothing new, the next does not look until it is so much longer
 HORIZON = 2  # code is expected to run for this many times as long as it has; estimated shares err low
 HORIZON_ASIDE = 3  # the same where a snapshot compiles, and later runs gain too
@@ -63,6 +64,7 @@ SHORTEST_REST, LONGEST_REST = 0.1, 15.0  # between windows, so that counting tak
 # Observing.
 PATIENCE, FIRST_PATIENCE = 2000, 8000  # instructions without news; what cannot be compiled may come late in a call
 LONGEST_OBSERVATION = 80_000  # instructions, which take about as long to trace as a small region takes to compile
+BRIEF_OBSERVATION = 6000  # the most in a process with sockets, for whose answers somebody may be waiting
 LITTLE_NEWS = 3  # for each observation so far; with no more than that, a small region is known well enough
 MANY_FUNCTIONS = 8  # a region of so many is dear to compile again, so it needs as many observations without news
 MOST_OBSERVATIONS = 20  # for code that never stops bringing news

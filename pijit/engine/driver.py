@@ -40,7 +40,7 @@ def _answer(gate: Gate, frame: int) -> bool:
     armed = gate.armed
     if gate.state is not State.FORWARDING:
         gate.count_down(LATER, armed.land)  # in case of an interruption
-    if gate.state is State.ON_TRIAL and gate.trial is not None:
+    if gate.state is State.ON_TRIAL and gate.trial is not None and gate.delivery is None:
         from pijit.engine import running
 
         running.go_on_with_trial(gate, frame)

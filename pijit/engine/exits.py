@@ -384,7 +384,10 @@ def _ends_lap(region: Region, number: int, resumption: Resumption) -> bool:
 def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> Resumption:
     _, records, doomed, error, kept, held_signals = ticket
     gate, number = gate_of(region), records[INNERMOST][EXIT_NUMBER]
-    again, observer = (turn.if_free(_react, gate, region, ticket, frame) if may_learn else None) or (False, None)
+    reaction = turn.if_free(_react, gate, region, ticket, frame) if may_learn else None
+    if reaction is None and number == LAPPED and not region.account.is_racing:
+        region.ask_after(gates.LATER)  # else each pass would come here, for as long as another thread compiles
+    again, observer = reaction or (False, None)
     watched = staying.watched_host(frame)
     if number < 0 or region.exits[records[OUTERMOST][EXIT_NUMBER]].recipe is None:
         resumption = staying.stay(gate, watched, again)

@@ -91,7 +91,7 @@ def take_delivery(gate: Gate, frame: int, delivery: Delivery) -> None:
         draft.link(parcels.machine_code(details[0]))
     if gate.state is State.AWAITING:
         running.obey(gate, MACHINE.fire(gate, events.Lost(bool(gate.regions), outcome is Outcome.UNSTORABLE)))
-    elif gate.state is State.RUNNING:
+    elif gate.state in (State.RUNNING, State.ON_TRIAL):  # a race starts again, with the optimised code
         running.rearrange(gate)
     else:
         gate.count_down(0, gate.armed.land)

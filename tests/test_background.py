@@ -100,6 +100,24 @@ PROGRAMS = {
             sum(range(500_000))
         print(MACHINE.budget.first_look)
     """,
+    "patcher": """
+        import _thread, builtins, colorsys
+        from pijit.engine.machine import MACHINE
+        main, calls, cold = _thread.get_ident(), set(), colorsys.rgb_to_yiq.__code__
+        def spy(name, real):
+            def call(*arguments):
+                if _thread.get_ident() != main:
+                    calls.add(name)
+                return real(*arguments)
+            return call
+        class Finder:
+            find_spec = spy("finder", lambda *arguments: None)
+        sys.meta_path.insert(0, Finder)
+        builtins.vars = spy("vars", vars)
+        while colorsys.rgb_to_yiq.__code__ is cold and MACHINE.now() < 40:
+            [*map(colorsys.rgb_to_yiq, *[range(5000)] * 3)]
+        print(calls)
+    """,
     "in_vain": """
         from pijit.cache import registry
         from pijit.strategy import observing
@@ -178,8 +196,12 @@ def test_samples_find_hot_code_in_a_library_unless_it_is_excluded(command):
 
 
 def test_a_run_that_finds_nothing_spares_the_next_the_search(command):
-    first_looks = [command("fruitless.py", *arguments) for arguments in (["1.2"], ["1.2"], ["0.4"])]
-    assert [float(seconds) > 1.5 for seconds in first_looks] == [False, True, False]
+    runs = ["fruitless.py 1.2", "fruitless.py 1.2", "fruitless.py 0.4", "--max-inline-depth 3 fruitless.py 1.2"]
+    assert [float(command(*run.split())) > 1.5 for run in runs] == [False, True, False, False]
+
+
+def test_the_helper_thread_calls_neither_finders_nor_replaced_builtins(command):
+    assert command("patcher.py") == "set()"
 
 
 def test_code_that_has_not_paid_is_not_tried_in_the_next_run(command):

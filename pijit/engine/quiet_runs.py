@@ -5,10 +5,14 @@ import marshal
 import sys
 
 from pijit.cache.watches import WATCHES
-from pijit.engine import background, events, stored
+from pijit.cpython import release
+from pijit.engine import back_ends, background, events, stored
 from pijit.engine.machine import MACHINE
+from pijit.options import Options
+from pijit.platform import machine
 from pijit.runtime import own_builtins
 from pijit.runtime.disk import Disk
+from pijit.store import catalogue
 
 _mark: list[str] = []  # once the last run has been recalled
 
@@ -17,13 +21,19 @@ def _file() -> str:
     return f"{stored.main_section()}/quiet"
 
 
-def recall(folder: str | None) -> None:
+def _setting(options: Options) -> list[object]:
+    """Give what a run has to share with the last. Reading pijit's own files, as the store does, would take too long."""
+    values = catalogue.may_store(options) and catalogue.shaping_values(options)
+    return [values, back_ends.is_native(options), release.BUILD, machine.identity()]
+
+
+def recall(options: Options) -> None:
     """Tell the budget of the last run, unless that has been done."""
     if not _mark:
         arguments = vars(sys).get("argv")
         texts = [each for each in arguments[1:] if type(each) is str] if type(arguments) is list else []
-        _mark.append(stored.program_mark(*texts))
-        data = Disk(folder).read(_file())
+        _mark.append(stored.program_mark(_setting(options), *texts))
+        data = Disk(options.cache_dir).read(_file())
         mark, seconds = marshal.loads(data) if data else ("", 0.0)
         if mark == _mark[0]:
             MACHINE.charge(events.WasQuiet(seconds))

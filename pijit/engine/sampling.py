@@ -11,12 +11,13 @@ from pijit.cache.armed import ArmedCode
 from pijit.cache.watches import WATCHES, Watch
 from pijit.cpython import memory
 from pijit.cpython.copies import original_of
+from pijit.cpython.originals import bisect
 from pijit.cpython.stacks import Glance, Running
 from pijit.engine import arming, back_ends, gates, ledger, quiet_runs, stored
 from pijit.engine.machine import MACHINE
 from pijit.feedback import samples
 from pijit.platform import allocator, unpatched
-from pijit.runtime import alarm, helper, turn
+from pijit.runtime import alarm, helper, own_builtins, turn
 from pijit.runtime.interruptions import OWN_FILES
 from pijit.store import catalogue
 from pijit.strategy import budget, heat
@@ -47,6 +48,7 @@ _own_seconds = 0.0  # the helper thread's, at the last sample
 def start(watch: Watch) -> None:
     allocator.keep_freed_memory()
     back_ends.is_native(watch.options)  # the helper thread would wait for the GIL at each step of the first answer
+    _ = bisect.bisect_left  # arming needs it, and an import on that thread would run the program's finders
     WATCHES.append(watch)
     _seen.clear()
     _unfound.clear()
@@ -132,7 +134,7 @@ def _take_sample(now: float) -> None:
     samples.add(glance.frames)
     alarm.wake_seen({id(original_of(frame.code)) for frame in glance.frames if frame.depth < _NEAR}, now)
     if WATCHES and (MACHINE.now() > FIRST_LOOK / 2):  # by when it is the program's `__main__`
-        quiet_runs.recall(WATCHES[0].options.cache_dir)
+        quiet_runs.recall(WATCHES[0].options)
     is_importing = any(frame.code is _RUNS_MODULES for frame in glance.frames)
     may_arm = budget.affords_arming(MACHINE.budget, MACHINE.now(), is_importing)
     for frame in {id(frame.code): frame for frame in glance.frames}.values():
@@ -167,3 +169,4 @@ def _go_on_in_child() -> None:
 
 helper.CHORES.append(_sample_if_due)
 os.register_at_fork(after_in_child=_go_on_in_child)
+own_builtins.pin()

@@ -87,10 +87,14 @@ def may_store(options: Options) -> bool:
     return options.strict_trace and not any(getattr(options, name) for name in _PRIVATE)
 
 
+def shaping_values(options: Options) -> list[object]:
+    return [value for name, value in vars(options).items() if name not in (*_ELSEWHERE, "key")]
+
+
 @functools.lru_cache(maxsize=16)
 def setting_of(options: Options) -> str:
     """Name all that decides what is compiled, besides the program; "" if that cannot be done."""
-    values = [value for name, value in vars(options).items() if name not in (*_ELSEWHERE, "key")]
+    values = shaping_values(options)
     return digest(f"{build.identity()}{values}".encode()).hex()[:16] if may_store(options) and build.identity() else ""
 
 

@@ -11,6 +11,7 @@ from pijit.strategy.constants import (
     FIRST_LOOK,
     HORIZON,
     HORIZON_ASIDE,
+    LATE_UPKEEP,
     LEAST_SHARE,
     LEAST_STAKE,
     LONG_COMPILATION,
@@ -20,6 +21,7 @@ from pijit.strategy.constants import (
     RETRY_SECONDS,
     SEARCH_ADVANCE,
     SEARCH_UPKEEP,
+    SHORT_PROGRAM,
     UPKEEP,
     UPKEEP_ASIDE,
 )
@@ -80,15 +82,21 @@ def _left_for_asked(record: Record, budget: Budget, now: float) -> float:
 
 def _is_free(record: Record) -> bool:
     is_asked_for = record.traits.mandate in (Mandate.FORCED, Mandate.NAMED)
-    is_cheap = record.traits.mandate is Mandate.INVITED or record.price < LONG_COMPILATION
+    most = ADVANCE if costs.goes_aside(record) else LONG_COMPILATION
+    is_cheap = record.traits.mandate is Mandate.INVITED or record.price < most
     return is_asked_for or (_is_pledged(record) and is_cheap)
+
+
+def _late_advance(age: float) -> float:
+    """Return what is advanced by degrees to a program that has turned out not to be short."""
+    return min(ADVANCE, LATE_UPKEEP * max(0.0, age - SHORT_PROGRAM))
 
 
 def _credit(budget: Budget, share: float, now: float, is_aside: bool) -> float:
     """In the background most of the debt is for finding hot code, which goes on whatever this gate's share is."""
     saved, age = max(0.0, budget.saved), now - budget.opened_at
     if is_aside:
-        return ADVANCE_ASIDE * share + UPKEEP_ASIDE * age + saved
+        return ADVANCE_ASIDE * share + UPKEEP_ASIDE * age + _late_advance(age) + saved
     return (ADVANCE + UPKEEP * (age + saved)) * share + saved
 
 
@@ -147,7 +155,8 @@ def search_delay(budget: Budget, now: float) -> float:
     """Return the seconds until there is credit to look for more hot code. Savings may bring it sooner."""
     if budget.is_lifted or budget.is_loaded:
         return 0.0
-    credit = SEARCH_ADVANCE + SEARCH_UPKEEP * (now - budget.opened_at) + max(0.0, budget.saved)
+    age = now - budget.opened_at
+    credit = SEARCH_ADVANCE + SEARCH_UPKEEP * age + _late_advance(age) + max(0.0, budget.saved)
     return max(0.0, budget.debt - credit) / SEARCH_UPKEEP
 
 

@@ -34,6 +34,7 @@ HORIZON_ASIDE = 3  # the same where a snapshot compiles, and later runs gain too
 ADVANCE, UPKEEP = 2.0, 0.1  # without a gain, the debt stops at its share of these seconds and of this part of the time
 ADVANCE_ASIDE, UPKEEP_ASIDE = 0.1, 0.04  # where a snapshot compiles; the second does not go by the share
 SEARCH_ADVANCE, SEARCH_UPKEEP = 0.08, 0.015  # the same for arming and counting, where nothing has come of them yet
+SHORT_PROGRAM, LATE_UPKEEP = 5.0, 0.25  # after so long, this part of the time is added to both, up to the full advance
 LEAST_STAKE, LEAST_SHARE = 0.03, 0.03  # with the budget lifted; code that takes less would not repay being installed
 MOST_LOST_JOBS = 3  # after which a gate is compiled in the program's own process
 RETRY_SECONDS, RETRY_FACTOR = (

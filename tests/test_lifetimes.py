@@ -105,7 +105,7 @@ def assert_flat(module, token, xs, calls):
         counts = [sys.getrefcount(value) for value in watched if value is not None and type(value) is not str]
         return counts, sys.getrefcount(None), sys.getallocatedblocks()
 
-    call(40)
+    call(max(40, calls // 2))  # by when a draft has been optimised
     counts, nones, blocks = measure()
     call(calls)
     counts_after, nones_after, blocks_after = measure()

@@ -1,5 +1,6 @@
 """A later process installs what an earlier one has compiled. Whatever differs between them costs only time."""
 
+import gc
 import importlib
 import os
 import resource
@@ -43,6 +44,7 @@ def in_new_process(work):
         has_run = counts.native_runs or counts.exits
         return PLAIN if not has_run else COMPILED if capture.called else INSTALLED
 
+    gc.freeze()  # or each child would copy the whole heap
     return fork(child)
 
 

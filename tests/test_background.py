@@ -80,7 +80,10 @@ PROGRAMS = {
         print(is_compiled(), work(700))
     """,
     "killed": """
-        work_until(lambda: len(descendants(os.getpid())) == 2)
+        def is_at_work(process):
+            with open(f"/proc/{process}/stat") as status:
+                return int(status.read().rpartition(") ")[2].split()[11]) > 1  # ticks
+        work_until(lambda: any(map(is_at_work, descendants(os.getpid())[1:])))
         for process in (found := descendants(os.getpid())):
             os.kill(process, signal.SIGSTOP)
         print(*found, flush=True)

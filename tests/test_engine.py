@@ -229,6 +229,17 @@ def test_a_region_that_gains_little_waits_longer(changes):
     assert actions == [Action.SHUT, Action.GENERATE]
 
 
+@pytest.mark.parametrize(("gate_work", "action"), [(10**9, Action.NOTHING), (10**5, Action.RECOMPILE)])
+def test_a_gate_whose_misses_outweigh_its_work_does_not_run_on_while_it_waits_for_the_budget(gate_work, action):
+    script = running()
+    for _ in range(constants.PLEDGED_COMPILATIONS - 1):
+        script.tell(events.Missed(tally(0, 1))), script.tell(events.Passed())
+        script.tell(events.Captured(GRAPH)), script.tell(events.Compiled(1, False))
+    script.happenings.append(Happening(script.now, None, events.Spent(100.0, Mandate.HOOKED)))
+    assert script.tell(events.Missed(tally(0, 1000)._replace(gate_work=gate_work))) is action
+    assert action is Action.NOTHING or script.tell(events.Passed()) is Action.SHUT
+
+
 def test_a_gate_that_never_settles_is_given_up():
     script = running()
     script.now = 1000.0

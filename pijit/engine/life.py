@@ -251,7 +251,7 @@ def _wait(at: Moment, event: events.Passed | events.Nested | events.Broke) -> Mo
 
 
 def _fared_meanwhile(at: Moment, event: events.Exited | events.Missed | events.WentStale | events.Proved) -> Move:
-    if verdicts.is_behind(event.tally):
+    if verdicts.is_behind(event.tally) or (isinstance(event, events.Missed) and verdicts.misses_too_often(event.tally)):
         return Move(at.state, at.record, Order(Action.WAIT))
     answers = {events.WentStale: Action.MEND, events.Proved: Action.KEEP_DRAFT}
     return Move(at.state, at.record, Order(answers.get(type(event), Action.NOTHING)))
@@ -338,7 +338,9 @@ def _exited(at: Moment, event: events.Exited) -> Move:
 
 
 def _missed(at: Moment, event: events.Missed) -> Move:
-    if verdicts.wants_another_entry(at.record, event.tally) and (not event.tally.gate_work or _affords_now(at)):
+    """If its misses cost more than its entries save, the gate waits for the budget as plain code."""
+    is_due = not event.tally.gate_work or _affords_now(at)
+    if verdicts.misses_too_often(event.tally) or (is_due and verdicts.wants_another_entry(at.record, event.tally)):
         return _recompile(at, event.tally, drops_region=False)
     return _stay(at)
 

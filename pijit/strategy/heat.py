@@ -86,7 +86,7 @@ def saving_share(record: Record) -> float:
 
     That goes by how much of its time its instructions explain. The rest is spent in C, which takes longer to call.
     """
-    if not record.observations:
+    if record.compilations or not record.observations:
         return record.share
     if not (record.seen.passes and record.interval):
         return record.share / MOST_OVERHEAD

@@ -85,6 +85,11 @@ def wants_another_entry(record: Record, tally: Tally) -> bool:
     return record.traits.has_loops or tally.total.exits > 2
 
 
+def misses_too_often(tally: Tally) -> bool:
+    """Whether misses have cost half of what all the gate's entries have done."""
+    return tally.total.exits > FIRST_REVIEW and outweighs_work(2 * tally.total.exits, tally.gate_work)
+
+
 def is_rare(exits: int, work: int) -> bool:
     return exits * EXIT_COST < NOTABLE_LOSS * work
 

@@ -17,6 +17,8 @@ from pijit.strategy.constants import (
     LONG_COMPILATION,
     LONGEST_IMPORT,
     PLEDGED_COMPILATIONS,
+    PREPARING_FACTOR,
+    PREPARING_SECONDS,
     QUIET_FACTOR,
     RETRY_SECONDS,
     SEARCH_ADVANCE,
@@ -114,7 +116,8 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
     if _is_free(record):
         return True
     if budget.is_lifted:
-        return stake >= LEAST_STAKE and record.share >= LEAST_SHARE
+        has_patience = budget.debt <= PREPARING_SECONDS + PREPARING_FACTOR * (now - budget.opened_at)
+        return has_patience and stake >= LEAST_STAKE and record.share >= LEAST_SHARE
     if record.traits.mandate is Mandate.INVITED:
         return budget.invited_seconds <= now + ADVANCE
     if too_early_by(budget, now):

@@ -18,6 +18,7 @@ Chore = Callable[[float], float]  # it is given the process's CPU time, and says
 
 NEVER = float("inf")
 _PATIENCE = 5  # seconds; a signal handler may have come in between, and the thread may never go
+_LATE = 0.009  # seconds; any sooner than CPython's own switch, and every sample would find the code that gives way
 _HANDING_OVER = 2e-4  # seconds
 _SHORTEST_WAIT, _IDLE_WAIT = 0.002, 0.5  # seconds; the latter is between looks at a program that is waiting
 
@@ -46,15 +47,15 @@ def start(due: float = NEVER) -> bool:
 
 
 def give_way() -> float:
-    """Let the thread have the GIL if it is due, and give the seconds until it next is.
+    """Let the thread have the GIL if it is late, and give the seconds until it next would be.
 
     A program that keeps letting go for an instant starves it, and pays for waking it each time.
     """
-    if IS_RUNNING[0] and unpatched.process_time() > _next_round:
+    if IS_RUNNING[0] and unpatched.process_time() > _next_round + _LATE:
         with changing:
             _ring()
         unpatched.sleep(_HANDING_OVER)
-    return _next_round - unpatched.process_time()
+    return _next_round + _LATE - unpatched.process_time()
 
 
 def _ring() -> None:

@@ -23,6 +23,12 @@ TEXTS, PROXY, TABLE = ["1", "x", "2.5", "?"], types.MappingProxyType({0: 5, 1: 6
 class Rejected(Exception):
     def __init__(self, x): self.x = x
 SAME = Rejected(0)
+set_error = ctypes.PYFUNCTYPE(None, *[ctypes.py_object] * 2)(("PyErr_SetObject", ctypes.pythonapi))
+class Unmakeable(Exception):
+    def __init__(self): log.append("made"); raise Rejected(1)
+def unmake(x):
+    if x % 2: set_error(Unmakeable, ())
+def own_places(error): return [(f.name, f.lineno) for f in traceback.extract_tb(error.__traceback__)]
 class Noisy:
     def __init__(self, name): self.name = name
     def __del__(self): log.append(self.name)
@@ -231,6 +237,17 @@ LEFT = {
         try: inner(Noisy("old"))
         except Rejected: log.append("caught")
     """,
+    "its constructor raises": """
+        try: set_error(Unmakeable, ())
+        except Rejected as error: kept.append(error)
+    """,
+    "its constructor raises, far from the handler": """
+        def tidily():
+            try: dive(x // 2, unmake, x)
+            finally: log.append("tidied")
+        try: tidily()
+        except Rejected as error: return own_places(error)
+    """,
     "the end of an iterator in a generator": """
         try: return list(next(Lines(k).source).start() for k in (1, x))
         except RuntimeError: return out(look, ())
@@ -240,6 +257,7 @@ LEFT = {
 
 # These are also run in the region's own frame, which is real throughout.
 IN_OWN_FRAME = {"in the same frame", "passed on", "raised through a recursion", "kept", "an exit in the handler"}
+IN_OWN_FRAME |= {"its constructor raises"}
 
 
 def cases(bodies):

@@ -183,6 +183,12 @@ def raise_as_it_is(error: BaseException) -> None:
     _restore_error(id(incref(type(error))), id(incref(error)), 0 if trace is None else id(incref(trace)))
 
 
+@hidden
+def raise_unmade(cls: type[BaseException], arguments: tuple[object, ...]) -> None:
+    """Raise as C code does, which on 3.11 leaves it to the next handler to call the class."""
+    _restore_error(id(incref(cls)), id(incref(arguments)), 0)
+
+
 def adopt_generator(generator: Any, code: CodeType) -> None:
     """Prepare a blank generator whose frame is about to be rewritten to run `code`."""
     if layout.GENERATOR_CODE:

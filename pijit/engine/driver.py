@@ -7,6 +7,7 @@ from pijit.cache.armed import Gate
 from pijit.cpython import collector, frames, signals
 from pijit.cpython.copies import original_of
 from pijit.cpython.host import hidden
+from pijit.cpython.late_errors import is_due, raise_at_next_handler
 from pijit.cpython.memory import INTS
 from pijit.engine import background, events, faults, gates, ledger, loading
 from pijit.engine.gates import LATER
@@ -189,7 +190,7 @@ def land(gate: Gate) -> object:
             raise setback
         finally:
             del setback
-    holds, resumption = False, None
+    holds, resumption, targets, late = False, None, 0, None
     try:
         try:
             holds = signals.hold()
@@ -200,13 +201,18 @@ def land(gate: Gate) -> object:
             frame = frames.calling_frame()
         resumption = _resumption_after(gate, ticket, frame)
         resumption.holds_handlers, holds = holds, False
+        targets, late = len(resumption.targets), resumption.late
         del ticket
         return resume(frame, resumption.old_count, resumption)
+    except BaseException as error:
+        if late is None or not is_due(late, error, targets):
+            raise
     finally:
         if resumption is not None:
             _pause, resumption.pause = resumption.pause, None
         if holds or (resumption is not None and resumption.holds_handlers):
             signals.release()
+    return raise_at_next_handler(late)
 
 
 own_builtins.pin()

@@ -11,6 +11,7 @@ from pijit.codegen.region import Region
 from pijit.cpython import collector, signals
 from pijit.cpython.frames import MISS, NULL, frame_address, function_of
 from pijit.cpython.host import Offsets, build_host, hide
+from pijit.cpython.late_errors import Unmade
 from pijit.cpython.listing import Listing
 from pijit.cpython.originals import functools
 from pijit.engine import apart, background, diagnostics, events, gates, ledger, optimising, running, staying
@@ -373,6 +374,13 @@ def _not_yet_raised_in(frame: int, error: BaseException) -> BaseException:
     return error
 
 
+def _raise_as_if_made_late(resumption: Resumption, unmade: Unmade) -> None:
+    targets = resumption.targets
+    handled = [depth for depth, at in enumerate(targets) if at.listing.handlers[at.pc] and not at.is_hidden]
+    resumption.late, resumption.error = unmade, unmade.args[0]
+    unmade.trace, unmade.frames = unmade.args[0].__traceback__, len(targets) - max(handled, default=0)
+
+
 def _ends_lap(region: Region, number: int, resumption: Resumption) -> bool:
     """Whether it has exited at its own gate because its passes are over, which it is to find out there."""
     if not (region.has_lapped and region.exits[number].op is ops.POLL and len(resumption.targets) == 1):
@@ -408,6 +416,8 @@ def _resumption(region: Region, ticket: Ticket, frame: int, may_learn: bool) -> 
         is_of_callee = op is ops.CALL_OUT or (op is ops.CALL_UNIT and region.is_native)
         resumption.error = error if is_of_callee else _not_yet_raised_in(frame, error)
         resumption.is_error_whole = not from_handler or is_of_callee
+        if type(error) is Unmade:
+            _raise_as_if_made_late(resumption, error)
     if observer is not None:
         count = sum(not state.hidden for state in _frames_of(region, records))
         resumption.settled = lambda: observer.start(sys._getframe(1), count or 1)

@@ -9,6 +9,7 @@ from types import CodeType
 from pijit.cpython import attribute_errors, frame_blocks, frames, layout, signals
 from pijit.cpython.frames import NULL
 from pijit.cpython.host import Offsets, hidden
+from pijit.cpython.late_errors import Unmade, is_due, raise_at_next_handler
 from pijit.cpython.listing import Listing
 from pijit.cpython.memory import INTS
 from pijit.cpython.protocol import Then
@@ -47,6 +48,7 @@ class Resumption:
         self.released: list[Any] = []  # let go of once the innermost frame stands
         self.error: BaseException | None = None  # raised there
         self.is_error_whole = False  # a callee has raised it, and it has its context and traceback
+        self.late: Unmade | None = None  # holds that error, if it has to be raised anew for the first handler
         self.settled: Callable[[], None] | None = None  # called there
         self.held_signals = False  # the region has lowered their flag, which is raised again there
         self.has_paused_tracing = False  # until then
@@ -71,10 +73,15 @@ def become(resumption: Resumption) -> object:
         _keep(resumption, interruption)
         frame = frames.calling_frame()
     held = [resumption]  # the parameter may be borrowed from the frame that is about to be rewritten
+    targets, late = len(resumption.targets), resumption.late
     try:
         return resume(frame, _BLANK_SLOTS, held[0])
+    except BaseException as error:
+        if late is None or not is_due(late, error, targets):
+            raise
     finally:
         _pause, held[0].pause = held[0].pause, None
+    return raise_at_next_handler(late)
 
 
 @hidden

@@ -9,6 +9,7 @@ from pijit.arrays import classes
 from pijit.codegen.native import offsets
 from pijit.cpython import audit, gil, layout, lookups, memory, quiet_classes
 from pijit.cpython.frames import MISS, NULL
+from pijit.cpython.late_errors import Unmade
 from pijit.cpython.originals import array, builtins
 from pijit.runtime import helper, reserve
 from pijit.runtime.trigger import MOVER
@@ -88,6 +89,7 @@ define_objects(**{name: name for name in ("__class__", "__getattribute__", "__in
 define_objects(none=None, true=True, false=False, empty_tuple=(), empty_text="", miss=MISS, null=NULL, mover=MOVER)
 define_objects(reserve=reserve.HELD, audit=audit.EVENT, tuple_getter=lookups.TUPLE_GETTER, class_of=lookups.CLASS_OF)
 define_objects(name_of=lookups.NAME_OF, lookup=lookups.USUAL_LOOKUP, instance_check=lookups.USUAL_INSTANCE_CHECK)
+define_objects(unmade=Unmade)
 
 
 def learn_quiet_classes() -> None:

@@ -13,6 +13,7 @@ from pijit.codegen.native.lowering.standing import get, put
 from pijit.codegen.native.primitives import Object, Operand, address, ask, c, store, to_word
 from pijit.cpython import frame_blocks as blocks
 from pijit.cpython import layout
+from pijit.cpython.late_errors import Unmade
 
 _CATCHES, _CATCHES_ONLY, _RAISES_AGAIN = map(int, (Manner.CATCHES, Manner.CATCHES_ONLY, Manner.RAISES_AGAIN))
 _PASSES_ON = int(Manner.PASSES_ON)
@@ -54,6 +55,7 @@ def _is_for_the_region(plan: int, table: int, thread: int, root: int) -> bool:
     if (
         not manner & _CATCHES
         or c.PyErr_ExceptionMatches(address(MemoryError)) << 32
+        or c.PyErr_Occurred() == address(Unmade)
         or boundary.is_watched(thread, root)
     ):
         return False
@@ -67,7 +69,14 @@ def make_error(scratch: int) -> None:
     """Have the pending error be an instance. That may run its class's own code, so it belongs to the call out."""
     if layout.ERRORS_ARE_MADE_LATE:
         c.PyErr_Fetch(scratch, scratch + 8, scratch + 16)
+        trace = get(scratch + 16)
         c.PyErr_NormalizeException(scratch, scratch + 8, scratch + 16)
+        if get(scratch + 16) != trace:  # that code has raised
+            c.PyException_SetTraceback(get(scratch + 8), get(scratch + 16))
+            decref_shared(get(scratch))
+            decref_shared(get(scratch + 16))
+            put(scratch, incref(address(Unmade)))
+            put(scratch + 16, 0)
         c.PyErr_Restore(get(scratch), get(scratch + 8), get(scratch + 16))
 
 

@@ -52,6 +52,7 @@ class Journal:
         self.events: collections.deque[Event] = collections.deque(maxlen=_MOST_EVENTS)
         self.mismatch = ""  # why an entry could not be stored, or a stored one not be installed
         self.gains: dict[int, float] = {}  # plain time over compiled time, by the gate's position
+        self.paces: dict[int, float] = {}  # the seconds that plain code took for a pass, as a parcel says
 
     def recompiling(self, pc: int, region: Region | None = None) -> None:
         """Note why the gate compiles again: in the place of `region`, or else because no entry fits the frame."""

@@ -94,6 +94,11 @@ class Region:
         """The instructions that it has spared CPython so far."""
         raise NotImplementedError
 
+    @property
+    def passes(self) -> int:
+        """Those of its gate that it has made so far; 0 if it does not count them."""
+        return 0
+
     def chain(self, other: Region | None) -> None:
         """Try `other` when the frame does not fit this one."""
         raise NotImplementedError

@@ -24,7 +24,7 @@ def must_be_whole(gate: Gate) -> bool:
 
 def attempt(gate: Gate, work: Callable[[], object]) -> None:
     """Do the work, or give the gate up if it passes a limit. `faults.py` deals with other errors."""
-    armed, started = gate.armed, unpatched.perf_counter()
+    armed, started = gate.armed, unpatched.thread_time()
     try:
         collector.paused(work)
         return
@@ -36,5 +36,5 @@ def attempt(gate: Gate, work: Callable[[], object]) -> None:
     except GraphBreakError as error:
         cause = str(error)
     finally:
-        armed.counters.add("compile_seconds", unpatched.perf_counter() - started)
+        armed.counters.add("compile_seconds", unpatched.thread_time() - started)
     raise GraphBreakError(f"{armed.listing.code.co_qualname} is not one graph: {cause}")

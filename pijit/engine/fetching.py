@@ -36,7 +36,7 @@ def _install(gate: Gate, frame: int, parcel: Parcel, item: Item) -> bool:
         counters = installing.run_counters(gate, is_native=True)
         region = NativeRegion(blueprint, parcels.machine_code(parcel.code), gate, armed.land, counters)
         region.summary, region.item = summary, item
-    gate.attempts[item] = stored.USED
+    gate.attempts[item], armed.journal.paces[gate.pc] = stored.USED, parcel.pace
     order = MACHINE.fire(gate, events.Fetched(findings.outline, past, pays=region is not None))
     apart.back_callees(gate, findings.apart)
 

@@ -169,6 +169,8 @@ def obey(gate: Gate, order: Order) -> None:
     elif order.action is Action.WAIT:
         gate.count_down(0, gate.armed.land)
         gate.set_shut(gate.delivery is None)
+        if MACHINE.witness is not None and gate.is_shut:
+            MACHINE.witness.waits(gate)
     elif order.action in (Action.RETIRE, Action.DECLINE):
         if order.reason is None:
             gate.armed.remove_gate(gate)

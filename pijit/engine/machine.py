@@ -6,7 +6,7 @@ from pijit.cache.armed import Gate
 from pijit.engine import clock, events, life
 from pijit.engine.life import Moment
 from pijit.engine.states import NOTHING, Order, State
-from pijit.platform.light_typing import NamedTuple, cast
+from pijit.platform.light_typing import NamedTuple, Protocol, cast
 from pijit.strategy.facts import Budget, Mandate, Record
 
 
@@ -36,10 +36,21 @@ def state_of(gate: Gate) -> State:
     return cast(State, gate.state)
 
 
+class Witness(Protocol):
+    """Follows the gates for a report."""
+
+    def moved(self, gate: Gate, event: events.GateEvent, order: Order) -> None:
+        """The gate has its new state, and the order is yet to be carried out."""
+
+    def waits(self, gate: Gate) -> None:
+        """The gate has been shut until a snapshot delivers."""
+
+
 class Machine:
     def __init__(self, read_clock: Callable[[], float]) -> None:
         self.read_clock = read_clock
         self.budget = Budget()
+        self.witness: Witness | None = None
         self._recording: Recording | None = None
         self._spent = 0.0
         self._stopped_at: float | None = None
@@ -81,6 +92,8 @@ class Machine:
         if self._recording is not None:
             self._recording.happenings.append(Happening(now, gate.number, event))
             self._recording.decisions.append(Decision(gate.number, state, order))
+        if self.witness is not None:
+            self.witness.moved(gate, event, order)
         return order
 
     def record(self) -> Recording:

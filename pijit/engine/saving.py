@@ -37,9 +37,9 @@ def _parcel(
     repeats = record.repeats + bool(built and len(built.code.image.code) == record.replaced_size)
     seen, *rest = Past(record.seen, record.share, record.own_part, record.price, repeats, seconds)
     given = fetching.given_at(gate, frame)
-    return packing.pack(
-        program, contents, built.code if built else None, given, gate.armed.options, (tuple(seen), *rest)
-    )
+    code, past = built.code if built else None, (tuple(seen), *rest)
+    pace = gate.armed.journal.paces.get(gate.pc) or record.interval * (record.traits.sampled or record.share)
+    return packing.pack(program, contents, code, given, gate.armed.options, past)._replace(pace=pace)
 
 
 def _store(gate: Gate, frame: int, program: Program, item: Item, parcel: Parcel) -> None:

@@ -48,9 +48,15 @@ def _withdraw() -> None:
 
 
 class Snapshot:
-    """Start it on a thread that takes no signals. `in_copy` calls its argument, which copies the process."""
+    """Start it on a thread that takes no signals. `in_copy` calls its argument, which copies the process.
 
-    def __init__(self, work: Callable[[Post], object], in_copy: Callable[[Callable[[], int]], int]) -> None:
+    Of the open files, the copy keeps only `file`.
+    """
+
+    def __init__(
+        self, work: Callable[[Post], object], in_copy: Callable[[Callable[[], int]], int], file: int = -1
+    ) -> None:
+        self._file = file
         self._shared = mmap.mmap(-1, MOST_BYTES)
         self._header = memoryview(self._shared).cast("q")
         parent = system.getpid()
@@ -73,7 +79,8 @@ class Snapshot:
 
     def _keep(self, parent: int, work: Callable[[Post], object]) -> None:
         for name in files.names("/proc/self/fd"):  # some builds' `closerange` tries every number
-            _LIBRARY.close(int(name))
+            if int(name) != self._file:
+                _LIBRARY.close(int(name))
         self._header[_HAS_NO_FILES] = 1
         _die_with(parent)
         _withdraw()

@@ -8,7 +8,7 @@ from types import CodeType
 from pijit.cpython import memory
 from pijit.cpython.frames import MISS, set_switch
 from pijit.cpython.host import Switch
-from pijit.cpython.originals import functools, itertools, operator
+from pijit.cpython.originals import array, functools, itertools, operator
 from pijit.platform.light_typing import TypeVar
 from pijit.runtime.tickets import Ticket
 
@@ -21,6 +21,7 @@ T = TypeVar("T")
 LEAST_RECURSION_ROOM = 40  # calls that a landing needs for itself
 
 ALWAYS_MISS = repeat(MISS).__next__
+NATIVE_CONTEXT = array.array("q", [0])  # its address, once there is native code; a report's watcher reads it
 
 
 def unless_traced(traced: T, untraced: T) -> Iterator[T]:

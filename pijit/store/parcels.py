@@ -34,6 +34,7 @@ class Parcel(NamedTuple):
     made: int  # the objects that the region has to keep alive
     code: tuple[Any, ...] | None
     feedback: bytes = b""
+    pace: float = 0.0  # the seconds that plain code took for a pass of its gate, from which a report reckons the saving
 
     def to_bytes(self) -> bytes:
         return marshal.dumps(tuple(self))

@@ -53,6 +53,7 @@ def _builtin(address: int, *kept: object) -> Any:
 
 class NativeRegion(Region):
     is_native = True
+    _passes_at_zero = _UNLIMITED  # how many it will have made when none are left
 
     def __init__(
         self, blueprint: Blueprint, code: MachineCode, gate: GateView, land: object, counters: RunCounters
@@ -121,7 +122,12 @@ class NativeRegion(Region):
         return self._passes_left() <= 0
 
     def ask_after(self, passes: int) -> None:
+        self._passes_at_zero = self.passes + (passes or _UNLIMITED)
         self._set(Header.PASSES_LEFT, passes or _UNLIMITED)
+
+    @property
+    def passes(self) -> int:
+        return self._passes_at_zero - self._passes_left()
 
     def _set(self, offset: int, value: int) -> None:
         WORDS[self._first + (offset >> 3)] = value

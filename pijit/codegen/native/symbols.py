@@ -12,7 +12,7 @@ from pijit.cpython.frames import MISS, NULL
 from pijit.cpython.late_errors import Unmade
 from pijit.cpython.originals import array, builtins
 from pijit.runtime import helper, reserve
-from pijit.runtime.trigger import MOVER
+from pijit.runtime.trigger import MOVER, NATIVE_CONTEXT
 
 _PROCESS = ctypes.CDLL(None)
 _addresses: dict[str, int] = {}
@@ -80,6 +80,7 @@ QUIET_SHIFTS = 4, 13  # of a class's address, for its hash
 memory.WORDS[index_of(CONTEXT, offsets.ALLOCATION_LIMIT)] = 1 << 62  # it lasts from run to run, and the first lowers it
 memory.WORDS[index_of(CONTEXT, offsets.NEXT_VERSION)] = 1 << 62  # CPython's own counter never gets this far
 memory.WORDS[index_of(CONTEXT, offsets.YOUNG)] = memory.young_generation()
+NATIVE_CONTEXT[0] = address_of(CONTEXT)
 
 _BUILTINS = "bool bytes complex dict float frozenset int list object property set str tuple type MemoryError ValueError"
 _TYPES = "Frame Function Generator MemberDescriptor Method MethodDescriptor None WrapperDescriptor"

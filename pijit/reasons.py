@@ -6,16 +6,16 @@ from pijit.platform.light_typing import NamedTuple
 
 
 class Reason(Enum):
-    """What happened, and what the user can do."""
+    """What happened, and what the user can do, if anything would help."""
 
     INSTRUCTION = ("{} is not compiled", "move that line out of the hot loop")
     CALL = ("the call of {} is not compiled", "move the call out of the hot loop, or write it in Python")
     OPERATION = ("{} is not compiled", "use plain numbers, containers and classes in the hot loop")
-    CALLS_OUT = ("calls out: {}", "none needed, unless the line is hot and does little else")
-    APART = ("{} is compiled by itself, if that pays", "none needed")
+    CALLS_OUT = ("calls out: {}", "")
+    APART = ("{} is compiled by itself, if that pays", "")
     MANY_TYPES = ("a value here has too many types", "give it few types")
-    UNKNOWN_TYPE = ("a value's type is not known yet", "none needed: it is compiled once it has run")
-    COLD = ("this path has not run yet", "none needed: it is compiled once it runs often")
+    UNKNOWN_TYPE = ("a value's type is not known yet", "")
+    COLD = ("this path has not run yet", "")
     RAISES = ("an exception is raised", "if that happens often, test for the case instead")
     SUSPENDS = ("the function suspends", "make the generator inside the function that consumes it")
     GUARD = ("{} failed", "keep types and ranges steady in the hot loop")
@@ -30,9 +30,16 @@ class Reason(Enum):
     CHANGED = ("{} has changed", "pass what changes as an argument, or set it before the hot code runs")
     FINALISER = ("an object with a finaliser or a weak reference died", "keep such objects alive until after the loop")
     TOO_LARGE = ("it is too large: over {}", "split the function")
-    NO_GAIN = ("compiled code would not be faster", "remove any breaks nearby, or compile the loop that calls this")
+    NO_GAIN = ("compiled code would not be faster", "remove the breaks nearby")
     NO_GAIN_BEFORE = ("compiled code was not faster in an earlier run", "`pijit cache clear` has it tried again")
     MEASURED = ("compiled code ran at {}x the plain speed", "remove the breaks and exits nearby")
+    SLIM_GAIN = (
+        "compiled code ran at {}x the plain speed, too little to keep it",
+        "remove the breaks and exits nearby",
+    )
+    COSTLY_EXITS = ("its exits cost more than compiled code saved", "remove the breaks and exits nearby")
+    UNSTORABLE = ("compiled code could not be stored: {}", "")
+    MISMATCH = ("stored code was not installed: {}", "")
     UNSTEADY = ("it was recompiled too often", "keep types and globals steady")
     FAULT = ("a fault in pijit: {}", "please report it, with the output of `pijit env`")
 

@@ -344,7 +344,14 @@ REASONS[Reason.CALLS_OUT] = REASONS[Reason.CALL]
 UNFORCED = Reason.MANY_TYPES, Reason.NO_GAIN
 IN_BYTECODE = Reason.CALL, Reason.OPERATION  # native code calls out for these
 ELSEWHERE = {Reason.CHANGED, Reason.OTHER_TYPE, Reason.OTHER_ENTRY, Reason.COLD, Reason.FAULT, Reason.MEASURED}
-ELSEWHERE |= {Reason.APART, Reason.NO_GAIN_BEFORE}
+ELSEWHERE |= {
+    Reason.APART,
+    Reason.NO_GAIN_BEFORE,
+    Reason.SLIM_GAIN,
+    Reason.COSTLY_EXITS,
+    Reason.UNSTORABLE,
+    Reason.MISMATCH,
+}
 
 
 def test_every_reason_has_a_test():

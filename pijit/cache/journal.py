@@ -50,7 +50,8 @@ class Journal:
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
         self.events: collections.deque[Event] = collections.deque(maxlen=_MOST_EVENTS)
-        self.mismatch = ""  # why an entry could not be stored, or a stored one not be installed
+        # Why an entry could not be stored, or a stored one not be installed; by the gate's position and the item.
+        self.mismatches: dict[tuple[int, object], Fallback] = {}
         self.gains: dict[int, float] = {}  # plain time over compiled time, by the gate's position
         self.paces: dict[int, float] = {}  # the seconds that plain code took for a pass, as a parcel says
 

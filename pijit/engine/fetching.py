@@ -29,8 +29,9 @@ def _install(gate: Gate, frame: int, parcel: Parcel, item: Item) -> bool:
     try:
         findings, blueprint, summary = parcels.unpack(parcel, given_at(gate, frame), armed.options)
     except Mismatch as mismatch:
-        armed.journal.mismatch = str(mismatch)
+        armed.journal.mismatches[gate.pc, item] = Fallback(Reason.MISMATCH, str(mismatch))
         return False
+    armed.journal.mismatches.pop((gate.pc, item), None)
     region, past = None, Past(Sighting(*parcel.past[0]), *parcel.past[1:])
     if blueprint is not None and summary is not None and parcel.code is not None:
         counters = installing.run_counters(gate, is_native=True)
@@ -81,8 +82,8 @@ def take_delivery(gate: Gate, frame: int, delivery: Delivery) -> None:
     MACHINE.charge(events.Spent(JOB_BURDEN * seconds, Mandate.HOOKED))
     if outcome is Outcome.REFUSED:
         return gates.give_up_all(gate, Fallback(Reason[details[0]], details[1]))
-    if outcome is Outcome.UNSTORABLE:
-        gate.armed.journal.mismatch = "".join(details)
+    if outcome is Outcome.UNSTORABLE and details:
+        gate.armed.journal.mismatches[gate.pc, None] = Fallback(Reason.UNSTORABLE, details[0])
     if outcome is Outcome.PARCEL and _take_parcel(gate, frame, delivery):
         return
     if outcome is Outcome.STORED and from_store(gate, frame, afresh=True):

@@ -9,6 +9,7 @@ from pijit.engine.deliveries import Outcome, Report
 from pijit.graph.nodes import Program
 from pijit.graph.summary import Summary
 from pijit.platform.light_typing import NamedTuple
+from pijit.reasons import Fallback, Reason
 from pijit.store import lessons, packing
 from pijit.store.catalogue import Item, catalogue_of
 from pijit.store.findings import Findings
@@ -62,7 +63,7 @@ def save_region(gate: Gate, frame: int, program: Program, findings: Findings, re
         try:
             parcel = _parcel(gate, frame, program, findings, built, gate.record, seconds)
         except Unstorable as error:
-            gate.armed.journal.mismatch = str(error)
+            gate.armed.journal.mismatches[gate.pc, None] = Fallback(Reason.UNSTORABLE, str(error))
             return
         region.item, gate.attempts[item] = item, stored.USED
         _store(gate, frame, program, item, parcel)
@@ -81,7 +82,7 @@ def deliver(
     """Hand a snapshot's result to the program, which is waiting for it, and then store it."""
     try:
         if (item := stored.new_item(gate)) is None:
-            raise Unstorable
+            raise Unstorable("its code has no name there")
         parcel = _parcel(gate, frame, program, findings, built, record, seconds)
     except Unstorable as error:
         return report(Outcome.UNSTORABLE, str(error))

@@ -2,7 +2,7 @@
 
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType, WrapperDescriptorType
 
-from pijit.cpython import memory
+from pijit.cpython import layout, memory
 from pijit.cpython.originals import collections, itertools
 from pijit.graph import ops
 from pijit.graph.nodes import Block, Branch, Graph, Jump, Leave, Return, ValueNode
@@ -12,6 +12,7 @@ defaultdict = collections.defaultdict
 count = itertools.count
 
 _MOST_LISTED = 50  # values of a checkpoint
+_OF_NUMPY = ("numpy.ufunc", "numpy._ArrayFunctionDispatcher")  # the classes of its functions
 _SHOWN = (int, float, complex, bool, str, bytes, type(None))
 
 
@@ -30,6 +31,8 @@ def describe(value: Any) -> str:
         return f"the code of {value.co_qualname}"
     if cls is BuiltinFunctionType:
         return str(value.__name__)
+    if not memory.type_flags(cls) & layout.HEAP_TYPE_FLAG and memory.c_name_of(cls).endswith(_OF_NUMPY):
+        return ".".join([part for part in (getattr(value, "__module__", None), value.__name__) if type(part) is str])
     module = memory.lookup(cls, "__module__")
     ours = type(module) is str and module.startswith("pijit.")
     return str(getattr(value, "name", cls.__name__)) if ours else memory.name_of(cls)

@@ -38,19 +38,18 @@ def _die_with(parent: int) -> None:
 
 
 def _withdraw() -> None:
-    """Give way to the program."""
+    """Be the first to go if memory runs out, and leave no trace."""
     for _ in range(3):
         system.open("/dev/null", system.O_RDWR)
     with contextlib.suppress(OSError):  # as in a server that has changed its user
         system.write(system.open("/proc/self/oom_score_adj", system.O_WRONLY), b"1000")
     _LIBRARY.prctl(_MAY_DUMP_CORE, ctypes.c_long(0))
-    system.nice(5 if threads.usable_cores() > 1 else 13)  # the latter leaves the program 95% of its only core
 
 
 class Snapshot:
     """Start it on a thread that takes no signals. `in_copy` calls its argument, which copies the process.
 
-    Of the open files, the copy keeps only `file`.
+    A copy that watches the program is given a `file` to keep open, and does not give way to it.
     """
 
     def __init__(
@@ -84,6 +83,8 @@ class Snapshot:
         self._header[_HAS_NO_FILES] = 1
         _die_with(parent)
         _withdraw()
+        if self._file < 0:
+            system.nice(5 if threads.usable_cores() > 1 else 13)  # the latter leaves the program 95% of its only core
         keeper = system.getpid()
         _LIBRARY.signal(SIGCHLD, ctypes.c_long(SIG_IGN))
         if worker := _call_system(_CLONE, SIGCHLD, 0, 0, 0, 0):

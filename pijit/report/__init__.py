@@ -3,6 +3,8 @@
 import os
 
 FORMATS = (".html", ".json", ".txt")
+# Where a program's time goes.
+SHARES = NATIVE, PLAIN, C, OWN, WAITING = "native", "plain", "C", "pijit", "waiting"
 
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(9), *range(10, 32), *range(127, 160))}
 

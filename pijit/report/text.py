@@ -51,7 +51,8 @@ def _entry_rows(entry: Entry) -> Iterator[Row]:
 
 def _note_rows(note: Note) -> Iterator[Row]:
     yield [(note.kind, f"{_INDENT}^ {note.kind}: {describe_note(note)}")]
-    yield [("faint", f"{_INDENT}  remedy: {note.remedy}")]
+    if note.remedy:
+        yield [("faint", f"{_INDENT}  remedy: {note.remedy}")]
 
 
 def _source_row(line: Line) -> Row:

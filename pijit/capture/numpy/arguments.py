@@ -61,7 +61,7 @@ def steady(cx: Interpreter, value: Value, cls: type[T]) -> T:
 def axis(cx: Interpreter, value: Value, rank: int) -> int:
     found = steady(cx, value, int)
     if not -rank <= found < rank:
-        raise Opaque("an axis out of range")
+        raise Opaque(f"axis {found} of a value that is taken to have {rank} {'axis' if rank == 1 else 'axes'}")
     return found % rank
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pijit.capture.opcodes import iteration
-from pijit.capture.walker import calling_out, closing, merging, unrolling
+from pijit.capture.walker import calling_out, closing, merging, naming, unrolling
 from pijit.capture.walker.interpreter import GENERAL_FORMS, Enter, Interpreter
 from pijit.capture.walker.merging import Header, Unbuildable, Widening
 from pijit.capture.walker.session import Session
@@ -123,6 +123,8 @@ class Walker(Interpreter):
         except (Fork, Opaque, Unexpected) as stop:
             frame.slots = slots
             state.shapes.update(shapes)
+            if isinstance(stop, Opaque):
+                stop.fallback = naming.by_examples(self, stop.fallback)
             return stop.with_traceback(None)
         return None
 

@@ -137,7 +137,7 @@ class NativeForm:
 
     def passes(self):
         words = self.rows.found.items()
-        return all(ctypes.c_int64.from_address(address).value & mask == bits for address, (mask, bits) in words)
+        return all(ctypes.c_int64.from_address(address).value == bits for address, bits in words)
 
 
 class Guards:

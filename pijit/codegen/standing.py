@@ -34,20 +34,25 @@ def handled_in(snapshot: Snapshot) -> ValueNode | None:
     return found[-1] if found and isinstance(found[-1], ValueNode) else None
 
 
+def _has_signature(kind: Kind) -> bool:
+    return any(member.test in ("function", "method", "ndarray") for member in kind.members)
+
+
 def _may_change(kind: Kind) -> bool:
-    def is_changeable(member: Kind) -> bool:
-        if member.test in ("function", "method", "ndarray"):
-            return True
-        return member.cls is not None and not memory.type_flags(member.cls) & layout.IMMUTABLE_TYPE_FLAG
-
-    return any(map(is_changeable, kind.members))
+    classes = [member.cls for member in kind.members if member.cls is not None]
+    return _has_signature(kind) or not all(memory.type_flags(cls) & layout.IMMUTABLE_TYPE_FLAG for cls in classes)
 
 
-def changeable_objects(graph: Graph) -> set[ValueNode]:
-    """Those of which the unit knows what a callee could change: the class, a function's code or an array's shape."""
+def changeable_objects(graph: Graph) -> dict[ValueNode, bool]:
+    """Those of which the unit knows what a callee could change: the class, a function's code or an array's shape.
+
+    Each has whether that is more than the class.
+    """
     nodes = [node for block in graph.blocks for node in (*block.params, *block.nodes)]
-    found = {node.base for node in nodes if _may_change(node.kind)}
-    return found | {node.args[0].base for node in nodes if node.op is ops.TEST_KIND and _may_change(node.attr)}
+    known = [(node.base, node.kind) for node in nodes]
+    known += [(node.args[0].base, node.attr) for node in nodes if node.op is ops.TEST_KIND]
+    found = {node: False for node, kind in known if _may_change(kind)}
+    return found | {node: True for node, kind in known if node in found and _has_signature(kind)}
 
 
 def _mentioned_in(detail: object) -> Iterator[object]:

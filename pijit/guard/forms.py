@@ -15,8 +15,8 @@ class Stale(Exception):
 class Rows(Protocol):
     """The native form: words that are compared in order, so that each row makes it safe to read the later ones."""
 
-    def same(self, address: int, mask: int = -1) -> None:
-        """Require the masked word to stay as it is now."""
+    def same(self, address: int) -> None:
+        """Require the word to stay as it is now."""
 
     def alive(self, held: Held) -> None:
         """Require the object to stay alive."""

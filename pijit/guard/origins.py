@@ -15,8 +15,7 @@ from pijit.platform.light_typing import Any, Literal
 View = Literal["global", "builtin", "module attribute", "class attribute"]
 Part = Callable[[Any], object]
 
-_LOW_HALF = 0xFFFFFFFF
-KEYS_SHAPE = 0xFFFFFF  # of the word that says how a dict's keys are laid out
+KEYS_SHAPE = layout.KEYS_VERSION - 8  # the word that says how a dict's keys are laid out, and ends before their version
 
 
 class Origin:
@@ -127,7 +126,7 @@ class Entry(Origin):
         namespace = self.namespace()
         keys = memory.field(namespace, layout.DICT_KEYS)
         rows.same(id(namespace) + layout.DICT_KEYS)
-        rows.same(keys + layout.KEYS_LOG_SIZE, KEYS_SHAPE)
+        rows.same(keys + KEYS_SHAPE)
         if self.read() is MISSING:
             rows.same(keys + layout.KEYS_USABLE)
             rows.same(keys + layout.KEYS_COUNT)
@@ -180,7 +179,7 @@ class Inherited(Origin):
         rows.alive(self.owner)
         if not self._has_version():
             raise Stale
-        rows.same(id(self.owner()) + layout.TYPE_VERSION, _LOW_HALF)
+        rows.same(id(self.owner()) + layout.TYPE_VERSION)  # padding fills the word
 
     def __str__(self) -> str:
         cls = self.owner()

@@ -111,7 +111,7 @@ def _watch_contents(value: object, rows: Rows) -> None:
             raise Stale
         keys = memory.field(value, layout.DICT_KEYS)
         rows.same(id(value) + layout.DICT_KEYS)
-        rows.same(keys + layout.KEYS_LOG_SIZE, KEYS_SHAPE)
+        rows.same(keys + KEYS_SHAPE)
         rows.keep(*value.items())
         width = 2 if memory.BYTES[keys + layout.KEYS_KIND] else 3
         first, count = memory.first_entry(keys), width * word(keys + layout.KEYS_COUNT)

@@ -49,7 +49,7 @@ class UnitCalls(UnitExits):
         super().__init__(module, program, graph, exits, table)
         self.calls_out = graph in table.calling_out
         self.record_bytes = plans.RECORD_ITEMS
-        self._changeable = standing.changeable_objects(graph) if self.calls_out else set()
+        self._changeable = standing.changeable_objects(graph) if self.calls_out else {}
 
     def may_call_out(self) -> bool:
         return self.calls_out
@@ -117,16 +117,20 @@ class UnitCalls(UnitExits):
         items = list(self._variables(snapshot, [frame for _, frame in frames]))
         variables = {item.node for item in items}
         items += [_Item(node) for node in call.checkpoint.args if node in self._changeable and node not in variables]
-        handled, places = standing.handled_in(snapshot), dict[ValueNode | None, int]()
-        for node in [handled] * bool(handled) + [frame.object for _, frame in frames if not frame.object.is_const]:
-            assert node is not None
-            places[node] = plans.RECORD_ITEMS + plans.ITEM_BYTES * len(items)
-            items.append(_Item(node))
-        firsts = {item.node: index for index, item in reversed([*enumerate(items)]) if not item.is_at_home}
-        words = [self._item_word(index, item, firsts.get(item.node, index)) for index, item in enumerate(items)]
-        borrowed = {8 * self.constant_index(held) for held in standing.borrowed_by(snapshot)}
-        words += [Source.TABLE | offset << plans.TABLE_SHIFT for offset in sorted(borrowed)]
-        words += [Source.TABLE | Header.REGION << plans.TABLE_SHIFT] * self.is_root  # it may be evicted meanwhile
+        handled = standing.handled_in(snapshot)
+        held = [handled] if handled else []
+        held += [frame.object for _, frame in frames if not frame.object.is_const]
+        items += map(_Item, held)
+        items.sort(key=lambda item: not self._is_simple(item))
+        borrowed = {8 * self.constant_index(each) for each in standing.borrowed_by(snapshot)}
+        borrowed |= {Header.REGION} if self.is_root else set()  # it may be evicted meanwhile
+        words = [Source.TABLE | offset << plans.TABLE_SHIFT for offset in sorted(borrowed)]
+        simple, numbered = len(words) + sum(map(self._is_simple, items)), [*enumerate(items, len(words))]
+        firsts = {item.node: index for index, item in reversed(numbered) if not item.is_at_home}
+        places: dict[ValueNode | None, int] = {
+            node: plans.RECORD_ITEMS + plans.ITEM_BYTES * firsts[node] for node in held
+        }
+        words += [self._item_word(index, item, firsts.get(item.node, index)) for index, item in numbered]
         self.record_bytes = max(self.record_bytes, plans.RECORD_ITEMS + plans.ITEM_BYTES * len(words))
 
         own, size = shown[0], sum(frame_blocks.entry_size(len(frame.listing.names)) for _, frame in frames)
@@ -135,6 +139,7 @@ class UnitCalls(UnitExits):
             plans.FRAMES: len(frames),
             plans.BLOCK_BYTES: frame_blocks.FIRST_ENTRY - layout.BYTES_DATA + size,
             plans.ITEMS: len(words),
+            plans.SIMPLE_ITEMS: simple,
             plans.ROWS: 8 * self.table.rows_after(call),
             plans.PAD: 2 * host.units_after_pad(own.listing, own.pc),
             plans.ARGUMENTS: len(call.args) - 1,
@@ -165,6 +170,11 @@ class UnitCalls(UnitExits):
                 yield _Item(node, entry + frame_blocks.entry_size(index))
             entry += frame_blocks.entry_size(len(frame.listing.names))
 
+    def _is_simple(self, item: _Item) -> bool:
+        node = item.node
+        is_ready = item.is_at_home or node.kind is kinds.UNBOUND or (node.is_const and node.kind.test != "scalar")
+        return (is_ready or node.kind.rep is Rep.OBJECT) and not self._changeable.get(node)
+
     def _item_word(self, index: int, item: _Item, first: int) -> int:
         node, place = item.node, plans.RECORD_ITEMS + plans.ITEM_BYTES * index
         kind = node.kind
@@ -184,10 +194,9 @@ class UnitCalls(UnitExits):
             parts = flat(self.run(values.to_mixed, kind, self.value_of(node)))
             for part in {Rep.WORD: (1,), Rep.FLAG: (1,), Rep.REAL: (2,), Rep.PAIR: (1, 2)}.get(kind.rep, (0, 1, 2)):
                 self._put(place + 8 * part, as_value(parts[part]))
-        is_watched = node in self._changeable
-        return (
-            source | is_watched * plans.IS_WATCHED | item.is_in_root * plans.IS_IN_ROOT | item.slot << plans.SLOT_SHIFT
-        )
+        flags = (node in self._changeable) * plans.IS_WATCHED | item.is_in_root * plans.IS_IN_ROOT
+        flags |= (bool(item.slot) and not item.is_at_home) * plans.HAS_LEFT
+        return source | flags | item.slot << plans.SLOT_SHIFT
 
     def _row(self, depth: int, frame: FrameState) -> list[int]:
         function, builtins = standing.function_and_builtins(frame.scope, self.table.frame_parts)

@@ -67,20 +67,21 @@ def _as_array(parts: Iterable["WordRows"]) -> "ctypes.Array[ctypes.c_int64]":
 
     Each row makes it safe to read the later ones of its part, so one that parts share keeps its first place.
     """
-    found = {address: row for part in parts for address, row in part.found.items()}
-    flat = [number for address, (mask, expected) in found.items() for number in (address, mask, expected)]
+    found = {address: word for part in parts for address, word in part.found.items()}
+    rows = [*found.items()]
+    flat = [number for row in rows + rows[-1:] * (-len(rows) % offsets.ROWS_AT_ONCE) for number in row]
     return (ctypes.c_int64 * (len(flat) + 1))(*flat)
 
 
 class WordRows:
-    """Collects the native form of guards: for each address, a mask and the bits that it must leave."""
+    """Collects the native form of guards: for each address, the word that must stay there."""
 
     def __init__(self) -> None:
-        self.found: dict[int, tuple[int, int]] = {}
+        self.found: dict[int, int] = {}
         self.kept: list[object] = []
 
-    def same(self, address: int, mask: int = -1) -> None:
-        self.found.setdefault(address, (mask, ctypes.c_int64.from_address(address).value & mask))
+    def same(self, address: int) -> None:
+        self.found.setdefault(address, ctypes.c_int64.from_address(address).value)
 
     def alive(self, held: Held) -> None:
         reference = anchor_of(held)

@@ -19,7 +19,9 @@ CANNOT_STAND = 1  # in the place of a caller's record
 # The header of a plan. ROWS and KEYWORDS are offsets into the table. PAD counts bytes from the end of the host.
 DEPTHS, FRAMES, BLOCK_BYTES, ITEMS, ROWS, PAD, ARGUMENTS, KEYWORDS, MANNER, FIRST_RELEASED = range(0, 80, 8)
 # HANDLED is the offset in the record of the exception that is being handled. The next four are those of a `Catch`.
-ROUTINE, HANDLED, LEFT, TRACED, ORPHANS, CLASSES, PLAN_ITEMS = range(80, 136, 8)
+ROUTINE, HANDLED, LEFT, TRACED, ORPHANS, CLASSES = range(80, 128, 8)
+# So many of the first items are *simple*: objects of which the region knows no more than the class.
+SIMPLE_ITEMS, PLAN_ITEMS = 128, 136
 
 # The row of a frame. CODE, FUNCTION, GLOBALS and BUILTINS are offsets into the table, and OBJECT into the record.
 DEPTH, VARIABLES, INSTRUCTION, CODE, FUNCTION, GLOBALS, BUILTINS, OBJECT, ROW_BYTES = range(0, 72, 8)
@@ -52,4 +54,5 @@ class Source(IntEnum):
 # The word of an item: its source, these flags, the offset of its variable, and its offset in the table, or that of
 # the earlier item in the record.
 SOURCE_MASK, IS_WATCHED, IS_IN_ROOT = 0xFF, 1 << 8, 1 << 9
+HAS_LEFT = 1 << 10  # it is a variable that the region has taken out of its frame
 SLOT_SHIFT, SLOT_MASK, TABLE_SHIFT = 12, 0xFFFFFF, 36

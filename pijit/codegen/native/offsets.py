@@ -12,6 +12,8 @@ ARGUMENTS = 320
 VALUES = ARGUMENTS + 8 * Limit.ARGUMENTS.most
 MOST_VALUES = Limit.EXIT.most
 
+ROWS_AT_ONCE = 4  # of a guard's rows; their number is a multiple of that, and a zero follows
+
 
 class Header:
     """The first words of a region's table."""

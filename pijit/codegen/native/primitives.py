@@ -69,6 +69,7 @@ def word(out: Function, address: Any, alias: str = "fixed") -> Any:
 set_word = primitive(lambda out, address, value, alias: store(out, "i64", address, value, alias))
 address = primitive(lambda out, value: out.address_of(value))
 require = primitive(lambda out, condition: out.fail_unless(as_flag(out, condition)))
+is_known = primitive(lambda out, value: not isinstance(value, Value))  # while expanding
 ask = primitive(lambda out, name, *args: getattr(out, name)(*args))  # something that only a region knows
 
 

@@ -20,7 +20,7 @@ _DRAFT_WORK = 10_000_000  # instructions, after which a draft first asks to be o
 FORCED_DRAFT_WORK = 1_000_000  # most forced code runs too little to be worth more than a draft
 _UNLIMITED = 1 << 62
 _NAME = ctypes.create_string_buffer(b"native region")
-_NEVER = (ctypes.c_int64 * 4)(ctypes.addressof(_NAME), 0, 1, 0)  # a row that no word passes
+_NEVER = (ctypes.c_int64 * 2)(ctypes.addressof(_NAME), 0)  # a row that no word passes
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )

@@ -156,10 +156,11 @@ def rows_hold(table: int) -> bool:
 
 
 def hold(row: int) -> bool:
-    while word(row, ""):  # each row: an address, a mask, and what must stand there
-        if unlikely(word(word(row, ""), "") & word(row + 8, "") != word(row + 16, "")):
-            return False
-        row += 24
+    while word(row, ""):  # each row: an address, and what must stand there
+        for offset in range(0, 16 * offsets.ROWS_AT_ONCE, 16):
+            if unlikely(word(word(row + offset, ""), "") != word(row + offset + 8, "")):
+                return False
+        row += 16 * offsets.ROWS_AT_ONCE
     return True
 
 

@@ -26,6 +26,7 @@ from pijit.codegen.native.offsets import Header
 from pijit.codegen.native.primitives import (
     address,
     c,
+    is_known,
     load,
     real_of,
     select,
@@ -37,6 +38,7 @@ from pijit.codegen.native.primitives import (
 )
 from pijit.cpython import frame_blocks as blocks
 from pijit.cpython import layout
+from pijit.cpython.frames import NULL
 from pijit.runtime.tickets import OWN_VARIABLES
 
 _USUAL_BLOCK_BYTES = 1024  # such blocks are kept for the next call out
@@ -141,8 +143,7 @@ def _slot_of(item: int, root: int, block: int) -> int:
 
 
 def _has_left(item: int) -> bool:
-    """Whether the item is a variable that the region has taken out of its frame."""
-    return (item >> plans.SLOT_SHIFT & plans.SLOT_MASK != 0) & (item & plans.SOURCE_MASK != _SLOT)
+    return item & plans.HAS_LEFT != 0
 
 
 def read_slot(slot: int) -> int:
@@ -192,6 +193,43 @@ def _swap_handled(error: int) -> int:
     return before
 
 
+def _simple_items_end(plan: int) -> int:
+    """Give the end of the items for the two loops below, which have no branch to mispredict. A routine needs none."""
+    return plan + plans.PLAN_ITEMS + (0 if is_known(plan) else 8 * get(plan + plans.SIMPLE_ITEMS))
+
+
+def _stand_simple_items(at: int, end: int, place: int, table: int, root: int, block: int) -> int:
+    """Give the place of the next item. A marker is counted in the place of an unbound variable."""
+    while at != end:
+        item = get(at)
+        source = item & plans.SOURCE_MASK
+        slot = select(item & plans.IS_IN_ROOT, root, block) + (item >> plans.SLOT_SHIFT & plans.SLOT_MASK)
+        origin = select(source == _TABLE, table + (item >> plans.TABLE_SHIFT), select(source == _SLOT, slot, place))
+        value = select(source == _NOWHERE, 0, read_slot(origin))
+        counted = incref(select(value, value, address(NULL)))
+        tag = to_word((value == 0) | (not is_mortal(count_of(counted)))) if layout.TAGGED_SLOTS else 0
+        put(select(_has_left(item), slot, place), value | tag)
+        put(place, value)
+        put(place + 8, get(counted + layout.TYPE))
+        at, place = at + 8, place + plans.ITEM_BYTES
+    return place
+
+
+def _release_simple_items(at: int, end: int, place: int, root: int, block: int) -> int:
+    changes = 0
+    while at != end:
+        item, value = get(at), get(place)
+        slot = select(item & plans.IS_IN_ROOT, root, block) + (item >> plans.SLOT_SHIFT & plans.SLOT_MASK)
+        counted = select(value, value, address(NULL))
+        changes |= get(counted + layout.TYPE) ^ get(place + 8)
+        put(select(_has_left(item), slot, place + 8), layout.NULL_SLOT)
+        release_item(counted, False)
+        at, place = at + 8, place + plans.ITEM_BYTES
+    if unlikely(changes):
+        leave_soon()
+    return place
+
+
 @specialised
 def stand_frames(record: int, plan: int) -> None:
     """Make the frames of a record and its callers real.
@@ -211,7 +249,9 @@ def stand_frames(record: int, plan: int) -> None:
         end = host + layout.CODE_INSTRUCTIONS + 2 * get(host + layout.SIZE)
         put(record + plans.POSITION, get(root + layout.FRAME_INSTRUCTION))
         put(root + layout.FRAME_INSTRUCTION, end - get(plan + plans.PAD))
-    at, last, place = plan + plans.PLAN_ITEMS, _rows_of(plan), record + plans.RECORD_ITEMS
+    at, last, place = _simple_items_end(plan), _rows_of(plan), record + plans.RECORD_ITEMS
+    if not is_known(plan):
+        place = _stand_simple_items(plan + plans.PLAN_ITEMS, at, place, table, root, block)
     while at != last:
         item = get(at)
         slot = _slot_of(item, root, block)
@@ -356,6 +396,8 @@ def take_frames_down(record: int, plan: int) -> None:
     if root:
         put(root + layout.FRAME_INSTRUCTION, get(record + plans.POSITION))
     at, last, place = plan + plans.PLAN_ITEMS, _rows_of(plan), record + plans.RECORD_ITEMS
+    if not is_known(plan) and not unlikely(keeps_root | keeps_block):
+        at, place = _simple_items_end(plan), _release_simple_items(at, _simple_items_end(plan), place, root, block)
     while at != last:
         item, value = get(at), get(place)
         slot, has_left = _slot_of(item, root, block), _has_left(item)

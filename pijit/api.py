@@ -60,6 +60,9 @@ def _compile(fn: Any, options: Options, inplace: bool) -> Any:
         raise TypeError(f"pijit.compile takes {_TAKES}, not {fn!r}")
     result = fn if inplace else _copy(fn)
     if not options.disable and fn not in options.pijit_forbidden and probe.can_compile():
+        from pijit.runtime import own_bytecode
+
+        own_bytecode.keep_in(options.cache_dir)
         from pijit.engine.inner_functions import arm_named
         from pijit.frontends.other_compilers import NumbaNotice
 

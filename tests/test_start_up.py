@@ -6,6 +6,7 @@ import fnmatch
 import itertools
 import os
 import pickle
+import shutil
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,30 @@ def test_each_spelling_of_the_table_is_read(text, tmp_path):
 def test_a_file_that_only_depends_on_pijit_is_not_parsed(tmp_path):
     (tmp_path / "pyproject.toml").write_text('not TOML ["pijit==1", "pijit[native]>=1", "pijit"]')
     assert project._read_table(str(tmp_path / "pyproject.toml")) is None
+
+
+COMPILING = """
+import sys
+compiled = []
+sys.addaudithook(lambda event, args: event == "compile" and compiled.append(str(args[1])))
+import pijit
+pijit.install_import_hook([], cache_dir=sys.argv[1])
+from pijit.strategy import constants
+print(sum("/pijit/engine/" in name for name in compiled), constants.WINDOW)
+"""
+
+
+def test_an_installation_without_bytecode_is_compiled_once_and_again_after_an_edit(tmp_path):
+    shutil.copytree(Path(pijit.__file__).parent, tmp_path / "pijit", ignore=shutil.ignore_patterns("__pycache__"))
+
+    def run():
+        done = python("-B", "-c", COMPILING, str(tmp_path / "store"), cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.split()
+
+    compiled, window = run()
+    assert int(compiled) > 5
+    with (tmp_path / "pijit/strategy/constants.py").open("a") as file:
+        file.write(f"WINDOW = {window}1\n")
+    assert run() == ["0", f"{window}1"]
+    assert not [*tmp_path.rglob("*.pyc")]

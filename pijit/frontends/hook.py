@@ -14,6 +14,7 @@ from pijit.frontends.patterns import fnmatchcase
 from pijit.options import Options
 from pijit.platform import unpatched
 from pijit.platform.light_typing import TYPE_CHECKING, Any, cast
+from pijit.runtime import own_bytecode
 
 if TYPE_CHECKING:  # none of these may be imported before the probe has passed
     from pijit.cache.armed import ArmedCode
@@ -74,6 +75,7 @@ class Hook:
 
     def install(self) -> Hook:
         if not self._options.disable and probe.can_compile():
+            own_bytecode.keep_in(self._options.cache_dir)
             from pijit.cache.watches import Watch as SampleWatch
             from pijit.engine import ledger, sampling
             from pijit.frontends import cells

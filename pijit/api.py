@@ -35,9 +35,10 @@ def compile(*, inplace: bool = False, **options: Any) -> Callable[[T], T]: ...
 def compile(fn: Any = _NOTHING, *, inplace: bool = False, **options: Any) -> Any:
     """Return a function that does just what `fn` does, faster. Also a decorator, with or without options.
 
-    The result is a new function, unless `inplace`. A class has its methods compiled in place.
+    The result is a new function, unless `inplace`. A class has its methods compiled in place, and so has an
+    `lru_cache` the function inside it.
     """
-    resolved = settings.resolve(options)
+    resolved = settings.resolve(options, others=("inplace",))
     if "auto_jit_cell" in options:
         _watch_cells(resolved)
     if fn is _NOTHING:
@@ -56,8 +57,14 @@ def _compile(fn: Any, options: Options, inplace: bool) -> Any:
         return (
             fn if inplace else MethodType(function, fn.__self__) if isinstance(fn, MethodType) else type(fn)(function)
         )
+    inner: Any = fn.__func__ if isinstance(fn, MethodType | staticmethod | classmethod) else fn
+    if _is_cache(inner):
+        _compile(inner.__wrapped__, options, inplace=True)  # a copy would have a cache of its own
+        return fn
     if not isinstance(fn, FunctionType):
-        raise TypeError(f"pijit.compile takes {_TAKES}, not {fn!r}")
+        is_decorated = any(isinstance(layer, FunctionType) for layer in _layers(fn)) or _functions_in(fn)
+        advice = "; swap the decorators, so that @pijit.compile is next to the def" if is_decorated else ""
+        raise TypeError(f"pijit.compile takes {_TAKES}, not {fn!r}{advice}")
     result = fn if inplace else _copy(fn)
     if not options.disable and fn not in options.pijit_forbidden and probe.can_compile():
         from pijit.runtime import own_bytecode
@@ -69,6 +76,10 @@ def _compile(fn: Any, options: Options, inplace: bool) -> Any:
         arm_named(result, fn, options)
         vars(result)["__numba__"] = NumbaNotice(result)
     return result
+
+
+def _is_cache(fn: Any) -> bool:
+    return type(fn) is functools._lru_cache_wrapper and hasattr(fn, "__wrapped__")
 
 
 def _functions_in(member: Any) -> list[FunctionType]:
@@ -110,7 +121,8 @@ def install_import_hook(names: Modules, *, exclude: Modules = (), **options: Any
     """
     from pijit.frontends.hook import Hook
 
-    return Hook(_module_names(names), settings.resolve(options), exclude=_module_names(exclude)).install()
+    resolved = settings.resolve(options, others=("exclude",))
+    return Hook(_module_names(names), resolved, exclude=_module_names(exclude)).install()
 
 
 def configure(**options: Any) -> None:

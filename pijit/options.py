@@ -248,6 +248,8 @@ OPTIONS = {name: option for group in GROUPS.values() for name, option in group.i
 _NAMES = {spelling: name for name, option in OPTIONS.items() for spelling in (name, option.alias or name)}
 _DEFAULTS = {name: option.type.convert(option.default) for name, option in OPTIONS.items()}
 _PREFIX = "PIJIT_"
+_LISTS = ("include", "exclude")  # these stand beside the options in `[tool.pijit]`
+_VARIABLES = ("auto", *_LISTS)  # and these in the environment
 
 
 def _identity(value: Any) -> Any:
@@ -334,20 +336,30 @@ def _converted(name: str, value: Any, source: str, from_text: bool = False) -> A
         raise ValueError(f"{source} takes {kind.takes}, not {value!r}") from None
 
 
-def _nearest(spelt: str, likeness: float) -> str | None:
+def _nearest(spelt: str, others: Iterable[str], likeness: float) -> str | None:
     import difflib
 
-    spellings = {spelling.lower(): spelling for spelling in reversed(_NAMES)}
+    spellings = {spelling.lower(): spelling for spelling in (*reversed(_NAMES), *others)}
     return next(map(spellings.get, difflib.get_close_matches(spelt.lower(), spellings, n=1, cutoff=likeness)), None)
 
 
-def _validated(given: Mapping[str, Any], where: str = "") -> dict[str, Any]:
+def _advice(spelt: str, others: tuple[str, ...]) -> str:
+    nearest = _nearest(spelt, (*others, *_LISTS), 0.6)
+    if nearest is None:
+        return "`pijit --help-all` lists them"
+    if nearest in _LISTS and nearest not in others:
+        return f"{nearest!r} is for the command and [tool.pijit], and pijit.install_import_hook takes modules too"
+    return f"did you mean {nearest!r}?"
+
+
+def _validated(given: Mapping[str, Any], where: str = "", others: tuple[str, ...] = ()) -> dict[str, Any]:
+    """`others` are the names that are no options, but may be given in the same place."""
     values = {}
     for spelt, value in given.items():
         if spelt in _NAMES:
             values[_NAMES[spelt]] = _converted(_NAMES[spelt], value, f"the option {spelt}{where}")
         else:
-            warnings.warn(f"pijit has no option {spelt!r}{where}; did you mean {_nearest(spelt, 0)!r}?", stacklevel=4)
+            warnings.warn(f"pijit has no option {spelt!r}{where}; {_advice(spelt, others)}", stacklevel=4)
     return values
 
 
@@ -357,13 +369,23 @@ def _environment() -> dict[str, Any]:
         spelt = variable.removeprefix(_PREFIX)
         if name := _NAMES.get(spelt) or _NAMES.get(spelt.lower()):
             values[name] = _converted(name, os.environ[variable], variable, from_text=True)
-        elif nearest := _nearest(spelt, 0.8):  # other programs may use the prefix too
+        elif spelt in map(str.upper, _VARIABLES):
+            continue
+        elif nearest := _nearest(spelt, _VARIABLES, 0.75):  # other programs may use the prefix too
             warnings.warn(f"pijit has no option {variable}; did you mean {_PREFIX}{nearest.upper()}?", stacklevel=4)
     return values
 
 
-def resolve(keywords: Mapping[str, Any]) -> Options:
-    return Options(_DEFAULTS | _project | _environment() | _configured | _validated(keywords))
+def as_variables(values: Mapping[str, Any]) -> dict[str, str]:
+    """Give the environment in which another process has these values, which have been read from text."""
+    return {
+        _PREFIX + name.upper(): ",".join(value) if type(value) is tuple else str(value)
+        for name, value in values.items()
+    }
+
+
+def resolve(keywords: Mapping[str, Any], others: tuple[str, ...] = ()) -> Options:
+    return Options(_DEFAULTS | _project | _environment() | _configured | _validated(keywords, others=others))
 
 
 def configure(keywords: Mapping[str, Any]) -> None:
@@ -372,6 +394,6 @@ def configure(keywords: Mapping[str, Any]) -> None:
 
 def set_project(table: Mapping[str, Any], path: str) -> None:
     """Take the `[tool.pijit]` table of the file at `path`, in place of any earlier one. Names may have dashes."""
-    values = _validated({name.replace("-", "_"): value for name, value in table.items()}, f" in {path}")
+    values = _validated({name.replace("-", "_"): value for name, value in table.items()}, f" in {path}", _LISTS)
     _project.clear()
     _project.update(values)

@@ -168,6 +168,19 @@ def test_what_is_not_a_function_is_refused(call, value):
         call(value)
 
 
+def test_the_function_inside_a_cache_is_compiled_in_place():
+    cached = functools.lru_cache(maxsize=8)(load(SQUARES).run)
+    assert pijit.compile(cached, **O0) is cached
+    assert (cached(4), cached(4), cached.cache_info().hits) == (14, 14, 1)
+    assert pijit.stats(cached).compiled_runs == 1
+
+
+@pytest.mark.parametrize("decorate", [property, functools.cached_property, lambda fn: staticmethod(staticmethod(fn))])
+def test_other_decorators_are_to_be_swapped(decorate):
+    with pytest.raises(TypeError, match="swap the decorators"):
+        pijit.compile(decorate(lambda self: 1))
+
+
 @pytest.mark.parametrize("value", [None, int])
 def test_none_and_builtin_classes_are_refused(value):
     with pytest.raises(TypeError, match="takes a Python function, method or class"):

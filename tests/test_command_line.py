@@ -93,6 +93,8 @@ def run(tmp_path):
         "-m failing",
         "-m misspelt",
         "-m broken.module",
+        "-m missing",
+        "broken",
         "unusual.py",
         "hooking.py",
         "status.py",
@@ -140,7 +142,7 @@ def test_a_hot_top_level_loop_is_compiled(run):
     [
         ("", "1 0\n"),
         ("--include colorsys", "1 1\n"),
-        ("--include=other,color*", "1 1\n"),
+        ("--include=this,color*", "1 1\n"),
         ("--include colorsys --exclude neighbour", "0 1\n"),
         ("--disable", "0 0\n"),
     ],
@@ -173,9 +175,13 @@ def assert_one_line(done, *subjects):
     [
         ("missing.py", "missing.py"),
         ("--compare missing.py", "missing.py"),
-        ("-m missing", "missing"),
-        ("--compare -m missing", "missing"),
-        ("broken", "no __main__.py in broken"),
+        ("pytset -q", "pytset is no file or installed command"),
+        ("sh status.py", "sh is not a Python script"),
+        ("-z status.py", "no flag -z"),
+        ("-u -W", "-W needs a value"),
+        ("--inlcude x status.py", "did you mean --include?"),
+        ("--report out.md status.py", ".html, .json, .txt"),
+        ("--report out status.py", ".html, .json, .txt"),
         ("--jit-level O9 status.py", "--jit-level: takes 'O0', 'O1' or 'O2', not 'O9'"),
         ("--max-inline-depth deep status.py", "--max-inline-depth: takes an integer"),
         ("--forse status.py", "did you mean --force?"),
@@ -193,10 +199,32 @@ def test_a_bad_variable_gives_one_line(run):
     assert_one_line(run("-m", "pijit", "status.py", PIJIT_FORCE="maybe"), "PIJIT_FORCE", "maybe")
 
 
-def test_usage(run):
-    status, output, errors = run("-m", "pijit")
-    assert (status, output, errors[:12]) == (2, "", "usage: pijit")
-    status, output, errors = run("-m", "pijit", "--help")
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("PyYAML", "PyYAML; did you mean yaml?"),
+        ("neighbor", "neighbor; did you mean neighbour?"),
+        ("package/portrait.py", "package/portrait.py; did you mean package.portrait?"),
+        ("package.protrait", "package.protrait; did you mean package.portrait?"),
+        ("zzz*", "zzz*"),
+        ("package.portrait,neigh*,colorsys,later", None),
+    ],
+)
+def test_an_include_that_matches_nothing(run, tmp_path, name, message):
+    about = "lib/PyYAML-6.0.dist-info"
+    files = {f"{about}/METADATA": "Name: PyYAML\nVersion: 6.0", f"{about}/top_level.txt": "_yaml\nyaml"}
+    write_files(tmp_path, files | {"more/later.py": "", "late.py": "import sys; sys.path += ['more']; import later"})
+    path = os.pathsep.join([str(Path(pijit.__file__).parent.parent), str(tmp_path / "lib")])
+    expected = f"pijit: include: no module matches {message}\n" if message else ""
+    assert run("-m", "pijit", "--include", name, "late.py", PYTHONPATH=path) == (0, "", expected)
+
+
+def test_help(run):
+    status, output, errors = run("-m", "pijit", "--help", COLUMNS="80")
+    assert (status, errors, output[:12]) == (0, "", "usage: pijit")
+    assert len(output.splitlines()) < 24
+    assert max(map(len, output.splitlines())) < 80
+    status, output, errors = run("-m", "pijit", "--help-all")
     assert (status, errors) == (0, "")
     textual = [name for name, option in pijit.options.OPTIONS.items() if option.type.from_text]
     assert [name for name in textual if f"--{name.replace('_', '-')}" not in output] == []
@@ -234,11 +262,15 @@ def test_a_bad_setting_gives_one_line(run, tmp_path, content, subject):
     assert_one_line(run("-m", "pijit", "status.py"), "pyproject.toml", subject)
 
 
-def test_an_unknown_setting_warns_in_one_line(run, tmp_path):
-    (tmp_path / "pyproject.toml").write_text("[tool.pijit]\nforse = true")
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("forse", "did you mean 'force'?"), ("inlcude", "did you mean 'include'?"), ("zzz", "`pijit --help-all` lists")],
+)
+def test_an_unknown_setting_warns_in_one_line(run, tmp_path, name, advice):
+    (tmp_path / "pyproject.toml").write_text(f"[tool.pijit]\n{name} = true")
     status, _, errors = run("-m", "pijit", "status.py")
     assert status == 7
-    assert re.fullmatch("pijit: .*'forse'.*pyproject.toml; did you mean 'force'.\n", errors)
+    assert re.fullmatch(f"pijit: .*'{name}'.*pyproject.toml; {re.escape(advice)}.*\n", errors)
 
 
 def test_a_summary_at_exit(run):

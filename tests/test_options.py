@@ -106,6 +106,18 @@ def test_a_bad_value_is_refused(call, name, value):
         TAKE_OPTIONS[call](**{name: value})
 
 
+def test_names_that_are_no_options_are_suggested_too(monkeypatch):
+    with pytest.warns(UserWarning, match="did you mean 'inplace'"):
+        pijit.compile(inplase=True)
+    with pytest.warns(UserWarning, match="did you mean 'exclude'"):
+        pijit.install_import_hook([], exlude="x").uninstall()
+    with pytest.warns(UserWarning, match="'include' is for the command"):
+        pijit.configure(inlcude="x")
+    monkeypatch.setenv("PIJIT_INLCUDE", "x")
+    with pytest.warns(UserWarning, match="did you mean PIJIT_INCLUDE"):
+        options.resolve({})
+
+
 def test_a_misspelt_variable_warns(monkeypatch):
     monkeypatch.setenv("PIJIT_JIT_LEVLE", "O0")
     monkeypatch.setenv("PIJIT_OF_SOME_OTHER_TOOL", "1")

@@ -1,7 +1,6 @@
 """The command line. What only some runs need is imported when they do."""
 
 import enum  # noqa: F401  (arming needs it, by when a file of the program's could hide it)
-import importlib.util
 import os
 import sys
 import warnings
@@ -9,15 +8,16 @@ import warnings
 from pijit import options
 from pijit.cli import program
 from pijit.cli.parsing import parse
-from pijit.cli.request import Mistake, Request, say
+from pijit.cli.request import FILE, Mistake, Request, say
+from pijit.cpython import release
 from pijit.frontends import project
 
 _NO_LLVM = "for native speed, add the extra [native]: `pip install llvmlite` (`--jit-level O0` silences this)"
 
 
-def _settle(request: Request) -> tuple[project.Project, options.Options]:
+def settle(request: Request) -> tuple[project.Project, options.Options]:
     """Read every source of options. The flags go to `configure`, so that they reach `pijit.compile` too."""
-    script = request.program[0] if request.program and not request.is_module else "."
+    script = request.program[0] if request.form == FILE and not request.is_installed else "."
     with warnings.catch_warnings(record=True, action="always") as doubts:
         try:
             found = project.load(script if os.path.isdir(script) else os.path.dirname(script), ".")
@@ -30,21 +30,30 @@ def _settle(request: Request) -> tuple[project.Project, options.Options]:
     return found, resolved
 
 
+def _find_file(request: Request) -> None:
+    """A folder that cannot be run, such as `celery/`, does not hide the command of its name."""
+    name = request.program[0]
+    if not os.path.exists(name) or (os.path.isdir(name) and not os.path.exists(os.path.join(name, "__main__.py"))):
+        from pijit.cli import installed
+
+        installed.look_up(request)
+
+
 def _obey(request: Request) -> int:
-    found, resolved = _settle(request)
+    if request.form == FILE:
+        _find_file(request)
+    found, resolved = settle(request)
     if request.command:
         from pijit.cli import commands
 
         return commands.run(request.command, found, resolved)
-    if not request.is_module and not os.path.exists(request.program[0]):
-        raise Mistake(f"cannot open {request.program[0]}: No such file or directory")
     if request.prepare:
         from pijit.cli import preparing
 
         if request.compare:
             raise Mistake("give --prepare first, and --compare in a later run")
         preparing.check(resolved)
-    if resolved.jit_level != "O0" and not resolved.disable and importlib.util.find_spec("llvmlite") is None:
+    if resolved.jit_level != "O0" and not resolved.disable and not release.is_importable("llvmlite"):
         say(_NO_LLVM)
         request.flags += ["--jit-level", "O0"]
     if request.compare:
@@ -54,13 +63,29 @@ def _obey(request: Request) -> int:
     if request.report:
         from pijit.cli.reporting import report_at_exit
 
-        report_at_exit(request.report, request.program[0])
-    return program.run(request, [*found.include, *request.include], [*found.exclude, *request.exclude], resolved)
+        report_at_exit(request.report, request.title)
+    if (include := [*found.include, *request.include]) and not resolved.disable:
+        from pijit.cli import unmatched
+
+        unmatched.warn_at_exit(include)
+    if request.is_installed and not resolved.disable:
+        from pijit.cli import installed
+
+        installed.pass_on(request)
+    return program.run(request, include, [*found.exclude, *request.exclude], resolved)
 
 
-def main() -> int:
+def main(has_python_flags: bool = False) -> int:
+    """`has_python_flags` says that the interpreter has been started with those that the command line names."""
     try:
-        return _obey(parse(sys.argv[1:]))
+        request = parse(sys.argv[1:])
+        # Under PYTHONINSPECT, Python would show the `SystemExit` with which the script `pijit` ends.
+        needs_python = request.python_flags or (sys.flags.inspect and not sys.flags.interactive)
+        if needs_python and not (has_python_flags or request.compare):
+            from pijit.cli.relaunch import relaunch
+
+            relaunch(request.python_flags)
+        return _obey(request)
     except Mistake as mistake:
         say(mistake)
         return 2

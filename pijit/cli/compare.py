@@ -69,7 +69,7 @@ def _difference(title: str, plain: bytes, compiled: bytes) -> list[str]:
 
 
 def compare(request: Request) -> int:
-    program, given = ["-m" if request.is_module else "--", *request.program], ReplayedInput()
+    program, given = request.for_python(), ReplayedInput()
     flags = [flag for flag in request.flags if flag != "--compare"]
     try:
         plain = _run(program, given, PIJIT_DISABLE="1")

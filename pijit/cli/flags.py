@@ -1,6 +1,7 @@
-"""The flags, and where they end and the program begins."""
+"""pijit's own flags, and its help."""
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -8,12 +9,14 @@ from pijit import options
 from pijit.cli.request import COMMANDS, SUMMARY, Mistake
 from pijit.report import FORMATS
 
-_USAGE = """pijit [flags] script.py [argument ...]
-       pijit [flags] -m module [argument ...]
+_USAGE = """pijit [flags] [script.py | command | -m module | -c code | -] [arg ...]
        pijit [flags] cache [clear] | env"""
-_DESCRIPTION = "Run a Python program as `python` does, with its own modules compiled.\n\ncommands:\n" + "\n".join(
-    f"  {command:22}{meaning}" for command, meaning in COMMANDS.items()
-)
+_DESCRIPTION = """\
+Run a program as `python` does, with its hot code compiled. Python's own flags,
+such as -u, -O, -i, -W and -X, work too. A command is one that is installed,
+such as pytest. With no program, read standard input or show the prompt."""
+_COMMANDS = "commands:\n" + "\n".join(f"  {command:22}{meaning}" for command, meaning in COMMANDS.items())
+_DOCUMENTS = (".md", ".pdf", ".htm", ".csv", ".xml", ".svg", ".rst", ".log", ".yaml", ".yml", ".png")  # never programs
 
 
 def _flag(name: str) -> str:
@@ -63,46 +66,45 @@ class Parser(argparse.ArgumentParser):
 
         if flag in map(_flag, options.OPTIONS):
             return f"{flag} takes Python objects, so set it with pijit.configure"
-        if not flag.startswith("--"):
-            return f"there is no flag {flag}; give a script or -m, and Python's own flags as in `python -u -m pijit`"
         nearest = difflib.get_close_matches(flag, self._option_string_actions, n=1)
         return f"there is no flag {flag}; " + (f"did you mean {nearest[0]}?" if nearest else "see pijit --help")
 
-    def count_flags(self, words: list[str]) -> int:
-        """How many of the words are ours. All that follow are the program's, whatever they look like."""
-        valued = {flag for flag, action in self._option_string_actions.items() if action.nargs is None}
-        at = 0
-        while at < len(words) and words[at].startswith("-") and not words[at].startswith("-m") and words[at] != "--":
-            names_report = words[at] == "--report" and "".join(words[at + 1 : at + 2]).lower().endswith(FORMATS)
-            at += 2 if words[at] in valued or names_report else 1
-        return at
+    def count_words(self, flag: str, following: str) -> int:
+        """How many words the flag takes up, with its value."""
+        if flag == "--report":
+            return 1 + (following.lower().endswith(FORMATS + _DOCUMENTS) and not os.path.isdir(following))
+        return 1 + (flag in self._option_string_actions and self._option_string_actions[flag].nargs is None)
+
+
+class _Help(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, request: Any, values: Any, flag: str | None = None) -> None:
+        (parser if flag == "--help-all" else command_line_parser(is_brief=True)).print_help()
+        parser.exit()
 
 
 def _names(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-def command_line_parser() -> Parser:
-    parser = Parser(usage=_USAGE, description=_DESCRIPTION)
+def command_line_parser(is_brief: bool = False) -> Parser:
+    """A brief one has only the help that fits a screen."""
+    parser = Parser(usage=_USAGE, description=_DESCRIPTION, epilog=_COMMANDS, add_help=False)
     modules: Any = {"action": "extend", "type": _names, "default": [], "metavar": "MODULES"}
-    parser.add_argument("--version", action="store_true", help="show pijit's version")
-    parser.add_argument(
-        "--include", **modules, help="count these as the program's own: names or patterns, with commas between"
-    )
-    parser.add_argument("--exclude", **modules, help="leave these alone; the program itself is __main__")
-    parser.add_argument(
-        "--prepare", action="store_true", help="run with no budget, and store all that pays for later runs"
-    )
     outputs = parser.add_mutually_exclusive_group()
     outputs.add_argument(
         "--report",
         nargs="?",
         const=SUMMARY,
         metavar="FILE",
-        help=f"at exit, print a summary, or write the whole report to a file ({', '.join(FORMATS)})",
+        help=f"say what happened, or write it ({', '.join(FORMATS)})",
     )
-    outputs.add_argument(
-        "--compare", action="store_true", help="run plainly and compiled; show the times and any difference"
-    )
-    parser.add_option_flags()
+    outputs.add_argument("--compare", action="store_true", help="run plainly and compiled; show times and differences")
+    parser.add_argument("--prepare", action="store_true", help="compile all that pays, and store it for later runs")
+    parser.add_argument("--include", **modules, help="count these as the program's own; a,b or a.*")
+    parser.add_argument("--exclude", **modules, help="leave these alone; the program itself is __main__")
+    parser.add_argument("--version", action="store_true", help="show pijit's version; -V shows Python's")
+    parser.add_argument("-h", "--help", action=_Help, nargs=0, help="show this screen")
+    parser.add_argument("--help-all", action=_Help, nargs=0, help="show every option too, such as --jit-level")
+    if not is_brief:
+        parser.add_option_flags()
     return parser

@@ -10,6 +10,7 @@ COMMANDS = {
     "env": "print versions and settings, for a bug report",
 }
 SUMMARY = "-"  # in the place of a report's file
+FILE, MODULE, CODE, INPUT = "--", "-m", "-c", "-"  # the forms of a program, each as `python` spells it
 
 
 class Mistake(Exception):
@@ -23,11 +24,22 @@ def say(message: object) -> None:
 class Request:
     def __init__(self) -> None:
         self.command = ""
-        self.program: list[str] = []  # a script or module, and its arguments
-        self.is_module = False
-        self.flags: list[str] = []  # as they were written
+        self.form = INPUT
+        self.program = [""]  # a file, a module or code, and its arguments; for standard input, `sys.argv`
+        self.is_installed = False  # the file was named as a command, such as `pytest`
+        self.flags: list[str] = []  # pijit's own, as they were written
+        self.python_flags: list[str] = []  # one in each word, such as `-u` or `-Werror`, or a long one and its value
         self.options: dict[str, Any] = {}
         self.include: list[str] = []
         self.exclude: list[str] = []
         self.report: str | None = None
         self.compare = self.prepare = self.version = False
+
+    @property
+    def title(self) -> str:
+        return {CODE: "<string>", INPUT: "<stdin>"}.get(self.form, self.program[0])
+
+    def for_python(self) -> list[str]:
+        """The words with which `python` would run the same program."""
+        program = [self.form, *self.program] if self.form != INPUT else self.program if self.program[0] else []
+        return [*self.python_flags, *program]

@@ -1,6 +1,7 @@
 """Tells reports and the command line what depends on the release. It works without ctypes."""
 
 import sys
+from importlib import _bootstrap
 from types import CodeType
 
 from pijit.cpython.layout import since
@@ -13,6 +14,13 @@ def describe() -> str:
     import platform
 
     return f"{platform.python_implementation()} {' '.join(sys.version.split())}"
+
+
+def is_importable(name: str) -> bool:
+    """Answer for a top-level module as `importlib.util.find_spec` does. On 3.11 that module imports several others."""
+    if name in sys.modules:
+        return sys.modules[name] is not None
+    return _bootstrap._find_spec(name, None) is not None  # type: ignore[attr-defined]
 
 
 def source_line(code: CodeType, number: int) -> str:

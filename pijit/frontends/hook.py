@@ -28,7 +28,7 @@ _NEVER_HOOKED = ("pijit", "llvmlite", "numba")  # the compilers
 _NOT_SAMPLED = "importlib zipimport runpy _frozen_importlib* ctypes weakref _weakrefset threading bytecode".split()
 
 
-def _covers(patterns: Iterable[str], module: str) -> bool:
+def covers(patterns: Iterable[str], module: str) -> bool:
     """Whether a name or a pattern matches the module, or a package that it is in."""
     return any(
         module == given or module.startswith(given + ".") if set("*?[").isdisjoint(given) else _matches(module, given)
@@ -124,19 +124,19 @@ class Hook:
         self._armed.clear()
 
     def _wants(self, name: str) -> bool:
-        return _covers(self._names, name) and not _covers(self._excluded, name)
+        return covers(self._names, name) and not covers(self._excluded, name)
 
     def _takes_if_hot(self, function: FunctionType) -> bool:
         name = dict.get(function.__globals__, "__name__")
         if self.arms_everything or type(name) is not str or id(function) in map(id, self._options.pijit_forbidden):
             return False
         name = "__main__" if name == WORKERS_MAIN else name
-        return self._wants(name) or (self._samples_all and not _covers((*self._excluded, *_NOT_SAMPLED), name))
+        return self._wants(name) or (self._samples_all and not covers((*self._excluded, *_NOT_SAMPLED), name))
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         from_numba = name == other_compilers.NUMBA_READER
-        is_candidate = _covers(self._names, name) or self._accepts is not None
-        if not from_numba and (self._has_stopped or not is_candidate or _covers(self._excluded, name)):
+        is_candidate = covers(self._names, name) or self._accepts is not None
+        if not from_numba and (self._has_stopped or not is_candidate or covers(self._excluded, name)):
             return None
         spec = self._ask_other_finders(name, path, target)
         if spec is not None and hasattr(spec.loader, "exec_module") and not isinstance(spec.loader, _Loader):
@@ -189,6 +189,15 @@ class Hook:
 
         found = collector.paused(self._arm, code)
         return code if found is None else found[1]
+
+    def arm_definitions(self, code: CodeType) -> None:
+        """Arm the functions that this code is about to define. It is too late to exchange the code itself."""
+        from pijit.cpython import collector, frames
+
+        for index, value in enumerate(code.co_consts):
+            if type(value) is CodeType and (found := collector.paused(self._arm, value)):
+                found[0].holders.append((weakref.ref(code), index))
+                frames.replace_constant(code, index, found[1])
 
     def arm_module(self, code: CodeType, spec: Any) -> CodeType:
         """Arm the code of an imported module, unless that would slow the import of a large library."""

@@ -1,4 +1,4 @@
-"""Reads `[tool.pijit]` from `pyproject.toml`, for the command line and the pytest plugin."""
+"""Reads `[tool.pijit]` from `pyproject.toml`, for the command line, `PIJIT_AUTO` and the pytest plugin."""
 
 import os
 
@@ -50,8 +50,7 @@ def _module_names(table: dict[str, Any], key: str, path: str) -> tuple[str, ...]
     return tuple(value)
 
 
-def load(*folders: str) -> Project:
-    """Apply the settings of the first of these folders whose nearest `pyproject.toml` has any. Raises ValueError."""
+def _apply_first(folders: tuple[str, ...]) -> Project:
     for path in filter(None, dict.fromkeys(_nearest_file(os.path.abspath(folder)) for folder in folders)):
         if (table := _read_table(path)) is None:
             continue
@@ -62,3 +61,16 @@ def load(*folders: str) -> Project:
         options.set_project(table, path)
         return project
     return Project()
+
+
+def _named_in(variable: str) -> tuple[str, ...]:
+    return tuple(os.environ.get(variable, "").replace(",", " ").split())
+
+
+def load(*folders: str) -> Project:
+    """Apply the settings of the first of these folders whose nearest `pyproject.toml` has any. Raises ValueError.
+
+    The environment adds to its lists of modules.
+    """
+    path, include, exclude = _apply_first(folders)
+    return Project(path, include + _named_in("PIJIT_INCLUDE"), exclude + _named_in("PIJIT_EXCLUDE"))

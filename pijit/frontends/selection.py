@@ -10,6 +10,14 @@ from pijit.options import Options
 from pijit.platform.light_typing import Any
 
 _INSTALLED = frozenset(("site-packages", "dist-packages"))
+_hooks: list[Hook] = []  # that of the process's selection
+
+
+def withdraw() -> None:
+    """Take back the process's selection. The one that `PIJIT_AUTO` makes gives way to any that is asked for later."""
+    while _hooks:
+        _hooks.pop().uninstall()
+    sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder) is not Selection]
 
 
 class Selection:
@@ -33,7 +41,9 @@ class Selection:
         return folder is not None and self._is_own_folder[folder]
 
     def install(self, imported: tuple[str, ...] = ()) -> Hook:
+        withdraw()
         hook = Hook([*self._include, *imported], self._options, self._is_own, self._exclude, samples_all=True).install()
+        _hooks.append(hook)
         if self._prepares:
             from pijit.engine import ledger
 

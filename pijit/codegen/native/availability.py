@@ -3,10 +3,9 @@
 The first obstacle gives one warning, and all that is compiled from then on is `O0`.
 """
 
-import importlib.util
 import os
 
-from pijit.cpython import probe, signals
+from pijit.cpython import probe, release, signals
 from pijit.cpython.originals import functools
 from pijit.platform import machine
 from pijit.platform.light_typing import Any
@@ -52,7 +51,7 @@ def _goes_on(problem: str | None) -> bool:
 @functools.cache
 def _is_installed() -> bool:
     """llvmlite is optional, so its absence deserves no warning."""
-    if importlib.util.find_spec("llvmlite") is None:
+    if not release.is_importable("llvmlite"):
         return False
     if not machine.is_supported():
         return _goes_on(f"native code needs {machine.SUPPORTED}")
@@ -72,8 +71,8 @@ def _load_llvm() -> str | None:
     try:
         import llvmlite
 
-        release = tuple(map(int, llvmlite.__version__.split(".")[:2]))
-        if release < OLDEST_LLVMLITE:
+        version = tuple(map(int, llvmlite.__version__.split(".")[:2]))
+        if version < OLDEST_LLVMLITE:
             oldest = ".".join(map(str, OLDEST_LLVMLITE))
             return f"native code needs llvmlite {oldest} or later, and this is {llvmlite.__version__}"
         import llvmlite.binding

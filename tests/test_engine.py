@@ -140,6 +140,11 @@ def test_news_brings_another_observation():
     assert [script.observe(news=news) for news in (50, 20, 0)] == [Action.OBSERVE, Action.OBSERVE, Action.CAPTURE]
 
 
+def test_short_passes_through_several_functions_are_observed_until_they_add_up():
+    script, brief = Script(1.0), Sighting(constants.PATIENCE // 4, passes=5, functions=3)
+    assert [script.tell(events.Observed(brief)) for _ in range(4)] == [Action.OBSERVE] * 3 + [Action.CAPTURE]
+
+
 def test_calls_that_cannot_be_compiled_are_outweighed_only_by_large_arrays():
     assert Script(1.0).observe(opaque_calls=10, array_calls=50, array_elements=5000) is Action.RETIRE
     assert Script(1.0).observe(opaque_calls=10, array_calls=50, array_elements=5_000_000) is Action.CAPTURE
@@ -267,6 +272,22 @@ def test_where_one_integer_needs_all_bits_other_masks_may_too():
         assert module.run([2**64 - 1], masks) == plain.run([2**64 - 1], masks)
     assert (pijit.stats(module.run).native_runs, pijit.stats(module.run).exits) == (2, 0)
     assert module.run([2**64 - 1], [-5]) == plain.run([2**64 - 1], [-5])
+
+
+WINDOWS = """
+from collections import deque
+def run(window, n):
+    for i in range(n):
+        window.append(i)
+    return list(window)
+"""
+
+
+@needs_llvmlite
+def test_a_bounded_deque_is_expected_to_fill():
+    module = compiled("O1", WINDOWS)
+    assert module.run(module.deque(maxlen=3), 10) == [7, 8, 9]
+    assert (pijit.stats(module.run).native_runs, pijit.stats(module.run).exits) == (1, 0)
 
 
 LEARNING = """

@@ -207,6 +207,11 @@ class ArmedCode:
             return Mandate.FORCED
         return Mandate.NAMED if self.is_explicit else Mandate.INVITED if self.is_invited else Mandate.HOOKED
 
+    def join(self, group: weakref.WeakSet[ArmedCode]) -> None:
+        """Become part of what a hook has armed, and disarms again."""
+        self.group = group
+        group.add(self)
+
     def keep_alive(self, listing: Listing) -> None:
         """Make a callee's listing, and so its feedback, live as long as this does."""
         self.related.setdefault(listing, None)

@@ -15,15 +15,13 @@ from pijit.cpython import frames, layout, memory
 from pijit.cpython.data_stack import in_one_chunk
 from pijit.cpython.frames import KEEP, NULL, TaggedInt
 from pijit.cpython.listing import Listing
-from pijit.feedback.store import feedback_of, note_operand
+from pijit.feedback.store import feedback_of, note_variable
 from pijit.graph import kinds, ops
 from pijit.graph.flow import Flow, units_that_call_out
 from pijit.graph.kinds import ANY, INT, Kind
 from pijit.graph.nodes import DEAD_VARIABLES, Graph, Leave, Program, Site, Slot, Terms, Value, ValueNode
 from pijit.graph.scope import Scope, scope_of_frame
 from pijit.options import Options
-
-_MOST_CALLEES = 3  # in one variable, for each of which a gate has an entry
 
 
 def capture(listing: Listing, pc: int, frame: int, site: Site, options: Options, terms: Terms) -> Program:
@@ -152,16 +150,6 @@ def _yields(listing: Listing) -> list[int]:
     return [pc for pc in found if not listing.delegates_at(pc) or (pc in sites and sites[pc].count)]
 
 
-def _has_had_other_kinds(site: Site, index: int, value: object) -> bool:
-    """Note the variable's kind. A program may have any number of classes and functions, so not each gets an entry."""
-    kind = kinds.kind_of(value)
-    is_instance = memory.type_flags(type(value)) & layout.HEAP_TYPE_FLAG
-    if not is_instance and kind.test not in ("function", "method", "builtin method", "identity"):
-        return False
-    note_operand(site, index, kind)
-    return sum(each.is_alive for each in site.operands[index]) > (1 if is_instance else _MOST_CALLEES)
-
-
 def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame: int) -> list[Slot]:
     """Make the frame's slots the region's parameters, and the state in which it starts."""
     variables, block = len(listing.names), cx.new_block()
@@ -198,7 +186,7 @@ def _enter_frame(cx: Interpreter, listing: Listing, scope: Scope, pc: int, frame
             if (
                 certain
                 and not kinds.kind_of(value).is_odd
-                and not _has_had_other_kinds(cx.session.site, index, value)
+                and not note_variable(cx.session.site, index, value)
                 and (at_start or index not in listing.rebound or (dead and kinds.kind_of(value).unboxed))
             ):
                 cx.entry_examples[node] = kinds.kind_of(value)

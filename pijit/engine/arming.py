@@ -59,8 +59,7 @@ def _arm_copies(armed: ArmedCode, dead: weakref.ref[CodeType]) -> None:
             heir = arm(function.__code__, armed.options, armed.is_explicit)
             heir.adopt(function)
             if armed.group is not None:
-                heir.group = armed.group
-                heir.group.add(heir)
+                heir.join(armed.group)
 
 
 def arrive(code: CodeType, pristine: CodeType, pc: int, changed: dict[str, object], explicit: bool) -> Gate:

@@ -87,7 +87,7 @@ def _compile_here(gate: Gate, frame: int, allowance: int) -> None:
     apart.back_callees(gate, findings.apart)
     order = MACHINE.fire(gate, events.Captured(findings.outline))
     if order.action is Action.OBSERVE:
-        return observe(gate, order)
+        return observe(gate, frame, order)
     if order.action not in (Action.GENERATE, Action.DECLINE):
         return gates.obey(gate, order)
 

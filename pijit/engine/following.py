@@ -5,12 +5,14 @@ from types import FunctionType, MethodType
 
 from pijit.cache import registry
 from pijit.cache.armed import ArmedCode, Gate
+from pijit.cpython import frames
 from pijit.cpython.listing import SUSPENDS, Listing, listing_of, original_of
 from pijit.cpython.originals import functools
 from pijit.engine import back_ends, faults, gates
 from pijit.engine.machine import MACHINE
 from pijit.engine.states import Order
 from pijit.feedback.observer import Observer
+from pijit.feedback.store import feedback_of, note_variable
 from pijit.limits import is_too_long
 from pijit.platform import files
 from pijit.strategy.constants import BRIEF_OBSERVATION, LONGEST_OBSERVATION, OPERATIONS_PER_SITE
@@ -28,8 +30,7 @@ def armed_callee(armed: ArmedCode, listing: Listing) -> ArmedCode:
         found = armed.related[listing] = registry.armed_for(listing.code, armed.options, armed.callbacks)
         found.counters.parent = found.counters.parent if found.is_open or found.gates else armed.counters
         if found.group is None and armed.group is not None:
-            found.group = armed.group
-            found.group.add(found)
+            found.join(armed.group)
         found.is_invited |= armed.is_invited
     if not found.is_open:
         gates.open_gates(found, at_start=False)
@@ -70,7 +71,11 @@ def make_observer(armed: ArmedCode, patience: int, most: int, gate: Gate | None 
     return Observer(patience, most, armed.keep_alive, ends_region, spend, absorb, header, may_give_up)
 
 
-def observe(gate: Gate, order: Order) -> None:
+def observe(gate: Gate, frame: int, order: Order) -> None:
+    listing = gate.armed.listing
+    for index, value in enumerate(frames.read_slots(frame, len(listing.names))):
+        if value is not frames.NULL:
+            note_variable(feedback_of(listing).entry_site(gate.pc), index, value)
     gate.observer = make_observer(gate.armed, order.passes, LONGEST_OBSERVATION, gate)
     gate.observer.most_sites = order.allowance // OPERATIONS_PER_SITE + bool(order.allowance)
     gate.count_down(1, gate.armed.land)  # this pass asks again, before tracing has begun

@@ -181,7 +181,7 @@ def _observed(at: Moment, event: events.Observed) -> Move:
 def _confirmed(at: Moment, event: events.Passed) -> Move:
     if not observing.must_confirm(at.record):
         return _work_on(at.record)
-    record = heat.measured(at.record, at.now)
+    record = heat.with_share(at.record) if observing.is_rate_settled(at.record) else heat.measured(at.record, at.now)
     if not record.seen.passes:  # no whole pass was seen, so nothing is known against its share
         record = record._replace(share=at.record.share)
     judged = record if observing.is_rate_reliable(record) or costs.goes_aside(record) else record._replace(share=1.0)

@@ -67,8 +67,7 @@ def _arm(function: FunctionType, watch: Watch) -> ArmedCode | None:
     if not arming.may_gain(code, watch.options):
         return None
     armed = arming.arm(code, watch.options, explicit=False)
-    armed.group = watch.group
-    watch.group.add(armed)
+    armed.join(watch.group)
     armed.adopt(function)
     return armed
 

@@ -35,7 +35,7 @@ def obey(gate: Gate, frame: int, order: Order) -> bool:
         return False
     elif order.action is Action.OBSERVE:
         numpy_support.load(numpy_support.FOR_RUNNING if order.is_aside else numpy_support.PARTS)
-        observe(gate, order)
+        observe(gate, frame, order)
     elif order.is_aside:
         _dispatch(gate, frame)
     else:

@@ -2,13 +2,14 @@
 
 from weakref import WeakKeyDictionary, WeakSet  # programs patch those names in their module
 
-from pijit.cpython import memory
+from pijit.cpython import layout, memory
 from pijit.cpython.listing import Listing
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind
 from pijit.graph.nodes import Site
 
 _MOST_KINDS = 9  # one more than capture will tell apart
+_MOST_CALLEES = 3  # in one variable, for each of which a gate has an entry
 HAS_DICT, HAS_OWN_LAYOUT = 1, 2  # how far instances have strayed: their dict was made, or they left the shared layout
 CALLED_FUNCTION = 1000  # the number, among a call's operands, of the function inside a method
 VARIABLES = ""  # in the place of an origin, for a frame that fitted no entry
@@ -68,6 +69,19 @@ def note_operand(site: Site, operand: int, kind: Kind, count: int = 1) -> bool:
     if len(seen) < _MOST_KINDS:
         seen[kind] = count
     return kind in seen
+
+
+def note_variable(site: Site, index: int, value: object) -> bool:
+    """Record the kind of a variable at a gate. True if it has had too many for each to get an entry.
+
+    That is so for classes and functions, of which a program may have any number.
+    """
+    kind = kinds.kind_of(value)
+    is_instance = memory.type_flags(type(value)) & layout.HEAP_TYPE_FLAG
+    if not is_instance and kind.test not in ("function", "method", "builtin method", "identity"):
+        return False
+    note_operand(site, index, kind)
+    return sum(each.is_alive for each in site.operands[index]) > (1 if is_instance else _MOST_CALLEES)
 
 
 def straying_of(kind: Kind) -> int:

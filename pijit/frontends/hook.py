@@ -178,8 +178,8 @@ class Hook:
             constants = (inner[index][1] if index in inner else value for index, value in enumerate(code.co_consts))
             outer = code.replace(co_consts=tuple(constants))
         armed = arming.arm(outer, self._options, explicit=False, with_gates=gains)
-        armed.pristine, armed.group = code, self._armed
-        self._armed.add(armed)
+        armed.pristine = code
+        armed.join(self._armed)
         for index, (child, _) in inner.items():
             child.holders.append((weakref.ref(outer), index))
         return armed, armed.current_code()

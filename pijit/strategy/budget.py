@@ -66,7 +66,7 @@ def too_early_by(budget: Budget, now: float) -> float:
 
 def _stake(record: Record, budget: Budget, now: float) -> float:
     """Return the seconds that the gate's code has taken, for all that is known, with a bonus where compiling pays."""
-    return record.share * (now - budget.opened_at + max(0.0, budget.saved))
+    return record.share * budget.plain_age(now)
 
 
 def _is_pledged(record: Record) -> bool:
@@ -125,7 +125,7 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
     owed = max(0.0, budget.debt) + costs.seconds_to_compile(record, budget)
     has_credit = _is_pledged(record) or budget.debt <= _credit(budget, record.share, now, is_aside)
     if is_aside:
-        ahead = HORIZON_ASIDE * (now - budget.opened_at + max(0.0, budget.saved)) - costs.job_seconds(record)
+        ahead = HORIZON_ASIDE * budget.plain_age(now) - costs.job_seconds(record)
         is_begun = record.observations > 0 and not record.compilations
         share = heat.saving_share(record)  # a small one is the less sure, so its cost counts up to twice
         return (has_credit or is_begun) and owed * (2 - share) <= share * ahead and 2 * record.price <= stake

@@ -70,6 +70,8 @@ BRIEF_OBSERVATION = 6000  # the most in a process with sockets, for whose answer
 LITTLE_NEWS = 3  # for each observation so far; with no more than that, a small region is known well enough
 MANY_FUNCTIONS = 8  # a region of so many is dear to compile again, so it needs as many observations without news
 MOST_OBSERVATIONS = 20  # for code that never stops bringing news
+UPSET_RATES = 2  # those that follow the first observations, since tracing has undone CPython's specialising
+OBSERVATION_GAP = 0.005  # between later ones, so that they meet different passes
 LARGEST_GUESS = 700  # operations; a larger graph that is captured without feedback is mostly paths that never run
 
 # Cutting a program into regions.

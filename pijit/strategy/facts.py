@@ -165,3 +165,7 @@ class Budget(NamedTuple):
     has_copied: bool = False  # or has been
     is_lifted: bool = False  # the run is there to fill the store
     claimed_until: float = -1.0  # up to then, code that was being observed or compiled may have taken in other code
+
+    def plain_age(self, now: float) -> float:
+        """Give the seconds that plain code would have taken to get so far."""
+        return now - self.opened_at + max(0.0, self.saved)

@@ -64,7 +64,10 @@ def first_passes(record: Record) -> int:
 
 def measured(record: Record, now: float) -> Record:
     """Return the record with the rate and the share that the passes counted so far give."""
-    record = record._replace(interval=max(now - record.span.since, _SHORTEST_SPAN) / record.span.passes)
+    return with_share(record._replace(interval=max(now - record.span.since, _SHORTEST_SPAN) / record.span.passes))
+
+
+def with_share(record: Record) -> Record:
     share, sampled = own_share(record), record.traits.sampled * record.own_part
     if _takes_backing(record):
         share = max(share, sampled, sum(record.backing.values()) * record.own_part)
@@ -172,7 +175,7 @@ def rest(record: Record, age: float) -> float:
 
 def sampling_gap(budget: Budget, now: float, cost: float) -> float:
     """Return the seconds until the next sample. The last has had this `cost`, with waiting for the GIL."""
-    age = now - budget.opened_at + max(0.0, budget.saved)
+    age = budget.plain_age(now)
     is_idle = budget.first_look - now > FIRST_LOOK / 2 and now > FIRST_LOOK / 8  # it looks only for stored code
     gap = min(LONGEST_GAP, max(SHORTEST_GAP, age / SAMPLES * (0.25 if budget.is_lifted else 4 if is_idle else 1)))
     return gap if budget.is_lifted else max(gap, cost / SAMPLING_PART * min(1.0, age / (4 * FIRST_LOOK)))

@@ -10,8 +10,10 @@ from pijit.strategy.constants import (
     LONGEST_OBSERVATION,
     MANY_FUNCTIONS,
     MOST_OBSERVATIONS,
+    OBSERVATION_GAP,
     OPERATIONS_PER_SITE,
     PATIENCE,
+    UPSET_RATES,
     WINDOW,
 )
 from pijit.strategy.facts import Mandate, Record, Sighting
@@ -40,6 +42,12 @@ def looks_hopeless(record: Record, sighting: Sighting) -> bool:
     return not record.traits.is_eager and (is_tiny or is_full_of_breaks(sighting))
 
 
+def _has_seen_little(record: Record, seen: Sighting) -> bool:
+    """Whether its passes were so short that it may be a dispatcher, of which they have shown a few of many ways."""
+    is_hooked = record.traits.mandate is Mandate.HOOKED
+    return is_hooked and seen.functions > 1 and not seen.array_calls and seen.instructions < PATIENCE
+
+
 def after_sighting(record: Record, sighting: Sighting) -> Record:
     """Add an observation to the record, and work out how many are needed."""
     count, functions = record.observations + 1, max(record.seen.functions, sighting.functions)
@@ -51,7 +59,7 @@ def after_sighting(record: Record, sighting: Sighting) -> Record:
     elif functions >= MANY_FUNCTIONS and record.traits.mandate is Mandate.HOOKED:
         wanted = count + MANY_FUNCTIONS if sighting.news or count == 1 else record.wanted_observations
     else:
-        wanted = count + (sighting.news > LITTLE_NEWS * count)
+        wanted = count + (sighting.news > LITTLE_NEWS * count or _has_seen_little(record, seen))
     # Two operations fuse, at a guess. The hook also reckons with loops that are unrolled, and with other shapes.
     kernels = sighting.array_sites // (1 if record.traits.mandate is Mandate.HOOKED else 2)
     price = max(record.price, costs.price(OPERATIONS_PER_SITE * sighting.sites, kernels))
@@ -70,12 +78,17 @@ def must_confirm(record: Record) -> bool:
 
 
 def is_rate_reliable(record: Record) -> bool:
-    """Whether to act on the rate that follows an observation. Tracing upsets the first two."""
-    return has_seen_enough(record) or record.observations > 2
+    """Whether to act on the rate that follows an observation."""
+    return has_seen_enough(record) or record.observations > UPSET_RATES
+
+
+def is_rate_settled(record: Record) -> bool:
+    """Whether a reliable one is known, so that further observations need not wait for another."""
+    return record.observations > UPSET_RATES + 1
 
 
 def passes_between(record: Record) -> int:
     """Return the passes from one observation to the next. They are spread out, to see more of a program's phases."""
     if must_confirm(record):
-        return heat.passes_in(record, WINDOW)
+        return heat.passes_in(record, OBSERVATION_GAP if is_rate_settled(record) else WINDOW)
     return int(PATIENCE / 2 * record.observations**2 / costs.work_per_pass(record))

@@ -134,16 +134,16 @@ def is_review_due(exits: int, exits_at_last_review: int) -> bool:
 
 
 def loses(record: Record, tally: Tally) -> bool:
-    """Whether the exits since the last review have cost more than the region has saved, with no hope of better."""
+    """Whether the region is behind plain code, with no hope of better."""
     if _is_forced(record) or tally.recent is None:
         return False
     if tally.has_arrays and not tally.is_native and 2 * tally.breaks > tally.total.exits:
         return tally.age < tally.total.exits * SHORTEST_KERNELS
-    return costs.seconds_saved(tally.recent, tally.is_native) < 0 and not may_do_better(record, tally)
+    return is_behind(tally) and not may_do_better(record, tally)
 
 
 def is_behind(tally: Tally) -> bool:
-    """Whether a region that waits for its successor had better not run meanwhile."""
+    """Whether a review is due, and the exits since the last have cost more than the region has saved."""
     return tally.recent is not None and costs.seconds_saved(tally.recent, tally.is_native) < 0
 
 

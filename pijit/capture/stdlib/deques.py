@@ -27,6 +27,10 @@ def _is_unbounded(cx: Interpreter, queue: ValueNode) -> ValueNode:
     return numbers.compare(cx, "<", _limit(cx, queue), cx.const(0))
 
 
+def _may_be_bounded(cx: Interpreter, queue: ValueNode) -> bool:
+    return any(type(example) is deque and example.maxlen is not None for example in cx.hints.live(queue))
+
+
 @rule(deque)
 def _deque(cx: Interpreter, iterable: Value | None = None, maxlen: Value | None = None) -> Outcome | None:
     limit, source = cx.node(maxlen or cx.none), iterable or cx.const(())
@@ -48,7 +52,7 @@ def _pushing(is_right: bool) -> Rule:
         cx.hints.add_item(queue, item)
         size = cx.emit(ops.SIZED_LENGTH, queue, attr=_DEQUE)
         is_full = numbers.compare(cx, "==", size, _limit(cx, queue))
-        if not cx.failed(ops.DEQUE_HAS_ROOM):
+        if not (cx.failed(ops.DEQUE_HAS_ROOM) or _may_be_bounded(cx, queue)):
             cx.emit(ops.DEQUE_HAS_ROOM, is_full)
         elif cx.choose(is_full):
             if cx.choose(numbers.truth(cx, size)):

@@ -1,9 +1,6 @@
 """Lets other threads run during a long array operation. See `passes/sharing.py`."""
 
-from typing import Any
-
 from pijit.codegen.native import offsets, symbols
-from pijit.codegen.native.function import Value
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import boundary, context
 from pijit.codegen.native.lowering.references import (
@@ -19,6 +16,7 @@ from pijit.codegen.native.lowering.values import head
 from pijit.codegen.native.primitives import (
     Operand,
     address,
+    ask,
     c,
     load,
     memory_of,
@@ -30,7 +28,6 @@ from pijit.cpython import layout
 
 _KEPT = symbols.zeros("kept", offsets.MOST_VALUES)
 _DIGEST = symbols.zeros("digest", 1)
-_TABLE: Any = Value("i64", "ptrtoint (ptr @table to i64)")
 
 
 @shared
@@ -106,4 +103,4 @@ def release_objects(count: int, table: int) -> None:
 
 
 def end(objects: tuple[Operand, ...]) -> None:
-    release_objects(len(objects), _TABLE)
+    release_objects(len(objects), ask("table_address"))

@@ -10,7 +10,6 @@ from types import FunctionType, MethodType, ModuleType
 
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
 from pijit.platform.light_typing import Any, NamedTuple
-from pijit.platform.threads import usable_cores
 
 Callables = tuple[Callable[..., object], ...]
 
@@ -89,6 +88,11 @@ class Cell:
 _WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 FLAG = Domain("True or False", _checked(lambda value: isinstance(value, bool)), lambda text: _WORDS.get(text.lower()))
 COUNT = _integers(0)
+THREADS = Domain(
+    "an integer of 1 or more, or None",
+    lambda value: None if value is None else _integers(1).convert(value),
+    lambda text: None if text.lower() == "none" else int(text),
+)
 LEVEL = Domain("'O0', 'O1' or 'O2'", _checked(lambda value: value in ("O0", "O1", "O2")), str)
 FOLDER = Domain(
     "a path or None",
@@ -106,7 +110,11 @@ GROUPS = {
     "General": {
         "force": Option(FLAG, False, "Compile at the first call and keep the result, whether or not it pays"),
         "disable": Option(FLAG, False, "Everything runs plainly"),
-        "threads": Option(_integers(1), usable_cores(), "Threads for large array kernels"),
+        "threads": Option(
+            THREADS,
+            None,
+            "Threads for large array kernels; None goes by affinity, CPU quota, `OMP_NUM_THREADS` and load",
+        ),
         "cache_dir": Option(FOLDER, _USER_CACHE, "The store of compiled code, up to 128 MiB; None turns it off"),
         "background": Option(FLAG, True, "Under the command and the hook, compile in another process meanwhile"),
     },
@@ -262,7 +270,7 @@ class Options:
 
     force: bool
     disable: bool
-    threads: int
+    threads: int | None
     cache_dir: str | None
     background: bool
     auto_jit_func_filter: Callable[[FunctionType], object] | None

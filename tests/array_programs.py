@@ -9,7 +9,7 @@ import numpy as np
 from tests.watched_memory import watched, written_pages
 
 DTYPES = "d d d d f f l l i ? b B h H I L D F".split()
-SIZES = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 16, 33, 130, 600]
+SIZES = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 16, 33, 70, 130, 600, 2100]
 LAYOUTS = ["c"] * 8 + ["fortran", "fortran", "strided", "inside", "reversed", "repeated", "swapped"]
 NUMBERS = [
     "2",

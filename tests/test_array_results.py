@@ -116,6 +116,13 @@ import llvmlite.binding as llvm
 import numpy as np
 import pijit
 from pijit.codegen.native import engine
+from pijit.codegen.native.kernels import choices
+
+choices.vector_bytes = lambda: 64
+
+def narrow(a, b):
+    a[a > b] = 1
+    return np.clip(a + b, 2, 99) >> 1, (a == b).sum(), b.astype("f")
 
 def mixed(a, b):
     a[a > b] = 1
@@ -129,7 +136,8 @@ def real(a, b):
 
 texts, object_code = {}, engine.object_code
 engine.object_code = lambda text, effort: texts.setdefault(text, None) or object_code(text, effort)
-cases = [*((mixed, code, "O1") for code in "dfhL"), (real, "d", "O1"), (real, "f", "O1"), (real, "f", "O2")]
+cases = [(narrow, "B", "O1"), *((mixed, code, "O1") for code in "dfhL")]
+cases += [(real, "d", "O1"), (real, "f", "O1"), (real, "f", "O2")]
 for function, code, level in cases:
     fast = pijit.compile(function, force=True, compile_with_try=False, cache_dir=None, jit_level=level)
     fast(np.ones((9, 9), code), np.ones((9, 9), code))
@@ -140,7 +148,8 @@ engine._machine.cache_clear()
 kernels = [text for text in texts if "kernel." in text or "fma.v8" in text]
 for text, effort in itertools.product(kernels, (engine.Effort.DRAFT, engine.Effort.LIGHT)):
     object_code(text, effort)
-print(len(kernels) >= len(cases), "%k1" in engine.assembly(kernels[0]))
+lines = [line for text in kernels[:2] for line in engine.assembly(text).splitlines()]
+print(len(kernels) >= len(cases), any("vpaddb" in line and "%zmm" in line for line in lines))
 """
 
 

@@ -46,5 +46,7 @@ def is_known(ufunc: np.ufunc, code: str) -> bool:
 
     The formulas need fused multiply-add, and their tables a long double with more bits than a double.
     """
+    if code == "f" and _CPU_FEATURES.get("AVX512F"):  # NumPy's loop is the same formula, with twice the lanes
+        return False
     is_equipped = _CPU_FEATURES.get("FMA3") and np.longdouble(1) + 2.0**-63 != 1
     return bool(is_equipped) and (ufunc, code) in _KNOWN and checksum(ufunc, code) == _KNOWN[ufunc, code]

@@ -36,7 +36,7 @@ Function = np.ufunc | Basic
 
 
 class Setting(NamedTuple):
-    threads: int
+    threads: int | None  # None leaves it to the run
     relaxed: bool  # O2
 
 
@@ -163,6 +163,11 @@ class Plan:
     def results(self) -> list[int]:
         """The terms that are needed at the end of the pass."""
         return [*self.outputs, self.last, *([] if self.mask is None else [self.mask])]
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether it is one operation of NumPy's, so that nothing is fused."""
+        return self.is_lone_store or len(self.steps) + bool(self.end) == 1
 
     @property
     def is_lone_store(self) -> bool:

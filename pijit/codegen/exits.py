@@ -49,7 +49,8 @@ class Exits:
                 Exit(recipe, source.place, fallback=source.reason, planned=source.planned, is_untried=source.is_untried)
             )
         else:
-            self.all.append(Exit(recipe, source.place, source.op, hoisted=source.hoisted))
+            is_lone = isinstance(source, ValueNode) and source.op.is_kernel and getattr(source.attr, "is_lone", False)
+            self.all.append(Exit(recipe, source.place, source.op, hoisted=source.hoisted, is_lone=is_lone))
         return len(self.all) - 1
 
     def add_release(self, checkpoint: ValueNode) -> int:

@@ -199,7 +199,8 @@ def _learn_of_stubborn_guards(region: Region) -> bool:
         exit.place
         for exit in region.exits
         if exit.count >= _REPEATED and verdicts.outweighs_work(exit.count, region.work)
-        if exit.place and exit.op and not (exit.op in _NO_GUARDS or exit.op.on_arrays or exit.hoisted)
+        if exit.place and exit.op and not (exit.op in _NO_GUARDS or exit.hoisted)
+        if exit.is_lone or not exit.op.on_arrays
         if not _may_be_cured(exit.op, exit.place.site, exit.has_taught)
     ]
     return (

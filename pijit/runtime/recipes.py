@@ -50,6 +50,7 @@ class Exit:
         "fallback",
         "has_taught",
         "hoisted",
+        "is_lone",
         "is_untried",
         "op",
         "place",
@@ -69,6 +70,7 @@ class Exit:
         boxes: tuple[tuple[int, type], ...] = (),
         count: int = 0,
         has_taught: bool = False,
+        is_lone: bool = False,
     ) -> None:
         self.recipe = recipe  # None: nothing has happened yet, and the frame is as it was
         self.place = place  # None: a guard on the kind of a parameter
@@ -80,6 +82,7 @@ class Exit:
         self.boxes = boxes  # delivered values that still have to become NumPy scalars
         self.count = count
         self.has_taught = has_taught  # the feedback has changed by it
+        self.is_lone = is_lone  # it is of a kernel with one operation, which loses no fusion as a call out
 
     @property
     def adapts(self) -> bool:

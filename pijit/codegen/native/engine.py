@@ -30,15 +30,19 @@ def effort_for(text: str) -> Effort:
     return Effort.FULL if text.count("\n") < _LARGE else Effort.LIGHT
 
 
+def features() -> str:
+    found: str = llvm.get_host_cpu_features().flatten()
+    return found
+
+
 @functools.cache
 def _machine(level: int = 2) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
-    features = llvm.get_host_cpu_features().flatten()
     target = llvm.Target.from_default_triple()
     return target.create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=features, opt=level, reloc="pic", codemodel="small"
+        cpu=llvm.get_host_cpu_name(), features=features(), opt=level, reloc="pic", codemodel="small"
     )
 
 

@@ -111,6 +111,8 @@ to_single = primitive(
     lambda out, a: out.value("double", f"fpext {out.value('float', f'fptrunc {as_value(a)} to float')} to double")
 )
 leading_zeros = primitive(lambda out, a: out.call("llvm.ctlz.i64", "i64", [as_value(a), as_value(False)]))
+trailing_zeros = primitive(lambda out, a: out.call("llvm.cttz.i64", "i64", [as_value(a), as_value(False)]))
+count_of_ones = primitive(lambda out, a: out.call("llvm.ctpop.i64", "i64", [as_value(a)]))
 real_function = primitive(
     lambda out, name, *args: out.call(f"llvm.{name}.f64", "double", [as_value(arg, "double") for arg in args])
 )

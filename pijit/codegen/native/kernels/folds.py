@@ -7,10 +7,11 @@
 from pijit.arrays.steps import Reduce, Term
 from pijit.codegen.native import primitives
 from pijit.codegen.native.function import Module, Value
-from pijit.codegen.native.kernels.loops import VECTOR_BYTES, Loops, address_of
+from pijit.codegen.native.kernels.loops import Loops, address_of
 from pijit.codegen.native.kernels.vectors import Vectors, is_direct
 from pijit.cpython.originals import functools
 
+_VECTOR_BYTES = 32  # the runs are few, so a wider vector would often not be filled
 _PARAMS = [Value("i64", f"%{name}") for name in ("totals", "source", "count", "step", "length", "stride")]
 _TOTALS, _SOURCE, _COUNT, _STEP, _LENGTH, _STRIDE = _PARAMS
 
@@ -19,7 +20,7 @@ class _Fold(Loops):
     def __init__(self, module: Module, step: Reduce, name: str) -> None:
         super().__init__(module)
         self.function, self.dtype = step.function, step.dtype
-        width = VECTOR_BYTES // step.dtype.itemsize
+        width = _VECTOR_BYTES // step.dtype.itemsize
         wide, single = Vectors(self, width), Vectors(self, 1)
         places = [self.value("ptr", f"alloca {vectors.type(step.dtype, in_memory=True)}") for vectors in (wide, single)]
         is_dense = self.value("i1", f"icmp eq {_STEP}, {step.dtype.itemsize}")

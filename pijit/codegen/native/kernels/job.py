@@ -5,19 +5,26 @@ copies for the jobs that wait for the rest of their chain. Axes are numbered fro
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pijit.arrays import abi, failures
 from pijit.arrays.errors import FLAGS
 from pijit.arrays.originals import np
-from pijit.arrays.steps import MOST_AXES, Basic, DType, Plan, Reduce, Store, Term
+from pijit.arrays.steps import MOST_AXES, Axis, Basic, DType, Plan, Reduce, Store, Term
 from pijit.cpython.originals import struct
 
-BLOCK = 512  # elements that a kernel with stages, or one that is reduced, does at a time
+BLOCK = 512  # elements that a kernel with stages, or one that is reduced, does at a time; more if narrow
 MOST_OPERANDS, MOST_NUMBERS = 64, 320
 WIDEST = 16  # bytes of an element
 
 # The constant part, in words. The role of each operand follows, and then the mask of leaves of each source.
-RANK, COUNT, MODE, COST, SCRATCH, THREADS, FIRST, LAST, RESULT_SIZE, IDENTITY, _, SOURCES, ROLES = range(0, 104, 8)
+RANK, COUNT, MODE, COST, SCRATCH, THREADS, FIRST, LAST, RESULT_SIZE, IDENTITY, _, SOURCES, AT_ONCE = range(0, 104, 8)
+# Of a lone ufunc: its loop, the fewest elements of a dense row for which that is called, and how many inputs it has.
+# Each operand of the loop has two words: one of ours, or the complement of a number's index; and the letters of
+# the dtype that it has and the one that is wanted.
+LOOP, LEAST_DENSE, LOOP_INPUTS, LOOP_OPERANDS = range(104, 136, 8)
+MOST_LOOP_OPERANDS = 4
+ROLES = LOOP_OPERANDS + 16 * MOST_LOOP_OPERANDS
 
 # Bits of the mode.
 STAGED, STORES, UNDOES, REDUCES, ALLOCATES = 1, 2, 4, 8, 16
@@ -36,6 +43,10 @@ LONE = 1 << 16  # a store for which NumPy makes no temporary array
 MASKED = 1 << 17  # it writes only the elements that a mask selects
 COPIES = 1 << 18  # it assigns an array of the target's dtype
 DECIDES = 1 << 19  # `any` or `all` of an array of bools, which ends at the first element that settles it
+BY_LOOP = 1 << 20  # it is one ufunc, whose own loop can work on the operands where they are
+WHOLE_ROWS = 1 << 21  # NumPy gives its loop a whole row at once, however long
+CLONES = 1 << 22  # it only copies one array, with no cast
+GATHERS = 1 << 23  # its vector loop is worth copying the operands that have gaps
 
 # A role is the size of an element, and these bits.
 ITEM_SIZE = 31
@@ -44,6 +55,8 @@ STRICT = 512  # it may not repeat an element
 FORWARD = 1024  # it may not run backwards; as a target it may not overlap an operand either, nor be one element
 MODEL = 2048  # a new array is made like it, so that even the strides of its axes of length 1 count
 REUSES = 4096
+STILL = 8192  # the vector loop expects it not to move along a row
+UNREAD = 16384  # it only lends its layout
 
 # The part that changes.
 PLAN, KERNEL, AXES, TOTAL, OUTER, LENGTH, INNER, UNITS, UNIT_SIZE, NEXT_UNIT, STATUS, TEMPORARY = range(0, 96, 8)
@@ -52,6 +65,7 @@ UNREPORTED, ROW_SUMS, FOLD_MANY, DO_TASKS, FINISH, COPY_BACK, ROWS, TASKS_IN_UNI
 TARGET_ROOT = 232  # the array in whose memory a store's target lies
 # These are of a run, not of one job.
 WAITING, WAITING_COST, FIRST_JOB, JOB_COUNT, LANES, MAY_BE_FRESH = range(240, 288, 8)
+OWN_KERNEL = 288  # the generated one, if KERNEL stands in for it
 SIZES = 320
 RESULT_SIZES = SIZES + 8 * MOST_AXES
 NUMBERS = RESULT_SIZES + 8 * MOST_AXES
@@ -103,6 +117,17 @@ def dtypes_of(plan: Plan, shape: OperandOrder) -> list[DType]:
     return found + ([plan.end.dtype] * 3 if isinstance(plan.end, Store) else [])
 
 
+def is_still(plan: Plan, leaf: int) -> bool:
+    axes = plan.leaves[leaf].axes
+    return not axes or axes[-1] is Axis.ONE
+
+
+def unread_leaves(plan: Plan) -> list[int]:
+    read = {arg for term in plan.steps for arg in term.args[: 1 if term.function is Basic.FILL else None]}
+    read.update(plan.results)
+    return [term.args[0] for n, term in enumerate(plan.terms) if term.function is Basic.LEAF and n not in read]
+
+
 def decides(plan: Plan) -> bool:
     return isinstance(plan.end, Reduce) and not plan.steps and plan.end.dtype.kind == plan.terms[0].dtype.kind == "b"
 
@@ -118,6 +143,7 @@ def _reduction_mode(plan: Plan, step: Reduce) -> int:
         | IN_ORDER * (is_real and step.function is np.multiply)
         | (DECIDES | IN_ORDER) * decides(plan)
         | SIGNED_ZEROS * (is_real and step.function.identity is None)
+        | WHOLE_ROWS * (not abi.sums_by_buffer())
         | OF_LEAF * of_leaf
         | AS_IS * (of_leaf and not casts)
         | COMPLEX * (step.dtype.kind == "c")
@@ -132,6 +158,8 @@ def _roles(plan: Plan, shape: OperandOrder, calls: list[Term], rolled: list[bool
             roles[shape.arrays.index(leaf)] |= bit
 
     mark(shape.arrays, READ)
+    mark([leaf for leaf in shape.arrays if is_still(plan, leaf)], STILL)
+    mark(unread_leaves(plan), UNREAD)
     mark([leaf for leaf in shape.arrays if plan.leaves[leaf].is_view], VIEW)
     mark([leaf for leaf, is_rolled in zip(shape.arrays, rolled, strict=True) if is_rolled], ROLLED)
     for term in plan.steps:
@@ -188,16 +216,56 @@ def _store_bits(plan: Plan, step: Store, shape: OperandOrder) -> int:
     )
 
 
-def constant_part(plan: Plan, calls: list[Term], scratch: int, rolled: list[bool]) -> bytes:
-    """`calls` are the terms that NumPy's loops compute."""
-    shape, end = OperandOrder(plan), plan.end
+class Traits(NamedTuple):
+    """What the driver has to know of the code that was generated for a plan."""
+
+    calls: list[Term]  # the terms that NumPy's loops compute
+    scratch: int  # bytes
+    at_once: int  # elements, if it has stages or is reduced
+    least_dense: int  # 0 unless it is a lone ufunc that its own loop may do
+    gathers: bool
+
+
+def _cost(plan: Plan, roles: list[int], calls: list[Term]) -> int:
+    """Estimate the picoseconds that an element takes. Too high a figure would start threads that do not pay."""
+    sizes = [role & ITEM_SIZE for role in roles if not role & UNREAD]
+    dear = sum(300 * term.dtype.itemsize for term in calls if term.function not in _EXACT_LOOPS)
+    dear += sum(50 * term.dtype.itemsize for term in plan.steps if term.function in _SLOW)
+    if plan.is_lone:  # memory sets the pace
+        return max(20 * sum(sizes[: -2 if isinstance(plan.end, Store) else None]), 20) + dear
+    cheap = 50 * len(plan.steps) + 200 * isinstance(plan.end, Reduce) + 100
+    cheap += 400 * sum(term.function in _EXACT_LOOPS for term in calls)
+    widest = max(term.dtype.itemsize for term in plan.terms if not plan.is_number(term))
+    return 20 * sum(sizes) + cheap * min(widest, 4) // 4 + dear
+
+
+def _clones(plan: Plan, shape: OperandOrder) -> bool:
+    if isinstance(plan.end, Reduce) or plan.mask is not None or len(plan.outputs) + bool(plan.end) != 1:
+        return False
+    is_copy = all(term.function is Basic.COPY for term in plan.steps) and shape.arrays == [0] and not is_still(plan, 0)
+    return is_copy and len({*dtypes_of(plan, shape), *(term.dtype for term in plan.terms)}) == 1
+
+
+def _loop_words(plan: Plan, shape: OperandOrder, least_dense: int) -> list[int]:
+    words = []
+    if least_dense:
+        (term,) = plan.steps
+        assert isinstance(term.function, np.ufunc)
+        words = [abi.loop_index(term.function, (*term.wanted, term.dtype)) or 0, least_dense, len(term.args)]
+        for arg, dtype in zip(term.args, term.wanted, strict=True):
+            leaf = plan.terms[arg].args[0]
+            index = shape.arrays.index(leaf) if leaf in shape.arrays else ~shape.numbers.index(leaf)
+            words += [index, ord(plan.terms[arg].dtype.char) << 8 | ord(dtype.char)]
+        words.append(shape.count - 1)
+    return words + [0] * ((ROLES - LOOP) // 8 - len(words))
+
+
+def constant_part(plan: Plan, traits: Traits, rolled: list[bool]) -> bytes:
+    shape, end, calls = OperandOrder(plan), plan.end, traits.calls
     roles, sources = _roles(plan, shape, calls, rolled), _sources(plan, shape)
     mode = STAGED * bool(calls) | ALLOCATES * bool(plan.outputs)
+    mode |= BY_LOOP * bool(traits.least_dense) | GATHERS * traits.gathers | CLONES * _clones(plan, shape)
     mode |= _store_bits(plan, end, shape) if isinstance(end, Store) else _reduction_mode(plan, end) if end else 0
-    # About the tenths of a nanosecond that an element takes.
-    cost = sum(role & ITEM_SIZE for role in roles) // 5 + len(plan.steps) // 2 + 2 * isinstance(end, Reduce) + 1
-    cost += sum(4 if term.function in _EXACT_LOOPS else 3 * term.dtype.itemsize for term in calls)
-    cost += sum(term.dtype.itemsize // 2 for term in plan.steps if term.function in _SLOW)
     reduction = [0] * 5
     if isinstance(end, Reduce):
         identity = struct.unpack("2q", end.identity.tobytes().ljust(WIDEST, b"\0"))
@@ -206,10 +274,12 @@ def constant_part(plan: Plan, calls: list[Term], scratch: int, rolled: list[bool
         plan.rank,
         shape.count,
         mode,
-        cost,
-        scratch,
-        1 if decides(plan) else plan.setting.threads,
+        _cost(plan, roles, calls),
+        traits.scratch + traits.gathers * sum(BLOCK * (role & ITEM_SIZE) for role in roles if role & READ),
+        1 if decides(plan) else plan.setting.threads or 0,
         *reduction,
         len(sources),
+        traits.at_once,
+        *_loop_words(plan, shape, traits.least_dense),
     ]
     return struct.pack(f"{len(words) + len(roles) + len(sources)}q", *words, *roles, *sources)

@@ -2,10 +2,15 @@
 
 from collections.abc import Callable
 
-from pijit.codegen.native import primitives
+from pijit.codegen.native import engine, primitives
 from pijit.codegen.native.function import Function, Value, as_value
+from pijit.cpython.originals import functools
 
-VECTOR_BYTES = 32
+
+@functools.cache
+def vector_bytes() -> int:
+    """Give the width of a vector. The first processors with AVX-512 had no wide instructions for narrow integers."""
+    return 64 if "+avx512bw" in engine.features() else 32
 
 
 class Loops(Function):
@@ -35,6 +40,14 @@ class Loops(Function):
         body(index)
         following = self.add(index, step)
         self.lines[line] += f"[{as_value(start).text}, %{before}], [{following.text}, %{self.jump(head)}]"
+        self.start(after)
+
+    def when(self, condition: Value, body: Callable[[], None]) -> None:
+        inside, after = self.name(), self.name()
+        self.branch(condition, inside, after)
+        self.start(inside)
+        body()
+        self.jump(after)
         self.start(after)
 
     def define(self, name: str, *params: Value) -> None:

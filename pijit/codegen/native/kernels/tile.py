@@ -11,8 +11,8 @@ from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, Basic, DType, Plan, Reduce, Store, Term
 from pijit.codegen.native import language, primitives
 from pijit.codegen.native.function import Module, Value, as_value
-from pijit.codegen.native.kernels import job, vector_math
-from pijit.codegen.native.kernels.loops import VECTOR_BYTES, Loops
+from pijit.codegen.native.kernels import choices, job, vector_math
+from pijit.codegen.native.kernels.loops import Loops
 from pijit.codegen.native.kernels.vectors import Vectors, is_direct
 from pijit.codegen.native.lowering import array_shortcuts
 from pijit.codegen.native.lowering.jobs import memory
@@ -21,6 +21,7 @@ from pijit.graph.counts import Counts
 
 _MOST_PIECES = 3  # of a short row
 _MOST_UNROLLED = 16  # steps
+_MOVES_AT_ONCE = 4  # of a copy with gaps, which would otherwise wait for its loop's branch
 _POINTERS, _ROWS, _COUNT, _SCRATCH = (Value("i64", f"%{name}") for name in ("pointers", "rows", "count", "scratch"))
 
 
@@ -39,8 +40,18 @@ class Kernel(Loops):
         self.slots: dict[tuple[int, DType], int] = {}  # where a term stands in scratch memory, as some type
         self.scratch = array_shortcuts.MEMORY_BYTES * bool(self.called)  # theirs comes first
         self.store_mode = job.store_mode(plan) if isinstance(plan.end, Store) else 0
+        has_formulas = any(self._shortcut(plan.terms[index]) for index in self.called)
+        self.block = choices.block(plan, self.dtypes, has_formulas)
+        is_ours_better = has_formulas or any(map(self.approximates, plan.steps))
+        self.least_dense = 0 if is_ours_better else choices.least_dense(plan)
+        self.gathers = not self.least_dense and choices.gathers(plan, self.dtypes)
         self.symbol_name = f"kernel.{len(module.parts)}"
         self._emit()
+
+    @property
+    def traits(self) -> job.Traits:
+        calls = [self.plan.terms[index] for index in self.called]
+        return job.Traits(calls, self.scratch, self.block, self.least_dense, self.gathers)
 
     def is_number(self, index: int) -> bool:
         return self.plan.is_number(self.plan.terms[index])
@@ -86,12 +97,12 @@ class Kernel(Loops):
     def slot(self, index: int, dtype: DType) -> int:
         if (index, dtype) not in self.slots:
             self.slots[index, dtype] = self.scratch
-            self.scratch += job.BLOCK * dtype.itemsize + 64  # the gap keeps slots out of each other's cache sets
+            self.scratch += self.block * dtype.itemsize + 64  # the gap keeps slots out of each other's cache sets
         return self.slots[index, dtype]
 
     def expected_stride(self, operand: int) -> int:
-        axes = self.plan.leaves[self.shape.arrays[operand]].axes if operand < len(self.shape.arrays) else (Axis.SAME,)
-        return self.dtypes[operand].itemsize if axes and axes[-1] is not Axis.ONE else 0
+        is_still = operand < len(self.shape.arrays) and job.is_still(self.plan, self.shape.arrays[operand])
+        return 0 if is_still else self.dtypes[operand].itemsize
 
     # Loops.
 
@@ -102,28 +113,33 @@ class Kernel(Loops):
         places = [job.OPERANDS + job.OPERAND_BYTES * n + job.STRIDES for n in operands]
         self.strides = [(self.word(self.job, place), self.word(self.job, place + 8)) for place in places]
         self.numbers = self._load_numbers()
-        every = [self.plan.terms[n].dtype for n in range(len(self.plan.terms)) if not self.is_number(n)]
-        every += [dtype for term in self.plan.steps for dtype in term.wanted] + self.dtypes
-        width = VECTOR_BYTES // max(dtype.itemsize for dtype in every)
-        usual = as_value(True)
-        for n in operands:
-            same = self.value("i1", f"icmp eq {self.strides[n][0]}, {self.expected_stride(n)}")
-            usual = self.value("i1", f"and {usual}, {same.text}")
-        limit = primitives.select(self, usual, self.value("i64", f"and {_COUNT}, {-width}"), 0)
-        pieces, short_rows = self._pieces(width), as_value(0)
+        usual = self._has_usual_strides()
+        limit = primitives.select(self, usual, _COUNT, 0)
+        pieces, short_rows = self._pieces(choices.usual_width(self.plan, self.dtypes)), as_value(0)
         if pieces:
             is_short = self.value("i1", f"icmp eq {_COUNT}, {sum(pieces)}")
             short_rows = primitives.select(self, self.value("i1", f"and {usual}, {is_short.text}"), _ROWS, 0)
         for stage in range(self.last_stage + 1):
             if pieces:
                 self.loop(0, short_rows, 1, functools.partial(self._emit_short_row, stage, pieces))
-            self.loop(short_rows, _ROWS, 1, functools.partial(self._emit_row, stage, width, limit))
+            self.loop(short_rows, _ROWS, 1, functools.partial(self._emit_row, stage, limit))
             for index in self.called:
                 if self.stages[index] == stage:
                     self._call_loop(index)
         fits = self.value("i1", "load i1, ptr %fits")
         self.end(f"ret {primitives.select(self, fits, 0, job.REFUSED)}")
         self.define(self.symbol_name, _POINTERS, _ROWS, _COUNT, _SCRATCH)
+
+    def _has_usual_strides(self) -> Value:
+        usual, unread = as_value(True), [*map(self.shape.arrays.index, job.unread_leaves(self.plan))]
+        for n in range(self.shape.count):
+            if n not in unread:
+                same = self.value("i1", f"icmp eq {self.strides[n][0]}, {self.expected_stride(n)}")
+                usual = self.value("i1", f"and {usual}, {same.text}")
+        if not self.gathers:
+            return usual
+        is_gathered = self.value("i1", f"icmp ne {self.word(_POINTERS, memory.IS_GATHERED - memory.POINTERS)}, 0")
+        return self.value("i1", f"or {usual}, {is_gathered.text}")
 
     def _pieces(self, width: int) -> list[int]:
         """The widths of the vectors that make up a row as short as the example's, if it is worth its own loop."""
@@ -133,7 +149,7 @@ class Kernel(Loops):
         may_merge = all(leaf.axes == (Axis.SAME,) * plan.rank and not leaf.is_view for leaf in arrays)
         if plan.rank < 2 or not 2 <= plan.row <= 2 * width or may_merge or len(plan.steps) > _MOST_UNROLLED:
             return []
-        for size in (width, width // 2, 1):
+        for size in (width >> shift for shift in range(width.bit_length())):
             found += [size] * ((plan.row - sum(found)) // size)
         return found if len(found) <= _MOST_PIECES else []
 
@@ -158,19 +174,34 @@ class Kernel(Loops):
         for index, width in enumerate(pieces):
             _Body(self, Vectors(self, width), stage, bases, first, as_value(sum(pieces[:index]))).emit()
 
-    def _emit_row(self, stage: int, width: int, limit: Value, row: Value) -> None:
+    def _emit_row(self, stage: int, limit: Value, row: Value) -> None:
         bases, first = self._bases(row), self.times(row, _COUNT)
 
         def emit(lanes: int, i: Value) -> None:
             _Body(self, Vectors(self, lanes), stage, bases, first, i).emit()
 
-        start = as_value(0)
-        if self.plan.rank and len(self.plan.steps) == 1 and not self.called:  # NumPy's loop is unrolled too
-            start = self.value("i64", f"and {limit}, {-2 * width}")
-            self.loop(0, start, 2 * width, functools.partial(emit, 2 * width))
-        if self.plan.rank:
-            self.loop(start, limit, width, functools.partial(emit, width))
-        self.loop(limit if self.plan.rank else 0, _COUNT, 1, functools.partial(emit, 1))
+        def emit_moves(i: Value) -> None:
+            for offset in range(_MOVES_AT_ONCE):
+                emit(1, self.add(i, offset))
+
+        widths = choices.widths(self.plan, self.dtypes, bool(self.called)) if self.plan.rank else []
+        bounds = [as_value(0), *(self.value("i64", f"and {limit}, {-width}") for width in widths)]
+        loops: list[tuple[int, Any]] = [(width, functools.partial(emit, width)) for width in widths]
+        if choices.only_moves(self.plan):
+            has_gaps = self.value("i1", f"icmp eq {limit}, 0")
+            stop = self.value("i64", f"and {_COUNT}, {-_MOVES_AT_ONCE}")
+            bounds.append(primitives.select(self, has_gaps, stop, bounds[-1]))
+            loops.append((_MOVES_AT_ONCE, emit_moves))
+
+        def emit_loops() -> None:
+            for start, stop, (step, body) in zip(bounds, bounds[1:], loops):
+                self.loop(start, stop, step, body)
+
+        if len(loops) > 1:  # a very short row gets past them all at once
+            self.when(self.value("i1", f"icmp ne {bounds[-1]}, 0"), emit_loops)
+        else:
+            emit_loops()
+        self.loop(bounds[-1], _COUNT, 1, functools.partial(emit, 1))
 
     def _call_loop(self, index: int) -> None:
         term = self.plan.terms[index]

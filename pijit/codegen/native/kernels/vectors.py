@@ -7,13 +7,13 @@ those that NumPy would have raised. A complex vector is one of twice as many flo
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pijit.arrays import fingerprints
+from pijit.arrays import abi, fingerprints
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Basic, DType, Term, integer_range
 from pijit.codegen.native.function import Function, Value, as_value
 
 T = TypeVar("T")
-_BOOL = np.dtype(bool)
+_BOOL, _INT32 = np.dtype(bool), np.dtype(np.int32)
 _FLOATS = {4: ("float", "f32"), 8: ("double", "f64")}
 _ROUNDS, _RAISES = Value("metadata", '!"round.tonearest"'), Value("metadata", '!"fpexcept.strict"')
 _NEVER_ROUND = ("fcmp", "fpext", "fptosi", "fptoui", "floor", "ceil", "trunc", "roundeven")
@@ -49,6 +49,7 @@ _COMPOSED: dict[Any, dict[str, _Rule]] = {
     **{ufunc: {"biu": lambda v, t, a: v.plain("xor", a, v.constant(-1, t))} for ufunc in (np.invert, np.logical_not)},
     np.maximum: {"biu": lambda v, t, a, b: v.select(v.compare("gt", t, a, b), a, b)},
     np.minimum: {"biu": lambda v, t, a, b: v.select(v.compare("lt", t, a, b), a, b)},
+    abi.CLIP: {"iu": lambda v, t, a, low, high: v.apply(np.minimum, t, [v.apply(np.maximum, t, [a, low]), high])},
     np.left_shift: {"iu": lambda v, t, a, b: v.shifted("shl", t, a, b, v.constant(0, t))},
     np.right_shift: {
         "u": lambda v, t, a, b: v.shifted("lshr", t, a, b, v.constant(0, t)),
@@ -202,9 +203,11 @@ class Vectors:
 
     def require(self, condition: Value) -> None:
         """Leave the kernel's work to NumPy unless the condition holds in every lane."""
-        every = self.intrinsic("vector.reduce.and", [condition.type], "i1", [condition])
+        self._require_flag(self.intrinsic("vector.reduce.and", [condition.type], "i1", [condition]))
+
+    def _require_flag(self, flag: Value) -> None:
         before = self.out.value("i1", "load i1, ptr %fits")
-        self.out.lines.append(f"store {self.plain('and', before, every)}, ptr %fits")
+        self.out.lines.append(f"store {self.plain('and', before, flag)}, ptr %fits")
 
     def require_clear_choice(self, dtype: DType, a: Value, b: Value) -> None:
         """Refuse the floats between which NumPy's loops choose differently: two zeros or two NaNs with other bits, and
@@ -266,10 +269,21 @@ class Vectors:
         return self.convert("trunc" if target.itemsize < source.itemsize else widening, value, type)
 
     def _truncated(self, value: Value, source: DType, target: DType) -> Value:
-        """What C makes of a float that does not fit is for NumPy to say, so the kernel refuses it."""
+        """What C makes of a float that does not fit is for NumPy to say, so the kernel refuses it.
+
+        Only the signed words have an instruction of their own, which leaves a compiler no choice.
+        """
         low, high = integer_range(target)
-        above = self.compare("ge" if low else "gt", source, value, self.constant(low or -1, source))
+        if target.kind == "i" and target.itemsize >= 4:
+            return self.strict("fptosi", self.type(target), value)
+        if target.itemsize < 4:
+            whole = self.strict("fptosi", self.type(_INT32), value)
+            offset = self.plain("sub", whole, self.constant(low, _INT32))
+            bits = self.intrinsic("vector.reduce.or", [offset.type], "i32", [offset])
+            self._require_flag(self.out.value("i1", f"icmp ule {bits}, {high - low}"))
+            return self.convert("trunc", whole, self.type(target))
+        above = self.compare("gt", source, value, self.constant(-1, source))
         fits = self.plain("and", above, self.compare("lt", source, value, self.constant(high + 1, source)))
         self.require(fits)
         safe = self.select(fits, value, self.constant(0, source))
-        return self.strict("fptosi" if target.kind == "i" else "fptoui", self.type(target), safe)
+        return self.strict("fptoui", self.type(target), safe)

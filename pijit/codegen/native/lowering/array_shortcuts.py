@@ -7,7 +7,6 @@ contiguous, and may be read and written up to the next multiple of eight element
 from typing import Any
 
 from pijit.arrays.originals import np
-from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels import exact_math, job
 from pijit.codegen.native.kernels.lanes import WIDTH, Lanes
 from pijit.codegen.native.language import primitive, shared
@@ -22,6 +21,7 @@ from pijit.codegen.native.primitives import (
     shift_down,
     store,
     to_real,
+    trailing_zeros,
     truncate,
     word,
 )
@@ -33,7 +33,6 @@ _RESULTS = _OPERANDS + 8 * job.BLOCK + 64
 MEMORY_BYTES = _RESULTS + 8 * job.BLOCK + 64
 
 _lanes = primitive(lambda out, element, address: Lanes.load(out, element, address))
-_lowest_bit = primitive(lambda out, bits: out.call("llvm.cttz.i64", "i64", [bits, Value("i1", "true")]))
 _parts = primitive(lambda out, lanes: lanes.value)
 _doubles = primitive(lambda out, value: Lanes(out, "double", value.text))
 
@@ -51,7 +50,7 @@ def settle_doubts(call: int, loop: int, data: int, memory: int, last: int) -> No
     while first < count:
         doubts = ~word(memory + (first >> 3), "") & shift_down(-1, select(count - first < 64, 64 - count + first, 0))
         while doubts:
-            at = (first + _lowest_bit(doubts)) * width
+            at = (first + trailing_zeros(doubts)) * width
             set_word(memory + _PLACES + 8 * found, at, "")
             set_word(memory + _OPERANDS + width * found, word(source + at, ""), "")
             found, doubts = found + 1, doubts & doubts - 1

@@ -101,10 +101,10 @@ class _Compiled(NamedTuple):
 def _compile(out: Any, plan: Plan, args: tuple[Any, ...]) -> _Compiled:
     table = out.table  # asked first, since that ends the recording of a template before the module has changed
     kernel = Kernel(out.module, plan)
-    calls = [plan.terms[index] for index in kernel.called]
+    calls = plan.steps if kernel.least_dense else kernel.traits.calls
     windows = [(args[leaf], len(plan.leaves[leaf].axes or ())) for leaf in kernel.shape.arrays]
     rolled = [array.kind is ADDRESS and len(array.value) > 2 + 2 * rank for array, rank in windows]
-    data = job.constant_part(plan, calls, kernel.scratch, rolled)
+    data = job.constant_part(plan, kernel.traits, rolled)
     constants = out.value("i64", f"add {table.descriptor(out.module, bytes(6) + data)}, 8")
     return _Compiled(address_of(kernel.symbol_name), constants, [term.function for term in calls], kernel.shape)
 
@@ -250,8 +250,10 @@ _pick = primitive(lambda out, function, width, *arrays: call(out, function, *map
 
 @primitive
 def _shortcut(out: Any, k: Routine, args: tuple[Operand, ...]) -> Any:
-    """Pick a quicker lowering for a subscript whose operands are all arrays; None if there is none."""
+    """Pick a quicker lowering for a copy or a subscript whose operands are all arrays; None if there is none."""
     operands = args[: k.count]
+    if k.function is np.ndarray.copy and k.count == 1 and operands[0].kind.test == "ndarray":
+        return picking.copy_of
     if k.function not in (operator.getitem, operator.setitem) or any(arg.kind.test != "ndarray" for arg in operands):
         return None
     (element, rank), (index, index_rank) = (arg.kind.detail for arg in operands[:2])

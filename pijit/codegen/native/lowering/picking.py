@@ -1,7 +1,7 @@
 """Indexing by one mask or one array of integers, without the mispredicted branches and the casts of NumPy's loops.
 
-Each function takes only arrays in C order, and answers 0 where NumPy is to do the work. The index stands for the first
-axes; a row is all that follows them.
+A copy is the case that picks everything. The other functions take only arrays in C order. Each answers 0 where
+NumPy is to do the work. The index stands for the first axes; a row is all that follows them.
 """
 
 from typing import Any
@@ -11,13 +11,24 @@ from pijit.codegen.native.language import primitive, shared
 from pijit.codegen.native.lowering.jobs.memory import place, put
 from pijit.codegen.native.lowering.jobs.setup import new_array
 from pijit.codegen.native.lowering.references import decref_harmless, incref
-from pijit.codegen.native.primitives import address, below, c, load, select, to_word, word
+from pijit.codegen.native.primitives import (
+    address,
+    below,
+    c,
+    count_of_ones,
+    load,
+    select,
+    to_word,
+    trailing_zeros,
+    word,
+)
 from pijit.cpython import layout
 from pijit.cpython.originals import operator
 
 _MOST = 1 << 24  # bytes; beyond them NumPy works, and lets other threads run
+_MOST_CELLS = 4096
 _WIDTHS = (1, 4, 8, 16)  # of rows that have a loop of their own
-_ALL_CHOSEN = 0x0101010101010101
+_FLAGS = 64  # that are looked at together
 
 
 def _rank(array: int) -> int:
@@ -42,6 +53,14 @@ def count_from(array: int, axis: int) -> int:
     return count
 
 
+@primitive
+def _chosen_bits(out: Any, mask: Any) -> Any:
+    """Give a word with a bit for each of the next flags."""
+    type = f"<{_FLAGS} x i8>"
+    flags = out.value(type, f"load {type}, {out.value('ptr', f'inttoptr {mask} to ptr')}, align 1")
+    return out.value("i64", f"bitcast {out.value(f'<{_FLAGS} x i1>', f'icmp ne {flags}, zeroinitializer')} to i64")
+
+
 @shared
 def count_chosen(array: int, mask: int, row: int) -> int:
     """Negative if the mask does not suit."""
@@ -51,10 +70,8 @@ def count_chosen(array: int, mask: int, row: int) -> int:
     if not below(count * row - 1, _MOST):
         return -1
     at, end = _data(mask), _data(mask) + count
-    while end - at >= 8:
-        flags = word(at, "")
-        ones = ((flags & 0x7F7F7F7F7F7F7F7F) + 0x7F7F7F7F7F7F7F7F | flags) >> 7 & _ALL_CHOSEN
-        at, found = at + 8, found + (ones * _ALL_CHOSEN >> 56)
+    while end - at >= _FLAGS:
+        at, found = at + _FLAGS, found + count_of_ones(_chosen_bits(at))
     while at != end:
         at, found = at + 1, found + to_word(load("u8", at, "") != 0)
     return found
@@ -84,26 +101,28 @@ def _copy(target: int, source: int, row: int, width: int) -> None:
 def _sweep(whole: int, mask: int, last: int, chosen: int, count: int, row: int, width: int, stores: bool) -> None:
     """Move the rows that a mask chooses, out of the array or into it.
 
-    It looks at eight flags at a time. If they are mixed it moves each row, whether it is chosen or not; one that is not
-    goes where it does no harm.
+    It makes a word of many flags at a time and goes from one set bit to the next, so only the last is mispredicted.
     """
-    end, spare = chosen + count * row, place(job.PARTIALS)
-    while chosen != end:
-        flags, left = word(mask, "") if mask <= last else 1, 8
-        if not flags:
-            whole, mask, left = whole + 8 * row, mask + 8, 0
-        elif flags == _ALL_CHOSEN:
-            _copy(whole if stores else chosen, chosen if stores else whole, 8 * row, 8 * width)
-            whole, mask, chosen, left = whole + 8 * row, mask + 8, chosen + 8 * row, 0
-        while left and chosen != end:
-            is_chosen = load("u8", mask, "") != 0
-            if width or is_chosen:
-                _copy(select(is_chosen, whole, spare) if stores else chosen, chosen if stores else whole, row, width)
-            whole, mask, chosen, left = whole + row, mask + 1, chosen + (row & -to_word(is_chosen)), left - 1
+    end = chosen + count * row
+    while mask <= last:
+        bits = _chosen_bits(mask)
+        if bits == -1 and end - chosen >= _FLAGS * row:
+            c.memcpy(whole if stores else chosen, chosen if stores else whole, _FLAGS * row)
+            chosen, bits = chosen + _FLAGS * row, 0
+        while bits and chosen != end:  # another process may have changed the mask since it was counted
+            at = whole + trailing_zeros(bits) * row
+            _copy(at if stores else chosen, chosen if stores else at, row, width)
+            chosen, bits = chosen + row, bits & bits - 1
+        whole, mask = whole + _FLAGS * row, mask + _FLAGS
+    while chosen != end and mask != last + _FLAGS:
+        if load("u8", mask, ""):
+            _copy(whole if stores else chosen, chosen if stores else whole, row, width)
+            chosen += row
+        whole, mask = whole + row, mask + 1
 
 
 def _sweep_any(array: int, mask: int, chosen: int, count: int, row: int, stores: bool) -> None:
-    last = _data(mask) + count_from(mask, 0) - 8
+    last = _data(mask) + count_from(mask, 0) - _FLAGS
     for width in _WIDTHS:
         if row == width:
             _sweep(_data(array), _data(mask), last, chosen, count, width, width, stores)
@@ -187,6 +206,38 @@ def get_by_ints(array: int, indexes: int, width: int) -> int:
 @shared
 def get_by_bytes(array: int, indexes: int, width: int) -> int:
     return _get_by_indexes("u8", array, indexes, width)
+
+
+def _copy_cells(target: int, array: int, width: int) -> None:
+    source, strides = _data(array), word(array + layout.NDARRAY_STRIDES, "")
+    rows, row, down, across = _size(array, 0), _size(array, 1) * width, word(strides, ""), word(strides + 8, "")
+    while rows:
+        at, end = source, target + row
+        if across == width:
+            target = c.memcpy(target, at, row) + row
+        while end - target >= 4 * width:
+            for index in range(4):
+                _move(target + index * width, at + index * across, width)
+            target, at = target + 4 * width, at + 4 * across
+        while target != end:
+            _move(target, at, width)
+            target, at = target + width, at + across
+        rows, source = rows - 1, source + down
+
+
+@shared
+def copy_of(array: int, width: int) -> int:
+    """Do `array.copy()` of an array in C order, or of a matrix so small that the call of NumPy would count."""
+    whole = count_from(array, 0) * width
+    is_small = _rank(array) == 2 and below(_size(array, 0) * _size(array, 1) - 1, _MOST_CELLS)
+    result = new_rows(array, 0, 0) if below(whole - 1, _MOST) or is_small else 0
+    if result and whole:
+        c.memcpy(_data(result), _data(array), whole)
+    elif result:
+        for known in (1, 2, 4, 8, 16):
+            if width == known:
+                _copy_cells(_data(result), array, known)
+    return result
 
 
 SHORTCUTS = {

@@ -2,16 +2,20 @@
 
 from pijit.arrays import abi, errors
 from pijit.codegen.native.kernels import job
+from pijit.codegen.native.kernels.choices import SHORT_ROW
 from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering.array_shelf import shelve_array
-from pijit.codegen.native.lowering.jobs.memory import FLAGS, SCRATCH, constant, get, has, place, put
+from pijit.codegen.native.lowering.jobs.crew import thread_count
+from pijit.codegen.native.lowering.jobs.memory import FLAGS, SCRATCH, constant, get, has, place, put, size
+from pijit.codegen.native.lowering.jobs.reductions import may_divide_row
 from pijit.codegen.native.lowering.jobs.setup import release_outputs
-from pijit.codegen.native.lowering.jobs.threads import UNIT, spread_jobs, state_in, tasks, thread_count
+from pijit.codegen.native.lowering.jobs.substitutes import choose_substitute
+from pijit.codegen.native.lowering.jobs.threads import UNIT, spread_jobs, state_in, tasks
 from pijit.codegen.native.lowering.jobs.tiles import UNLIMITED, raised
 from pijit.codegen.native.lowering.references import decref_harmless
 from pijit.codegen.native.primitives import address, below, c, call_at, select, to_word, unsigned_quotient, word
 
-_LONG = 1_000_000  # tenths of a nanosecond, from which other Python threads may run
+_LONG = 100_000_000  # picoseconds, from which other Python threads may run
 _FEWEST_ROWS = 16  # with fewer, a chain would leave threads idle
 
 
@@ -66,7 +70,7 @@ def _run_small() -> int:
 def run_alone(cost: int) -> int:
     """The flags of all threads."""
     put(job.PIECES, 1)
-    is_one_row = has(job.REDUCES) and get(job.OUTER) * get(job.INNER) == 1 and not has(job.BY_BUFFER | job.IN_ORDER)
+    is_one_row = has(job.REDUCES) and get(job.OUTER) * get(job.INNER) == 1 and may_divide_row()
     if is_one_row and get(job.LENGTH) > job.BLOCK * job.MOST_PIECES and thread_count(cost) > 1:
         put(job.PIECES, job.MOST_PIECES)
     put(job.TASKS_IN_UNIT, 1)
@@ -132,7 +136,9 @@ def run_job(shares: int, may_wait: int) -> int:
         or (uses_buffers and error_state(abi.STATE_BUFFER_SIZE) != abi.BUFFER_SIZE)
     )
     if not failed:
-        put(job.MOST_AT_ONCE, select(has(job.STAGED), job.BLOCK, UNLIMITED))
+        put(job.MOST_AT_ONCE, select(has(job.STAGED), constant(job.AT_ONCE), UNLIMITED))
+        if has(job.BY_LOOP | job.GATHERS | job.CLONES) and get(job.TOTAL) and size(0) >= SHORT_ROW:
+            choose_substitute()
         flags = run_any(shares, may_wait)
         failed = to_word(flags and not has(job.QUIET) and is_reported(flags))
         if failed and has(job.DEFERS):

@@ -11,12 +11,14 @@ from pijit.codegen.native.primitives import memory_of, select, set_word, word
 
 MEMORY = symbols.zeros("job", (1 + LONGEST_CHAIN) * job.JOB_BYTES // 8)
 
-# Each thread's own memory: its flags, the arguments of a loop, its job, the operands' places in this tile, two kinds
-# of partial sums, and the tile that is to be reduced. The kernel's scratch memory follows.
-FLAGS, CALL, JOB, POINTERS = 0, 8, 120, 128
+# Each thread's own memory: its flags, the arguments of a loop, how many units it has done, whether this tile's operands
+# have been gathered, its job, the operands' places in this tile, two kinds of partial sums, and the tile that is to be
+# reduced. The kernel's scratch memory follows.
+FLAGS, CALL, OWN_UNITS, IS_GATHERED, JOB, POINTERS = 0, 8, 104, 112, 120, 128
 PARTS = POINTERS + 8 * (job.MOST_OPERANDS + 1)
 SUMS = 3072
-TILE = 4096
+STARTS = 4096  # a copy of the places, while gathered operands stand in for them
+TILE = 4736
 SCRATCH = TILE + job.WIDEST * job.BLOCK + 64
 
 

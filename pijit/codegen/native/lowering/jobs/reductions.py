@@ -1,11 +1,17 @@
 """Reduces what a kernel computes, in NumPy's order and with NumPy's own loops."""
 
+from typing import Any
+
 from pijit.arrays import abi
+from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels import job
-from pijit.codegen.native.language import seldom, shared
+from pijit.codegen.native.kernels.choices import SHORT_ROW
+from pijit.codegen.native.kernels.lanes import WIDTH, Lanes
+from pijit.codegen.native.language import primitive, seldom, shared
 from pijit.codegen.native.lowering.jobs.memory import (
     CALL,
     PARTS,
+    POINTERS,
     SUMS,
     TILE,
     constant,
@@ -14,11 +20,13 @@ from pijit.codegen.native.lowering.jobs.memory import (
     least,
     operand,
     place,
+    role,
+    size,
     stride,
     use_job_of,
 )
 from pijit.codegen.native.lowering.jobs.sums import half_of
-from pijit.codegen.native.lowering.jobs.tiles import UNLIMITED, compute, divided_up, note_flags, raised
+from pijit.codegen.native.lowering.jobs.tiles import UNLIMITED, compute, divided_up, note_flags, point_at, raised
 from pijit.codegen.native.primitives import (
     below,
     c,
@@ -32,13 +40,32 @@ from pijit.codegen.native.primitives import (
 )
 
 _IN_ORDER = 8  # floats; NumPy adds fewer than so many in order
-_SHORT_ROW = 16  # from here on a call of NumPy's loop for each row pays
 _SIGN = -1 << 63  # these as `_bits` gives them
 _DOUBLE_INFINITY, _DOUBLE_NAN, _SINGLE_INFINITY, _SINGLE_NAN = (top << 48 for top in (0x7FF0, 0x7FF8, 0x7F80, 0x7FC0))
 
 
 def _reads_in_place() -> bool:
     return has(job.AS_IS) and get(job.AXES) == 1 and stride(0, 0) == constant(job.RESULT_SIZE)
+
+
+def _goes_by_runs() -> bool:
+    """Whether it reduces an array with gaps, and NumPy's loop can take each run of elements where it is."""
+    if not has(job.AS_IS) or not get(job.AXES) or _reads_in_place() or role(0) & job.ROLLED:
+        return False
+    if get(job.INNER) > 1:
+        return least(size(0), get(job.INNER)) >= SHORT_ROW
+    if has(job.PAIRWISE) and (size(0) < get(job.LENGTH) or has(job.BY_BUFFER)):
+        return False
+    return least(size(0), get(job.LENGTH)) >= SHORT_ROW
+
+
+def _repeats_numpy() -> bool:
+    """Whether each extreme can come from the very call that NumPy makes, so that no zero or NaN is in doubt."""
+    return has(job.SIGNED_ZEROS) and has(job.WHOLE_ROWS) and _reads_in_place() and get(job.LENGTH) >= SHORT_ROW
+
+
+def may_divide_row() -> bool:
+    return not (has(job.BY_BUFFER | job.IN_ORDER) or _goes_by_runs() or _repeats_numpy())
 
 
 @shared
@@ -52,7 +79,7 @@ def elements(state: int, start: int, count: int) -> int:
 
 
 def _most_elements() -> int:
-    return select(_reads_in_place(), UNLIMITED, job.BLOCK)
+    return select(_reads_in_place(), UNLIMITED, constant(job.AT_ONCE))
 
 
 @shared
@@ -88,6 +115,29 @@ def _is_nan(bits: int) -> bool:
     return below(select(constant(job.RESULT_SIZE) == 8, _DOUBLE_INFINITY, _SINGLE_INFINITY), bits & ~_SIGN)
 
 
+def _is_in_doubt(total: int) -> bool:
+    return (_bits(total) << 1 == 0) | _is_nan(_bits(total))
+
+
+@primitive
+def _has_opposite(out: Any, element: str, source: Value, total: Value) -> Value:
+    """Whether one of a vector of floats differs from the total in its sign alone."""
+    lanes = Lanes.load(out, element, source)
+    bits = total if element == "i64" else out.value(element, f"trunc {total} to {element}")
+    first = lanes.emit(element, f"insertelement {lanes.value.type} poison, {bits}, i32 0")
+    totals = first.emit(element, f"shufflevector {first.value}, {first.value}, <{WIDTH} x i32> zeroinitializer")
+    found = (lanes - totals).equals(-1 << int(element[1:]) - 1)
+    return out.value("i1", f"icmp ne {out.value('i8', f'bitcast {found.value} to i8')}, 0")
+
+
+def _skip_like_zeros(element: str, width: int, total: int, source: int, length: int) -> int:
+    """Count the first elements, among which there is no zero of the other sign than the total's."""
+    index = 0
+    while index + WIDTH <= length and not _has_opposite(element, source + index * width, total):
+        index += WIDTH
+    return index
+
+
 @shared
 def refuse_unclear_extremes(state: int, totals: int, source: int, rows: int, length: int) -> None:
     """Leave a maximum or minimum to NumPy if its bits are in doubt.
@@ -97,7 +147,12 @@ def refuse_unclear_extremes(state: int, totals: int, source: int, rows: int, len
     use_job_of(state)
     usual_nan = select(constant(job.RESULT_SIZE) == 8, _DOUBLE_NAN, _SINGLE_NAN)
     while rows:
-        index = select((_bits(totals) << 1 == 0) | _is_nan(_bits(totals)), 0, length)
+        index = select(_is_in_doubt(totals), 0, length)
+        if _bits(totals) << 1 == 0:
+            if constant(job.RESULT_SIZE) == 8:
+                index = _skip_like_zeros("i64", 8, _bits(totals), source, length)
+            else:
+                index = _skip_like_zeros("i32", 4, _bits(totals) >> 32, source, length)
         while index != length:
             bits = _bits(source + index * constant(job.RESULT_SIZE))
             if (bits ^ _bits(totals) == _SIGN) | (_is_nan(bits) & (bits != usual_nan)):
@@ -114,7 +169,7 @@ def reduce_rows(state: int, totals: int, source: int, rows: int, length: int) ->
         return
     width, index = constant(job.RESULT_SIZE), 0
     start_totals(state, totals, rows)
-    if get(job.FOLD_MANY) and length << has(job.COMPLEX) < select(has(job.PAIRWISE), _IN_ORDER, _SHORT_ROW):
+    if get(job.FOLD_MANY) and length << has(job.COMPLEX) < select(has(job.PAIRWISE), _IN_ORDER, SHORT_ROW):
         call_at("i64", get(job.FOLD_MANY), totals, source, rows, length * width, length, width)
     else:
         note_flags(state, raised())  # some loops clear them
@@ -136,10 +191,21 @@ def reduce_tree(state: int, total: int, start: int, count: int, spare: int) -> N
     if count <= _most_elements():
         reduce_rows(state, total, elements(state, start, count), 1, count)
         return
+    if not has(job.PAIRWISE | job.SIGNED_ZEROS):  # integers and bools may be taken in any order
+        start_totals(state, total, 1)
+        while count:
+            part = least(count, constant(job.AT_ONCE))
+            fold(state, total, 0, elements(state, start, part), constant(job.RESULT_SIZE), part)
+            start, count = start + part, count - part
+        return
     half = _half(count)
     reduce_tree(state, spare, start, half, spare + 2 * job.WIDEST)
     reduce_tree(state, spare + constant(job.RESULT_SIZE), start + half, count - half, spare + 2 * job.WIDEST)
     reduce_rows(state, total, spare, 1, 2)
+
+
+def _is_decided(total: int) -> bool:
+    return has(job.DECIDES) and load("u8", total, "") != constant(job.IDENTITY)
 
 
 def _reduce_long_row(state: int, total: int, start: int, stop: int) -> None:
@@ -147,8 +213,8 @@ def _reduce_long_row(state: int, total: int, start: int, stop: int) -> None:
         reduce_tree(state, total, start, stop - start, state + PARTS)
         return
     start_totals(state, total, 1)
-    in_order = select(has(job.DECIDES), _most_elements(), job.BLOCK)  # NumPy's loop ends early too
-    while start != stop and not (has(job.DECIDES) and load("u8", total, "") != constant(job.IDENTITY)):
+    in_order = select(has(job.DECIDES), _most_elements(), constant(job.AT_ONCE))  # NumPy's loop ends early too
+    while start != stop and not _is_decided(total):
         count = least(stop - start, select(has(job.IN_ORDER), in_order, abi.BUFFER_SIZE))
         if has(job.IN_ORDER):
             fold(state, total, 0, elements(state, start, count), constant(job.RESULT_SIZE), count)
@@ -199,18 +265,49 @@ def finish_reduction(state: int) -> int:
 
 
 def columns_at_once() -> int:
-    return select(_reads_in_place(), 8 * job.BLOCK, job.BLOCK)
+    return select(_reads_in_place() or _goes_by_runs(), 8 * job.BLOCK, constant(job.AT_ONCE))
+
+
+@shared
+def fold_runs(state: int, totals: int, step: int, start: int, count: int, rows: int) -> None:
+    """Fold elements of the array where they are: so many from `start` on, and then again in each further row."""
+    use_job_of(state)
+    while rows:
+        done, alike = 0, 1
+        while done != count:
+            line = unsigned_quotient(start + done, size(0))
+            column = start + done - line * size(0)
+            length = least(count - done, size(0) - column)
+            point_at(state, column, line, 1, length)
+            source, left = word(state + POINTERS, ""), size(1) - unsigned_remainder(line, size(1))
+            lines = 1  # those that follow at equal distances need no search
+            if step and size(0) == get(job.INNER):
+                alike = lines = least(rows, left)
+            elif not step and length == size(0):
+                lines = least(unsigned_quotient(count - done, length), left)
+            index = 0
+            while index != lines:
+                if not step and _is_decided(totals):
+                    return
+                fold(state, totals + done * step, step, source + index * stride(0, 1), stride(0, 0), length)
+                index += 1
+            done += length * select(step, 1, lines)
+        rows, start = rows - alike, start + alike * get(job.INNER)
 
 
 def _reduce_outer(state: int, task: int, stop: int) -> None:
     """Reduce along an outer axis. Each task adds up rows, in order, for some of the columns."""
     width, inner, length = constant(job.RESULT_SIZE), get(job.INNER), get(job.LENGTH)
-    bands = divided_up(inner, columns_at_once())
+    most = columns_at_once()
+    bands = divided_up(inner, most)
     while task != stop:
-        outer, column = unsigned_quotient(task, bands), unsigned_remainder(task, bands) * columns_at_once()
-        totals, columns = results() + (outer * inner + column) * width, least(inner - column, columns_at_once())
+        outer, column = unsigned_quotient(task, bands), unsigned_remainder(task, bands) * most
+        totals, columns = results() + (outer * inner + column) * width, least(inner - column, most)
         start_totals(state, totals, columns)
-        row, at_once = 0, select(bands == 1, unsigned_quotient(columns_at_once(), inner), 1)
+        row, at_once = 0, select(bands == 1, unsigned_quotient(most, inner), 1)
+        if _goes_by_runs():
+            fold_runs(state, totals, width, outer * length * inner + column, columns, length)
+            row = length
         while row != length:
             last = least(length, row + at_once)
             source = elements(state, (outer * length + row) * inner + column, (last - row) * columns)
@@ -225,11 +322,36 @@ def _reduce_outer(state: int, task: int, stop: int) -> None:
         task += 1
 
 
+def _reduce_rows_by_runs(state: int, row: int, stop: int) -> None:
+    length = get(job.LENGTH)
+    while row != stop:
+        total = results() + row * constant(job.RESULT_SIZE)
+        start_totals(state, total, 1)
+        fold_runs(state, total, 0, row * length, length, 1)
+        if has(job.SIGNED_ZEROS) and _is_in_doubt(total):
+            reduce_tree(state, total, row * length, length, state + PARTS)
+        row += 1
+
+
+def _find_extremes(state: int, row: int, stop: int) -> None:
+    """NumPy starts from a row's first element."""
+    width, length = constant(job.RESULT_SIZE), get(job.LENGTH)
+    while row != stop:
+        total, source = results() + row * width, get(operand(0) + job.ADDRESS) + row * length * width
+        c.memcpy(total, source, width)
+        fold(state, total, 0, source + width, width, length - 1)
+        row += 1
+
+
 @shared
 def reduce_tasks(state: int, start: int, stop: int) -> int:
     use_job_of(state)
     if get(job.INNER) > 1:
         _reduce_outer(state, start, stop)
+    elif _goes_by_runs():
+        _reduce_rows_by_runs(state, start, stop)
+    elif _repeats_numpy():
+        _find_extremes(state, start, stop)
     elif get(job.PIECES) == 1:
         _reduce_innermost(state, start, stop)
     else:

@@ -12,9 +12,12 @@ from typing import Any
 from pijit.codegen.native import symbols
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import primitive, seldom
+from pijit.codegen.native.lowering.jobs import crew
 from pijit.codegen.native.lowering.jobs.memory import (
     FLAGS,
+    IS_GATHERED,
     JOB,
+    OWN_UNITS,
     PARTS,
     constant,
     get,
@@ -39,12 +42,13 @@ from pijit.codegen.native.primitives import (
     unsigned_remainder,
     word,
 )
-from pijit.platform import address_space
+from pijit.platform import address_space, cores
 
-_COST_OF_A_THREAD = 2_500_000  # in tenths of a nanosecond; each gets at least so much work
-_MOST_THREADS, _UNITS_FOR_EACH = 64, 8
+_COST_OF_A_UNIT = 25_000_000  # picoseconds; beside so much work, a system call to count page faults is lost
+_IDLE_UNITS = 2  # without page faults, after which a thread stops counting them
+_UNITS_FOR_EACH = 8
 UNIT = 16_384  # elements; those of a few arrays fit the second-level cache
-_HANDLES = symbols.zeros("threads", _MOST_THREADS)
+HANDLES = symbols.zeros("threads", crew.MOST_THREADS)
 
 
 @primitive
@@ -83,9 +87,14 @@ def do_unit(state: int, start: int, stop: int, is_fresh: int) -> None:
     note_flags(state, raised())
 
 
+def _aligned(memory: int) -> int:
+    return memory + 63 & ~63
+
+
 def state_in(memory: int) -> int:
-    state = memory + 63 & ~63
+    state = _aligned(memory)
     set_word(state + FLAGS, 0, "")
+    set_word(state + IS_GATHERED, 0, "")
     set_word(state + JOB, place(0), "")
     clear_flags()
     return state
@@ -106,17 +115,20 @@ def work_on_units(memory: int) -> int:
     state, each = state_in(memory), get(job.UNIT_SIZE)
     lane = divided_up(divided_up(get(job.UNITS), each), get(job.LANES))
     may_be_fresh, before, faults = get(job.MAY_BE_FRESH), 0, 0
-    ticket = _atomic("add", place(job.NEXT_UNIT), 1)
+    ticket, done = _atomic("add", place(job.NEXT_UNIT), 1), 0
     while ticket < lane * get(job.LANES):
         start = (unsigned_remainder(ticket, get(job.LANES)) * lane + unsigned_quotient(ticket, get(job.LANES))) * each
         if may_be_fresh:
             before, faults = faults, _faults(state)
+            may_be_fresh = select(faults == before, may_be_fresh - 1, _IDLE_UNITS)
         index = select(start < get(job.UNITS), 0, get(job.JOB_COUNT))
         while index != get(job.JOB_COUNT):
             set_word(state + JOB, get(job.FIRST_JOB) + index * job.JOB_BYTES, "")
             do_unit(state, start, least(start + each, get(job.UNITS)), (before != 0) & (faults > before + 1))
             index += 1
+        done += select(start < get(job.UNITS), least(each, get(job.UNITS) - start), 0)
         ticket = _atomic("add", place(job.NEXT_UNIT), 1)
+    set_word(state + OWN_UNITS, done, "")
     return word(state + FLAGS, "")
 
 
@@ -132,36 +144,40 @@ def help_with_units(unused: int) -> int:
     return flags
 
 
-def thread_count(cost: int) -> int:
-    wanted = unsigned_quotient(cost, _COST_OF_A_THREAD)
-    return select(wanted, least(least(wanted, constant(job.THREADS)), _MOST_THREADS), 1)
+def _work_together(threads: int) -> int:
+    handles, started, began = memory_of(HANDLES), 0, crew.nanoseconds(cores.WALL_CLOCK)
+    while (
+        started != threads - 1 and c.pthread_create(handles + 8 * started, 0, entry_of(help_with_units), 0) << 32 == 0
+    ):
+        started += 1
+    before = crew.nanoseconds(cores.THREAD_CLOCK)
+    flags = work_on_units(get(job.MEMORY))
+    busy = crew.nanoseconds(cores.THREAD_CLOCK) - before
+    while started:
+        started -= 1
+        c.pthread_join(word(handles + 8 * started, ""), handles + 8 * started)
+        flags |= word(handles + 8 * started, "")
+    crew.judge_threads(began, busy, word(_aligned(get(job.MEMORY)) + OWN_UNITS, ""), get(job.UNITS))
+    return flags
 
 
 @seldom
 def spread_jobs(first: int, count: int, units: int, cost: int) -> int:
     """The flags of all threads."""
-    threads, most, modes, index = least(thread_count(cost), units), 0, 0, 0
+    threads, most, modes, index = least(crew.thread_count(cost), units), 0, 0, 0
     while index != count:
         other = first + index * job.JOB_BYTES
         most = select(word(other + job.TOTAL, "") > most, word(other + job.TOTAL, ""), most)
         modes, index = modes | word(word(other + job.PLAN, "") + job.MODE), index + 1
     pieces = divided_up(most, UNIT)
+    if count == 1:  # the cache gains nothing from units
+        pieces = least(pieces, select(modes & job.ALLOCATES, unsigned_quotient(cost, _COST_OF_A_UNIT), 0) + 1)
     pieces = select((threads > 1) & (pieces < threads * _UNITS_FOR_EACH), threads * _UNITS_FOR_EACH, pieces)
     put(job.FIRST_JOB, first)
     put(job.JOB_COUNT, count)
-    put(job.MAY_BE_FRESH, modes & job.ALLOCATES)
+    put(job.MAY_BE_FRESH, select(modes & job.ALLOCATES and pieces > _IDLE_UNITS, _IDLE_UNITS, 0))
     put(job.UNITS, units)
     put(job.UNIT_SIZE, divided_up(units, pieces))
     put(job.LANES, threads)
     put(job.NEXT_UNIT, 0)
-    handles, started = memory_of(_HANDLES), 0
-    while (
-        started != threads - 1 and c.pthread_create(handles + 8 * started, 0, entry_of(help_with_units), 0) << 32 == 0
-    ):
-        started += 1
-    flags = work_on_units(get(job.MEMORY))
-    while started:
-        started -= 1
-        c.pthread_join(word(handles + 8 * started, ""), handles + 8 * started)
-        flags |= word(handles + 8 * started, "")
-    return flags
+    return _work_together(threads) if threads > 1 else work_on_units(get(job.MEMORY))

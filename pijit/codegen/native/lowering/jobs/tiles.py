@@ -48,7 +48,7 @@ def clear_flags() -> None:
         c.feclearexcept(job.ALL_FLAGS)
 
 
-def _point_at(state: int, column: int, row: int, rows: int, length: int) -> tuple[int, int]:
+def point_at(state: int, column: int, row: int, rows: int, length: int) -> tuple[int, int]:
     """Set the operands' pointers, and return the rows and columns from there in which none of them wraps round."""
     axis, at = 0, column
     while axis == 0 or axis < get(job.AXES):
@@ -83,7 +83,7 @@ def compute(state: int, start: int, stop: int) -> int:
         if length == size(0) and get(job.AXES) > 1:
             rows = least(unsigned_quotient(most, length), size(1) - unsigned_remainder(row, size(1)))
         while done != length:
-            rows, count = _point_at(state, column + done, row, rows, length - done)
+            rows, count = point_at(state, column + done, row, rows, length - done)
             rows = select((count != length) & has(job.REDUCES), 1, rows)  # the tile is filled in order
             set_word(state + POINTERS + 8 * constant(job.COUNT), tile, "")
             note_flags(state, call_at("i64", get(job.KERNEL), state + POINTERS, rows, count, state + SCRATCH))

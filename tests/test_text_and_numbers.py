@@ -7,6 +7,7 @@ import tracemalloc
 import pytest
 
 import pijit
+from pijit.codegen.native.images import RUNTIMES
 from tests.harness import assert_ran, assert_same, compiled, isolated, load, outcome
 from tests.modes import each_mode, needs_llvmlite
 
@@ -112,3 +113,37 @@ def test_recursion_through_a_generator_expression_stays_in_one_region():
     """
     fast = agree(source, "O1", ([[[], [[]]], [], [[[[]]]]],))
     assert not pijit.stats(fast.run).fallbacks
+
+
+LONG = """
+def run(pairs):
+    results = []
+    for a, b in pairs:
+        results.append((a * b, a // b, a % b))
+    return results
+"""
+
+
+def long_integers(rng):
+    """Runs of ones and zeros make the carries, and the guesses of a quotient that have to be taken back."""
+    digits = rng.choice([rng.randrange(1, 9), rng.randrange(1, 30), rng.randrange(254, 259)])
+    edges = [0, 1, 2**29, 2**29 - 1, 2**30 - 1, 2**30 - 2]
+    parts = [rng.choice([*edges, rng.getrandbits(30), rng.getrandbits(rng.randrange(30))]) for _ in range(digits)]
+    return rng.choice([1, -1]) * sum(part << 30 * place for place, part in enumerate(parts))
+
+
+@needs_llvmlite
+@isolated
+def test_products_and_quotients_of_long_integers():
+    rng, fast = random.Random(1), compiled("O1", LONG)
+    pairs = [(2**100, 3**70)] + [(long_integers(rng), long_integers(rng) or 1) for _ in range(2000)]
+    pairs += [(b * long_integers(rng) + rng.choice([0, 1, -1, b - 1]), b) for _, b in pairs]
+    pairs = [(a, b) for a, b in pairs if min(abs(a), abs(b)).bit_length() < 9000 and abs(a) >= 2**64]
+    expected = load(LONG).run(pairs)
+    for _ in range(4):
+        before, results = pijit.stats(fast.run).native_runs, fast.run(pairs)
+        assert results == expected
+    assert pijit.stats(fast.run).native_runs == before + 1
+    small = {value: value for value in range(-5, 257)}
+    assert all(value is small.get(value, value) for row in results for value in row)
+    assert any("long_integers.floor_division" in name for name in RUNTIMES[True].images | RUNTIMES[False].images)

@@ -107,6 +107,9 @@ class UnitValues(Reusing):
         frames = self.checkpoint.attr.frames
         return self.is_root and len(frames) == 1 and frames[0].pc == self.program.counted_gate
 
+    def gives_long_integer(self) -> bool:
+        return self.node.kind is kinds.BIG
+
     def table_address(self) -> Value:
         return Value("i64", "ptrtoint (ptr @table to i64)")
 

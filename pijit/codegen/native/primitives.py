@@ -130,17 +130,21 @@ def overflowing(out: Function, name: str, a: Any, b: Any) -> tuple[Value, Value]
 
 
 @primitive
-def wide_remainder(out: Function, a: Any, b: Any, addend: Any, modulus: Any) -> Value:
-    """(a * b + addend) % modulus, all unsigned."""
-    x, y, z = (out.value("i128", f"zext {as_value(value)} to i128") for value in (a, b, addend))
-    total = out.value("i128", f"add {out.value('i128', f'mul {x}, {y.text}')}, {z.text}")
-    low = out.value("i64", f"trunc {total} to i64")
-    high = unsigned_remainder(out, out.value("i64", f"trunc {out.value('i128', f'lshr {total}, 64')} to i64"), modulus)
-    constraints = "={ax},={dx},0,1,r,~{flags}"
+def high_product(out: Function, a: Any, b: Any) -> Value:
+    """The upper word of an unsigned product."""
+    x, y = (out.value("i128", f"zext {as_value(value)} to i128") for value in (a, b))
+    upper = out.value("i128", f"lshr {out.value('i128', f'mul {x}, {y.text}')}, 64")
+    return out.value("i64", f"trunc {upper} to i64")
+
+
+@primitive
+def wide_division(out: Function, high: Any, low: Any, divisor: Any) -> tuple[Value, Value]:
+    """The unsigned quotient and remainder of two words, of which the upper is below the divisor."""
+    operands = ", ".join(str(as_value(value)) for value in (low, high, divisor))
     both = out.value(
-        "{i64, i64}", f'call {{i64, i64}} asm sideeffect "divq $4", "{constraints}"({low}, {high}, {as_value(modulus)})'
+        "{i64, i64}", f'call {{i64, i64}} asm sideeffect "divq $4", "={{ax}},={{dx}},0,1,r,~{{flags}}"({operands})'
     )
-    return out.value("i64", f"extractvalue {both}, 1")
+    return out.value("i64", f"extractvalue {both}, 0"), out.value("i64", f"extractvalue {both}, 1")
 
 
 exported_data = primitive(lambda out, name: out.symbol(f"data.{name}"))

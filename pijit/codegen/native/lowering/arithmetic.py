@@ -12,6 +12,7 @@ from pijit.codegen.native.primitives import (
     below,
     bits_of,
     c_math,
+    high_product,
     leading_zeros,
     overflowing,
     quotient,
@@ -29,7 +30,7 @@ from pijit.codegen.native.primitives import (
     unsigned_quotient,
     unsigned_remainder,
     unsigned_to_real,
-    wide_remainder,
+    wide_division,
 )
 from pijit.cpython.originals import math
 from pijit.graph import ops
@@ -197,7 +198,9 @@ def word_floordiv(a: int, b: int) -> int:
 
 def word_multiply_add_mod(a: int, b: int, addend: int, modulus: int) -> int:
     require(modulus != 0)
-    return wide_remainder(a, b, addend, modulus)
+    low = a * b + addend
+    high = high_product(a, b) + to_word(below(low, addend))
+    return wide_division(unsigned_remainder(high, modulus), low, modulus)[1]
 
 
 def word_change_sign(a: int) -> int:

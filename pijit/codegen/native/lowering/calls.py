@@ -9,13 +9,14 @@ from typing import Any
 
 from pijit.codegen.native import offsets
 from pijit.codegen.native.language import seldom, shared
-from pijit.codegen.native.lowering import context
+from pijit.codegen.native.lowering import context, long_integers
 from pijit.codegen.native.lowering.references import decref_harmless, has_type
 from pijit.codegen.native.lowering.values import LONGEST_INT, compact_value, digit_count, is_compact
 from pijit.codegen.native.primitives import (
     Object,
     Operand,
     address,
+    ask,
     c,
     load,
     require,
@@ -125,9 +126,23 @@ def unaudited_guard() -> None:
     require(not is_audited())
 
 
+def _call_if_short(function: Any, args: tuple[int, ...]) -> int:
+    require_short(function, args)
+    return call_with(address(function), args)
+
+
+def _of_integers(function: Any, a: int, b: int) -> int:
+    are_exact = has_type(a, int) & has_type(b, int)
+    if function is operator.mul and are_exact and long_integers.can_multiply(a, b):
+        return long_integers.product(a, b)
+    if function is not operator.mul and are_exact and long_integers.can_divide(a, b):
+        return long_integers.floor_division(a, b, function is operator.mod)
+    return _call_if_short(function, (a, b))
+
+
 def call(k: Any, *args: Object) -> int:
-    require_short(k, args)
-    result = call_with(address(k), args)
+    is_long = k in (operator.mul, operator.floordiv, operator.mod) and ask("gives_long_integer")
+    result = _of_integers(k, *args) if is_long else _call_if_short(k, args)
     require(result)
     return result
 

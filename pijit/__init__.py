@@ -3,11 +3,36 @@
 PYTEST_DONT_REWRITE
 """
 
-from pijit.api import compile, configure, explain, install_import_hook, reset, stats
+from pijit.api import (
+    compile,
+    configure,
+    custom_vjp,
+    explain,
+    grad,
+    install_import_hook,
+    reset,
+    stats,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
 from pijit.frontends import moved as _moved
 from pijit.options import Cell
 
-__all__ = ["Cell", "compile", "configure", "explain", "install_import_hook", "reset", "stats"]
+__all__ = [
+    "Cell",
+    "compile",
+    "configure",
+    "custom_vjp",
+    "explain",
+    "grad",
+    "install_import_hook",
+    "reset",
+    "stats",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+]
 
 _moved.install()
 

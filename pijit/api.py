@@ -1,7 +1,7 @@
 """The public functions."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType, MethodType, ModuleType
 
 from pijit import options as settings
@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from pijit.cache.armed import ArmedCode
     from pijit.frontends.cells import Watch
     from pijit.frontends.hook import Hook
+    from pijit.gradients.transforms import CustomRule
     from pijit.report.explain import Explanation
 
 T = TypeVar("T", bound=Callable[..., Any])
 Modules = str | ModuleType | Iterable[str | ModuleType]
+Positions = int | Sequence[int]
 _NOTHING: Any = object()
 _MOST_WRAPPERS = 20
 _TAKES = "a Python function, method or class"
@@ -47,6 +49,8 @@ def compile(fn: Any = _NOTHING, *, inplace: bool = False, **options: Any) -> Any
 
 
 def _compile(fn: Any, options: Options, inplace: bool) -> Any:
+    if not options.infer_only and (inplace or isinstance(fn, type)):
+        raise ValueError("infer_only=False makes a new function, so it cannot be used in place or on a class")
     if isinstance(fn, type) and not fn.__flags__ & IMMUTABLE_TYPE_FLAG:
         for member in vars(fn).values():
             for function in _functions_in(member):
@@ -75,6 +79,10 @@ def _compile(fn: Any, options: Options, inplace: bool) -> Any:
 
         arm_named(result, fn, options)
         vars(result)["__numba__"] = NumbaNotice(result)
+    if options.auto_grad or not options.infer_only:
+        from pijit.gradients.attaching import with_gradients
+
+        return with_gradients(result, fn, options)
     return result
 
 
@@ -163,6 +171,48 @@ def _note_new_cell() -> None:
 settings.CELL_LISTENERS.append(_note_new_cell)
 
 
+def grad(fn: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False, **options: Any) -> Callable[..., Any]:
+    """Return a function that gives the gradient of `fn`, whose result is one float, by the arguments at `argnums`.
+
+    With `has_aux`, `fn` returns a pair, whose second part is handed on: the result is `(gradient, aux)`.
+    """
+    return _transforms(fn, "grad").grad(fn, argnums, has_aux, settings.resolve(options))  # type: ignore[no-any-return]
+
+
+def value_and_grad(
+    fn: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False, **options: Any
+) -> Callable[..., tuple[Any, Any]]:
+    """Like `grad`, but the function returns what `fn` does, and then the gradient."""
+    return _transforms(fn, "value_and_grad").value_and_grad(fn, argnums, has_aux, settings.resolve(options))  # type: ignore[no-any-return]
+
+
+def vjp(fn: Callable[..., Any], *args: Any, has_aux: bool = False, **options: Any) -> tuple[Any, ...]:
+    """Return `fn(*args)`, and a function that takes a cotangent shaped like that and gives each argument's."""
+    return _transforms(fn, "vjp").vjp(fn, args, has_aux, settings.resolve(options))  # type: ignore[no-any-return]
+
+
+def custom_vjp(fn: Callable[..., Any]) -> "CustomRule":
+    """Return a function like `fn`, to which `defvjp(forward, backward)` gives a derivative of its own."""
+    return _transforms(fn, "custom_vjp").CustomRule(fn)  # type: ignore[no-any-return]
+
+
+def stop_gradient(value: Any) -> Any:
+    """Return the value as a constant: under a gradient a copy, and otherwise the value itself."""
+    transforms = sys.modules.get("pijit.gradients.transforms")
+    return value if transforms is None else transforms.stop_gradient(value)
+
+
+vars(stop_gradient)["sees_the_tape"] = True
+
+
+def _transforms(fn: Any, caller: str) -> ModuleType:
+    if not callable(fn):
+        raise TypeError(f"pijit.{caller} takes a function, not {fn!r}")
+    from pijit.gradients import transforms
+
+    return transforms
+
+
 def _layers(fn: Any) -> list[Any]:
     """The callable, and what its decorators have wrapped."""
     found = [fn.__func__ if isinstance(fn, MethodType) else fn]
@@ -172,6 +222,8 @@ def _layers(fn: Any) -> list[Any]:
 
 
 def _functions_of(fn: Any) -> list[FunctionType]:
+    if not isinstance(fn, type) and hasattr(fn, "_pijit_parts"):  # a gradient
+        return fn._pijit_parts()  # type: ignore[no-any-return]
     members = vars(fn).values() if isinstance(fn, type) else [fn]
     return [function for member in members for layer in _layers(member) for function in _functions_in(layer)]
 

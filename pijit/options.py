@@ -43,12 +43,6 @@ def _integers(least: int, most: float = float("inf")) -> Domain:
     return Domain(takes, _checked(lambda value: type(value) is int and least <= value <= most), int)
 
 
-def _only(allowed: bool) -> Domain:
-    return FLAG._replace(
-        takes=f"only {allowed} (gradients are not built yet)", convert=_checked(lambda v: v is allowed)
-    )
-
-
 def _callables(values: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(value.__func__ if type(value) is MethodType else value for value in map(_checked(callable), values))
 
@@ -191,8 +185,14 @@ GROUPS = {
         "infer_primitive_max": Option(
             COUNT, 0, "At most so many in one capture, for bisecting; 0 for no limit", "INFER_PRIMITIVE_MAX"
         ),
-        "infer_only": Option(_only(True), True, "Gradients are not built yet: False raises an error that says so"),
-        "auto_grad": Option(_only(False), False, "Gradients are not built yet: True raises an error that says so"),
+        "infer_only": Option(
+            FLAG,
+            True,
+            "False implies `auto_grad`, and differentiates the first call, so that what has no derivative raises then",
+        ),
+        "auto_grad": Option(
+            FLAG, False, "The result of `pijit.compile` gets `.grad` and `.value_and_grad`, by its first argument"
+        ),
     },
     "Guards": {
         "specialize_scalar": Option(
@@ -327,6 +327,9 @@ class Options:
     def __init__(self, values: dict[str, Any]) -> None:
         vars(self).update(values, force=values["force"] or values["compile_without_capture"])
         self.key = repr(_identity(tuple(values.values())))  # a string keeps its hash
+
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS}
 
     def changed(self) -> dict[str, Any]:
         return {name: value for name in OPTIONS if _identity(value := getattr(self, name)) != _DEFAULTS[name]}

@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import logging
+import math
 import re
 import resource
 import signal
@@ -239,13 +240,27 @@ def test_option_pijit_forbidden():
 
 
 def test_option_infer_only():
-    with pytest.raises(ValueError, match=r"infer_only takes only True \(gradients are not built yet\)"):
-        compiled("O0", SQUARES, infer_only=False)
+    calls = []
+
+    def doubled(values):
+        calls.append(len(values))
+        values[0] *= 2.0
+        return values[0]
+
+    values, checked = [1.5], pijit.compile(doubled, infer_only=False)
+    assert (checked(values), checked(values), values, calls) == (3.0, 6.0, [6.0], [1, 1])
+    assert checked.grad([1.0]) == [2.0]
+    assert pijit.compile(lambda x: math.ulp(x), auto_grad=True)(1.0) == math.ulp(1.0)
+    with pytest.raises(TypeError, match=r"math\.ulp has no derivative rule"):
+        pijit.compile(lambda x: math.ulp(x), infer_only=False)(1.0)
+    with pytest.raises(ValueError, match="in place"):
+        pijit.compile(doubled, inplace=True, infer_only=False)
 
 
 def test_option_auto_grad():
-    with pytest.raises(ValueError, match=r"auto_grad takes only False \(gradients are not built yet\)"):
-        compiled("O0", SQUARES, auto_grad=True)
+    cube = pijit.compile(lambda x, scale: scale * x**3, auto_grad=True)
+    assert (cube(2.0, 0.5), cube.grad(2.0, 0.5), cube.value_and_grad(2.0, scale=1.0)) == (4.0, 6.0, (8.0, 12.0))
+    assert not hasattr(pijit.compile(lambda x: x), "grad")
 
 
 @each_mode("O0", "O1")

@@ -1,0 +1,198 @@
+"""The place in a twin at which a stretch is offered to generated code, and the making of that code."""
+
+import warnings
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from pijit.cpython.listing import Listing
+from pijit.gradients.by_arrays import ByArrays
+from pijit.gradients.by_numbers import ByNumbers
+from pijit.gradients.source import MODULE, NeedsArrays, Refused, Source, Value, define
+from pijit.gradients.stretches import Step, Stretch
+from pijit.gradients.tape import Tape
+from pijit.gradients.tracing import Frame, Tracer
+
+_ATTEMPTS = 9  # to make a variant. One that is refused counts as three
+_REFUSED = 3
+
+
+class Owner:
+    """What the sites of one twin share."""
+
+    def __init__(self, listing: Listing, steps: list[Step], is_eager: bool) -> None:
+        self.listing, self.steps, self.is_eager = listing, steps, is_eager
+
+    def made(self, function: FunctionType, has_arrays: bool) -> None:
+        """Hear of a generated function."""
+        raise NotImplementedError
+
+
+class _Variant:
+    """The function for the passes that are like one."""
+
+    def __init__(self, site: "Site", tape: Tape, arguments: tuple[Any, ...], by_arrays: bool) -> None:
+        stretch, owner = site.stretch, site.owner
+        given = dict(zip(site.parameters[1:], arguments))
+        shadows = {name: value for name, value in given.items() if name[0] == "s"}
+        self.source = source = Source({"__name__": MODULE, **ByNumbers.names}, site.line)
+        back_end = ByArrays(source, tape, shadows) if by_arrays else ByNumbers(source, tape, shadows, site.once_active)
+        self.tracer = tracer = Tracer(source, back_end)
+
+        def load(name: str) -> Value:
+            return tracer.load(name, given[name])
+
+        def outer(kind: str, key: Any) -> Value:
+            if kind == "load_deref":
+                return tracer.load(f"c{key}.cell_contents", given[f"c{key}"].cell_contents)
+            return load(f"k{stretch.global_names.index(key)}")
+
+        frame = Frame(owner.listing, {slot: load(f"a{slot}") for slot in stretch.inputs}, outer)
+        for slot, value in frame.variables.items():
+            value.shadow = f"s{slot}"
+        for step in owner.steps[stretch.start : stretch.end]:
+            source.number = owner.listing.line(step.pc)
+            tracer.step(frame, step.name, step.arg)
+
+        self._built: dict[int, str] = {}
+        outputs = [frame.variables[slot] for slot in stretch.outputs]
+        write, written = tracer.write or ("", [])
+        back_end.finish(list(dict.fromkeys(self._leaves([*outputs, *frame.stack, *written]))))
+        source.add("pass")
+        marker = source.lines[-1]
+        back_end.commit()
+        if write:
+            source.add(write.format(*map(self._published, written)))
+        results: list[str] = []
+        for value in outputs:
+            is_whole = value.items is None and value.fields is None
+            results += (value.text, self._shadow(value)) if is_whole else (self._published(value), "0")
+        results += [frame.variables[slot].shadow for slot in stretch.kept]
+        results += [self._published(value) for value in frame.stack][::-1]
+        source.add(f"return ({''.join(f'{text}, ' for text in results)})")
+        source.tidy()
+        self.text, self.numbers = source.text(site.parameters, source.lines.index(marker) + 1)
+        self.segment = source.namespace["segment"] = getattr(back_end, "segment", None)
+        self.has_arrays = by_arrays
+
+    def _leaves(self, values: list[Value], inside: tuple[Value, ...] = ()) -> list[Value]:
+        if any(value.method or value in inside for value in values):
+            raise Refused
+        return [
+            leaf
+            for value in values
+            for leaf in ([value] if _parts(value) is None else self._leaves(_parts(value) or [], (*inside, value)))
+        ]
+
+    def _shadow(self, value: Value) -> str:
+        return value.shadow or ("-1" if value.is_outer else "0")
+
+    def _published(self, value: Value) -> str:
+        """Give the expression for a value that leaves the variables, so that the tape has to know it."""
+        source, parts = self.source, _parts(value)
+        if id(value) in self._built:
+            return self._built[id(value)]
+        if value.is_constant or (parts is not None and value.is_outer):
+            text = value.text
+        elif parts is None:
+            text, shadow = value.text, value.shadow
+            if shadow and shadow != "-1":
+                text = source.assign(f"tape.publish({text}, {shadow}) if {shadow} > 0 else {text}")
+        elif value.fields is None:
+            inner = "".join(f"{self._published(part)}, " for part in parts)
+            text = source.assign({tuple: "({})", list: "[{}]", slice: "slice({})"}[type(value.example)].format(inner))
+        else:
+            text = source.assign(f"object.__new__({source.name(type(value.example))})")
+            for name, field in value.fields.items():
+                source.add(f"{text}.{name} = {self._published(field)}")
+        self._built[id(value)] = text
+        return text
+
+
+def _parts(value: Value) -> list[Value] | None:
+    return value.items if value.fields is None else list(value.fields.values())
+
+
+class Site:
+    """`run` takes the tape and the stretch's inputs. It returns the outputs, or None if the twin is to do the work."""
+
+    holds_no_numbers = True
+
+    def __init__(self, owner: Owner, stretch: Stretch) -> None:
+        self.owner, self.stretch = owner, stretch
+        self.line = owner.listing.line(owner.steps[stretch.start].pc)
+        self.parameters = ["tape", *(f"{letter}{slot}" for slot in stretch.inputs for letter in "as")]
+        self.parameters += [f"c{slot}" for slot in stretch.cells] + [f"k{n}" for n in range(len(stretch.global_names))]
+        self.run: Callable[..., Any]
+        self.clear()
+
+    def clear(self) -> None:
+        self.run = self._miss
+        self.once_active: set[int] = set()
+        self.premises: list[Callable[[], bool]] = []
+        self._variants: dict[str, FunctionType] = {}
+        self._attempts, self._is_warm = _ATTEMPTS, self.owner.is_eager
+
+    def _miss(self, tape: Tape | None, *arguments: Any) -> Any:
+        if tape is None or self._attempts <= 0:
+            return None
+        if not self._is_warm:  # code that runs once would not repay the work
+            self._is_warm = True
+            return None
+        self._attempts -= 1
+        variant = self._trace(tape, arguments)
+        function = None
+        if variant is None:
+            self._attempts -= _REFUSED - 1
+        elif variant.text not in self._variants or not self._is_same(variant):
+            function = self._add(variant)
+        if function or self._attempts <= 0:
+            self._dispatch()
+        return function and function(tape, *arguments)
+
+    def _is_same(self, variant: _Variant) -> bool:
+        old = self._variants[variant.text].__globals__
+        return all(old[name] is value for name, value in variant.source.namespace.items() if name[0] == "K")
+
+    def _trace(self, tape: Tape, arguments: tuple[Any, ...]) -> _Variant | None:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="error"):
+            for by_arrays in (False, True):
+                try:
+                    return _Variant(self, tape, arguments, by_arrays)
+                except NeedsArrays:
+                    continue
+                except Exception:  # what the program's own operations raise, the twin will raise
+                    break
+        return None
+
+    def _define(self, text: str, numbers: list[int], namespace: dict[str, Any], part: str) -> FunctionType:
+        code = self.owner.listing.code
+        return define(text, numbers, namespace, code.co_filename, f"{code.co_name}.<{part} {self.line}>")
+
+    def _add(self, variant: _Variant) -> FunctionType:
+        function = self._define(variant.text, variant.numbers, variant.source.namespace, "forward")
+        if variant.text in self._variants:
+            self._variants[f"{len(self._variants)}"] = self._variants.pop(variant.text)
+        self._variants[variant.text] = function
+        self.premises += variant.tracer.premises
+        self.owner.made(function, variant.has_arrays)
+        if variant.segment:
+            variant.segment.define = self._define_backward
+        return function
+
+    def _define_backward(self, source: Source, parameters: list[str]) -> FunctionType:
+        function = self._define(*source.text(parameters), source.namespace, "backward")
+        self.owner.made(function, has_arrays=True)
+        return function
+
+    def _dispatch(self) -> None:
+        """Have `run` try each variant, the latest first, since early passes are often unlike the rest."""
+        tried: list[Any] = [*reversed(self._variants.values()), *[self._miss] * (self._attempts > 0)]
+        source = Source({"__name__": MODULE}, self.line)
+        for function in tried:
+            source.add(f"result = {source.name(function)}({', '.join(self.parameters)})")
+            source.add("if result is not None: return result")
+        source.add("return None")
+        self.run = self._define(*source.text(self.parameters), source.namespace, "choice")

@@ -11,8 +11,10 @@ import itertools
 import math
 import operator
 import queue
+import runpy
 import threading
 import typing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -522,3 +524,9 @@ def test_compiled_code_is_stored(tmp_path):
     (tmp_path / "model.py").write_text(LOOP + "print(pijit.stats(gradient).native_runs > 0, 'llvmlite' in sys.modules)")
     runs = [python("model.py", cwd=tmp_path, PIJIT_CACHE_DIR=str(tmp_path / "store")) for _ in range(2)]
     assert [done.stdout for done in runs] == ["True True\n", "True False\n"], runs[-1].stderr
+
+
+def test_the_example_finds_the_rates():
+    pytest.importorskip("scipy")
+    example = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "fit.py"))
+    assert example["fit"](example["observe"]()) == pytest.approx([0.3, 0.1, 0.002], rel=0.05)

@@ -1,7 +1,7 @@
 """Time the programs of `benchmarks/programs` in steady state, hooked as the command hooks them, with an empty store.
 
 A program's main part is repeated in one process until compiling has stopped. It then takes turns with a plain process,
-and the best CPU times are compared. The native share leaves out all calls out, those of C too.
+and the best CPU times are compared. The native share is a report's: it leaves out all calls out, those of C too.
 """
 
 import argparse
@@ -22,7 +22,6 @@ from benchmarks import pyperf_scripts
 _FOLDER = Path(__file__).resolve().parent / "programs"
 _QUIET_RUNS, _QUIET_SECONDS = 3, 3
 _TURNS, _TURN_SECONDS = 3, 0.1
-_LOOK_SECONDS = 0.003
 
 
 def _hook(path):
@@ -58,7 +57,7 @@ def load(path, is_hooked):
 
 
 def warm_up(run, most_seconds):
-    """Return the seconds of compiling, and the address of the word which says that native code is running."""
+    """Return the seconds of compiling."""
     import pijit
 
     quiet, compiled, since = 0, 0.0, 0.0
@@ -66,9 +65,24 @@ def warm_up(run, most_seconds):
         run()
         before, compiled = compiled, pijit.stats().compile_seconds
         quiet, since = (quiet + 1, since) if compiled == before else (0, time.process_time())
-    from pijit.codegen.native import offsets, symbols
+    return compiled
 
-    return compiled, symbols.address_of(symbols.CONTEXT) + offsets.ACTIVE
+
+def _turn(run):
+    runs = [run()]
+    while sum(seconds for _, seconds in runs) < _TURN_SECONDS:
+        runs.append(run())
+    return runs[0][0], statistics.mean(seconds for _, seconds in runs)
+
+
+def _native_share(run):
+    from pijit.report import NATIVE
+    from pijit.report.watcher import Watcher
+
+    watcher = Watcher()
+    _turn(run)
+    _, sights, rows = watcher.stop()
+    return sum(sights[number].mode == NATIVE for *_, number in rows) / max(1, len(rows))
 
 
 def _serve(pipe, path, most_seconds, store):
@@ -79,20 +93,9 @@ def _serve(pipe, path, most_seconds, store):
     except (Exception, SystemExit) as error:
         return pipe.send(repr(error))
     while pipe.recv():
-        runs = [run()]
-        while sum(seconds for _, seconds in runs) < _TURN_SECONDS:
-            runs.append(run())
-        pipe.send((runs[0][0], statistics.mean(seconds for _, seconds in runs)))
-
-
-def _native_share(process, pipe, address):
-    looks = []
-    with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
-        pipe.send(True)
-        while not pipe.poll(_LOOK_SECONDS):
-            looks.append(any(os.pread(memory.fileno(), 8, address)))
-    pipe.recv()
-    return sum(looks) / max(1, len(looks))
+        pipe.send(_turn(run))
+    if most_seconds:
+        pipe.send(_native_share(run))
 
 
 def measure(path, most_seconds, store):
@@ -112,9 +115,9 @@ def measure(path, most_seconds, store):
         if type(answer := ours.recv()) is str:
             return (1.0, answer, False) if seconds else None
     turns = [[ask(pipe) for pipe in pipes] for _ in range(_TURNS)]
-    remarks = f"after {answer[0]:4.1f} s of compiling, {_native_share(process, ours, answer[1]):4.0%} native"
     for pipe in pipes:
         pipe.send(False)
+    remarks = f"after {answer:4.1f} s of compiling, {ours.recv():4.0%} native"
     plain, hooked = (min(seconds for _, seconds in runs) for runs in zip(*turns))
     return plain / hooked, remarks, len({output for turn in turns for output, _ in turn}) == 1
 

@@ -1,6 +1,7 @@
 """`pijit.explain`, as text, JSON and a page."""
 
 import io
+import itertools
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import textwrap
 from html.parser import HTMLParser
 
 import pytest
@@ -15,8 +17,12 @@ import pytest
 import pijit
 from pijit.cache import registry
 from pijit.capture.walker.interpreter import Interpreter
-from pijit.reasons import Reason
+from pijit.engine import gates
+from pijit.platform import unpatched
+from pijit.reasons import Fallback, Reason
 from pijit.report import gain
+from pijit.store.catalogue import Item
+from pijit.store.writing import Unstorable
 from pijit.strategy import verdicts
 from tests.harness import SQUARES, compiled, isolated, load, output_of
 from tests.modes import MODES, each_mode, needs_llvmlite
@@ -150,6 +156,78 @@ def test_pijits_own_timings_are_shown_whether_it_wins_or_loses():
         armed.journal.gains[armed.listing.start] = ratio
     assert "bytecode runs from the start; measured at 2.5x the plain speed" in str(pijit.explain(winner))
     assert "declined: compiled code ran at 0.80x the plain speed" in str(pijit.explain(loser))
+
+
+@pytest.mark.parametrize(
+    ("ratio", "text"), [(1.05, "ran at 1.05x the plain speed, too little to keep it"), (1.32, "its exits cost more")]
+)
+def test_a_gain_is_not_given_as_the_reason_for_giving_up(ratio, text):
+    run = compiled("default", "def run(x): return x").run
+    assert [run(i) for i in range(5000)]
+    armed = registry.armed_of(run)
+    armed.journal.gains[armed.listing.start] = ratio
+    ((_, note),) = notes(run, "declined")
+    assert (text in note["text"], note["remedy"]) == (True, "")  # there are no breaks to remove
+
+
+@each_mode("O0", "O1")
+def test_a_loop_that_was_declined_is_plain_unless_a_region_runs_it(mode):
+    source = """
+        def run(n):
+            for i in range(n):
+                n += i
+            for i in range(n):
+                n += 1
+                try: raise KeyError
+                except* KeyError: pass
+    """
+    run = compiled(mode, textwrap.dedent(source).strip()).run
+    for _ in range(8):
+        run(3)
+    armed = registry.armed_of(run)
+    for pc in armed.listing.loop_gates:
+        if pc in armed.gates:
+            gates.give_up(armed.gates[pc], Fallback(Reason.NO_GAIN))
+    modes = [lines(run)[number]["mode"] for number in (3, 5)]
+    assert modes == ["native" if mode == "O1" else "bytecode", "plain"]
+    assert 2 not in dict(notes(run, "declined"))
+
+
+@needs_llvmlite
+@pytest.mark.parametrize(
+    ("expression", "text"),
+    [
+        ("np.percentile(a, 3)", "the call of numpy.percentile is"),
+        ("halves * halves", "* of ndarray[float16, 1] and ndarray[float16, 1] is"),
+        ("np.sum(single, axis=0)", "axis 0 of a value that is taken to have 0 axes"),
+    ],
+)
+def test_numpy_is_named_as_its_users_know_it(expression, text):
+    np = pytest.importorskip("numpy")
+    run = compiled("O1", f"import numpy as np\ndef run(a, halves, single): return {expression}").run
+    for _ in range(3):
+        run(np.ones(3), np.ones(3, np.float16), np.array(1.0))
+    assert text in str(pijit.explain(run))
+
+
+@needs_llvmlite
+@pytest.mark.stores
+def test_why_code_was_not_stored(monkeypatch):
+    def refuse(*arguments):
+        raise Unstorable("no path leads to this")
+
+    monkeypatch.setattr("pijit.store.packing.pack", refuse)
+    monkeypatch.setattr("pijit.engine.stored.new_item", lambda gate: Item("app", "run", "", gate.pc, "", ""))
+    run = compiled("O1", SQUARES).run
+    run(3)
+    assert "store: compiled code could not be stored: no path leads to this" in str(pijit.explain(run))
+
+
+def test_compiling_is_timed_by_the_cpu(monkeypatch):
+    monkeypatch.setattr(unpatched, "perf_counter", itertools.count(step=1000.0).__next__)
+    run = compiled("O0", SQUARES).run
+    run(3)
+    assert 0 < pijit.stats(run).compile_seconds < 1000
 
 
 def test_files(tmp_path):

@@ -1,13 +1,22 @@
 """`--report`."""
 
+from __future__ import annotations
+
 import atexit
 import os
 import sys
 
-from pijit import api
+from pijit import api, options
 from pijit.cli.request import SUMMARY, Mistake, say
+from pijit.cpython import probe
 from pijit.graph.summary import Stages
+from pijit.platform.light_typing import TYPE_CHECKING
 from pijit.report import check_destination
+
+if TYPE_CHECKING:
+    from pijit.report.recording import Recording
+
+_NO_TIMES = "the report has no times"
 
 
 def report_at_exit(destination: str, title: str) -> None:
@@ -16,16 +25,32 @@ def report_at_exit(destination: str, title: str) -> None:
             destination = check_destination(destination)
         except ValueError as error:
             raise Mistake(error) from None
-        Stages.keep_all = True
-    atexit.register(_report, destination, title, os.getpid(), sys.path[not sys.flags.safe_path :])
+        Stages.keep_all = destination.lower().endswith(".html")
+    recordings: list[Recording] = []
+    # Before the engine is imported, so that it has stopped by then.
+    atexit.register(_report, destination, title, os.getpid(), sys.path[not sys.flags.safe_path :], recordings)
+    if not options.resolve({}).disable and probe.can_compile():
+        from pijit.report.recording import Recording
+
+        try:
+            recordings.append(Recording())
+        except OSError as error:
+            say(f"{_NO_TIMES}: {error}")
 
 
-def _report(destination: str, title: str, process: int, search_path: list[str]) -> None:
+def _report(destination: str, title: str, process: int, search_path: list[str], recordings: list[Recording]) -> None:
     if os.getpid() != process:
         return
+    try:
+        runs = [recording.stop() for recording in recordings]
+    except OSError as error:
+        runs = []
+        say(f"{_NO_TIMES}: {error}")
     sys.path[:] = search_path  # the program's files must not pass for the libraries that are imported now
     explanation = api.explain()
     explanation.name = title
+    for run in runs:
+        explanation._add(run)
     if destination == SUMMARY:
         explanation.show(brief=True, file=sys.__stderr__)
         return

@@ -6,8 +6,8 @@ from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
-from pijit.report import text
-from pijit.report.model import Function
+from pijit.report import printable, text
+from pijit.report.model import Function, Run
 
 _LANGUAGES = {"LLVM IR": "llvm", "assembly": "gas", "bytecode": "text"}  # a graph reads well as Python
 _MOST_STAGED = 20  # entries, the busiest; each adds hundreds of kilobytes
@@ -27,7 +27,9 @@ def _source_lines(function: Function) -> list[Markup]:
     return _highlighted("".join(line.text + "\n" for line in function.lines), "python").split("\n")
 
 
-def render(template: str, headline: str, functions: list[Function], with_stages: bool) -> str:
+def render(
+    template: str, headline: str, functions: list[Function], with_stages: bool, name: str = "", run: Run | None = None
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pijit.report"),
         autoescape=True,
@@ -39,6 +41,14 @@ def render(template: str, headline: str, functions: list[Function], with_stages:
     staged = {id(entry) for entry in entries[:_MOST_STAGED] if with_stages}
     return environment.get_template(template).render(
         headline=headline,
+        run=run,
+        top=run and text.describe_run(printable(name), run),
+        longest=max([text.own_seconds(line) for function in functions for line in function.lines] + [1e-3]),
+        anchors={(function.file, line.number) for function in functions for line in function.lines},
+        files={file: n for n, file in enumerate(dict.fromkeys(function.file for function in functions))},
+        share_names=text.SHARE_NAMES,
+        place=text.place,
+        own_seconds=text.own_seconds,
         functions=functions,
         with_stages=with_stages,
         stages_of=lambda entry: entry.stages() if id(entry) in staged else {},

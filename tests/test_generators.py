@@ -606,3 +606,11 @@ def test_generated_programs_that_suspend_are_exact(mode):
         results.append(compare(program, observe(program), MODES[mode]))
         assert results[-1].fault is None, f"{results[-1].fault}\n{program}"
     assert sum(verdict.ran_compiled for verdict in results) >= 0.8 * len(results)
+
+
+@needs_llvmlite
+def test_a_loop_that_is_entered_from_two_sides_lends_no_facts_to_the_loops_that_it_leads_to():
+    program = generate_suspending(304933, "small")
+    assert "async for m in Ticking(next(stream) % 4)" in program.source
+    verdict = compare(program, observe(program), MODES["O1"])
+    assert (verdict.fault, verdict.ran_native) == (None, True)

@@ -23,6 +23,7 @@ class Widening:
     examples: dict[Path, list[Any]] = field(default_factory=dict)
     built: set[Path] = field(default_factory=set)
     bare: bool = False  # it is also reached from elsewhere, so earlier facts do not hold
+    bypassed: set[Block] = field(default_factory=set)  # the earlier headers that those other ways have not passed
     others_run: bool = False  # in the loop, so only the facts that outlast them hold
     peel: bool = False
 
@@ -168,7 +169,7 @@ def merge(cx: Narrower, states: list[State], widening: Widening | None = None) -
     _substitute(merged, params)
     if widening is not None:
         merged.loaded = {}
-        merged.within |= {merged.block}
+        merged.within = merged.within - widening.bypassed | {merged.block}
         if widening.others_run:
             merged.forget_what_others_change()
         if widening.bare:
@@ -225,8 +226,11 @@ def _substitute(state: State, params: dict[Path, ValueNode]) -> None:
 
 def jump_back(cx: Narrower, state: State, header: Header, memo: Widening, may_peel: bool) -> bool:
     """Jump to the header and return True, or widen `memo` so that the next pass fits."""
-    fits = memo.bare or header.block in state.within
-    memo.bare |= not fits
+    is_from_inside = header.block in state.within
+    bypassed = set() if is_from_inside else header.state.within - state.within - {header.block}
+    fits = (is_from_inside or memo.bare) and not bypassed
+    memo.bare |= not is_from_inside
+    memo.bypassed |= bypassed
     if any(
         state.computed.get(key) is not node and not node.outlasts_others for key, node in header.state.computed.items()
     ):

@@ -28,6 +28,9 @@ with np.errstate(all="raise", under="ignore"):
     np.setbufsize(BUFFER_SIZE)
     RAISING_STATE = ERROR_STATE.get()
 
+DISPATCHER: type = vars(multiarray)["_multiarray_umath"]._ArrayFunctionDispatcher
+_DISPATCHER_CHOOSER, _DISPATCHER_IMPLEMENTATION = 32, 40
+
 CLIP: np.ufunc = vars(umath)["clip"]
 
 
@@ -42,6 +45,13 @@ def ufunc_api_function(number: int) -> int:
 def implementation(function: Any) -> Any:
     """The C function behind a public one, without the Python code that looks for overrides."""
     return function.__wrapped__
+
+
+def chooser_of(dispatcher: Any) -> object:
+    """Give the function that picks the arguments in which a public function looks for overrides, or None."""
+    is_as_laid_out = memory.field(dispatcher, _DISPATCHER_IMPLEMENTATION) == id(implementation(dispatcher))
+    address = is_as_laid_out and memory.field(dispatcher, _DISPATCHER_CHOOSER)
+    return memory.object_at(address) if address else None
 
 
 @functools.cache

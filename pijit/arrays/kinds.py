@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from numpy import _globals
 from numpy._core import multiarray
 
 from pijit.arrays import classes
@@ -9,6 +10,7 @@ from pijit.arrays.originals import identity, is_numpys, np
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind, Rep
 
+NO_VALUE = vars(_globals)["_NoValue"]  # the default of many optional arguments
 _REPS = {"b": Rep.FLAG, "i": Rep.WORD, "u": Rep.WORD, "f": Rep.REAL}
 
 for _element in classes.SCALAR_ELEMENTS:
@@ -39,15 +41,25 @@ def _of_array(array: np.ndarray[Any, Any]) -> Kind | None:
     return array_kind(element if dtype is element.detail else OTHER_ELEMENTS[dtype.type], array.ndim)
 
 
+def _of_constant(value: Any, name: str) -> Kind:
+    """Return the kind of one of NumPy's own objects. Those never die, so they are held strongly."""
+    return kinds.refined(type(value), "identity", id(value), (lambda: value,), name)
+
+
 def _of_function(function: Any) -> Kind | None:
-    """Return the kind of one of NumPy's own functions. Those never die, so they are held strongly."""
-    if not is_numpys(function):
-        return None
-    return kinds.refined(type(function), "identity", id(function), (lambda: function,), function.__name__)
+    return _of_constant(function, function.__name__) if is_numpys(function) else None
+
+
+def _of_dtype(dtype: np.dtype[Any]) -> Kind | None:
+    return _of_constant(dtype, f"dtype {dtype.char}") if dtype is ELEMENTS[dtype.type].detail else None
 
 
 kinds.add_refiner(np.ndarray, _of_array)
-kinds.NUMPY_CALLABLES += np.ufunc, vars(multiarray)["_multiarray_umath"]._ArrayFunctionDispatcher
-for _cls in kinds.NUMPY_CALLABLES:
+kinds.NUMPY_CONSTANTS += np.ufunc, vars(multiarray)["_multiarray_umath"]._ArrayFunctionDispatcher
+for _cls in kinds.NUMPY_CONSTANTS:
     kinds.add_refiner(_cls, _of_function)
+kinds.NUMPY_CONSTANTS.append(type(NO_VALUE))
+kinds.add_refiner(type(NO_VALUE), lambda value: _of_constant(value, "no value") if value is NO_VALUE else None)
+for _kind in ELEMENTS.values():
+    kinds.add_refiner(type(_kind.detail), _of_dtype)
 classes.register(np.ndarray, (np.False_, np.True_), [*kinds.SCALARS], identity())

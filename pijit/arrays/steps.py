@@ -238,7 +238,7 @@ class Routine:
     @property
     def may_view(self) -> bool:
         return (
-            self.function in (np.ndarray.reshape, np.ndarray.ravel, np.ndarray.diagonal, getattr)
+            self.function in (np.ndarray.reshape, np.ndarray.ravel, np.ndarray.diagonal, np.ascontiguousarray, getattr)
             or self.name == "c_einsum"
         )
 

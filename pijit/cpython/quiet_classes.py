@@ -25,6 +25,7 @@ _NAMES = frozenset(
     operator.itemgetter operator.attrgetter operator.methodcaller functools.partial
     re.Match re.Pattern _sre.SRE_Scanner decimal.Decimal time.struct_time _hashlib.HASH _hashlib.HMAC
     datetime.date datetime.timedelta datetime.datetime datetime.time
+    _contextvars.Token
     numpy.bool numpy.int8 numpy.int16 numpy.int32 numpy.int64 numpy.uint8 numpy.uint16 numpy.uint32 numpy.uint64
     numpy.float16 numpy.float32 numpy.float64 numpy.complex64 numpy.complex128 numpy.datetime64 numpy.timedelta64
     """.split()

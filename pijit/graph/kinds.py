@@ -96,7 +96,7 @@ CHAR = _unboxed(str, Rep.WORD, "char", "char")  # one character that native code
 
 # `pijit/arrays/kinds.py` fills these, once the program has imported NumPy.
 SCALARS: dict[type, Kind] = {}  # their detail is a dtype
-NUMPY_CALLABLES: list[type] = []
+NUMPY_CONSTANTS: list[type] = []  # the classes of its functions, and of its mark for a missing argument
 _refiners: dict[int, Callable[[Any], Kind | None]] = {}
 
 _by_class: dict[int, tuple[Kind, Any]] = {}

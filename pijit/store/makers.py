@@ -44,6 +44,8 @@ def maker_of_numpys(value: Any) -> Maker | None:
     if _ARRAY_KINDS not in sys.modules:
         return None
     np = sys.modules[_ARRAY_KINDS].np
+    if value is sys.modules[_ARRAY_KINDS].NO_VALUE:
+        return (type(value),)
     if type(value) in kinds.SCALARS:
         return type(value), value.item()
     return (np.dtype, value.char) if issubclass(type(value), np.dtype) and np.dtype(value.char) is value else None

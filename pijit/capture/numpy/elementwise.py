@@ -152,10 +152,19 @@ def _is_power_of_two(given: Operand) -> TypeGuard[ValueNode]:
     )
 
 
-def apply(cx: Interpreter, ufunc: np.ufunc, *values: Value) -> Value:
+def _types_as_asked(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Operand], dtype: DType) -> tuple[DType, ...]:
+    """Give the types of the loop for a `dtype=` of floats, to which all operands can be cast safely."""
+    dtypes = (dtype,) * ufunc.nargs
+    is_safe = all(np.result_type(_sample(given), dtype) == dtype for given in operands)
+    if dtype.kind not in "fc" or not is_safe or abi.loop_index(ufunc, dtypes) is None:
+        raise Opaque(f"{ufunc.__name__} with this dtype")
+    return dtypes
+
+
+def apply(cx: Interpreter, ufunc: np.ufunc, *values: Value, dtype: DType | None = None) -> Value:
     shapes.allow(cx, Family.OPERATORS)
     operands = [operand(cx, value) for value in values]
-    *wanted, dtype = _loop_types(cx, ufunc, operands)
+    *wanted, dtype = _loop_types(cx, ufunc, operands) if dtype is None else _types_as_asked(cx, ufunc, operands, dtype)
     if ufunc in _BY_BITS and dtype.kind in "iu" and _is_power_of_two(divisor := operands[1]):
         bits = divisor.attr - 1 if ufunc is np.remainder else divisor.attr.bit_length() - 1
         return combine(cx, _BY_BITS[ufunc], [operands[0], cx.const(bits)], wanted, dtype)

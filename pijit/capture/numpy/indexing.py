@@ -170,6 +170,8 @@ def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
         return shapes.product(cx, array.sizes)
     if name == "T":
         return transposed(cx, array)
+    if name == "real" and array.dtype.kind != "c":
+        return owner
     if name in ("real", "imag"):
         return routines.call(cx, getattr, [owner, cx.const(name)], getattr(routines.sample(array), name))
     return cx.const(getattr(routines.sample(array), name))

@@ -2,7 +2,18 @@
 
 from pijit.arrays.originals import np
 from pijit.arrays.views import AT, Index
-from pijit.capture.numpy import draws, elementwise, eliding, foreign, functions, indexing, routines, scalars, shapes  # noqa: F401
+from pijit.capture.numpy import (
+    draws,
+    dtypes,
+    elementwise,
+    eliding,
+    foreign,
+    functions,  # noqa: F401
+    indexing,
+    routines,
+    scalars,
+    shapes,
+)
 from pijit.capture.objects import adopting, ndarrays
 from pijit.capture.objects.ndarrays import is_array
 from pijit.capture.walker.interpreter import Interpreter
@@ -49,7 +60,12 @@ class _Operations:
             return None
 
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
-        return indexing.attribute(cx, owner, name) if is_array(cx, owner) else draws.method(cx, owner, name)
+        if is_array(cx, owner):
+            return indexing.attribute(cx, owner, name)
+        return dtypes.attribute(cx, owner, name) or draws.method(cx, owner, name)
+
+    def compare_others(self, cx: Interpreter, symbol: str, a: Value, b: Value) -> Value | None:
+        return dtypes.equality(cx, symbol, a, b)
 
 
 ndarrays.numpy = _Operations()

@@ -85,6 +85,17 @@ def definition(cx: Interpreter, function: Value) -> tuple[Listing, Scope, bool]:
     return listing, scope, False
 
 
+def _is_numpys_constant(value: object) -> bool:
+    return any(type(value) is cls for cls in kinds.NUMPY_CONSTANTS) and kinds.kind_of(value).test == "identity"
+
+
+def _may_keep(cx: Interpreter, defaults: Any) -> bool:
+    """Whether keeping them alive is harmless."""
+    if type(defaults) is tuple:
+        defaults = tuple(value for value in defaults if not _is_numpys_constant(value))
+    return is_atom(defaults, cx.options.max_trace_depth)
+
+
 def _defaults(cx: Interpreter, function: Value, needed: int) -> list[Value]:
     """The last `needed` positional defaults."""
     shape = cx.shape(function)
@@ -93,7 +104,7 @@ def _defaults(cx: Interpreter, function: Value, needed: int) -> list[Value]:
     elif (
         isinstance(function, ValueNode)
         and function.is_const
-        and is_atom(function.attr.__defaults__, cx.options.max_trace_depth)
+        and _may_keep(cx, function.attr.__defaults__)
         and cx.may_assume(origin := FunctionPart(function.attr, "__defaults__"))
     ):
         constants.assume_is(cx, id(function.attr), origin, function.attr.__defaults__)
@@ -114,6 +125,9 @@ def _keyword_default(cx: Interpreter, function: Value, name: str) -> Value:
     cx.guard(cx.emit(ops.IS_BOUND, table))
     value, present = tables.find(cx, cx.assured(table, kinds.DICT), cx.const(name))
     cx.guard(present)
+    if function.is_const and _is_numpys_constant(usual := (function.attr.__kwdefaults__ or {}).get(name)):
+        cx.guard(cx.emit(ops.IS, cx.real(value), cx.const(usual)))
+        return cx.const(usual)
     return value
 
 

@@ -29,6 +29,9 @@ class Operations(Protocol):
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
         """Return an attribute of any owner, if NumPy's part has a rule for it; else None."""
 
+    def compare_others(self, cx: Interpreter, symbol: str, a: Value, b: Value) -> Value | None:
+        """Compare narrowed values that are neither arrays nor numbers, if NumPy's part has a rule for them."""
+
 
 numpy = cast("Operations", None)
 
@@ -46,3 +49,7 @@ def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
 
 def call_of_loop(cx: Interpreter, callee: object, args: list[Value]) -> list[Value] | None:
     return None if classes.ndarray is None else numpy.call_of_loop(cx, callee, args)
+
+
+def compare_others(cx: Interpreter, symbol: str, a: Value, b: Value) -> Value | None:
+    return None if classes.ndarray is None else numpy.compare_others(cx, symbol, a, b)

@@ -12,6 +12,7 @@ from pijit.cpython import layout, memory
 from pijit.cpython.originals import operator
 from pijit.graph import forms, kinds, ops
 from pijit.graph.attributes import Part
+from pijit.graph.form import Form
 from pijit.graph.kinds import INT, INT_MAX, INT_MIN
 from pijit.graph.nodes import EffectKind, Value, ValueNode
 
@@ -146,7 +147,23 @@ def set_item(cx: Interpreter, target: Value, index: ValueNode, value: Value) -> 
     cx.hints.add_item(node, stored)
 
 
+def copied(cx: Interpreter, value: Value, form: Form[None]) -> Value | None:
+    """Give NumPy's code a virtual list or tuple with the items of a short sequence, if they are known."""
+    source = cx.narrow(value) if cx.is_in_numpy else None
+    if source is None or (cls := virtuals.class_of(cx, source)) not in (list, tuple, range):
+        return None
+    if cls is tuple and form is forms.TUPLE:
+        return source
+    items = known_items(cx, source)
+    if cx.shape(source, forms.RANGE) and all(bound.is_const for bound in range_bounds(cx, source)):
+        items = tuple(map(cx.const, range(*(bound.attr for bound in range_bounds(cx, source)))[: LONGEST_VIRTUAL + 1]))
+    return cx.virtual(form, None, *items) if items and len(items) <= LONGEST_VIRTUAL else None
+
+
 def append(cx: Interpreter, target: Value, value: Value) -> ValueNode:
+    if cx.is_in_numpy and (shape := cx.shape(target, forms.LIST)) and len(shape.fields) < LONGEST_VIRTUAL:
+        cx.reshape(target, forms.LIST, None, *shape.fields, value)
+        return cx.none
     node, stored = cx.node(target), cx.real(value)
     cx.emit(ops.LIST_APPEND, node, stored, effect=EffectKind.LIST_APPEND)
     cx.hints.add_item(node, stored)
@@ -174,7 +191,11 @@ def concatenate(cx: Interpreter, left: Value, right: Value, base: type) -> Value
     )
 
 
-def repeat(cx: Interpreter, value: Value, count: Value) -> ValueNode:
+def repeat(cx: Interpreter, value: Value, count: Value) -> Value:
+    if cx.is_in_numpy and (items := known_items(cx, value)) and (times := numbers.as_int(cx, count)).is_const:
+        form = {list: forms.LIST, tuple: forms.TUPLE}.get(virtuals.class_of(cx, value))
+        if form is not None and 1 < len(items) * times.attr + (form is forms.LIST) <= LONGEST_VIRTUAL:
+            return cx.virtual(form, None, *items * times.attr)
     node = cx.node(value)
     return made(
         cx,

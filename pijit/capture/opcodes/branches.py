@@ -27,6 +27,8 @@ def _jump_if(cx: Interpreter, condition: ValueNode, expected: bool) -> bool:
     site = cx.site
     if site.count >= _COLD_AFTER and site.taken == (0 if jumps else site.count) and not condition.is_const:
         cx.state.cold = cx.options.prune_case
+        if cx.is_in_numpy:  # it has many such branches, and each would double what follows
+            cx.prune()
     if jumps:
         cx.next = cx.frame.listing.instructions[cx.frame.pc].target
     return jumps

@@ -149,6 +149,8 @@ def comparison(cx: Interpreter, symbol: str, left: Value, right: Value) -> Outco
         raise Opaque("comparing an iterator")
     if conversions.is_scalar(a) or conversions.is_scalar(b):
         return ndarrays.numpy.compare(cx, symbol, a, b)
+    if (result := ndarrays.compare_others(cx, symbol, a, b)) is not None:
+        return result
     if _is_instance(first) or _is_instance(second) or _are_own_dicts(cx, first, second, numbers.RELATIONS[symbol]):
         attempts = [(f"__{numbers.RELATIONS[symbol]}__", False), (f"__{numbers.RELATIONS[_MIRRORED[symbol]]}__", True)]
         if first is not second and classes.is_subclass(cx, second, first):

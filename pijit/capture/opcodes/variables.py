@@ -176,7 +176,7 @@ def entry(cx: Interpreter, owner: Any, view: View, name: str) -> Entry:
 def _is_steady(value: Any) -> bool:
     """Whether such a value is rarely replaced."""
     cls = type(value)
-    is_steady = any(cls is known for known in (*_STEADY, *kinds.NUMPY_CALLABLES))
+    is_steady = any(cls is known for known in (*_STEADY, *kinds.NUMPY_CONSTANTS))
     return is_steady or memory.inherits(cls, type) or value is NotImplemented
 
 

@@ -1,7 +1,7 @@
 """Calls of C functions. Their rules are keyed on the real objects rather than on their names."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import MethodDescriptorType, MethodWrapperType, WrapperDescriptorType
 from typing import Any
 
@@ -22,6 +22,7 @@ Rule = Callable[..., Outcome | None]  # None: try the library's table
 _RULES: dict[int, Rule] = {}
 _signature_of = functools.cache(inspect.signature)  # asked at a rule's first use, since most have none
 LATE: list[Callable[[], bool]] = []  # each registers the rules of a module, if the user has imported it by now
+_CLASS_RULES: dict[int, Rule] = {}
 INSTANCE_RULES: dict[kinds.Kind, Rule] = {}
 
 
@@ -36,6 +37,11 @@ def rule(*targets: Any) -> Callable[[Rule], Rule]:
 def rule_for_instances(cls: type) -> Callable[[Rule], Rule]:
     """Register a rule for calling instances of a C class. It gets the instance, the arguments and the keywords."""
     return lambda function: INSTANCE_RULES.setdefault(kinds.exact(cls), function)
+
+
+def rule_for_others_of(cls: type) -> Callable[[Rule], Rule]:
+    """Register a rule for a class's functions whose own rule declines or is missing. It gets the function first."""
+    return lambda function: _CLASS_RULES.setdefault(id(cls), function)
 
 
 def _register_late() -> None:
@@ -85,6 +91,25 @@ def call_unbound(cx: Interpreter, function: Any, args: list[Value], keywords: tu
     return call(cx, function, args, keywords)
 
 
+def attempt(run: Rule, cx: Interpreter, positional: Sequence[Value], named: dict[str, Value]) -> Outcome | None:
+    """Apply a rule, if it takes such arguments."""
+    try:
+        _signature_of(run).bind(cx, *positional, **named)
+    except TypeError:
+        return None
+    return run(cx, *positional, **named)
+
+
+def _by_rule(cx: Interpreter, function: Any, positional: list[Value], named: dict[str, Value]) -> Outcome | None:
+    general = _CLASS_RULES.get(id(type(function)))
+    try:
+        outcome = attempt(_RULES[id(function)], cx, positional, named) if id(function) in _RULES else None
+    except Opaque:
+        if general is None or (outcome := general(function, cx, *positional, **named)) is None:
+            raise
+    return general(function, cx, *positional, **named) if outcome is None and general is not None else outcome
+
+
 def call(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str, ...]) -> Outcome:
     _register_late()
     function = library.canonical(function)
@@ -93,16 +118,8 @@ def call(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str,
     cx.state.block.work += MIN_MAX_WORK if function in (min, max) else 3
     if not keywords and (raising := cx.raising((id(function), len(args)), *args)) is not None:
         return raising
-    if id(function) in _RULES:
-        run = _RULES[id(function)]
-        signature = _signature_of(run)
-        try:
-            signature.bind(cx, *positional, **named)
-        except TypeError:
-            pass
-        else:
-            if (outcome := run(cx, *positional, **named)) is not None:
-                return outcome
+    if (outcome := _by_rule(cx, function, positional, named)) is not None:
+        return outcome
     if not keywords and cx.expects_error and library.may_attempt(cx, function, args):
         return invoke(cx, standins.attempted, cx.const(function), *args)
     return library.call(cx, function, positional, named)

@@ -2,7 +2,7 @@
 
 from types import GeneratorType
 
-from pijit.capture.objects import classes, numbers, virtuals
+from pijit.capture.objects import classes, numbers, sequences, virtuals
 from pijit.capture.opcodes import containers, iteration
 from pijit.capture.standins import consumers
 from pijit.capture.stdlib import generators
@@ -123,11 +123,15 @@ def _sum(cx: Interpreter, iterable: Value, /, start: Value | None = None) -> Out
 def _list(cx: Interpreter, iterable: Value | None = None, /) -> Outcome | None:
     if iterable is None:
         return cx.virtual(forms.LIST, None)
+    if (known := sequences.copied(cx, iterable, forms.LIST)) is not None:
+        return known
     return invoke(cx, consumers.list_of, iterable) if is_lazy(cx, iterable) or is_only_iterated(cx, iterable) else None
 
 
 @rule(tuple)
 def _tuple(cx: Interpreter, iterable: Value, /) -> Outcome | None:
+    if (known := sequences.copied(cx, iterable, forms.TUPLE)) is not None:
+        return known
     if not (is_lazy(cx, iterable) or is_only_iterated(cx, iterable)):
         return None
     return invoke(cx, consumers.collect_for, cx.const(tuple), iterable)

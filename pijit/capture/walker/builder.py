@@ -97,6 +97,12 @@ class Builder:
         return frames[depth]
 
     @property
+    def is_in_numpy(self) -> bool:
+        """Whether the running code is NumPy's own. Its lists hold axes, and its branches mostly follow from types."""
+        name = dict.get(self._visible_frame.scope(), "__name__")
+        return type(name) is str and name.startswith("numpy.")
+
+    @property
     def is_tried(self) -> bool:
         return True in [frame.listing.tried[frame.pc] for frame in self.state.frames]
 

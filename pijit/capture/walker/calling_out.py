@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pijit.capture.opcodes import catching
 from pijit.capture.walker import snapshots
 from pijit.capture.walker.interpreter import Interpreter
-from pijit.capture.walker.state import Opaque
+from pijit.capture.walker.state import Opaque, Restart
 from pijit.cpython.originals import itertools
 from pijit.cpython.semantics import OPERANDS_DIE_BACKWARDS, OPERANDS_DIE_FORWARDS_IN
 from pijit.graph import kinds, ops
@@ -15,6 +15,7 @@ from pijit.graph.nodes import Value, ValueNode, Virtual
 from pijit.reasons import Fallback, Reason
 
 _COST, _VARIABLE_COST, _BOX_COST = 6, 0.5, 2  # what standing the frames takes, in instructions
+_MOST_IN_NUMPY = 8  # calls out in one of its functions; with more, it is hardly faster than plain
 
 
 def build_variables(cx: Interpreter) -> None:
@@ -79,6 +80,17 @@ def _has_given_an_item(cx: Interpreter, step: ValueNode) -> bool:
     return test is None or cx.decided(test) is not False
 
 
+def _weigh_against_inlining(cx: Interpreter, raises: bool) -> None:
+    """Capture again without the code of a NumPy function that keeps calling out, or that catches real exceptions."""
+    within = cx.session.calls_out_within
+    for frame in reversed(cx.state.frames[cx.is_root :]) if within and cx.is_in_numpy else ():
+        if frame.listing in within and frame.listing not in cx.session.lessons.unrewarding:
+            within[frame.listing].add((cx.frame.listing, cx.frame.pc))
+            if raises or len(within[frame.listing]) > _MOST_IN_NUMPY:
+                cx.session.lessons.unrewarding.add(frame.listing)
+                raise Restart
+
+
 def call_out(
     cx: Interpreter,
     how: CallOut,
@@ -88,7 +100,9 @@ def call_out(
     kind: Kind = kinds.ANY,
 ) -> ValueNode:
     """Call the first of `given` with the rest. The operands make way for `staying`, and the call releases them."""
-    if (route := catching.expected_route(cx)) is None:
+    route = catching.expected_route(cx)
+    _weigh_against_inlining(cx, route is not None)
+    if route is None:
         return _emit(cx, how, given, operands, staying, kind)
     call = _emit(cx, how, given, operands, staying, catch=route.catch)
     catching.branch_off_if_raised(cx, call, route)

@@ -24,6 +24,7 @@ class Lessons:
 
     variable_globals: set[str]  # the region assigns them
     broken: set[Any] = field(default_factory=set)  # the listings of callees in which the region would end
+    unrewarding: set[Any] = field(default_factory=set)  # the listings of NumPy's functions that would call out too much
     writes_containers: bool = False
     calling_out: set[Any] = field(default_factory=set)  # the listings of the units that may call out
     raising_for_real: set[Any] = field(default_factory=set)  # the positions whose exceptions a callee may see
@@ -43,6 +44,7 @@ class Session:
         self.peels_gate = False  # its first has none
         self.apart: dict[FunctionType, None] = {}  # the callees that are left to regions of their own
         self.borrowed: set[Any] = set()  # the listings of other packages that were entered without feedback
+        self.calls_out_within: dict[Any, set[Any]] = {}  # the places of those in each of NumPy's inlined functions
         self.hints = Hints()
         self.constants: dict[Any, ValueNode] = {}
         self.assumptions: dict[Any, Assumption] = {}

@@ -44,7 +44,14 @@ by_name("reshape", method=False)(lambda cx, a, shape, /: _reshape(cx, a, shape))
 
 
 def _flattening(method: Any) -> builtins.Rule:
-    return lambda cx, a, /: routines.call(cx, method, [a], routines.sample(shapes.describe(cx, a)).ravel())
+    def run(cx: Interpreter, a: Value, /, order: MaybeValue = None) -> MaybeValue:
+        array = shapes.describe(cx, a)
+        if order is not None and arguments.text(cx, order) not in ("C", "F", "A", "K"):
+            return None
+        guess = [shapes.example_of(cx, array.sizes[0]) if array.rank == 1 else None]
+        return routines.call(cx, method, [a, *filter(None, [order])], routines.sample(array).ravel(), shape=guess)
+
+    return run
 
 
 for _name in ("ravel", "flatten"):
@@ -87,7 +94,7 @@ def _joined(cx: Interpreter, parts: list[Value], axis: int) -> Value:
 def _parts(cx: Interpreter, sequence: Value) -> list[Array]:
     if ndarrays.is_array(cx, cx.narrow(sequence)) or not (items := arguments.items(cx, sequence)):
         raise Opaque("joining such a sequence")
-    return [shapes.describe(cx, item) for item in items]
+    return [shapes.describe(cx, constructors.as_array(cx, item)) for item in items]
 
 
 def _widened(cx: Interpreter, array: Array, axis: int) -> Value:

@@ -72,11 +72,14 @@ _constructor(np.ones_like)(lambda cx, a, dtype=None: _full_like(cx, a, cx.const(
 
 
 @_constructor(np.empty_like)
-def _empty_like(cx: Interpreter, prototype: Value, /, dtype: MaybeValue = None) -> Value:
+def _empty_like(cx: Interpreter, prototype: Value, /, dtype: MaybeValue = None, *, shape: MaybeValue = None) -> Value:
     array = shapes.describe(cx, prototype)
-    wanted, guess = arguments.dtype(cx, dtype) or array.dtype, shapes.examples_of(cx, array.sizes)
-    like = routines.sample(array._replace(dtype=wanted))
-    return routines.call(cx, abi.implementation(np.empty_like), [prototype, cx.const(wanted)], like, shape=guess)
+    made, args = array._replace(dtype=arguments.dtype(cx, dtype) or array.dtype), list[Value]()
+    if shape is not None and not arguments.is_absent(cx, shape):
+        made = made._replace(sizes=arguments.sizes(cx, shape))
+        args = [cx.const("K"), cx.const(True), cx.virtual(forms.TUPLE, None, *made.sizes)]
+    function, guess = abi.implementation(np.empty_like), shapes.examples_of(cx, made.sizes)
+    return routines.call(cx, function, [prototype, cx.const(made.dtype), *args], routines.sample(made), shape=guess)
 
 
 @_constructor(np.arange)
@@ -96,8 +99,9 @@ def _arange(cx: Interpreter, first: Value, /, *others: Value, dtype: MaybeValue 
 def _linspace(
     cx: Interpreter, start: Value, stop: Value, num: MaybeValue = None, endpoint: MaybeValue = None
 ) -> MaybeValue:
-    if not all(numbers.kind_of(cx, cx.narrow(end)) in (INT, FLOAT) for end in (start, stop)):
+    if not all(numbers.kind_of(cx, cx.narrow(end)) in (INT, FLOAT, scalars.FLOAT64) for end in (start, stop)):
         return None
+    start, stop = (conversions.plain(cx, cx.node(end)) for end in (start, stop))
     count, is_closed = arguments.integer(cx, num or cx.const(50)), arguments.flag(cx, endpoint, True)
     gaps = cx.node(numbers.binary(cx, "-", count, cx.const(int(is_closed))))
     cx.guard(numbers.compare(cx, ">", gaps, cx.const(0)))
@@ -160,22 +164,66 @@ def as_array(cx: Interpreter, value: Value) -> Value:
     return _of_sequence(cx, cx.narrow(value), None) or value
 
 
-@_constructor(np.array)
-def _array(cx: Interpreter, source: Value, /, dtype: MaybeValue = None) -> MaybeValue:
+def _converted(cx: Interpreter, source: Value, dtype: MaybeValue, copies: bool, is_c_order: bool = False) -> MaybeValue:
     narrowed, wanted = cx.narrow(source), arguments.dtype(cx, dtype)
+    if (own := _own_dtype(cx, narrowed)) is not None:
+        if numbers.kind_of(cx, narrowed) is INT:
+            conversions.fitted(cx, cx.node(narrowed), own)
+        if not np.can_cast(own, wanted or own):
+            return None
+        return routines.call(cx, np.array, [narrowed, cx.const(wanted or own)], np.zeros((), wanted or own))
     if not ndarrays.is_array(cx, narrowed):
-        return _of_sequence(cx, narrowed, wanted)
+        return None if is_c_order else _of_sequence(cx, narrowed, wanted)
     array = shapes.describe(cx, narrowed)
-    return copied(cx, array, wanted or array.dtype)
+    if copies or (wanted or array.dtype) != array.dtype:
+        return None if is_c_order and array.rank != 1 else copied(cx, array, wanted or array.dtype)
+    if is_c_order and not cx.shape(narrowed, forms.SMALL_ARRAY):
+        guess = shapes.examples_of(cx, array.sizes)
+        return routines.call(cx, np.ascontiguousarray, [source], routines.sample(array), shape=guess) if guess else None
+    return source
+
+
+def _order(cx: Interpreter, order: MaybeValue) -> str:
+    return "K" if order is None or arguments.is_absent(cx, order) else arguments.text(cx, order)
+
+
+@_constructor(np.array)
+def _array(
+    cx: Interpreter,
+    source: Value,
+    /,
+    dtype: MaybeValue = None,
+    *,
+    copy: MaybeValue = None,
+    order: MaybeValue = None,
+    subok: MaybeValue = None,
+    ndmin: MaybeValue = None,
+) -> MaybeValue:
+    copies = copy is None or not arguments.is_absent(cx, copy)
+    if (copies and not arguments.flag(cx, copy, True)) or _order(cx, order) not in ("K", "C"):
+        return None
+    arguments.flag(cx, subok)
+    if ndmin is not None and not 0 <= arguments.steady(cx, ndmin, int) <= shapes.describe(cx, source).rank:
+        return None
+    return _converted(cx, source, dtype, copies, _order(cx, order) == "C")
 
 
 _constructor(np.copy)(lambda cx, a: _array(cx, a))
 
 
 @_constructor(np.asarray, np.asanyarray)
-def _asarray(cx: Interpreter, a: Value, /, dtype: MaybeValue = None) -> MaybeValue:
-    own = shapes.describe(cx, a).dtype if ndarrays.is_array(cx, cx.narrow(a)) else None
-    return a if own is not None and (arguments.dtype(cx, dtype) or own) == own else _array(cx, a, dtype)
+def _asarray(cx: Interpreter, a: Value, /, dtype: MaybeValue = None, order: MaybeValue = None) -> MaybeValue:
+    return _converted(cx, a, dtype, False, _order(cx, order) == "C") if _order(cx, order) in ("K", "C") else None
+
+
+@_constructor(np.ascontiguousarray)
+def _ascontiguousarray(cx: Interpreter, a: Value, /, dtype: MaybeValue = None) -> MaybeValue:
+    return _converted(cx, a, dtype, False, True) if shapes.describe(cx, a).rank else None
+
+
+@rule(Family.OPERATORS, np.ndarray.__array_wrap__)
+def _array_wrap(cx: Interpreter, model: Value, result: Value, /) -> MaybeValue:
+    return result if shapes.describe(cx, model) and shapes.describe(cx, result).rank else None
 
 
 def _scalar_type(kind: kinds.Kind) -> builtins.Rule:

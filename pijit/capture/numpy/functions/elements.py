@@ -4,10 +4,10 @@ from pijit.arrays import abi
 from pijit.arrays.originals import np, ufuncs
 from pijit.arrays.steps import Axis, Basic, Input
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
-from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes
+from pijit.capture.numpy import arguments, elementwise, indexing, routines, scalars, shapes
 from pijit.capture.numpy.functions import constructors, searching
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
-from pijit.capture.numpy.shapes import Family
+from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
@@ -26,11 +26,23 @@ def _with_out(cx: Interpreter, result: Value, out: MaybeValue) -> Outcome:
 
 
 def _ufunc(ufunc: np.ufunc) -> builtins.Rule:
-    def run(cx: Interpreter, *args: Value, out: MaybeValue = None) -> Outcome | None:
+    def run(
+        cx: Interpreter,
+        *args: Value,
+        out: MaybeValue = None,
+        dtype: MaybeValue = None,
+        where: MaybeValue = None,
+        casting: MaybeValue = None,
+    ) -> Outcome | None:
+        if where is not None and cx.narrow(where) is not cx.const(True):
+            return None
+        if casting is not None and arguments.text(cx, casting) not in ("same_kind", "unsafe"):
+            return None
         takes_positional_out = out is None and ufunc not in (np.maximum, np.minimum)  # there it is deprecated
         if not ufunc.nin <= len(args) <= ufunc.nin + takes_positional_out:
             return None
-        return _with_out(cx, elementwise.apply(cx, ufunc, *args[: ufunc.nin]), (*args, out)[ufunc.nin])
+        result = elementwise.apply(cx, ufunc, *args[: ufunc.nin], dtype=arguments.dtype(cx, dtype))
+        return _with_out(cx, result, (*args, out)[ufunc.nin])
 
     return run
 
@@ -78,10 +90,12 @@ def _astype(cx: Interpreter, a: Value, /, dtype: Value, *, copy: MaybeValue = No
 
 
 @rule(Family.OPERATORS, np.ndarray.copy)
-def _copy(cx: Interpreter, a: Value, /) -> Value:
-    """Copy the array as its method does: in C order, whatever the array's is."""
-    array = shapes.describe(cx, a)
-    if array.rank == 1:
+def _copy(cx: Interpreter, a: Value, /, order: MaybeValue = None) -> MaybeValue:
+    """Copy the array as its method does: by default in C order, whatever the array's is."""
+    array, how = shapes.describe(cx, a), "C" if order is None else arguments.text(cx, order)
+    if how not in ("C", "K"):
+        return None
+    if array.rank == 1 or how == "K":
         return constructors.copied(cx, array, array.dtype)
     return routines.call(cx, np.ndarray.copy, [a], routines.sample(array), shape=shapes.examples_of(cx, array.sizes))
 
@@ -109,7 +123,51 @@ def _item(cx: Interpreter, scalar: Value, /) -> MaybeValue:
     return conversions.plain(cx, cx.node(scalar)) if conversions.is_scalar(cx.narrow(scalar)) else None
 
 
-builtins.rule(*{memory.lookup(cls, "item") for cls in kinds.SCALARS})(_item)
+def _truth_of_scalar(cx: Interpreter, scalar: Value, /) -> MaybeValue:
+    number = _item(cx, scalar)
+    return number and scalars.typed(cx, numbers.truth(cx, number), scalars.NP_BOOL)
+
+
+def _scalar_astype(cx: Interpreter, scalar: Value, /, dtype: Value, *, copy: MaybeValue = None) -> MaybeValue:
+    node, wanted = cx.node(scalar), arguments.dtype(cx, dtype) or elementwise.FLOAT64
+    arguments.flag(cx, copy)
+    if not (conversions.is_scalar(node) and np.can_cast(node.kind.detail, wanted)):
+        return None
+    kind = shapes.kind_for(wanted, None)
+    return scalars.typed(cx, conversions.convert(cx, node, wanted), kind)
+
+
+for _name, _rule in {"item": _item, "any": _truth_of_scalar, "all": _truth_of_scalar, "astype": _scalar_astype}.items():
+    builtins.rule(*{memory.lookup(cls, _name) for cls in kinds.SCALARS})(_rule)  # type: ignore[type-var]
+
+
+@rule(Family.OPERATORS, np.ndarray.conj, np.ndarray.conjugate)
+def _conjugate(cx: Interpreter, a: Value, /) -> MaybeValue:
+    array = shapes.describe(cx, a)
+    return a if array.dtype.kind != "c" else elementwise.apply(cx, np.conjugate, a) if array.rank else None
+
+
+@rule(Family.FUNCTIONS, np.copyto)
+def _copyto(
+    cx: Interpreter, dst: Value, src: Value, casting: MaybeValue = None, where: MaybeValue = None
+) -> MaybeValue:
+    target, source = shapes.describe(cx, dst), elementwise.operand(cx, src)
+    is_real = not isinstance(source, Array) and source.kind in (kinds.INT, kinds.FLOAT, scalars.FLOAT64)
+    suits = (
+        source.dtype == target.dtype if isinstance(source, Array) else is_real and target.dtype == elementwise.FLOAT64
+    )
+    if not suits or (casting is not None and arguments.text(cx, casting) not in ("same_kind", "unsafe")):
+        return None
+    if where is None:
+        elementwise.store(cx, target, src)
+        return cx.none
+    mask = shapes.describe(cx, where)
+    if isinstance(source, Array) or mask.dtype.kind != "b" or not 0 < mask.rank == target.rank:
+        return None
+    for own, other in zip(target.sizes, mask.sizes, strict=True):
+        shapes.require_same(cx, own, other)
+    indexing.put(cx, dst, where, src)
+    return cx.none
 
 
 @rule(Family.FUNCTIONS, np.ufunc.outer)

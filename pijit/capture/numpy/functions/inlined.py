@@ -1,35 +1,81 @@
-"""NumPy's functions that are written in Python and use only what has a rule. Capture inlines their own code."""
+"""NumPy's public functions that are written in Python. Where no rule applies, capture inlines their own code.
 
+Such a function is a *dispatcher*: it asks a small function which arguments matter, looks for an `__array_function__`
+in those, and calls its implementation if there is none but NumPy's own. It has no frame.
+"""
+
+from types import FunctionType
 from typing import Any
 
 from pijit.arrays import abi
-from pijit.arrays.originals import np
+from pijit.arrays.originals import is_numpys, np
+from pijit.capture.numpy import arguments, shapes
 from pijit.capture.numpy.functions.registry import rule
 from pijit.capture.numpy.shapes import Family
-from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
+from pijit.capture.objects import classes, virtuals
+from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke
+from pijit.cpython.listing import SUSPENDS, VARARGS, listing_of
 from pijit.cpython.originals import functools
-from pijit.graph import kinds
 from pijit.graph.nodes import Value
 
-_NAMES = "array_equal atleast_1d atleast_2d correlate flatnonzero fliplr flipud imag ndim polyval real shape size"
-_PLAIN = (kinds.BOOL, kinds.INT, kinds.FLOAT, kinds.NONE, kinds.STR)
+# These use only what has a rule, so they pay even where a region cannot call out.
+_WHOLE = "array_equal atleast_1d atleast_2d correlate flatnonzero fliplr flipud imag ndim polyval real shape size"
+_SELECTING = frozenset(("load_local", "pair", "build_tuple", "return", "nop"))
 
 
 def _overrides_nothing(cx: Interpreter, value: Value) -> bool:
-    """Whether NumPy would find no `__array_function__` but its own."""
-    narrowed = cx.narrow(value)
-    if virtuals.class_of(cx, narrowed) in (list, tuple):
-        items = sequences.known_items(cx, narrowed)
-        return items is not None and all(_overrides_nothing(cx, item) for item in items)
-    return ndarrays.is_array(cx, narrowed) or conversions.is_scalar(narrowed) or numbers.kind_of(cx, narrowed) in _PLAIN
+    cls = virtuals.class_of(cx, cx.narrow(value))
+    return cls is np.ndarray or (cls is not None and classes.find(cx, cls, "__array_function__").form == "missing")
+
+
+def _only_selects(chooser: FunctionType) -> bool:
+    """Whether it does nothing but return some of its arguments."""
+    listing = listing_of(chooser.__code__)
+    steps = listing.instructions[listing.start :]
+    names = [name for step in steps for name in (dict(step.arg) if step.name == "pair" else [step.name])]
+    return _SELECTING.issuperset(names)
+
+
+def _parameters(function: FunctionType) -> object:
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return names, code.co_argcount, code.co_posonlyargcount, len(function.__defaults__ or ())
+
+
+def _relevant(cx: Interpreter, function: Any, args: tuple[Value, ...], keywords: tuple[str, ...]) -> list[Value] | None:
+    """Give the arguments in which NumPy looks for overrides, or more."""
+    chooser = abi.chooser_of(function)
+    if type(chooser) is not FunctionType or _parameters(chooser) != _parameters(abi.implementation(function)):
+        return None
+    if _only_selects(chooser):
+        return [*args]
+    if chooser.__code__.co_flags & SUSPENDS:  # one with starred arguments yields those; others look into sequences
+        return [*args] if chooser.__code__.co_flags & VARARGS else None
+    return [*arguments.items(cx, cx.without_effects(Invoke(cx.const(chooser), args, keywords)))]
 
 
 def _inline(function: Any, cx: Interpreter, /, *args: Value, **named: Value) -> Invoke | None:
-    values = (*args, *named.values())
-    return Invoke(cx.const(function), values, tuple(named)) if all(_overrides_nothing(cx, v) for v in values) else None
+    values, keywords = (*args, *named.values()), tuple(named)
+    relevant = _relevant(cx, function, values, keywords)
+    if relevant is None or not all(_overrides_nothing(cx, value) for value in relevant):
+        return None
+    return Invoke(cx.const(abi.implementation(function)), values, keywords)
 
 
-for _function in (getattr(np, name) for name in _NAMES.split()):
-    rule(Family.FUNCTIONS, _function)(functools.partial(_inline, abi.implementation(_function)))
+@builtins.rule_for_others_of(abi.DISPATCHER)
+def _inline_any(function: Any, cx: Interpreter, /, *args: Value, **named: Value) -> Invoke | None:
+    if not (cx.calls_out and is_numpys(function) and type(abi.implementation(function)) is FunctionType):
+        return None
+    if not (cx.runs_often or cx.options.force):  # it would only make the region larger
+        return None
+    if (listing := listing_of(abi.implementation(function).__code__)) in cx.session.lessons.unrewarding:
+        return None
+    shapes.allow(cx, Family.FUNCTIONS)
+    cx.session.calls_out_within.setdefault(listing, set())
+    return _inline(function, cx, *args, **named)
+
+
+for _function in (getattr(np, name) for name in _WHOLE.split()):
+    rule(Family.FUNCTIONS, _function)(functools.partial(_inline, _function))

@@ -1,11 +1,13 @@
 """Registers rules so that they heed the options on inference."""
 
+import inspect
 import sys
 import weakref
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
 
+from pijit.arrays.kinds import NO_VALUE
 from pijit.arrays.originals import is_numpys, np
 from pijit.capture.numpy import shapes
 from pijit.capture.numpy.shapes import Family
@@ -17,7 +19,7 @@ from pijit.cpython.listing import listing_of
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import functools, itertools
 from pijit.graph import ops
-from pijit.graph.nodes import Value
+from pijit.graph.nodes import Value, ValueNode
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 MaybeValue = Value | None  # as an argument: it was not given; as a result: the rule declines
@@ -57,16 +59,46 @@ def _require_unpatched(cx: Interpreter, function: object) -> None:
             raise Opaque(f"this function while numpy.{name} is replaced")
 
 
+@functools.cache
+def _parameters_of(function: Any) -> list[inspect.Parameter]:
+    """Before NumPy 2.4, most of its C functions do not tell theirs."""
+    try:
+        return [*inspect.signature(function).parameters.values()]
+    except (TypeError, ValueError):
+        return []
+
+
+def _is_default(cx: Interpreter, value: Value, parameter: inspect.Parameter) -> bool:
+    default = parameter.default
+    node = cx.narrow(value) if default is None or default is NO_VALUE else cx.view(value)
+    if not (isinstance(node, ValueNode) and node.is_const and node.kind.test != "scalar"):
+        return False
+    return node.attr is default or (type(node.attr) is type(default) is str and node.attr == default)
+
+
+def _without_defaults(
+    cx: Interpreter, function: object, args: tuple[Value, ...], named: dict[str, Value]
+) -> tuple[list[Value], dict[str, Value]]:
+    """Leave out the arguments that only repeat a default. NumPy's own code hands on many."""
+    parameters, kept = _parameters_of(function), [*args]
+    positional = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    by_keyword = [each for each in parameters[len(args) :] if each.kind is not each.POSITIONAL_ONLY]
+    idle = {each.name for each in by_keyword if each.name in named and _is_default(cx, named[each.name], each)}
+    is_repeated = any(each.name in named for each in positional[: len(args)])
+    while not is_repeated and 0 < len(kept) <= len(positional) and _is_default(cx, kept[-1], positional[len(kept) - 1]):
+        kept.pop()
+    return kept, {name: value for name, value in named.items() if name not in idle}
+
+
 def rule(family: Family, *targets: Any) -> Callable[[Rule], Rule]:
     def register(run: Rule) -> Rule:
         for target in targets:
 
             @builtins.rule(target)
-            @functools.wraps(run)
-            def if_allowed(cx: Interpreter, *args: Value, _target: object = target, **named: Value) -> Any:
+            def if_allowed(cx: Interpreter, /, *args: Value, _target: object = target, **named: Value) -> Any:
                 shapes.allow(cx, family)
                 _require_unpatched(cx, _target)
-                return run(cx, *args, **named)
+                return builtins.attempt(run, cx, *_without_defaults(cx, _target, args, named))
 
         return run
 

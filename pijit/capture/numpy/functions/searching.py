@@ -69,6 +69,17 @@ def _sort(cx: Interpreter, a: Value, axis: MaybeValue = None, kind: MaybeValue =
     return _sort_in_place(cx, copy, axis, kind) and copy
 
 
+@rule(Family.OPERATORS, np.ndarray.partition)
+def _partition(cx: Interpreter, a: Value, kth: Value, /, axis: MaybeValue = None) -> MaybeValue:
+    array, along = shapes.describe(cx, a), _axis(cx, a, axis, -1)
+    places = [arguments.integer(cx, item) for item in arguments.items(cx, kth)]
+    if along is None or not array.rank or not places:
+        return None
+    cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
+    routines.store(cx, np.ndarray.partition, [a, kth, cx.const(along)])
+    return cx.none
+
+
 @by_name("searchsorted")
 def _searchsorted(cx: Interpreter, a: Value, v: Value, side: MaybeValue = None) -> MaybeValue:
     wanted, end = elementwise.operand(cx, v), "left" if side is None else arguments.text(cx, side)

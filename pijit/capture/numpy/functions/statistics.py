@@ -3,14 +3,15 @@
 from numpy._core import multiarray
 
 from pijit.arrays.originals import np
-from pijit.capture.numpy import arguments, elementwise, reductions, routines, shapes
+from pijit.capture.numpy import arguments, elementwise, reductions, routines, scalars, shapes
 from pijit.capture.numpy.functions import constructors
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
+from pijit.capture.objects import conversions, numbers
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import math
-from pijit.graph import array_ops, forms
+from pijit.graph import array_ops, forms, kinds
 from pijit.graph.nodes import Value
 
 _COUNT_NONZERO = vars(multiarray)["count_nonzero"]
@@ -20,10 +21,22 @@ def _array(cx: Interpreter, value: Value) -> Array:
     return shapes.describe(cx, constructors.as_array(cx, value))
 
 
+def _of_number(cx: Interpreter, ufunc: np.ufunc, value: Value) -> MaybeValue:
+    """Reduce one number, as code does that takes either that or an array."""
+    kind = numbers.kind_of(cx, cx.narrow(value))
+    if ufunc in (np.logical_or, np.logical_and) and (kind in (kinds.BOOL, kinds.FLOAT) or kind.test == "scalar"):
+        return scalars.typed(cx, numbers.truth(cx, conversions.plain(cx, cx.node(value))), scalars.NP_BOOL)
+    if ufunc in (np.maximum, np.minimum) and kind in (kinds.FLOAT, scalars.FLOAT64):
+        return scalars.typed(cx, conversions.plain(cx, cx.node(value)), scalars.FLOAT64)
+    return None
+
+
 def _reduction(ufunc: np.ufunc) -> builtins.Rule:
     def run(
         cx: Interpreter, a: Value, axis: MaybeValue = None, *, dtype: MaybeValue = None, keepdims: MaybeValue = None
     ) -> MaybeValue:
+        if (result := _of_number(cx, ufunc, a) if (axis, dtype, keepdims) == (None,) * 3 else None) is not None:
+            return result
         array, wanted = _array(cx, a), arguments.dtype(cx, dtype)
         if dtype is not None and not (
             ufunc in (np.add, np.multiply) and np.can_cast(array.dtype, wanted or array.dtype)

@@ -46,6 +46,7 @@ KEYS += ["1:-1, 1:-1", "k, :k", "None, :", "...", ":, None", "slice(1, None)", "
 AXES = ["", "", "axis=0", "axis=-1", "axis=-1, keepdims=True", "axis=1", "axis=(0, 1)", "keepdims=True", "axis=k"]
 AXES += ["axis=(0, 2)", "axis=(2, 0), keepdims=True"]
 REDUCTIONS = "sum sum sum mean mean var std prod min max any all argmin argmax cumsum".split()
+LIBRARY = "diag triu squeeze gradient trapezoid sinc angle nan_to_num rot90 ascontiguousarray fft.ifft fft.rfft".split()
 FORMS = [
     *["({a} {op} {b})"] * 12,
     *["({a} {op} {number})", "({number} {op} {a})"] * 4,
@@ -175,6 +176,33 @@ FORMS = [
     "np.flip({a}, -1)",
     "np.atleast_2d({a})",
     "np.polyval({b}[:3], {a})",
+    "np.median({a}, {axis})",
+    "np.average({a}, weights={b})",
+    "np.nan{reduction}({a}, {axis})",
+    "np.{library}({a})",
+    "np.{library}({a})",
+    "np.{reduction}({a}.flat[k])",
+    "np.{binary}({a}, {b}, dtype='{dtype}')",
+    "np.{unary}({number}, dtype='{dtype}')",
+    "np.array({a}, '{dtype}', copy=None, order='C', ndmin=1)",
+    "np.asarray({number})",
+    "np.empty_like({a}, shape=(0, k + 1))",
+    "np.partition({a}, (0, k))",
+    "np.concatenate(([x], {a}))",
+    "np.linspace({a}.flat[0], x, 4)",
+    "np.zeros(2, np.result_type({a}, {number}))",
+    "{a}.copy('K')",
+    "{a}.ravel('F')",
+    "{a}.conj()",
+    "{a}.item(k)",
+    "{a}.flat[k]",
+    "{a}.flat[-1].astype('{dtype}')",
+    "({a}.flat[k] {op} {b}.flat[0])",
+    "np.array([value * at[-1] for at, value in np.ndenumerate({a}[:5])])",
+    "np.complex128({number})",
+    "({a}.flat[0] * 1j)",
+    "({a}.astype('l').view('M8[h]').flat[0] - np.datetime64(k, 'D')).astype(int)",
+    "{a}.astype([('p', 'b'), ('q', '{dtype}')])[k]['q']",
 ]
 STATEMENTS = [
     *["{new} = {value}"] * 8,
@@ -195,6 +223,11 @@ STATEMENTS = [
     "{name}[{name} > 1] *= {number}",
     "{name}.fill({number})",
     "{name}.sort()",
+    "{name}.flat[k] = {value}",
+    "np.copyto({name}, {number}, where={name} > 1)",
+    "np.copyto({name}, {value})",
+    "np.add.at({name}, np.arange(len({name})) // 2, {value})",
+    "np.subtract.at({name}, np.arange(4) % 2 - k, {number})",
     "for i in range(3): {name} = {name} {op} {value}",
     "for row in {name}: log.append(row * 2)",
 ]
@@ -294,6 +327,7 @@ def _filled(rng, form, **parts):
         binary=rng.choice(UFUNCS[2]),
         key=rng.choice(KEYS),
         reduction=rng.choice(REDUCTIONS),
+        library=rng.choice(LIBRARY),
         axis=rng.choice(AXES),
         dtype=rng.choice(DTYPES),
         **parts,
@@ -355,6 +389,10 @@ def generate(rng):
             "linalg.solve",
             "linalg.inv",
             "det",
+            "diag",
+            "triu",
+            "ndenumerate",
+            "rot90",
         )
     )
     return Case(_source(lines, results), [call for call in calls if not grows or call()[0].size < 1000])

@@ -245,6 +245,26 @@ CPYTHON = {
         DTYPE_BYTE_ORDER="byteorder",
         DTYPE_ITEM_SIZE="elsize",
     ),
+    **members("_PyArray_LegacyDescr", DTYPE_FIELDS="fields", DTYPE_NAMES="names", DTYPE_TIME_DATA="c_metadata"),
+    **members("PyArray_DatetimeDTypeMetaData", TIME_DATA_UNIT="meta"),
+    **members("PyDatetimeScalarObject", TIME_UNIT="obmeta"),
+    **members(
+        "PyVoidScalarObject", RECORD_DATA="obval", RECORD_DTYPE="descr", RECORD_FLAGS="flags", RECORD_BASE="base"
+    ),
+    **members(
+        "PyArrayIterObject",
+        FLAT_LAST_AXIS="nd_m1",
+        FLAT_INDEX="index",
+        FLAT_SIZE="size",
+        FLAT_COORDINATES="coordinates",
+        FLAT_LAST="dims_m1",
+        FLAT_STRIDES="strides",
+        FLAT_BACKSTRIDES="backstrides",
+        FLAT_FACTORS="factors",
+        FLAT_ARRAY="ao",
+        FLAT_DATA="dataptr",
+        FLAT_IS_CONTIGUOUS="contiguous",
+    ),
     **members("PyCDoubleScalarObject", SCALAR_VALUE="obval"),
 }
 CPYTHON |= since(

@@ -1,12 +1,13 @@
 """NumPy's C structures and its floating-point error state. `is_as_expected` checks them against live objects."""
 
 import ctypes
+import gc
 from typing import Any
 
 from numpy._core import multiarray, umath
 
 from pijit.arrays.originals import np
-from pijit.cpython import memory
+from pijit.cpython import layout, memory
 from pijit.cpython.originals import functools
 
 UFUNC_LOOPS, UFUNC_LOOP_DATA, UFUNC_LOOP_COUNT, UFUNC_NAME, UFUNC_TYPES = 32, 40, 48, 56, 64
@@ -84,4 +85,18 @@ def is_as_expected() -> bool:
         and memory.word(state + STATE_BUFFER_SIZE) == BUFFER_SIZE
         and memory.INTS[(id(np.add) + UFUNC_LOOP_COUNT) >> 2] == np.add.ntypes
         and ctypes.string_at(memory.field(np.add, UFUNC_NAME)) == b"add"
+    )
+
+
+@functools.cache
+def has_known_objects() -> bool:
+    """Whether records, times and `flat` iterators are laid out as `cpython/layout.py` says."""
+    table, time = np.zeros(1, [("a", "f8")]), np.datetime64(1, "h")
+    record, flat, unit = table[0], table.flat, memory.field(time, layout.TIME_UNIT)
+    dtype = time.dtype
+    return (
+        (memory.field(record, layout.RECORD_BASE), memory.field(flat, layout.FLAT_ARRAY)) == (id(table),) * 2
+        and memory.field(record, layout.RECORD_DTYPE) == id(table.dtype)
+        and memory.field(table.dtype, layout.DTYPE_FIELDS) in map(id, gc.get_referents(table.dtype.fields))
+        and memory.word(memory.field(dtype, layout.DTYPE_TIME_DATA) + layout.TIME_DATA_UNIT) == unit
     )

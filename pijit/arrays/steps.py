@@ -223,6 +223,62 @@ class Product:
 
 
 @dataclass(frozen=True)
+class Loop:
+    """One of NumPy's ufuncs on single floats, by its inner loop. Calling it gives None where NumPy would report."""
+
+    function: np.ufunc
+    index: int  # of the loop
+    dtype: DType  # of the result
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def __call__(self, *reals: float) -> object:
+        try:
+            return strictly(self.function, *reals).item()
+        except FloatingPointError:
+            return None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Makes a matrix of float64 from its elements; or a vector, if there is only one size."""
+
+    sizes: tuple[int, ...]
+
+    def __call__(self, elements: tuple[float, ...]) -> object:
+        made = _empty(self.sizes)
+        made.flat = elements
+        return made
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """`np.add.at` or `np.subtract.at`. It is refused unless it is short and its floats are too small to overflow."""
+
+    dtype: DType
+    subtracts: bool
+    has_rows: bool  # the target has one more axis than there are indexes
+    has_values: bool  # an array of them, rather than one number
+
+    name = "scatter"
+    MOST = 1 << 24  # elements
+
+    @property
+    def limit(self) -> float:
+        return float(np.finfo(self.dtype).max) / (4 * self.MOST)
+
+    def is_safe(self, target: Any, values: Any, *indexes: Any) -> bool:
+        touched = target[indexes]
+        is_small = self.dtype.kind != "f" or all(np.all(abs(each) < self.limit) for each in (touched, values))
+        return is_small and touched.size < self.MOST
+
+    def __call__(self, target: Any, values: Any, *indexes: Any) -> None:
+        (np.subtract if self.subtracts else np.add).at(target, indexes, values)
+
+
+@dataclass(frozen=True)
 class Routine:
     """One of NumPy's own C functions, called as it is. It raises where NumPy would warn."""
 

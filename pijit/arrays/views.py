@@ -42,3 +42,16 @@ class Transpose:
 
     def __call__(self, parent: Any) -> Any:
         return parent.transpose(self.axes)
+
+
+@dataclass(frozen=True)
+class Column:
+    """One field of each record."""
+
+    name: str
+
+    def suits(self, rank: int) -> bool:
+        return True
+
+    def __call__(self, parent: Any) -> Any:
+        return parent[self.name]

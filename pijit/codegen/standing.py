@@ -35,7 +35,7 @@ def handled_in(snapshot: Snapshot) -> ValueNode | None:
 
 
 def _has_signature(kind: Kind) -> bool:
-    return any(member.test in ("function", "method", "ndarray") for member in kind.members)
+    return any(member.test in ("function", "method", "ndarray", "record") for member in kind.members)
 
 
 def _may_change(kind: Kind) -> bool:

@@ -3,7 +3,7 @@
 from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.attributes import ArrayStep, ArrayWork, Function, StoredNumber
-from pijit.graph.kinds import ADDRESS, ANY, FLOAT, INT, Kind
+from pijit.graph.kinds import ADDRESS, ANY, COMPLEX, FLOAT, INT, Kind
 from pijit.graph.ops import Heap
 
 _define = functools.partial(ops.define, lowering="arrays", on_arrays=True)
@@ -48,10 +48,37 @@ DRAW, DRAW_INTEGER = _draw("array.draw", FLOAT), _draw("array.draw_integer", INT
 LOOP_CALLER = ops.define(
     "array.loop_caller", ANY, "k", exits=True, never_null=True, lowering="ufunc_loops", attr=Function
 )
+LOOP = ops.define(  # k is a `Loop`
+    "array.loop", ANY, exits=True, reads=Heap.OTHER, slow_in_bytecode=True, lowering="ufunc_loops", attr=object
+)
 SETTLED = _define("array.settled", None, check="True", exits=True, pinned=True)
 
 ALL_OF_KIND = _define("items.all_of_kind", None, exits=True, reads=Heap.LIST, attr=Kind)  # the items of a list or tuple
-# A vector of these floats; k is np.array.
+# An array of these floats; k is its `Rows`.
 PACK = _define(
     "array.pack", ANY, "k(args)", slow_in_bytecode=True, exits=True, fresh=True, no_container=True, attr=Function
+)
+
+# Single elements. None of those that give an address has a form in bytecode.
+_item = functools.partial(ops.define, lowering="array_items")
+PART = _item("buffer.part", ADDRESS, steady=True, attr=int)  # of an element, at this offset
+RECORD_DATA = _item("record.data", ADDRESS, exits=True, steady=True, attr=bool)  # k says whether it is to be written
+TICKS = _item("time.ticks", INT, "a.astype(int).item()", steady=True)
+COMPLEX_VALUE = _item("complex.value", COMPLEX, "complex(a)", steady=True)
+# An instance of a subclass as an array of the kind k, of which only the geometry may be asked.
+AS_BASE = _item("array.as_base", ANY, exits=True, never_null=True, reads=Heap.BUFFER_SHAPE, attr=Kind)
+# Of a `flat` iterator over so many axes: its element, its step, and its coordinate along one of them.
+FLAT_DATA = _item("flat.data", ADDRESS, exits=True, reads=Heap.OTHER, attr=int)
+FLAT_STEP = _item("flat.step", None, slow_in_bytecode=True, writes=Heap.OTHER, attr=int)
+FLAT_COORD = _item("flat.coordinate", INT, exits=True, reads=Heap.OTHER, attr=tuple[int, int])
+# Its operands are the target, the values and the indexes; k is a `Scatter`.
+SCATTER = _define(
+    "array.scatter",
+    None,
+    exits=True,
+    slow_in_bytecode=True,
+    reads=Heap.BUFFER,
+    writes=Heap.BUFFER,
+    lowering="scattering",
+    attr=object,
 )

@@ -140,9 +140,12 @@ _WIDE_OPERATORS: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def _ndarray(detail: object) -> type:
-    cls: type = sys.modules["numpy._core._multiarray_umath"].ndarray  # only the program imports NumPy
-    return cls
+def _numpys(name: str) -> Callable[[object], Any]:
+    """Only the program imports NumPy."""
+    return lambda detail: vars(sys.modules["numpy._core"])[name]
+
+
+_ndarray, _complex128 = _numpys("ndarray"), _numpys("complex128")
 
 
 # An integer past 64 bits, kept as its formula: two operands, and the operator's symbol as the detail.
@@ -150,6 +153,12 @@ WIDE = Form[str]("wide", int, lambda call, symbol, *operands: call(_WIDE_OPERATO
 # The details of these are recipes from `pijit/arrays/`, which build the array when they are called.
 SMALL_ARRAY = Form[Any]("small array", _ndarray, lambda call, recipe, *elements: call(recipe, *elements))
 VIEW = Form[Any]("view", _ndarray, lambda call, recipe, *fields: call(recipe, *fields))  # parent, integers
+RECORD = Form[Any]("record", _numpys("void"), lambda call, recipe, *fields: call(recipe, *fields))  # array, indexes
+FLAT = Form[None]("flat", _numpys("flatiter"), lambda call, _, array: call(getattr, array, "flat"))
+COMPLEX_SCALAR = Form[None]("complex scalar", _complex128, lambda call, _, number: call(_complex128(None), number))
+TIME = Form[tuple[type, str]](  # a count; the detail is the class and the unit
+    "time", lambda detail: detail[0], lambda call, detail, count: call(detail[0], count, detail[1])
+)
 
 # Iterators whose steps capture takes itself.
 

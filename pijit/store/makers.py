@@ -36,6 +36,10 @@ def maker_of_kind(kind: Kind) -> Maker | None:
     arrays = sys.modules[_ARRAY_KINDS]
     if kind.test == "ndarray":
         return arrays.array_kind, *kind.detail
+    if kind.test == "time":
+        return arrays.time_kind, kind.cls, arrays.np.datetime_data(kind.detail)[0]
+    if kind.test == "record":
+        return arrays.record_kind, arrays.described(kind.detail)
     return arrays.element_kind, kind.cls, kind.test == "other dtype"
 
 

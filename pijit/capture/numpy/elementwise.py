@@ -5,9 +5,9 @@ from typing import Any, TypeGuard
 
 from pijit.arrays import abi, errors, failures
 from pijit.arrays.originals import np
-from pijit.arrays.steps import Axis, Basic, DType, Function, Input, Map, Store
+from pijit.arrays.steps import CALL_WORK, Axis, Basic, DType, Function, Input, Loop, Map, Store
 from pijit.capture import standins
-from pijit.capture.numpy import shapes, small
+from pijit.capture.numpy import complexes, shapes, small
 from pijit.capture.numpy.shapes import Array, Family, Sizes
 from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.stdlib import builtins
@@ -44,6 +44,8 @@ def operand(cx: Interpreter, value: Value) -> Operand:
     narrowed = cx.narrow(value)
     if ndarrays.is_array(cx, narrowed):
         return shapes.describe(cx, narrowed)
+    if complexes.is_complex(cx, narrowed):
+        return cx.emit(ops.RETYPE, complexes.plain(cx, narrowed), kind=COMPLEX)
     if conversions.is_scalar(narrowed) or numbers.kind_of(cx, narrowed) in (BOOL, INT, FLOAT, COMPLEX):
         return cx.node(narrowed)
     raise Opaque(f"a NumPy operation on {getattr(narrowed, 'kind', 'this')}")
@@ -53,6 +55,8 @@ def _sample(given: Operand) -> Any:
     """What stands for it in `np.result_type`: a Python number adapts to the other operands."""
     if isinstance(given, Array):
         return given.dtype
+    if given.kind is COMPLEX and given.op is ops.RETYPE:  # so `operand` marks a `complex128`
+        return COMPLEX128
     return given.kind.detail if conversions.is_scalar(given) else BOOL_TYPE if given.kind is BOOL else given.kind.cls(1)
 
 
@@ -97,7 +101,7 @@ def emit_map(
     if not sizes and isinstance(function, Basic):
         raise Opaque("an array with no axes")
     step = Map(shapes.setting(cx), inputs, len(sizes), dtype, function, row=shapes.row_of(cx, sizes))
-    node = shapes.emit(cx, array_ops.MAP, [*nodes, *sizes], step, shapes.kind_for(dtype, len(sizes) or None))
+    node = shapes.emit(cx, array_ops.MAP, [*nodes, *sizes], step, shapes.result_kind(dtype, len(sizes)))
     return shapes.hint_shape(cx, node, shapes.examples_of(cx, sizes)) if sizes else node
 
 
@@ -152,6 +156,17 @@ def _is_power_of_two(given: Operand) -> TypeGuard[ValueNode]:
     )
 
 
+def _by_loop(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Operand], dtypes: tuple[DType, ...]) -> Value | None:
+    """Apply a ufunc to single floats. That needs no kernel, which would take far longer to compile and to start."""
+    nodes, index = [given for given in operands if isinstance(given, ValueNode)], abi.loop_index(ufunc, dtypes)
+    is_real = set(dtypes[:-1]) == {FLOAT64} and dtypes[-1] in (FLOAT64, BOOL_TYPE)
+    if len(nodes) < len(operands) or index is None or not is_real or cx.avoids(array_ops.LOOP):
+        return None
+    reals = [conversions.convert(cx, node, FLOAT64) for node in nodes]
+    cx.state.block.work += CALL_WORK // 3
+    return cx.emit(array_ops.LOOP, *reals, attr=Loop(ufunc, index, dtypes[-1]), kind=shapes.kind_for(dtypes[-1], None))
+
+
 def _types_as_asked(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Operand], dtype: DType) -> tuple[DType, ...]:
     """Give the types of the loop for a `dtype=` of floats, to which all operands can be cast safely."""
     dtypes = (dtype,) * ufunc.nargs
@@ -170,7 +185,9 @@ def apply(cx: Interpreter, ufunc: np.ufunc, *values: Value, dtype: DType | None 
         return combine(cx, _BY_BITS[ufunc], [operands[0], cx.const(bits)], wanted, dtype)
     if dtype == FLOAT64 and (result := small.apply(cx, ufunc, operands)) is not None:
         return result
-    return combine(cx, ufunc, operands, wanted, dtype)
+    if (result := _by_loop(cx, ufunc, operands, (*wanted, dtype))) is not None:
+        return result
+    return complexes.typed(cx, combine(cx, ufunc, operands, wanted, dtype))
 
 
 def where(cx: Interpreter, *values: Value) -> Value:
@@ -221,6 +238,8 @@ def _power(cx: Interpreter, base: Array, exponent: ValueNode) -> Value:
 def operate(cx: Interpreter, symbol: str, left: Value, right: Value) -> Value:
     base, exponent = (operand(cx, value) if symbol == "**" else None for value in (left, right))
     if isinstance(base, Array) and isinstance(exponent, ValueNode):
+        if exponent.op is ops.RETYPE and exponent.kind is COMPLEX:
+            raise Opaque("a complex128 as an exponent")
         return _power(cx, base, exponent)
     if isinstance(exponent, Array) and not exponent.rank:
         raise Opaque("an exponent that is an array with no axes")
@@ -281,6 +300,9 @@ def _report(cx: Interpreter, ufunc: Value, flags: Value) -> Value:
 
 def store(cx: Interpreter, target: Array, value: Value, is_out: bool = False, is_reported: bool = False) -> None:
     shapes.allow(cx, Family.OPERATORS)
+    shapes.kind_for(target.dtype, target.rank)
+    if target.is_column:
+        target = shapes.describe(cx, target.value)
     source = operand(cx, value)
     if small.store(cx, target, source):
         return

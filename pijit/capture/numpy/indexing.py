@@ -3,23 +3,23 @@
 from typing import Any
 
 from pijit.arrays.originals import np
-from pijit.arrays.steps import Vector
-from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
-from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes
+from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Column, Index, Transpose
+from pijit.capture.numpy import arguments, elementwise, flat, items, records, routines, scalars, shapes
 from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
+from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import operator
 from pijit.graph import array_ops, forms, kinds, ops
 from pijit.graph.kinds import INT
-from pijit.graph.nodes import EffectKind, Value, ValueNode
+from pijit.graph.nodes import Value, ValueNode
 
 
 def _keys(cx: Interpreter, key: Value) -> list[Value]:
     narrowed = cx.narrow(key, INT)
-    items = arguments.items(cx, narrowed) if virtuals.class_of(cx, narrowed) is tuple else (narrowed,)
-    return [cx.narrow(item, INT) for item in items]
+    parts = arguments.items(cx, narrowed) if virtuals.class_of(cx, narrowed) is tuple else (narrowed,)
+    return [cx.narrow(part, INT) for part in parts]
 
 
 def _integer(cx: Interpreter, value: Value) -> ValueNode:
@@ -53,43 +53,9 @@ def _is_element(array: Array, index: Index) -> bool:
     return index.is_row and len(index.pattern) == array.rank
 
 
-def _address(cx: Interpreter, array: Array, at: list[ValueNode]) -> ValueNode:
-    _, address, strides = shapes.layout(cx, array)
-    for index, size, stride in zip(at, array.sizes, strides, strict=True):
-        address = cx.emit(ops.BUFFER_INDEX, address, index, size, stride)
-    return address
-
-
-def _small_fields(cx: Interpreter, array: Array, at: list[ValueNode]) -> list[Value] | None:
-    """The elements of a virtual vector, if the index is a constant that names one."""
-    shape = cx.shape(array.value, forms.SMALL_ARRAY)
-    fits = shape is not None and at[0].is_const and -len(shape.fields) <= at[0].attr < len(shape.fields)
-    return list(shape.fields) if shape and fits else None
-
-
-def _element(cx: Interpreter, array: Array, at: list[ValueNode]) -> ValueNode:
-    kind = shapes.kind_for(array.dtype, None)
-    if (fields := _small_fields(cx, array, at)) is not None:
-        return scalars.typed(cx, cx.node(fields[at[0].attr]), kind)
-    value = cx.emit(ops.BUFFER_LOAD, _address(cx, array, at), attr=array.dtype, kind=kind)
-    is_unsigned = array.dtype == np.uint64
-    return cx.emit(ops.SCALAR_FIT, value, attr=conversions.limits(array.dtype), kind=kind) if is_unsigned else value
-
-
-def _set_element(cx: Interpreter, array: Array, at: list[ValueNode], value: Value) -> None:
-    shapes.kind_for(array.dtype, None)
-    stored = conversions.convert(cx, cx.node(value), array.dtype)
-    if (fields := _small_fields(cx, array, at)) is not None:
-        fields[at[0].attr] = stored
-        cx.reshape(array.value, forms.SMALL_ARRAY, Vector(len(fields)), *fields)
-        return
-    cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
-    cx.emit(ops.BUFFER_STORE, _address(cx, array, at), stored, attr=array.dtype, effect=EffectKind.ARRAY_STORE)
-
-
 def at_indexes(cx: Interpreter, array: Array, index: Index, at: list[ValueNode]) -> Value:
     if _is_element(array, index):
-        return _element(cx, array, at)
+        return items.get(cx, array, at)
     cx.state.block.work += 2 * scalars.WORK
     return shapes.view(cx, array, index, *at)
 
@@ -114,6 +80,9 @@ def _advanced_sample(cx: Interpreter, array: Array, keys: list[Value]) -> Any:
 
 def get(cx: Interpreter, owner: Value, key: Value) -> Value:
     array, keys = shapes.describe_any(cx, owner), _keys(cx, key)
+    if array.dtype.names and array.rank and virtuals.class_of(cx, cx.narrow(key)) is str:
+        cx.state.block.work += 4 * scalars.WORK
+        return shapes.view(cx, array, Column(records.field_name(cx, array.dtype, key)))
     if (like := _advanced_sample(cx, array, keys)) is not None:
         return routines.call(cx, operator.getitem, [owner, key], like)
     return at_indexes(cx, array, *_basic(cx, keys, array.rank))
@@ -145,7 +114,7 @@ def put(cx: Interpreter, owner: Value, key: Value, value: Value) -> None:
         return
     index, at = _basic(cx, keys, array.rank)
     if _is_element(array, index):
-        _set_element(cx, array, at, value)
+        items.put(cx, array, at, value)
         return
     whole = all(entry == WHOLE for entry in index.pattern)
     target = owner if whole else shapes.view(cx, array, index, *at)
@@ -155,14 +124,59 @@ def put(cx: Interpreter, owner: Value, key: Value, value: Value) -> None:
         elementwise.store(cx, shapes.describe_any(cx, target), value)
 
 
+def _mapped(cx: Interpreter, owner: Value) -> Array:
+    """Describe a `memmap` as the array that it is. Its own code sees to all but single elements."""
+    node = cx.node(owner)
+    examples = [np.ndarray.view(each, np.ndarray) for each in cx.hints.live(node) if type(each) is np.memmap]
+    kind = kinds.kind_of(examples[0]) if examples else kinds.ANY
+    if kind.test != "ndarray" or kind.detail[0].test == "record" or cx.failed(array_ops.AS_BASE):
+        raise Opaque("a subscript of this memmap")
+    return shapes.describe_any(cx, cx.emit(array_ops.AS_BASE, node, attr=kind, kind=kind))
+
+
+def _element_of_other(cx: Interpreter, owner: Value, key: Value) -> tuple[Array, list[ValueNode]] | None:
+    if (shape := cx.shape(owner, forms.FLAT)) is not None:
+        array = shapes.describe_any(cx, shape.fields[0])
+        return array, flat.indexes(cx, array, key)
+    if virtuals.class_of(cx, owner) is not np.memmap:
+        return None
+    array = _mapped(cx, owner)
+    index, at = _basic(cx, _keys(cx, key), array.rank)
+    return (array, at) if _is_element(array, index) else None
+
+
+def get_other(cx: Interpreter, owner: Value, key: Value) -> Value | None:
+    """Subscript a record, `flat` or a `memmap`, which has been narrowed; None for anything else."""
+    if records.is_record(cx, owner):
+        cx.state.block.work += 2 * scalars.WORK
+        return items.load(cx, *records.field(cx, owner, key, is_written=False))
+    element = _element_of_other(cx, owner, key)
+    return element and items.get(cx, *element)
+
+
+def put_other(cx: Interpreter, owner: Value, key: Value, value: Value) -> bool:
+    if records.is_record(cx, owner):
+        cx.state.block.work += 4 * scalars.WORK
+        items.store(cx, *records.field(cx, owner, key, is_written=True), value)
+        return True
+    if (element := _element_of_other(cx, owner, key)) is not None:
+        items.put(cx, *element, value)
+    return element is not None
+
+
+builtins.rule(np.ndarray.__getitem__)(lambda cx, owner, key, /: get_other(cx, cx.narrow(owner), key))
+
+
 def transposed(cx: Interpreter, array: Array, axes: tuple[int, ...] | None = None) -> Value:
     return shapes.view(cx, array, Transpose(tuple(reversed(range(array.rank))) if axes is None else axes))
 
 
 def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
     """Return one of an array's data attributes; None for any other name."""
-    if name not in ("shape", "ndim", "size", "dtype", "itemsize", "T", "real", "imag"):
+    if name not in ("shape", "ndim", "size", "dtype", "itemsize", "T", "real", "imag", "flat"):
         return None
+    if name == "flat":
+        return cx.virtual(forms.FLAT, None, owner)
     array = (shapes.describe if name in ("dtype", "real", "imag") else shapes.describe_any)(cx, owner)
     if name == "shape":
         return cx.virtual(forms.TUPLE, None, *array.sizes)

@@ -3,27 +3,33 @@
 from pijit.arrays.originals import np
 from pijit.arrays.views import AT, Index
 from pijit.capture.numpy import (
+    complexes,
     draws,
     dtypes,
     elementwise,
     eliding,
+    flat,
     foreign,
     functions,  # noqa: F401
     indexing,
     routines,
     scalars,
     shapes,
+    times,
 )
-from pijit.capture.objects import adopting, ndarrays
+from pijit.capture.objects import adopting, conversions, ndarrays, numbers, virtuals
 from pijit.capture.objects.ndarrays import is_array
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython.iterators import ITEM_ITERATOR
+from pijit.graph.kinds import COMPLEX
 from pijit.graph.nodes import Value, ValueNode
 
 
 class _Operations:
     get, put = staticmethod(indexing.get), staticmethod(indexing.put)
+    get_other, put_other = staticmethod(indexing.get_other), staticmethod(indexing.put_other)
+    step_flat = staticmethod(flat.step)
 
     def binary(self, cx: Interpreter, symbol: str, a: Value, b: Value, in_place: bool) -> Outcome:
         if not (is_array(cx, a) or is_array(cx, b)):
@@ -62,10 +68,25 @@ class _Operations:
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
         if is_array(cx, owner):
             return indexing.attribute(cx, owner, name)
-        return dtypes.attribute(cx, owner, name) or draws.method(cx, owner, name)
+        found = dtypes.attribute(cx, owner, name) or complexes.attribute(cx, owner, name)
+        return found or flat.attribute(cx, owner, name) or draws.method(cx, owner, name)
 
-    def compare_others(self, cx: Interpreter, symbol: str, a: Value, b: Value) -> Value | None:
+    def operate_on_others(self, cx: Interpreter, symbol: str, a: Value, b: Value | None) -> Value | None:
+        if b is None:
+            if times.is_time(cx, a):
+                return times.unary(cx, symbol, a)
+            return complexes.unary(cx, symbol, a) if complexes.is_complex(cx, a) else None
+        if times.is_time(cx, a) or times.is_time(cx, b):
+            return times.binary(cx, symbol, a, b)
+        pair = numbers.kind_of(cx, a), numbers.kind_of(cx, b)
+        if pair == (COMPLEX, scalars.FLOAT64) and symbol in ("+", "-", "*", "/"):  # Python takes that for a float
+            return numbers.binary(cx, symbol, a, conversions.plain(cx, cx.node(b)))
+        if complexes.is_complex(cx, a) or complexes.is_complex(cx, b) or pair == (scalars.FLOAT64, COMPLEX):
+            return complexes.binary(cx, symbol, a, b)
         return dtypes.equality(cx, symbol, a, b)
+
+    def is_flat(self, cx: Interpreter, value: Value) -> bool:
+        return virtuals.class_of(cx, value) is np.flatiter
 
 
 ndarrays.numpy = _Operations()

@@ -32,8 +32,10 @@ def nested_sample(cx: Interpreter, value: Value) -> Any:
     if (items := sequences.known_items(cx, narrowed)) is not None and virtuals.class_of(cx, narrowed) in (list, tuple):
         return [nested_sample(cx, item) for item in items]
     kind = numbers.kind_of(cx, narrowed)
-    if kind in (kinds.BOOL, kinds.INT, kinds.FLOAT) or kind.test == "scalar":
+    if kind in (kinds.BOOL, kinds.INT, kinds.FLOAT, kinds.COMPLEX) or kind.test == "scalar":
         return kind.cls(0)
+    if virtuals.class_of(cx, narrowed) is np.complex128:
+        return np.complex128(0)
     if kind not in (kinds.LIST, kinds.TUPLE):
         raise Opaque(f"making an array of {kind}")
     node = cx.node(narrowed)
@@ -42,6 +44,8 @@ def nested_sample(cx: Interpreter, value: Value) -> Any:
         raise Opaque("making an array of such a list")
     (kind,) = item_kinds
     if not (kind in (kinds.INT, kinds.FLOAT) or kind.test in ("scalar", "ndarray")):
+        raise Opaque(f"making an array of a list of {kind}")
+    if kind.test == "ndarray" and kind.detail[0].test in ("record", "time"):
         raise Opaque(f"making an array of a list of {kind}")
     cx.emit(array_ops.ALL_OF_KIND, node, attr=kind)
     return [np.zeros((1,) * kind.detail[1], kind.detail[0].detail) if kind.test == "ndarray" else kind.cls(0)]
@@ -83,7 +87,8 @@ def store(cx: Interpreter, function: Any, args: Sequence[Value]) -> None:
 
 def _may_multiply_directly(cx: Interpreter, function: Any, a: Array, b: Array) -> bool:
     """`dot` agrees with `matmul` only on arrays in C order, and on matrices only if no axis has a single element."""
-    if a.dtype != b.dtype or a.dtype.kind != "f" or {a.rank, b.rank} - {1, 2}:
+    is_complex_matrix = a.dtype.kind == "c" and function is np.matmul and 2 in (a.rank, b.rank)
+    if a.dtype != b.dtype or not (a.dtype.kind == "f" or is_complex_matrix) or {a.rank, b.rank} - {1, 2}:
         return False
     if function is np.matmul:
         return True

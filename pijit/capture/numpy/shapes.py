@@ -8,7 +8,7 @@ from pijit.arrays import abi
 from pijit.arrays.kinds import ELEMENTS, array_kind
 from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK, MOST_AXES, Axis, DType, Setting
-from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index, Transpose
+from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Column, Index, Transpose
 from pijit.capture.objects import ndarrays, numbers, sequences, virtuals
 from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.hints import Made
@@ -36,7 +36,8 @@ class Array(NamedTuple):
     value: Value  # narrowed
     dtype: DType
     sizes: Sizes
-    has_other_dtype: bool = False  # see `OTHER_ELEMENTS`
+    has_other_dtype: bool = False  # see `OTHER_ELEMENTS`; also times, records and their columns
+    is_column: bool = False  # a field of records, or a view of that
 
     @property
     def rank(self) -> int:
@@ -67,6 +68,11 @@ def kind_for(dtype: DType, rank: int | None) -> kinds.Kind:
     if element is None or (rank or 0) > MOST_AXES:
         raise Opaque(f"a {dtype} scalar" if rank is None else f"an array of {dtype} with {rank} axes")
     return element if rank is None else array_kind(element, rank)
+
+
+def result_kind(dtype: DType, rank: int) -> kinds.Kind:
+    """Return the kind of an operation's result. That of a `complex128` scalar is that of its value."""
+    return kinds.COMPLEX if not rank and dtype == np.complex128 else kind_for(dtype, rank or None)
 
 
 def emit(cx: Interpreter, op: ops.Op, args: Sequence[ValueNode], attr: Any, kind: kinds.Kind | None) -> ValueNode:
@@ -182,7 +188,11 @@ def _slice_length(cx: Interpreter, size: ValueNode, bounds: tuple[Value | None, 
 
 def describe(cx: Interpreter, value: Value) -> Array:
     """Describe an array from which an operation may make a new one."""
-    return with_usual_dtype(describe_any(cx, value))
+    array = describe_any(cx, value)
+    if array.is_column and array.dtype.type in ELEMENTS:  # a real one shows whether it is aligned
+        cx.hints.set(cx.real(value), [Made(kind_for(array.dtype, array.rank))])
+        array = describe_any(cx, value)
+    return with_usual_dtype(array)
 
 
 def with_usual_dtype(array: Array) -> Array:
@@ -197,20 +207,31 @@ def describe_any(cx: Interpreter, value: Value) -> Array:
     if not ndarrays.is_array(cx, narrowed):
         raise Opaque(f"a NumPy operation on {getattr(narrowed, 'kind', 'this')}")
     array = _describe(cx, narrowed)
-    kind_for(array.dtype, array.rank)
+    if array.rank > MOST_AXES:
+        raise Opaque(f"an array of {array.dtype} with {array.rank} axes")
     return array
+
+
+def field_of(dtype: Any, name: str) -> tuple[DType, int]:
+    """Give the dtype and the offset of a field of records."""
+    part, offset = (dtype.fields or {}).get(name, (dtype, -1))
+    if offset < 0 or not part.itemsize:
+        raise Opaque("a field of this type")
+    return part, offset
 
 
 def _describe(cx: Interpreter, value: Value) -> Array:
     if isinstance(value, ValueNode):
         element, rank = value.kind.detail
-        return Array(value, element.detail, _sizes_of(cx, value, rank), element.test == "other dtype")
+        return Array(value, element.detail, _sizes_of(cx, value, rank), element is not ELEMENTS.get(element.cls))
     form, detail, fields = cx.state.shapes[value]
     if form is forms.SMALL_ARRAY:
         return Array(value, np.dtype(np.float64), (cx.const(detail.length),))
     parent = describe_any(cx, fields[0])
     if not detail.suits(parent.rank):  # a join has mixed it with views of other things
         raise Opaque("this view")
+    if isinstance(detail, Column):
+        return parent._replace(value=value, dtype=field_of(parent.dtype, detail.name)[0], is_column=True)
     if isinstance(detail, Transpose):
         return parent._replace(value=value, sizes=tuple(parent.sizes[axis] for axis in detail.axes))
     rest, sizes = list(parent.sizes), []
@@ -246,6 +267,8 @@ def layout(cx: Interpreter, array: Array) -> Layout:
         return Layout(node, cx.emit(ops.ARRAY_DATA, node), strides)
     parent = describe_any(cx, shape.fields[0])
     root, address, outer = layout(cx, parent)
+    if isinstance(shape.detail, Column):
+        return Layout(root, cx.emit(array_ops.PART, address, attr=field_of(parent.dtype, shape.detail.name)[1]), outer)
     if isinstance(shape.detail, Transpose):
         return Layout(root, address, tuple(outer[axis] for axis in shape.detail.axes))
     axis, kept = 0, []
@@ -266,6 +289,14 @@ def layout(cx: Interpreter, array: Array) -> Layout:
     return Layout(root, address, (*kept, *outer[axis:]))
 
 
+def address(cx: Interpreter, array: Array, at: list[ValueNode]) -> ValueNode:
+    """Give that of an element, and check its indexes."""
+    _, found, strides = layout(cx, array)
+    for index, size, stride in zip(at, array.sizes, strides, strict=True):
+        found = cx.emit(ops.BUFFER_INDEX, found, index, size, stride)
+    return found
+
+
 def operand(cx: Interpreter, array: Array, shifts: Sizes = ()) -> ValueNode:
     """The array as a kernel reads it: a view need not be built."""
     if not shifts and cx.shape(array.value, forms.VIEW) is None:
@@ -283,7 +314,7 @@ def _depth(cx: Interpreter, value: Value) -> int:
     return 0 if shape is None else 1 + _depth(cx, shape.fields[0])
 
 
-def view(cx: Interpreter, parent: Array, recipe: Index | Transpose, *at: ValueNode) -> Value:
+def view(cx: Interpreter, parent: Array, recipe: Index | Transpose | Column, *at: ValueNode) -> Value:
     """A virtual view, whose indexes have been checked."""
     is_deep = _depth(cx, parent.value) >= _DEEPEST_VIEW
     made = cx.virtual(forms.VIEW, recipe, cx.real(parent.value) if is_deep else parent.value, *at)
@@ -297,10 +328,14 @@ def viewed(cx: Interpreter, array: Value) -> Value:
 
 
 @virtuals.builder(forms.VIEW)
-def _build_view(cx: Builder, shape: Shape[Index | Transpose], fields: list[ValueNode]) -> ValueNode:
+def _build_view(cx: Builder, shape: Shape[Index | Transpose | Column], fields: list[ValueNode]) -> ValueNode:
     parent, recipe = cx.view_of(fields[0]), shape.detail
     pattern = recipe.pattern if isinstance(recipe, Index) else ()
     function: Any
+    if isinstance(recipe, Column):
+        return cx.emit(
+            ops.CALL_CONSTANT, parent, cx.const(recipe.name), attr=operator.getitem, kind=kinds.exact(np.ndarray)
+        )
     if isinstance(recipe, Transpose):
         function, key = np.ndarray.transpose, cx.const(recipe.axes)
     else:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pijit.arrays.originals import np
-from pijit.arrays.steps import Vector
+from pijit.arrays.steps import Rows, Vector
 from pijit.capture.numpy import scalars, shapes
 from pijit.capture.numpy.shapes import Array
 from pijit.capture.objects import conversions, numbers, virtuals
@@ -145,5 +145,5 @@ def store(cx: Interpreter, target: Array, source: Array | ValueNode) -> bool:
 
 @virtuals.builder(forms.SMALL_ARRAY)
 def _build(cx: Builder, shape: Shape[Vector], fields: list[ValueNode]) -> ValueNode:
-    node = cx.emit(array_ops.PACK, *map(cx.view_of, fields), attr=np.array, kind=shapes.kind_for(_DTYPE, 1))
+    node = cx.emit(array_ops.PACK, *map(cx.view_of, fields), attr=Rows((len(fields),)), kind=shapes.kind_for(_DTYPE, 1))
     return shapes.hint_shape(cx, node, [len(fields)])

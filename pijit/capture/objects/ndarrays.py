@@ -29,8 +29,13 @@ class Operations(Protocol):
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
         """Return an attribute of any owner, if NumPy's part has a rule for it; else None."""
 
-    def compare_others(self, cx: Interpreter, symbol: str, a: Value, b: Value) -> Value | None:
-        """Compare narrowed values that are neither arrays nor numbers, if NumPy's part has a rule for them."""
+    # These take any narrowed values, and decline all but records, times, complex scalars, dtypes, `flat` and `memmap`.
+
+    def operate_on_others(self, cx: Interpreter, symbol: str, a: Value, b: Value | None) -> Value | None: ...
+    def get_other(self, cx: Interpreter, owner: Value, key: Value) -> Value | None: ...
+    def put_other(self, cx: Interpreter, owner: Value, key: Value, value: Value) -> bool: ...
+    def is_flat(self, cx: Interpreter, value: Value) -> bool: ...
+    def step_flat(self, cx: Interpreter, iterator: ValueNode) -> Value | None: ...
 
 
 numpy = cast("Operations", None)
@@ -51,5 +56,17 @@ def call_of_loop(cx: Interpreter, callee: object, args: list[Value]) -> list[Val
     return None if classes.ndarray is None else numpy.call_of_loop(cx, callee, args)
 
 
-def compare_others(cx: Interpreter, symbol: str, a: Value, b: Value) -> Value | None:
-    return None if classes.ndarray is None else numpy.compare_others(cx, symbol, a, b)
+def operate_on_others(cx: Interpreter, symbol: str, a: Value, b: Value | None = None) -> Value | None:
+    return None if classes.ndarray is None else numpy.operate_on_others(cx, symbol, a, b)
+
+
+def get_other(cx: Interpreter, owner: Value, key: Value) -> Value | None:
+    return None if classes.ndarray is None else numpy.get_other(cx, owner, key)
+
+
+def put_other(cx: Interpreter, owner: Value, key: Value, value: Value) -> bool:
+    return classes.ndarray is not None and numpy.put_other(cx, owner, key, value)
+
+
+def is_flat(cx: Interpreter, value: Value) -> bool:
+    return classes.ndarray is not None and numpy.is_flat(cx, value)

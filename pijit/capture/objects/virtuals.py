@@ -167,7 +167,7 @@ def _dict(cx: Builder, shape: Shape[tuple[str, ...]], fields: list[ValueNode]) -
         node = cx.emit(ops.DICT_LIKE, cx.const(dict.fromkeys(shape.detail)), *fields)
     else:
         node = cx.emit(ops.DICT_NEW)
-    cx.hints.add_items(node, list(shape.detail), KEYS)
+    cx.hints.set(node, [Made(node.kind, {KEYS: list(shape.detail)})])  # all of them, for a call with `**`
     for field in fields:
         cx.hints.add_item(node, field)
     return node

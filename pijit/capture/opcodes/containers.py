@@ -33,6 +33,8 @@ def get(cx: Interpreter, container: Value, key: Value) -> Outcome:
         return tables.get_item(cx, owner, key)
     if ndarrays.is_array(cx, owner):
         return ndarrays.numpy.get(cx, owner, key)
+    if (element := ndarrays.get_other(cx, owner, key)) is not None:
+        return element
     fields = sequences.slice_fields(cx, key)
     if fields is not None and base in _SLICEABLE:
         return sequences.get_slice(cx, owner, base, fields)
@@ -62,6 +64,8 @@ def put(cx: Interpreter, container: Value, key: Value, value: Value) -> Outcome:
         return tables.set_ordered(cx, owner, key, value)
     if ndarrays.is_array(cx, owner):
         ndarrays.numpy.put(cx, owner, key, value)
+        return cx.none
+    if base is not list and ndarrays.put_other(cx, owner, key, value):
         return cx.none
     fields = sequences.slice_fields(cx, key)
     if base is list and fields is not None:

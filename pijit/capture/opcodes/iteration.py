@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pijit.capture import standins
-from pijit.capture.objects import buffers, generators, numbers, sequences, virtuals
+from pijit.capture.objects import buffers, generators, ndarrays, numbers, sequences, virtuals
 from pijit.capture.opcodes import advancing, containers
 from pijit.capture.standins import steps
 from pijit.capture.walker.hints import ITEMS, Made, keys_of
@@ -20,7 +20,7 @@ _TABLE_ITERATORS = frozenset(map(kinds.exact, iterators.TABLE_ITERATORS.values()
 
 def is_iterator(cx: Interpreter, value: Value) -> bool:
     shape = cx.shape(value)
-    return shape.is_iterator if shape else value.kind in REAL_ITERATORS  # type: ignore[union-attr]
+    return shape.is_iterator if shape else value.kind in REAL_ITERATORS or ndarrays.is_flat(cx, value)  # type: ignore[union-attr]
 
 
 def stays_exhausted(cx: Interpreter, iterator: Value) -> bool:
@@ -58,6 +58,8 @@ def is_one_step_in_c(cx: Interpreter) -> bool:
 
 def iterator_of(cx: Interpreter, iterable: Value) -> Outcome:
     value = cx.narrow(iterable)
+    if ndarrays.is_flat(cx, value):
+        return cx.node(value)
     if is_iterator(cx, value):
         return value
     owner, base, method = containers.implementation(cx, value, "__iter__")
@@ -170,6 +172,8 @@ def step(cx: Interpreter, value: Value) -> None:
         _resume(cx, iterator, count)
     elif advancing.is_inline(cx, iterator):
         deliver(advancing.advance(cx, iterator))
+    elif ndarrays.is_flat(cx, iterator):
+        deliver(ndarrays.numpy.step_flat(cx, cx.node(iterator)))
     elif isinstance(iterator, ValueNode) and iterator.kind in REAL_ITERATORS:
         item = cx.emit(ops.ITERATOR_NEXT, iterator, attr=iterator.kind)
         made = [example for example in cx.hints.of(iterator) if type(example) is Made]

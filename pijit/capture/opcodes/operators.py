@@ -101,6 +101,8 @@ def binary_operator(cx: Interpreter, symbol: str, left: Value, right: Value, in_
         ):
             attempts.reverse()
         return _user_operator(cx, a, b, [(f"__i{name}__", False)] * in_place + attempts, symbol + "=" * in_place)
+    if (of_numpy := ndarrays.operate_on_others(cx, symbol, a, b)) is not None:
+        return of_numpy
     if conversions.is_scalar(a) or conversions.is_scalar(b):
         return ndarrays.numpy.binary(cx, symbol, a, b, in_place)
     if in_place and first in (list, bytearray) and symbol == "+":
@@ -126,6 +128,8 @@ def unary_operator(cx: Interpreter, symbol: str, operand: Value) -> Outcome:
         return numbers.unary(cx, symbol, value)
     if conversions.is_scalar(value) or ndarrays.is_array(cx, value):
         return ndarrays.numpy.unary(cx, symbol, value)
+    if (result := ndarrays.operate_on_others(cx, symbol, value)) is not None:
+        return result
     _, _, method = containers.implementation(cx, value, f"__{numbers.UNARY[symbol]}__")
     if method is None:
         raise Opaque(f"{symbol} of {getattr(value, 'kind', 'this')}")
@@ -149,8 +153,8 @@ def comparison(cx: Interpreter, symbol: str, left: Value, right: Value) -> Outco
         raise Opaque("comparing an iterator")
     if conversions.is_scalar(a) or conversions.is_scalar(b):
         return ndarrays.numpy.compare(cx, symbol, a, b)
-    if (result := ndarrays.compare_others(cx, symbol, a, b)) is not None:
-        return result
+    if (of_numpy := ndarrays.operate_on_others(cx, symbol, a, b)) is not None:
+        return of_numpy
     if _is_instance(first) or _is_instance(second) or _are_own_dicts(cx, first, second, numbers.RELATIONS[symbol]):
         attempts = [(f"__{numbers.RELATIONS[symbol]}__", False), (f"__{numbers.RELATIONS[_MIRRORED[symbol]]}__", True)]
         if first is not second and classes.is_subclass(cx, second, first):

@@ -40,7 +40,7 @@ def rule_for_instances(cls: type) -> Callable[[Rule], Rule]:
 
 
 def rule_for_others_of(cls: type) -> Callable[[Rule], Rule]:
-    """Register a rule for a class's functions whose own rule declines or is missing. It gets the function first."""
+    """Register a rule for a class's functions that have none of their own. It gets the function first."""
     return lambda function: _CLASS_RULES.setdefault(id(cls), function)
 
 
@@ -101,13 +101,10 @@ def attempt(run: Rule, cx: Interpreter, positional: Sequence[Value], named: dict
 
 
 def _by_rule(cx: Interpreter, function: Any, positional: list[Value], named: dict[str, Value]) -> Outcome | None:
+    if id(function) in _RULES:
+        return attempt(_RULES[id(function)], cx, positional, named)
     general = _CLASS_RULES.get(id(type(function)))
-    try:
-        outcome = attempt(_RULES[id(function)], cx, positional, named) if id(function) in _RULES else None
-    except Opaque:
-        if general is None or (outcome := general(function, cx, *positional, **named)) is None:
-            raise
-    return general(function, cx, *positional, **named) if outcome is None and general is not None else outcome
+    return general and general(function, cx, *positional, **named)
 
 
 def call(cx: Interpreter, function: Any, args: list[Value], keywords: tuple[str, ...]) -> Outcome:

@@ -89,6 +89,7 @@ def _returns_a_value(listing: Listing) -> bool:
 @rule(next)
 def _next(cx: Interpreter, value: Value, default: Value | None = None, /) -> Outcome | None:
     iterator = cx.narrow(value)
+    iterator = cx.node(iterator) if cx.shape(iterator, forms.FLAT) else iterator
     if not iteration.is_iterator(cx, iterator):
         method = containers.implementation(cx, iterator, "__next__")[2]
         return Invoke(method, (iterator,)) if method is not None and default is None else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pijit.capture.objects import classes
 from pijit.capture.opcodes import catching
 from pijit.capture.walker import snapshots
 from pijit.capture.walker.interpreter import Interpreter
@@ -11,11 +12,11 @@ from pijit.cpython.semantics import OPERANDS_DIE_BACKWARDS, OPERANDS_DIE_FORWARD
 from pijit.graph import kinds, ops
 from pijit.graph.attributes import CallOut, Catch
 from pijit.graph.kinds import Kind, Rep
-from pijit.graph.nodes import Value, ValueNode, Virtual
+from pijit.graph.nodes import STUBBORN, Value, ValueNode, Virtual
 from pijit.reasons import Fallback, Reason
 
 _COST, _VARIABLE_COST, _BOX_COST = 6, 0.5, 2  # what standing the frames takes, in instructions
-_MOST_IN_NUMPY = 8  # calls out in one of its functions; with more, it is hardly faster than plain
+_MOST_IN_NUMPY = 4  # calls out in one of its functions; with more, it is hardly faster than plain
 
 
 def build_variables(cx: Interpreter) -> None:
@@ -80,14 +81,14 @@ def _has_given_an_item(cx: Interpreter, step: ValueNode) -> bool:
     return test is None or cx.decided(test) is not False
 
 
-def _weigh_against_inlining(cx: Interpreter, raises: bool) -> None:
-    """Capture again without the code of a NumPy function that keeps calling out, or that catches real exceptions."""
-    within = cx.session.calls_out_within
+def weigh_against_inlining(cx: Interpreter, is_heavy: bool) -> None:
+    """Capture again without the code of a NumPy function that keeps calling out, or does so heavily once."""
+    within, unrewarding = cx.session.calls_out_within, cx.session.lessons.unrewarding
     for frame in reversed(cx.state.frames[cx.is_root :]) if within and cx.is_in_numpy else ():
-        if frame.listing in within and frame.listing not in cx.session.lessons.unrewarding:
+        if frame.listing in within and frame.listing not in unrewarding:
             within[frame.listing].add((cx.frame.listing, cx.frame.pc))
-            if raises or len(within[frame.listing]) > _MOST_IN_NUMPY:
-                cx.session.lessons.unrewarding.add(frame.listing)
+            if is_heavy or len(within[frame.listing]) > _MOST_IN_NUMPY:
+                unrewarding.add(frame.listing)
                 raise Restart
 
 
@@ -101,7 +102,8 @@ def call_out(
 ) -> ValueNode:
     """Call the first of `given` with the rest. The operands make way for `staying`, and the call releases them."""
     route = catching.expected_route(cx)
-    _weigh_against_inlining(cx, route is not None)
+    is_class = classes.named_by(cx.view(given[0])) is not None  # its instances would have to be released in calls out
+    weigh_against_inlining(cx, is_heavy=is_class or route is not None or STUBBORN in cx.site.failures)
     if route is None:
         return _emit(cx, how, given, operands, staying, kind)
     call = _emit(cx, how, given, operands, staying, catch=route.catch)

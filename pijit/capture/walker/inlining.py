@@ -7,7 +7,7 @@ from typing import Any
 
 from pijit.capture.objects import classes
 from pijit.capture.opcodes import catching
-from pijit.capture.walker.calling_out import build_variables
+from pijit.capture.walker.calling_out import build_variables, weigh_against_inlining
 from pijit.capture.walker.hints import kind_of_example
 from pijit.capture.walker.interpreter import Interpreter, passes_errors_on
 from pijit.capture.walker.state import Opaque
@@ -128,6 +128,9 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
     is_full = cx.size > _FULL or (inlines_all and cx.session.steps > _FULL_PROGRAM)
     if is_full and any(step.is_call for step in listing.instructions):  # a tree of calls has no other end
         return False
+    within = cx.session.calls_out_within
+    if listing in within or (cx.is_in_numpy and any(frame.listing in within for frame in frames)):
+        return True  # NumPy's code comes to little only with its constants
     if cx.expects_error and not passes_errors_on(listing):  # within one unit an exception can stay virtual
         return True
     if takes_generator(cx, slots):  # a virtual generator does not cross from one unit to another
@@ -147,6 +150,7 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
 def call_unit(
     cx: Interpreter, listing: Listing, scope: Scope, slots: list[Value], link: Link, operands: int
 ) -> ValueNode:
+    weigh_against_inlining(cx, is_heavy=True)
     passed = [cx.real(value) for value in slots]
     if listing in cx.session.lessons.calling_out:
         with contextlib.suppress(Opaque):  # then the unit exits where it would call out

@@ -11,7 +11,7 @@ from pijit.codegen.meanings.plain import contents_of, equal
 from pijit.codegen.meanings.world import World, require
 from pijit.cpython import layout, memory
 from pijit.cpython.originals import collections, struct
-from pijit.graph.kinds import Kind
+from pijit.graph.kinds import Kind, kind_of
 
 deque = collections.deque
 _FORMATS = {"b": "?", "i": "bhiq", "u": "BHIQ", "f": "  fd"}  # by the logarithm of the size
@@ -112,6 +112,46 @@ def buffer_offset(start: Address, index: int, stride: int) -> Address:
 def buffer_index(start: Address, index: int, size: int, stride: int) -> Address:
     require(-size <= index < size)
     return buffer_offset(start, index % size, stride)
+
+
+def buffer_part(start: Address, *, k: int) -> Address:
+    return buffer_offset(start, k, 1)
+
+
+def record_data(record: Any, *, k: bool) -> Address:
+    flags = memory.INTS[(id(record) + layout.RECORD_FLAGS) >> 2]
+    mask = layout.NDARRAY_WRITEABLE | layout.NDARRAY_OWNS_DATA | layout.NDARRAY_WARNS_ON_WRITE
+    require(not k or flags & mask == layout.NDARRAY_WRITEABLE)
+    return Address(memory.BYTES, False, memory.field(record, layout.RECORD_DATA))
+
+
+def array_as_base(array: Any, *, k: Kind) -> Any:
+    require(kind_of(k.cls.view(array, k.cls)) is k)
+    return array
+
+
+def array_loop(*reals: float, k: Any) -> object:
+    require((result := k(*reals)) is not None)
+    return result
+
+
+def array_scatter(*args: object, k: Any) -> None:
+    require(k.is_safe(*args))
+    k(*args)
+
+
+def flat_data(iterator: Any, *, k: int) -> Address:
+    require(len(iterator.coords) == k)
+    return Address(memory.BYTES, False, memory.field(iterator, layout.FLAT_DATA))
+
+
+def flat_step(iterator: Any) -> None:
+    next(iterator)
+
+
+def flat_coordinate(iterator: Any, *, k: tuple[int, int]) -> Any:
+    require(len(iterator.coords) == k[0])
+    return iterator.coords[k[1]]
 
 
 def _format(element: ElementType) -> str:

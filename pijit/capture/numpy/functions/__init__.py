@@ -7,8 +7,19 @@ from pijit.capture.numpy.functions import (
     constructors,
     elements,
     inlined,
+    scattering,
     searching,
     statistics,
 )
 
-__all__ = ["algebra", "arranging", "compound", "constructors", "elements", "inlined", "searching", "statistics"]
+__all__ = [
+    "algebra",
+    "arranging",
+    "compound",
+    "constructors",
+    "elements",
+    "inlined",
+    "scattering",
+    "searching",
+    "statistics",
+]

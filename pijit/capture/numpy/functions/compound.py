@@ -5,11 +5,12 @@ from typing import Any
 from pijit.arrays.originals import np
 from pijit.capture.numpy import arguments, elementwise, reductions, routines, scalars, shapes, small
 from pijit.capture.numpy.elementwise import FLOAT64
+from pijit.capture.numpy.functions import inlined
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name
 from pijit.capture.numpy.shapes import Array
 from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.walker.interpreter import Interpreter
-from pijit.capture.walker.state import Opaque
+from pijit.capture.walker.state import Opaque, Outcome
 from pijit.cpython.originals import itertools, math, operator
 from pijit.graph import forms, kinds
 from pijit.graph.nodes import Value
@@ -66,7 +67,9 @@ def _cross(cx: Interpreter, a: Value, b: Value) -> MaybeValue:
 
 
 @by_name("average")
-def _average(cx: Interpreter, a: Value, axis: MaybeValue = None) -> Value:
+def _average(cx: Interpreter, a: Value, axis: MaybeValue = None, weights: MaybeValue = None) -> Outcome | None:
+    if weights is not None:
+        return inlined.inline_if_it_pays(np.average, cx, a, axis or cx.none, weights)
     array = shapes.describe(cx, a)
     cx.guard(numbers.truth(cx, shapes.product(cx, array.sizes)))
     return reductions.mean(cx, array, arguments.axes(cx, axis, array.rank), False)

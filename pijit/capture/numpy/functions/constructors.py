@@ -4,7 +4,7 @@ from typing import Any
 
 from pijit.arrays import abi
 from pijit.arrays.originals import np
-from pijit.arrays.steps import DType
+from pijit.arrays.steps import DType, Rows
 from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes, small
 from pijit.capture.numpy.elementwise import FLOAT64
 from pijit.capture.numpy.functions.registry import MaybeValue, rule
@@ -13,10 +13,11 @@ from pijit.capture.objects import conversions, ndarrays, numbers, sequences, vir
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import functools, operator
-from pijit.graph import forms, kinds
+from pijit.graph import array_ops, forms, kinds
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
 
+_MOST_PACKED = 40  # elements
 _constructor = functools.partial(rule, Family.CONSTRUCTORS)
 
 
@@ -143,6 +144,21 @@ def copied(cx: Interpreter, array: Array, dtype: DType) -> Value:
     return elementwise.cast(cx, array, dtype)
 
 
+def _packed(cx: Interpreter, sequence: Value, sizes: tuple[int, ...]) -> MaybeValue:
+    """Make an array of float64 from a display of real numbers, or from one of such rows."""
+    items: list[Value] = [sequence]
+    for _ in sizes:
+        rows = [sequences.known_items(cx, cx.narrow(item)) for item in items]
+        if None in rows or cx.avoids(array_ops.PACK):
+            return None
+        items = [item for row in rows for item in row or ()]
+    if not 0 < len(items) <= _MOST_PACKED or len(sizes) > 2 or any(_own_dtype(cx, item) is None for item in items):
+        return None
+    reals = [conversions.convert(cx, cx.node(item), FLOAT64) for item in items]
+    made = shapes.emit(cx, array_ops.PACK, reals, Rows(sizes), shapes.kind_for(FLOAT64, len(sizes)))
+    return shapes.hint_shape(cx, made, sizes)
+
+
 def _of_sequence(cx: Interpreter, sequence: Value, wanted: DType | None) -> MaybeValue:
     if virtuals.class_of(cx, sequence) not in (list, tuple):
         return None
@@ -152,6 +168,8 @@ def _of_sequence(cx: Interpreter, sequence: Value, wanted: DType | None) -> Mayb
         return None
     if items and like.ndim == 1 and small.suits(wanted or like.dtype, (cx.const(len(items)),)):
         return small.make(cx, [conversions.convert(cx, cx.node(item), FLOAT64) for item in items])
+    if (wanted or like.dtype) == FLOAT64 and (packed := _packed(cx, sequence, like.shape)) is not None:
+        return packed
     if not np.can_cast(like.dtype, wanted or like.dtype):
         return None
     if wanted is None:

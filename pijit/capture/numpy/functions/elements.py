@@ -4,7 +4,7 @@ from pijit.arrays import abi
 from pijit.arrays.originals import np, ufuncs
 from pijit.arrays.steps import Axis, Basic, Input
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
-from pijit.capture.numpy import arguments, elementwise, indexing, routines, scalars, shapes
+from pijit.capture.numpy import arguments, elementwise, indexing, routines, scalars, shapes, times
 from pijit.capture.numpy.functions import constructors, searching
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
@@ -129,8 +129,11 @@ def _truth_of_scalar(cx: Interpreter, scalar: Value, /) -> MaybeValue:
 
 
 def _scalar_astype(cx: Interpreter, scalar: Value, /, dtype: Value, *, copy: MaybeValue = None) -> MaybeValue:
-    node, wanted = cx.node(scalar), arguments.dtype(cx, dtype) or elementwise.FLOAT64
+    wanted = arguments.dtype(cx, dtype) or elementwise.FLOAT64
     arguments.flag(cx, copy)
+    if times.is_time(cx, cx.narrow(scalar)):
+        return times.astype(cx, scalar, wanted)
+    node = cx.node(scalar)
     if not (conversions.is_scalar(node) and np.can_cast(node.kind.detail, wanted)):
         return None
     kind = shapes.kind_for(wanted, None)
@@ -138,7 +141,7 @@ def _scalar_astype(cx: Interpreter, scalar: Value, /, dtype: Value, *, copy: May
 
 
 for _name, _rule in {"item": _item, "any": _truth_of_scalar, "all": _truth_of_scalar, "astype": _scalar_astype}.items():
-    builtins.rule(*{memory.lookup(cls, _name) for cls in kinds.SCALARS})(_rule)  # type: ignore[type-var]
+    builtins.rule(*{memory.lookup(cls, _name) for cls in kinds.SCALARS})(_rule)  # type: ignore[arg-type]
 
 
 @rule(Family.OPERATORS, np.ndarray.conj, np.ndarray.conjugate)

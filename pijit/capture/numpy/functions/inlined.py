@@ -1,4 +1,4 @@
-"""NumPy's public functions that are written in Python. Where no rule applies, capture inlines their own code.
+"""NumPy's public functions that are written in Python. Where they have no rule, capture inlines their own code.
 
 Such a function is a *dispatcher*: it asks a small function which arguments matter, looks for an `__array_function__`
 in those, and calls its implementation if there is none but NumPy's own. It has no frame.
@@ -22,6 +22,7 @@ from pijit.graph.nodes import Value
 
 # These use only what has a rule, so they pay even where a region cannot call out.
 _WHOLE = "array_equal atleast_1d atleast_2d correlate flatnonzero fliplr flipud imag ndim polyval real shape size"
+_ROOM = 1500  # nodes of the unit so far
 _SELECTING = frozenset(("load_local", "pair", "build_tuple", "return", "nop"))
 
 
@@ -65,10 +66,10 @@ def _inline(function: Any, cx: Interpreter, /, *args: Value, **named: Value) -> 
 
 
 @builtins.rule_for_others_of(abi.DISPATCHER)
-def _inline_any(function: Any, cx: Interpreter, /, *args: Value, **named: Value) -> Invoke | None:
+def inline_if_it_pays(function: Any, cx: Interpreter, /, *args: Value, **named: Value) -> Invoke | None:
     if not (cx.calls_out and is_numpys(function) and type(abi.implementation(function)) is FunctionType):
         return None
-    if not (cx.runs_often or cx.options.force):  # it would only make the region larger
+    if not (cx.runs_often or cx.options.force) or cx.size > _ROOM:  # it would only make the region larger
         return None
     if (listing := listing_of(abi.implementation(function).__code__)) in cx.session.lessons.unrewarding:
         return None

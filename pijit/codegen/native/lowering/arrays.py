@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from pijit.arrays import abi
 from pijit.arrays.classes import storage_of
 from pijit.arrays.originals import np
-from pijit.arrays.steps import CALL_WORK, Axis, DType, Plan, Reduce, Routine, Store
+from pijit.arrays.steps import CALL_WORK, Axis, DType, Plan, Reduce, Routine, Rows, Store
 from pijit.codegen.native import offsets
 from pijit.codegen.native.function import Value
 from pijit.codegen.native.kernels import job
@@ -44,6 +44,7 @@ from pijit.cpython.originals import operator
 from pijit.graph.kinds import ADDRESS, Kind, Rep
 
 _FLOAT64 = np.dtype(np.float64)
+_CONCATENATE = abi.implementation(np.concatenate)
 
 
 def size_same(a: int, b: int) -> None:
@@ -78,9 +79,10 @@ def items_all_of_kind(sequence: Object, k: Kind) -> None:
         require(is_kind(word(plain.items_of(sequence) + 8 * index, "item"), k))
 
 
-def array_pack(*items: float) -> int:
-    context.put(offsets.ARGUMENTS, len(items))
-    made = new_array(address(_FLOAT64), 1, context.place(offsets.ARGUMENTS), 0)
+def array_pack(k: Rows, *items: float) -> int:
+    for axis, size in enumerate(k.sizes):
+        context.put(offsets.ARGUMENTS + 8 * axis, size)
+    made = new_array(address(_FLOAT64), len(k.sizes), context.place(offsets.ARGUMENTS), 0)
     require(made)
     for index, item in enumerate(items):
         store("f64", word(made + layout.NDARRAY_DATA) + 8 * index, item, "buffer")
@@ -217,7 +219,10 @@ def array_product_output(product: Any) -> int:
 
 
 def array_result(kernel: Any, k: tuple[int, DType]) -> Any:
-    value = load(storage_of(k[1]), place(operand(kernel[0] + k[0]) + job.SCALAR), "")
+    at = place(operand(kernel[0] + k[0]) + job.SCALAR)
+    if k[1].kind == "c":
+        return load("f64", at, ""), load("f64", at + 8, "")
+    value = load(storage_of(k[1]), at, "")
     if k[1] == np.uint64:
         require(value >= 0)
     return value != 0 if k[1].kind == "b" else value
@@ -269,6 +274,11 @@ def array_call(k: Routine, *args: Operand) -> int:
     context.add_work(CALL_WORK)
     if shortcut:
         result = _pick(shortcut, args[0].kind.detail[0].detail.itemsize, *args[slice(k.count)])
+        if result:
+            return result
+        require(not c.PyErr_Occurred())
+    if k.function is _CONCATENATE:
+        result = picking.join_vectors(args[0].value)
         if result:
             return result
         require(not c.PyErr_Occurred())

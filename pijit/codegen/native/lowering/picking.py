@@ -240,6 +240,34 @@ def copy_of(array: int, width: int) -> int:
     return result
 
 
+def _bytes_in(array: int) -> int:
+    return _size(array, 0) * word(word(array + layout.NDARRAY_DTYPE, "") + layout.DTYPE_ITEM_SIZE, "")
+
+
+@shared
+def join_vectors(parts: int) -> int:
+    """Concatenate a tuple of arrays, if they are vectors of one dtype."""
+    first = parts + layout.TUPLE_ITEMS
+    dtype, end = word(word(first, "") + layout.NDARRAY_DTYPE, ""), first + 8 * word(parts + layout.SIZE, "")
+    at, count = first, 0
+    while at != end:
+        part, at = word(at, ""), at + 8
+        is_in_order = load("i32", part + layout.NDARRAY_FLAGS, "") & layout.NDARRAY_C_ORDER
+        if _rank(part) != 1 or word(part + layout.NDARRAY_DTYPE, "") != dtype or not is_in_order:
+            return 0
+        count += _size(part, 0)
+    if not below(count - 2, _MOST >> 8):
+        return 0
+    put(job.RESULT_SIZES, count)
+    result = new_array(dtype, 1, place(job.RESULT_SIZES), 0)
+    target = _data(result) if result else 0
+    while result and first != end:
+        part, first = word(first, ""), first + 8
+        c.memcpy(target, _data(part), _bytes_in(part))
+        target += _bytes_in(part)
+    return result
+
+
 SHORTCUTS = {
     (operator.getitem, "?"): get_by_mask,
     (operator.setitem, "?"): set_by_mask,

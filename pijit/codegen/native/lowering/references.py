@@ -314,6 +314,9 @@ def _is_simple(value: int) -> bool:
     if cls == numpy_object(classes.NDARRAY):
         kind = load("u8", word(value + layout.NDARRAY_DTYPE) + layout.DTYPE_KIND)
         return (kind == ord("f")) | (kind == ord("i")) | (kind == ord("u")) | (kind == ord("b")) | (kind == ord("c"))
+    if (cls == numpy_object(classes.RECORD)) | (cls == numpy_object(classes.FLAT)):  # if its array lives on
+        array = word(value + select(cls == numpy_object(classes.FLAT), layout.FLAT_ARRAY, layout.RECORD_BASE), "")
+        return array != 0 and count_of(array) != 1
     while word(cls + layout.TYPE_DEALLOC) == word(memory_of(symbols.USER_DEALLOC)):
         cls = word(cls + layout.TYPE_BASE)
     is_dict = word(cls + layout.TYPE_FLAGS) & layout.DICT_FLAG

@@ -15,10 +15,18 @@ def mixed(digest: int, value: int) -> int:
     return (digest ^ shift_down(digest, 32) ^ value) * _ODD_MULTIPLIER
 
 
+def _of_dtype(dtype: int) -> int:
+    """The fields of a record can be renamed."""
+    is_record = word(dtype + layout.DTYPE_SCALAR_TYPE, "") == numpy_object(classes.RECORD)
+    return mixed(dtype, word(dtype + layout.DTYPE_FIELDS, "")) if is_record else dtype
+
+
 def _of_array(array: int) -> int:
     axis = load("i32", array + layout.NDARRAY_RANK, "")
     digest = mixed(axis << 32 | load("u32", array + layout.NDARRAY_FLAGS, ""), 0)
-    digest = mixed(mixed(digest, word(array + layout.NDARRAY_DATA, "")), word(array + layout.NDARRAY_DTYPE, ""))
+    digest = mixed(
+        mixed(digest, word(array + layout.NDARRAY_DATA, "")), _of_dtype(word(array + layout.NDARRAY_DTYPE, ""))
+    )
     while axis:
         axis -= 1
         for part in (layout.NDARRAY_SHAPE, layout.NDARRAY_STRIDES):
@@ -34,4 +42,6 @@ def signature_of(value: int) -> int:
     cls = word(value + layout.TYPE, "")
     if cls == address(FunctionType):
         return word(value + layout.FUNCTION_CODE, "")
+    if cls == numpy_object(classes.RECORD):
+        return _of_dtype(word(value + layout.RECORD_DTYPE, ""))
     return _of_array(value) if cls == numpy_object(classes.NDARRAY) else cls

@@ -1,14 +1,23 @@
-"""A builtin that applies a ufunc's inner loop for doubles to single floats, and reports errors as NumPy does."""
+"""A ufunc's inner loop for doubles, on single floats.
+
+NumPy's own are called in the region, which exits if there is anything to report. Those of other libraries are called
+by a builtin, which reports errors as NumPy does.
+"""
+
+from typing import Any
 
 from pijit.arrays import abi, errors
 from pijit.arrays.originals import np
-from pijit.codegen.native import array_symbols
+from pijit.arrays.steps import Loop
+from pijit.codegen.native import array_symbols, offsets
 from pijit.codegen.native.function import Function, Value
 from pijit.codegen.native.language import primitive, seldom, shared
-from pijit.codegen.native.lowering import values
+from pijit.codegen.native.lowering import context, values
+from pijit.codegen.native.lowering.jobs import driver, tiles
 from pijit.codegen.native.primitives import (
     Constants,
     Object,
+    address,
     c,
     call_at,
     entry_of,
@@ -18,6 +27,7 @@ from pijit.codegen.native.primitives import (
     require,
     select,
     set_word,
+    store,
     unlikely,
     word,
 )
@@ -79,6 +89,28 @@ def call_inner_loop(unused: int, args: int, count: int) -> int:
     if unlikely(flags) and report_flags(ufunc, flags) < 0:
         return 0
     return values.box(SCALARS[np.float64], real_of(word(numbers + offset - 8, "")))
+
+
+@shared
+def run_own_loop(ufunc: int, offset: int, count: int) -> int:
+    """The operands stand among the arguments, with the result after them. 0 if NumPy would have something to report."""
+    places, index = _on_stack(abi.MOST_LOOP_INPUTS + 1), 0
+    while index <= count:
+        set_word(places + 8 * index, context.place(offsets.ARGUMENTS) + 8 * index, "")
+        index += 1
+    tiles.clear_flags()
+    function, data = word(word(ufunc + abi.UFUNC_LOOPS, "") + offset, ""), word(ufunc + abi.UFUNC_LOOP_DATA, "")
+    call_at("i64", function, places, memory_of(_SIZES), memory_of(_SIZES) + 8, word(data + offset, "") if data else 0)
+    flags = tiles.raised()
+    return 0 if flags and driver.is_reported(flags) else 1
+
+
+def array_loop(k: Loop, *reals: float) -> Any:
+    for index, real in enumerate(reals):
+        store("f64", context.place(offsets.ARGUMENTS) + 8 * index, real, "")
+    require(run_own_loop(address(k.function), 8 * k.index, len(reals)))
+    result = context.place(offsets.ARGUMENTS) + 8 * len(reals)
+    return load("u8", result, "") != 0 if k.dtype.kind == "b" else load("f64", result, "")
 
 
 @seldom

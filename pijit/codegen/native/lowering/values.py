@@ -3,7 +3,7 @@
 from typing import Any
 
 from pijit.arrays import classes
-from pijit.arrays.classes import storage_of
+from pijit.arrays.classes import fields_of, storage_of, unit_of
 from pijit.codegen.native import symbols
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import piles
@@ -247,14 +247,56 @@ def is_kind(value: int, kind: Kind) -> bool:
         return word(value + layout.ARRAY_DESCRIPTOR) == word(
             address(kinds.sample_array(kind.detail)) + layout.ARRAY_DESCRIPTOR
         )
-    if kind.test == "ndarray":
-        aligned = load("i32", value + layout.NDARRAY_FLAGS) & layout.NDARRAY_ALIGNED != 0
-        has_rank = load("i32", value + layout.NDARRAY_RANK) == kind.detail[1]
-        return aligned & has_rank & _is_dtype_of(word(value + layout.NDARRAY_DTYPE), kind.detail[0])
-    return True
+    if kind.test == "time":
+        return word(value + layout.TIME_UNIT) == unit_of(kind.detail)
+    if kind.test == "record":
+        return _is_dtype_of(word(value + layout.RECORD_DTYPE), kind)
+    return has_geometry(value, kind) if kind.test == "ndarray" else True
+
+
+def has_geometry(array: int, kind: Kind) -> bool:
+    aligned = load("i32", array + layout.NDARRAY_FLAGS) & layout.NDARRAY_ALIGNED != 0
+    has_rank = load("i32", array + layout.NDARRAY_RANK) == kind.detail[1]
+    return aligned & has_rank & _is_dtype_of(word(array + layout.NDARRAY_DTYPE), kind.detail[0])
+
+
+def _is_native(dtype: int, cls: int, unit: int) -> bool:
+    """Whether the dtype has this class of scalars, in the machine's byte order, and this unit if that is not 0."""
+    if word(dtype + layout.DTYPE_SCALAR_TYPE) != cls or load("u8", dtype + layout.DTYPE_BYTE_ORDER) == ord(">"):
+        return False
+    return unit == 0 or word(word(dtype + layout.DTYPE_TIME_DATA) + layout.TIME_DATA_UNIT) == unit
+
+
+def _nth(items: int, index: int) -> int:
+    return word(items + layout.TUPLE_ITEMS + 8 * index, "")
+
+
+@shared
+def has_fields(dtype: int, wanted: int, void: int) -> int:
+    """Compare a dtype with what `fields_of` has given. Of a field that is `void` there, only the place matters."""
+    if word(dtype + layout.DTYPE_SCALAR_TYPE) != void:
+        return 0
+    fields, index = word(dtype + layout.DTYPE_FIELDS, ""), word(wanted + layout.SIZE, "")
+    if not fields or not has_type(fields, dict) or c.PyDict_Size(fields) != index:
+        return 0
+    while index:
+        index -= 1
+        row = _nth(wanted, index)
+        found = c.PyDict_GetItem(fields, _nth(row, 0))
+        if not found or low_word(_nth(found, 1)) != low_word(_nth(row, 2)):
+            return 0
+        if c.PyUnicode_Compare(_nth(word(dtype + layout.DTYPE_NAMES, ""), index), _nth(row, 0)):
+            return 0
+        if _nth(row, 1) != void and not _is_native(_nth(found, 0), _nth(row, 1), low_word(_nth(row, 3))):
+            return 0
+    return 1
 
 
 def _is_dtype_of(dtype: int, element: Kind) -> bool:
+    if element.test == "record":
+        return has_fields(dtype, address(fields_of(element.detail)), address(element.cls)) != 0
+    if element.test == "time":
+        return _is_native(dtype, address(element.cls), unit_of(element.detail))
     if element.test != "other dtype":
         return dtype == address(element.detail)
     is_native = load("u8", dtype + layout.DTYPE_BYTE_ORDER) != ord(">")

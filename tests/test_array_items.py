@@ -1,0 +1,200 @@
+"""Records, times, complex scalars, `flat`, memory maps and NumPy's own Python run in the region, and can be stored."""
+
+import pickle
+import sys
+import tempfile
+import warnings
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import pijit
+from pijit.engine import compiler
+from pijit.graph import ops
+from tests.harness import compiled, load, outcome
+from tests.modes import each_mode, needs_llvmlite
+from tests.test_arrays import NUMPY, ramp
+from tests.test_store import COMPILED, INSTALLED, in_new_process
+
+TRADE = [("price", "f8"), ("size", "i4"), ("side", "i1"), ("cash", "f4"), ("day", "M8[D]"), ("name", "U3")]
+
+
+def trades(dtype=TRADE, writeable=True, **options):
+    table = np.zeros(7, np.dtype(dtype, **options))
+    table["price"], table["size"], table["side"], table["day"] = ramp(7), np.arange(7) * 9, -1, np.arange(7)
+    table.flags.writeable = writeable
+    return table
+
+
+def days(unit="D", last=40):
+    return np.array([3, 9, 10, 25, last]).astype(f"M8[{unit}]")
+
+
+def waves(last=2 - 1j):
+    return np.array([1 + 2j, -0.3 + 0.1j, 0.7j, 3.0, last])
+
+
+def mapped(dtype="d", mode="r+"):
+    with tempfile.NamedTemporaryFile() as file:
+        ramp(3, 4, dtype=dtype).tofile(file.name)
+        return np.memmap(file.name, dtype, mode, shape=(3, 4))
+
+
+RECORDS = [
+    trades,
+    lambda: trades(align=True),
+    lambda: pickle.loads(pickle.dumps(trades()))[::-2],
+    lambda: trades(TRADE[::-1]),
+    lambda: trades([("price", ">f8"), *TRADE[1:]]),
+    lambda: trades([*TRADE[:3], ("spent", "f4"), *TRADE[4:]]),
+    lambda: trades(writeable=False),
+]
+GRIDS = [lambda: ramp(3, 4), lambda: ramp(4, 3).T, lambda: ramp(5, 8)[1:, ::-2], lambda: ramp(0, 4), lambda: ramp(3, 0)]
+GRIDS += [lambda: ramp(2, 3, 4).transpose(1, 0, 2), lambda: ramp(2, 3, 4, dtype="i"), lambda: ramp(9)[::2]]
+TIMES = [days, lambda: days(last=-(2**63)), lambda: days(last=2**62), lambda: days("M"), lambda: days("s")]
+WAVES = [waves, *(lambda last=last: waves(last) for last in (0, complex(np.nan, 1), np.inf, 1e300j, -1e-310))]
+VECTORS = [lambda: ramp(6), lambda: ramp(7), lambda: ramp(6) * np.nan, lambda: ramp(0), lambda: ramp(6, dtype="i")]
+MATRICES = [lambda: ramp(4, 4) + np.eye(4), lambda: np.zeros((4, 4)), lambda: ramp(4, 3), lambda: ramp(4, 4) * np.inf]
+
+# A body, and what makes its argument. The first is the usual one.
+ITEMS = {
+    "records": (
+        """
+        cash = 0.0
+        for trade in a:
+            cash -= int(trade["size"]) * int(trade[2]) * trade["price"]
+            trade["cash"] = cash
+            trade["day"] += np.timedelta64(1, "W")
+        return cash, a[-1], a[1:][0]["day"]
+        """,
+        RECORDS,
+    ),
+    "columns": (
+        """
+        for i in range(1, len(a)):
+            a["cash"][i] = a["price"][i - 1] * a["size"][1:][i - 1]
+        return a["cash"], a["size"][::2]
+        """,
+        RECORDS,
+    ),
+    "whole columns": (
+        "a['price'][1:] = a['price'][:-1] * a['size'][1:]; return a['price'].sum()",
+        [RECORDS[1], *RECORDS],
+    ),
+    "real records": (
+        "a['cash'] = a['price'] * 1e30; return a['size'] + a['side'], a['day']",
+        [*(lambda make=make: make()[1] for make in RECORDS), lambda: pickle.loads(pickle.dumps(trades()[1]))],
+    ),
+    "ndenumerate": ("return [(at, value * 2) for at, value in np.ndenumerate(a)]", GRIDS),
+    "flat": (
+        """
+        items, found = a.flat, []
+        for n, value in enumerate(items):
+            found.append((n, value, items.index, items.coords))
+        a.flat[-2] = a.flat[3] + a.item(4) + a.item(-1)
+        return found, a.item(1, -1), a[:1, :1].item()
+        """,
+        GRIDS,
+    ),
+    "times": (
+        """
+        found = []
+        for i in range(1, len(a)):
+            gap = a[i] - a[i - 1]
+            if gap > np.timedelta64(30, "h"):
+                a[i - 1] = a[i] - gap * 2
+            found.append((-gap, abs(gap) / np.timedelta64(5, "m"), gap // gap, gap % np.timedelta64(-1, "W")))
+            found.append((a[i] == a[0], gap.astype(int), a[i] + np.timedelta64(3, "s")))
+        return found
+        """,
+        TIMES,
+    ),
+    "complex scalars": (
+        """
+        total, found = np.complex128(0.5), []
+        for i in range(len(a)):
+            total = total * a[i] + 1j * a[i].real - a[0] / a[i] + np.float64(2) * 1j
+            a[i] = -total.conjugate() * np.exp(0.1j * i)
+            found.append((abs(total), np.abs(a[i]), total.imag, a.item(i), 2 / total, a[:2].real.astype("f") * total))
+        return total, found
+        """,
+        WAVES,
+    ),
+    "memmap": (
+        """
+        for i in range(3):
+            a[i, 0] = a[i, 1] * a[-1, i]
+        return a[0, 0]
+        """,
+        [mapped, lambda: mapped("f"), lambda: mapped(mode="r"), lambda: mapped()[1:], lambda: mapped()[0]],
+    ),
+    "ufunc.at": (
+        """
+        i = np.arange(9) % 4 - 1
+        np.add.at(a, i, a[i] * 3)
+        np.subtract.at(a, (i, i[::-1]), 2)
+        np.add.at(a[:, 1], i, a[i, 0])
+        """,
+        [*GRIDS[:3], lambda: ramp(2, 4), lambda: ramp(3, 4) * 2e307, lambda: ramp(3, 4, dtype="l"), MATRICES[3]],
+    ),
+}
+LIBRARY = {
+    "statistics": ("return np.median(a), np.average(a, weights=a), np.nanmean(a), np.trapezoid(a, a)", VECTORS),
+    "algebra": ("return np.linalg.slogdet(a)[:], np.linalg.matrix_power(a, 3), np.diag(a)", MATRICES),
+    "transforms": ("return np.fft.ifft(np.fft.rfft(a))", VECTORS),
+}
+CASES = ITEMS | LIBRARY
+
+
+def source_of(name):
+    return f"def run(a):\n        {CASES[name][0].strip()}"
+
+
+def seen(function, argument):
+    """The pickles have the bits of each record and scalar."""
+    results = []
+
+    def run(a):
+        results.append(function(a))
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        errors = outcome(lambda: run(argument))
+    said = [(str(each.message), each.filename, each.lineno) for each in caught]
+    return errors, repr(results), argument.tobytes(), said
+
+
+@each_mode("evaluator", "O0", "O1")
+@pytest.mark.parametrize("name", CASES)
+def test_results_are_numpys(name, mode):
+    plain, function = load(NUMPY, source_of(name)).run, compiled(mode, NUMPY, source_of(name)).run
+    with np.printoptions(floatmode="unique", precision=None):
+        for make in CASES[name][1]:
+            assert seen(plain, make()) == seen(function, make())
+    stats = pijit.stats(function)
+    assert mode == "O0" or stats.compiled_runs
+
+
+@needs_llvmlite
+@pytest.mark.stores
+@pytest.mark.parametrize("name", CASES)
+def test_they_stay_in_a_region_that_can_be_stored(name, tmp_path):
+    make = CASES[name][1][0]
+    (tmp_path / "sample.py").write_text(f"{NUMPY}\n{source_of(name)}")
+
+    def work():
+        import sample
+
+        run = pijit.compile(sample.run, cache_dir=tmp_path / "store", force=True, compile_with_try=False)
+        with mock.patch.object(compiler, "generate", wraps=compiler.generate) as generate:
+            assert all(seen(sample.run, make()) == seen(run, make()) for _ in range(1 if name in ITEMS else 12))
+        for call in generate.call_args_list[-1:]:
+            calls = [node for unit in call.args[1].program.units for node in unit.nodes() if node.op is ops.CALL_OUT]
+            own = [node for node in calls if node.place.listing.code.co_name == "run"]
+            assert not (calls if name in ITEMS else own), [node.attr.cause for node in calls]
+        assert pijit.stats(run).native_runs, pijit.explain(run)
+        return run
+
+    with mock.patch("sys.path", [str(tmp_path), *sys.path]):
+        assert [in_new_process(work), in_new_process(work)] == [COMPILED, INSTALLED]

@@ -129,6 +129,14 @@ ITEMS = {
         """,
         [mapped, lambda: mapped("f"), lambda: mapped(mode="r"), lambda: mapped()[1:], lambda: mapped()[0]],
     ),
+    "single numbers": (
+        """
+        x, y = a[0], a[-1]
+        matrix = np.array([[np.exp(x), 1], [np.arctan2(x, 2), np.log(y)]])
+        return matrix, np.isnan(y), np.maximum(x, y), np.concatenate([a, matrix[0], [x]]), (matrix * 1j) @ (matrix + 1j)
+        """,
+        [*VECTORS, lambda: ramp(6) * 1e3, lambda: ramp(6) * -1e3, lambda: ramp(9)[::2]],
+    ),
     "ufunc.at": (
         """
         i = np.arange(9) % 4 - 1
@@ -140,7 +148,7 @@ ITEMS = {
     ),
 }
 LIBRARY = {
-    "statistics": ("return np.median(a), np.average(a, weights=a), np.nanmean(a), np.trapezoid(a, a)", VECTORS),
+    "statistics": ("return np.average(a, weights=a), np.trapezoid(a, a), np.nansum(a), np.median(a)", VECTORS),
     "algebra": ("return np.linalg.slogdet(a)[:], np.linalg.matrix_power(a, 3), np.diag(a)", MATRICES),
     "transforms": ("return np.fft.ifft(np.fft.rfft(a))", VECTORS),
 }
@@ -185,6 +193,8 @@ def test_they_stay_in_a_region_that_can_be_stored(name, tmp_path):
 
     def work():
         import sample
+
+        pijit.reset()  # what other tests have learnt of NumPy's code
 
         run = pijit.compile(sample.run, cache_dir=tmp_path / "store", force=True, compile_with_try=False)
         with mock.patch.object(compiler, "generate", wraps=compiler.generate) as generate:

@@ -1,8 +1,8 @@
 """The kinds of NumPy's scalars, arrays and functions. Importing this module teaches them to `graph/kinds.py`."""
 
+import sys
 from typing import Any
 
-from numpy import _globals
 from numpy._core import multiarray
 
 from pijit.arrays import abi, classes
@@ -11,7 +11,7 @@ from pijit.cpython.originals import functools
 from pijit.graph import kinds
 from pijit.graph.kinds import Kind, Rep
 
-NO_VALUE = vars(_globals)["_NoValue"]  # the default of many optional arguments
+NO_VALUE = vars(sys.modules["numpy._globals"])["_NoValue"]  # the default of many optional arguments
 _MOST_FIELDS = 100
 _REPS = {"b": Rep.FLAG, "i": Rep.WORD, "u": Rep.WORD, "f": Rep.REAL}
 

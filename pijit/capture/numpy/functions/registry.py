@@ -61,17 +61,23 @@ def _require_unpatched(cx: Interpreter, function: object) -> None:
 
 @functools.cache
 def _parameters_of(function: Any) -> list[inspect.Parameter]:
-    """Before NumPy 2.4, most of its C functions do not tell theirs."""
-    try:
-        return [*inspect.signature(function).parameters.values()]
-    except (TypeError, ValueError):
-        return []
+    """Before NumPy 2.4, most of its C functions do not tell theirs. `inspect` would read them with patchable code."""
+    function = getattr(function, "_implementation", function)
+    if type(function) is not FunctionType:
+        text = getattr(function, "__text_signature__", None) or "()"
+        try:
+            function = eval(f"lambda {text[1:-1].replace('$', '')}: None", {"__builtins__": {"float": float}})
+        except (AttributeError, NameError, SyntaxError):
+            return []
+    return [*inspect.signature(function).parameters.values()]
 
 
 def _is_default(cx: Interpreter, value: Value, parameter: inspect.Parameter) -> bool:
     default = parameter.default
     node = cx.narrow(value) if default is None or default is NO_VALUE else cx.view(value)
     if not (isinstance(node, ValueNode) and node.is_const and node.kind.test != "scalar"):
+        return False
+    if default is ...:  # it stands for one that cannot be written
         return False
     return node.attr is default or (type(node.attr) is type(default) is str and node.attr == default)
 

@@ -265,7 +265,7 @@ def _reuse_temporaries(nodes: list[ValueNode], local: set[ValueNode]) -> None:
     made = {node for node in nodes if _is_new_array(node) and node.base in nodes}
     last_user = {arg: node for node in nodes for arg in node.args}
     for node in nodes:
-        if not isinstance(node.attr, Plan):
+        if not isinstance(node.attr, Plan) or not node.attr.rank:  # a scalar needs no array
             continue
         plan: Plan = node.attr
         if node.op is array_ops.KERNEL_STORE:

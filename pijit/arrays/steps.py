@@ -249,7 +249,7 @@ class Rows:
 
     def __call__(self, elements: tuple[float, ...]) -> object:
         made = _empty(self.sizes)
-        made.flat = elements
+        made.flat[:] = elements
         return made
 
 

@@ -276,7 +276,7 @@ def test_an_unknown_setting_warns_in_one_line(run, tmp_path, name, advice):
 def test_a_summary_at_exit(run):
     status, output, errors = run("-m", "pijit", *FORCED, "--report", "failing.py")
     assert (status, output) == (1, "0\n1\n")
-    assert re.search(r"ZeroDivisionError(?s:.*)failing.py: \d+ lines(?s:.*)3  bytecode  return 1 // x", errors)
+    assert re.search(r"ZeroDivisionError(?s:.*)\nfailing.py ran for [\d.]+ s; plain Python would take", errors)
 
 
 def test_a_report_in_a_file(run, tmp_path):

@@ -40,6 +40,7 @@ class Reason(Enum):
     COSTLY_EXITS = ("its exits cost more than compiled code saved", "remove the breaks and exits nearby")
     UNSTORABLE = ("compiled code could not be stored: {}", "")
     MISMATCH = ("stored code was not installed: {}", "")
+    TRIED = ("it has run compiled for long enough for a test", "`--pijit-all` keeps it compiled")
     UNSTEADY = ("it was recompiled too often", "keep types and globals steady")
     FAULT = ("a fault in pijit: {}", "please report it, with the output of `pijit env`")
 

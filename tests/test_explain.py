@@ -425,6 +425,7 @@ ELSEWHERE = {Reason.CHANGED, Reason.OTHER_TYPE, Reason.OTHER_ENTRY, Reason.COLD,
 ELSEWHERE |= {
     Reason.APART,
     Reason.NO_GAIN_BEFORE,
+    Reason.TRIED,
     Reason.SLIM_GAIN,
     Reason.COSTLY_EXITS,
     Reason.UNSTORABLE,

@@ -218,6 +218,12 @@ class WasQuiet(NamedTuple):
     seconds: float
 
 
+class Collected(NamedTuple):
+    """A test suite has been imported, and so many functions are to share its ration."""
+
+    functions: int
+
+
 class Freed(_Bare):
     """It has ended."""
 
@@ -226,4 +232,4 @@ class Lifted(_Bare):
     """The user has asked for all that pays to be compiled and stored, however long that takes."""
 
 
-BudgetEvent = AccountOpened | Spent | Saved | Copied | WasQuiet | Freed | Lifted
+BudgetEvent = AccountOpened | Spent | Saved | Copied | WasQuiet | Collected | Freed | Lifted

@@ -1,6 +1,7 @@
 """Makes gates, and carries out the orders that need no compiler."""
 
 import sys
+from collections.abc import Callable
 
 from pijit.cache.armed import DOORSTEP, ArmedCode, Gate, living
 from pijit.cpython import frames, host
@@ -17,6 +18,7 @@ from pijit.strategy import costs, heat, verdicts
 from pijit.strategy.facts import Mandate, Traits
 
 LATER = 500  # passes, after which a gate that could not be answered asks again
+RATIONS: list[Callable[[ArmedCode], float | None]] = []  # while a test suite runs: the least work of its code
 
 
 def add_gate(armed: ArmedCode, pc: int, is_eager: bool = False) -> bool:
@@ -242,4 +244,5 @@ def traits_of(gate: Gate, frame: int) -> Traits:
         has_verdict=stored.verdict_on(gate) is not None,
         is_retried=armed.is_retried,
         snapshot_seconds=_snapshot_seconds(armed),
+        least_work=RATIONS[-1](armed) if RATIONS else None,
     )

@@ -272,6 +272,28 @@ def _compiled(at: Moment, event: events.Compiled) -> Move:
     return _arranged(at._replace(record=record), events.Arranged(True, event.needs_trial))
 
 
+def _rationed(at: Moment, move: Move, event: events.GateEvent) -> Move:
+    """Hold back a test suite's forced code until it has earned its compilation. What is stored costs nothing."""
+    from pijit.strategy import rationing
+
+    record, action = move.record, move.order.action
+    if action is Action.OPTIMISE and isinstance(event, events.Proved):
+        is_done = rationing.has_been_tried(event.tally)
+        return _retire(record, Reason.TRIED) if is_done else move._replace(order=Order(Action.KEEP_DRAFT))
+    if action is Action.GENERATE:
+        return move._replace(record=record._replace(span=Count()))
+    if action in (Action.OPEN, Action.CAPTURE) and rationing.is_spent(record):
+        return _retire(record, None)
+    if action is not Action.CAPTURE:
+        return move
+    if not (passes := rationing.passes_owed(record, at.budget, at.now)):
+        return move._replace(order=move.order._replace(allowance=rationing.allowance(record, at.budget, at.now)))
+    if (record.traits.is_stored or record.compilations) and not isinstance(event, events.NotFetched):
+        return move._replace(order=Order(Action.FETCH))
+    record = record._replace(span=Count(passes=record.span.passes + passes))
+    return Move(State.PAUSED if record.compilations else State.DUE, record, Order(Action.COUNT, passes))
+
+
 # While it has entries.
 
 
@@ -413,6 +435,7 @@ _TABLE: list[tuple[tuple[State, ...], type, Callable[[Moment, Any], Move]]] = [
     ((State.OBSERVING, State.GUESSING), events.Passed, _retry),
     ((State.GUESSING,), events.Captured, _guessed),
     ((State.DUE,), events.Passed, _due),
+    ((State.DUE,), events.NotFetched, _due),
     ((State.DUE,), events.Captured, _captured),
     (_CAPTURING, events.Abandoned, _abandoned),
     (_CAPTURING, events.Dispatched, _dispatched),
@@ -451,8 +474,11 @@ def advance(at: Moment, event: events.GateEvent) -> tuple[Move, Budget]:
     if transition is None:
         return _stay(at), at.budget
     move, budget = transition(at, event), at.budget
+    if move.record.traits.least_work is not None:
+        move = _rationed(at, move, event)
     if move.order.action in NEED_COMPILER:
-        allowance, is_aside = budgets.allowance(move.record, budget, at.now), costs.goes_aside(move.record)
+        allowance = move.order.allowance or budgets.allowance(move.record, budget, at.now)
+        is_aside = costs.goes_aside(move.record)
         move = move._replace(order=move.order._replace(allowance=allowance, is_aside=is_aside))
         budget = budget._replace(is_loaded=budget.is_loaded or not is_aside)
     if isinstance(event, events.Dispatched):
@@ -476,6 +502,8 @@ def charge(budget: Budget, now: float, event: events.BudgetEvent) -> Budget:
         return budgets.after_copying(budget, event.seconds)
     if isinstance(event, events.WasQuiet):
         return budgets.after_quiet_run(budget, event.seconds)
+    if isinstance(event, events.Collected):
+        return budget._replace(functions=event.functions)
     if isinstance(event, events.Freed):
         return budget._replace(is_busy=False)
     if isinstance(event, events.Lifted):

@@ -72,8 +72,7 @@ class Machine:
 
     def spend(self, mandate: Mandate, seconds: float) -> None:
         self._spent += seconds
-        if mandate is not Mandate.FORCED:
-            self.charge(events.Spent(seconds, mandate))
+        self.charge(events.Spent(seconds, mandate))
 
     def charge(self, event: events.BudgetEvent) -> None:
         now = self.now()

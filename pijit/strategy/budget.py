@@ -41,7 +41,9 @@ def after_spending(budget: Budget, seconds: float, mandate: Mandate) -> Budget:
         return budget._replace(debt=budget.debt + seconds)
     if mandate is Mandate.INVITED:
         return budget._replace(invited_seconds=budget.invited_seconds + seconds)
-    return budget._replace(named_seconds=budget.named_seconds + seconds) if mandate is Mandate.NAMED else budget
+    if mandate is Mandate.NAMED:
+        return budget._replace(named_seconds=budget.named_seconds + seconds)
+    return budget._replace(forced_seconds=budget.forced_seconds + seconds)
 
 
 def after_saving(budget: Budget, seconds: float) -> Budget:

@@ -46,6 +46,11 @@ DOUBTFUL_PRICE = 1.5  # of a region that gains little; it needs that long to rep
 EARLY_GATE_SECONDS = 0.02  # for giving gates to loops, in a program that may yet end before anything is compiled
 PLEDGED_COMPILATIONS = 3  # that the budget does not hold up, since the first is seldom the final one
 
+# The ration of a test suite.
+RATION, RATION_FACTOR = 12.0, 1.0  # it may compile for these seconds, plus so many times its own time
+FIRST_RATIONED_WORK, LAST_RATIONED_WORK = 100, 10_000_000  # that earns a compilation, as that is first and last used
+TRIED_WORK = 4_000_000  # after so much, a region has shown what it can, and the suite goes on with plain code
+
 # Finding hot code.
 SAMPLES = 15  # for each time that the program's age grows by a factor of e; each makes native code exit
 SHORTEST_GAP, LONGEST_GAP = 0.01, 0.15  # between samples

@@ -36,6 +36,7 @@ class Traits(NamedTuple):
     has_verdict: bool = False  # an earlier run has found that compiling it does not pay
     is_retried: bool = False  # its function was given up, and has stayed hot
     snapshot_seconds: float = 0.0  # what the program loses by a snapshot; 0 if none may compile it
+    least_work: float | None = None  # to be done plainly before it is compiled, if it is forced but rationed
 
 
 class Sighting(NamedTuple):
@@ -160,6 +161,8 @@ class Budget(NamedTuple):
     saved: float = 0.0
     named_seconds: float = 0.0  # spent on the functions that were given to `pijit.compile`
     invited_seconds: float = 0.0  # and on what they call
+    forced_seconds: float = 0.0  # and on forced code
+    functions: int | None = None  # that share a test suite's ration; None while it is being imported
     is_loaded: bool = False  # the compiler has been asked for
     is_busy: bool = False  # a snapshot is at work
     has_copied: bool = False  # or has been

@@ -82,7 +82,7 @@ LARGE = {
             assert (large.cold1(1), large.run(2000)) == (2, sum(i * i for i in range(2000)))
             print("compiled", *[pijit.stats(each).compilations > 0 for each in (large.run, large.cold1)])
     """,
-    "test_long.py": "import large\ndef test_long(): assert {large.run(10**6) for _ in range(3)} == {333332833333500000}",
+    "test_long.py": "import large\ndef test_long(): assert {*map(large.run, [10**6] * 3)} == {333332833333500000}",
 }
 
 

@@ -204,6 +204,24 @@ FORMS = [
     "({a}.astype('l').view('M8[h]').flat[0] - np.datetime64(k, 'D')).astype(int)",
     "{a}.astype([('p', 'b'), ('q', '{dtype}')])[k]['q']",
 ]
+FORMS += [
+    f"{source}.{call}"
+    for source, integers in (("generator", "integers"), ("legacy", "randint"))
+    for call in (
+        f"{integers}(k, 9, {{a}}.shape, '{{dtype}}')",
+        f"{integers}({{a}})",
+        "choice({a}.ravel(), k + 1, {number} > 1)",
+        "choice(len({a}), k, p={a} / {a}.sum())",
+        "permutation({a}.ravel())",
+        "poisson({a})",
+        "binomial({a}, {b} / 4)",
+        "normal({a}, {b})",
+        "uniform({number}, {a}, {b}.shape)",
+        "multivariate_normal({a}[:2], [[2, x], [x, 3]])",
+    )
+]
+# Each copy of a program has generators of its own, which must stay in step.
+GENERATORS = "generator, legacy = np.random.default_rng(0), np.random.RandomState(0)"
 STATEMENTS = [
     *["{new} = {value}"] * 8,
     *["{name} {op}= {value}", "{name}[{key}] {op}= {value}", "{name}[{key}] = {value}"],
@@ -228,6 +246,7 @@ STATEMENTS = [
     "np.copyto({name}, {value})",
     "np.add.at({name}, np.arange(len({name})) // 2, {value})",
     "np.subtract.at({name}, np.arange(4) % 2 - k, {number})",
+    "generator.shuffle({name})",
     "for i in range(3): {name} = {name} {op} {value}",
     "for row in {name}: log.append(row * 2)",
 ]
@@ -336,7 +355,7 @@ def _filled(rng, form, **parts):
 
 def _source(lines, results):
     body = "".join(f"    {line}\n" for line in lines)
-    return f"import numpy as np\ndef run(a, b, c, k, x, log):\n{body}    return {', '.join(results)},\n"
+    return f"import numpy as np\n{GENERATORS}\ndef run(a, b, c, k, x, log):\n{body}    return {', '.join(results)},\n"
 
 
 def _works(lines, names, arguments):
@@ -418,4 +437,5 @@ def observe(function, arguments):
         except Exception as error:
             results = type(error), str(error)
     stored = [(written_pages(each), _seen(each, arguments)) for each in arguments[:3]]
+    stored += [function.__globals__[name].random() for name in ("generator", "legacy") if name in function.__globals__]
     return results, arguments, stored, [(warning.category, str(warning.message), warning.lineno) for warning in caught]

@@ -19,7 +19,17 @@ MODULES = {
 
 # Where NumPy may be imported. The lowerings among them are imported for the first operation that needs them.
 NUMPY_FOLDERS = ("pijit.arrays.", "pijit.capture.numpy.", "pijit.codegen.native.kernels.")
-LOWERINGS = ("arrays", "array_shortcuts", "draws", "jobs", "picking", "products", "scattering", "ufunc_loops")
+LOWERINGS = (
+    "arrays",
+    "array_shortcuts",
+    "draws",
+    "jobs",
+    "picking",
+    "products",
+    "sampling",
+    "scattering",
+    "ufunc_loops",
+)
 NUMPY_MODULES = (
     *numpy_support.PARTS,
     "pijit.passes.chains",

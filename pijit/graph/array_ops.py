@@ -42,8 +42,12 @@ PRODUCT_OUTPUT = _define("array.product_output", ANY, "a[0]", exits=True, fresh=
 UNREPORTED = _define("array.unreported", INT, "0", pinned=True)  # the flags of the store just before; see `Store`
 CALL = _sharing("array.call", ANY, reads=Heap.ALL, fresh=True)
 CALL_STORE = _sharing("array.call_store", ANY, called_in_bytecode=True, reads=Heap.ALL, writes=Heap.BUFFER, fresh=True)
-_draw = functools.partial(_sharing, reads=Heap.OTHER, writes=Heap.OTHER, lowering="draws", called_in_bytecode=True)
-DRAW, DRAW_INTEGER = _draw("array.draw", FLOAT), _draw("array.draw_integer", INT)  # k is a `Draw`
+# k is a `Draw`. The methods that stand for the last two run Python code, which bytecode cannot keep from seeing frames.
+_draw = functools.partial(_sharing, reads=Heap.OTHER | Heap.BUFFER, writes=Heap.OTHER, lowering="draws", adapts=True)
+DRAW = _draw("array.draw", FLOAT, called_in_bytecode=True)
+DRAW_INTEGER = _draw("array.draw_integer", INT, called_in_bytecode=True)
+DRAW_ARRAY = _draw("array.draw_array", ANY, slow_in_bytecode=True, fresh=True, no_container=True)
+SHUFFLE = _draw("array.shuffle", None, slow_in_bytecode=True, writes=Heap.OTHER | Heap.BUFFER)
 # What a call out calls with a ufunc and floats. It does as k does, which is `operator.call`.
 LOOP_CALLER = ops.define(
     "array.loop_caller", ANY, "k", exits=True, never_null=True, lowering="ufunc_loops", attr=Function

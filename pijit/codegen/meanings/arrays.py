@@ -60,3 +60,11 @@ def array_draw(*args: Any, k: Draw) -> float:
 
 def array_draw_integer(*args: Any, k: Draw) -> int:
     return int(k(*args[: k.count]))
+
+
+def array_draw_array(*args: Any, k: Draw) -> Any:
+    return k(*args[: k.count])
+
+
+def array_shuffle(*args: Any, k: Draw) -> None:
+    k(*args[: k.count])

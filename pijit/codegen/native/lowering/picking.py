@@ -87,7 +87,7 @@ def new_rows(array: int, first: int, lead: int) -> int:
 
 
 @primitive
-def _move(out: Any, target: Any, source: Any, count: int) -> None:
+def move(out: Any, target: Any, source: Any, count: int) -> None:
     type = f"<{count} x i8>"
     value = out.value(type, f"load {type}, {out.value('ptr', f'inttoptr {source} to ptr')}, align 1")
     out.lines.append(f"store {value}, {out.value('ptr', f'inttoptr {target} to ptr')}, align 1")
@@ -95,7 +95,7 @@ def _move(out: Any, target: Any, source: Any, count: int) -> None:
 
 def _copy(target: int, source: int, row: int, width: int) -> None:
     """Copy one row. `width` is its size in bytes if that is known in advance, and else 0."""
-    _move(target, source, width) if width else c.memcpy(target, source, row)
+    move(target, source, width) if width else c.memcpy(target, source, row)
 
 
 def _sweep(whole: int, mask: int, last: int, chosen: int, count: int, row: int, width: int, stores: bool) -> None:
@@ -217,10 +217,10 @@ def _copy_cells(target: int, array: int, width: int) -> None:
             target = c.memcpy(target, at, row) + row
         while end - target >= 4 * width:
             for index in range(4):
-                _move(target + index * width, at + index * across, width)
+                move(target + index * width, at + index * across, width)
             target, at = target + 4 * width, at + 4 * across
         while target != end:
-            _move(target, at, width)
+            move(target, at, width)
             target, at = target + width, at + across
         rows, source = rows - 1, source + down
 

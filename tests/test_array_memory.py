@@ -33,6 +33,7 @@ PEAKS = [
     "return np.linspace(0, 1, n)",
     "return np.eye(n // 400)",
     "return rng.random(n) * 2 - 1",
+    "return np.exp(rng.triangular(0, 1, 2, n) * 0.5 - a) * b + 1, 0",
     "return b + 0.5 * rng.standard_normal(n)",
     "t = a * 2; u = np.sort(t); t = u + b; u = np.sort(t); t = u + b; u = np.sort(t); return u",
     "for _ in range(4): t = np.exp(a); u = t / t.sum(); t = u.cumsum(); u = t - t.mean()\n return u",

@@ -57,7 +57,8 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
     """Drop the checkpoints that stand in the way of fusion.
 
     A checkpoint makes the arrays that it mentions exist. It is needless if it releases nothing of note, and either
-    stands amid array operations with no effect before it, or has no exit before the next.
+    stands amid array operations with no effect before it, or has no exit before the next. The operands of one
+    expression may be released after its last operation rather than its first, since it becomes one kernel.
     """
     before_step, unused = set(), set()
     step_follows = checkpoint_follows = False
@@ -70,9 +71,11 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
     dropped: dict[ValueNode | None, ValueNode] = {}
     kept: ValueNode | None = None
     held: set[ValueNode] = set()
+    works: list[ValueNode] = []
     pending = has_effect = False
-    for node in block.nodes:
+    for position, node in enumerate(block.nodes):
         if node.op is not ops.CHECKPOINT:
+            works += [node] * _may_allocate(node)
             kept, pending, has_effect = (
                 kept or node.checkpoint,
                 pending or (node.op.fuses and node.op.fresh),
@@ -81,19 +84,45 @@ def _drop_checkpoints(graph: Graph, block: Block) -> None:
             held.update([node] * (node.op.fresh and not node.op.on_arrays))
             continue
         is_needless = pending and (node in unused or (node in before_step and not has_effect))
-        if kept and is_needless and not any(map(_is_noted, (held | set(kept.args)) - set(node.args))):
+        released = {*filter(_is_noted, (held | set(kept.args)) - set(node.args))} if kept and is_needless else set()
+        if kept and is_needless and (not released or _is_amid_expression(works, released, block.nodes[position:])):
             dropped[node] = kept
         else:
-            kept, held, pending, has_effect = node, set(), False, False
+            kept, held, works, pending, has_effect = node, set(), [], False, False
     block.nodes = [node for node in block.nodes if node not in dropped]
     for other in graph.blocks if dropped else ():
         for user in (*other.nodes, *[other.end] * isinstance(other.end, Leave | Return)):
             user.checkpoint = dropped.get(user.checkpoint, user.checkpoint)  # type: ignore[union-attr]
 
 
+def _may_allocate(node: ValueNode) -> bool:
+    return bool(node.op.fresh or node.op.others_run or node.op.writes)
+
+
+def _is_amid_expression(works: list[ValueNode], released: set[ValueNode], rest: list[ValueNode]) -> bool:
+    """Say whether the next operation joins these in a kernel whose one result is no larger than one of theirs.
+
+    `rest` starts with the checkpoint, and `released` has what that would let go of.
+    """
+    index = next((index for index, node in enumerate(rest) if _may_allocate(node)), -1)
+    after = next((node for node in rest[index:][1:] if node.op is ops.CHECKPOINT or _may_allocate(node)), None)
+    if after is None or after.op is not ops.CHECKPOINT or any(work.op is not MAP for work in works):
+        return False
+    step, operands = rest[index], {arg.base for work in works for arg in work.args if arg.kind.test == "ndarray"}
+    if not step.op.fuses or step.op is STORE or not released <= operands or not set(works).isdisjoint(after.args):
+        return False
+    alive = {work for work in works if work in rest[0].args}
+    read = {arg for arg, given in zip(step.args, step.attr.inputs) if given.spans(step.attr.rank)}
+    is_small = step.op is not MAP or any(work.attr.dtype.itemsize >= step.attr.dtype.itemsize for work in works)
+    return bool(alive) and alive <= read and is_small
+
+
 def _is_noted(node: ValueNode) -> bool:
-    """Whether it matters when the value is released. For an array it does, since its memory may be needed next."""
-    return node.kind.holds_object and not kinds.is_leaf(node.kind)
+    """Whether it matters when the value is released. For an array it does, since its memory may be needed next.
+
+    The size of a native draw has a fixed limit.
+    """
+    return node.kind.holds_object and not kinds.is_leaf(node.kind) and node.op is not array_ops.DRAW_ARRAY
 
 
 def _without_repeats(nodes: list[ValueNode], uses: Counts[ValueNode]) -> list[ValueNode]:

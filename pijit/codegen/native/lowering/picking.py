@@ -26,7 +26,7 @@ from pijit.cpython import layout
 from pijit.cpython.originals import operator
 
 _MOST = 1 << 24  # bytes; beyond them NumPy works, and lets other threads run
-_MOST_CELLS = 4096
+_MOST_CELLS, _CELLS = 4096, (4, 8)  # of a matrix that is copied cell by cell; their bytes
 _WIDTHS = (1, 4, 8, 16)  # of rows that have a loop of their own
 _FLAGS = 64  # that are looked at together
 
@@ -229,12 +229,12 @@ def _copy_cells(target: int, array: int, width: int) -> None:
 def copy_of(array: int, width: int) -> int:
     """Do `array.copy()` of an array in C order, or of a matrix so small that the call of NumPy would count."""
     whole = count_from(array, 0) * width
-    is_small = _rank(array) == 2 and below(_size(array, 0) * _size(array, 1) - 1, _MOST_CELLS)
+    is_small = _rank(array) == 2 and width & sum(_CELLS) and below(_size(array, 0) * _size(array, 1) - 1, _MOST_CELLS)
     result = new_rows(array, 0, 0) if below(whole - 1, _MOST) or is_small else 0
     if result and whole:
         c.memcpy(_data(result), _data(array), whole)
     elif result:
-        for known in (1, 2, 4, 8, 16):
+        for known in _CELLS:
             if width == known:
                 _copy_cells(_data(result), array, known)
     return result

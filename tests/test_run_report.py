@@ -78,7 +78,12 @@ def test_time_is_told_apart_by_where_it_goes(report):
         def counting():
             for i in range(20_000):
                 i = i + i + i
-        for work in hashing, multiplying, squaring, counting:
+        class Point:
+            __slots__ = ()
+        def making():
+            for i in range(5_000):
+                Point(), Point(), Point(), Point()
+        for work in hashing, multiplying, squaring, counting, making:
             repeat(work, 0.15)
         time.sleep(0.5)
     """, flags=["--exclude", "__main__"])  # fmt: skip
@@ -91,7 +96,7 @@ def test_time_is_told_apart_by_where_it_goes(report):
     assert "hashlib.sha256()" in told["hashing"]["reason"]
     assert "`halves * halves` on arrays of float16" in told["multiplying"]["reason"]
     assert "on large integers" in told["squaring"]["reason"]
-    assert told["counting"]["cause"] == "EXCLUDED"
+    assert told["counting"]["cause"] == hot(found, "functions", "making")["cause"] == "EXCLUDED"
     assert hot(found, "lines", "sleep")["reason"] == "it waits in time.sleep()"
     assert hot(found, "lines", "import numpy")["cause"] == "IMPORT"
     assert not any(each["remedy"] for each in run["functions"] + run["lines"])

@@ -5,7 +5,7 @@ that leads nowhere raises one of `TORN`.
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import CodeType
 
 from pijit.cpython import gil, layout, memory
@@ -19,6 +19,7 @@ _NEWER_THREAD = 0  # in a thread's state
 _HOLDER, _LOCKED = -16, -8  # from the GIL's count of switches
 _FEW_DIGITS = 3  # of an integer that may fit in 64 bits
 _CALLS = ("CALL", "PRECALL_")
+_GENERAL_CALLS = "CALL CALL_ADAPTIVE CALL_KW CALL_NON_PY_GENERAL CALL_KW_NON_PY CALL_FUNCTION_EX".split()
 # The calls that run no more C than any other instruction.
 _LIGHT_CALLS = "_PY PRECALL_ADAPTIVE BOUND_METHOD _LEN _ISINSTANCE _APPEND _TYPE_1 _ENTER_INIT _INTRINSIC".split()
 _OPERATORS = tuple("BINARY_ COMPARE_OP CONTAINS_OP STORE_SUBSCR STORE_SLICE UNARY_".split())
@@ -151,8 +152,9 @@ class Onlooker:
         if name in _ENDS:
             return "ended", ""
         if name.startswith(_CALLS) and ("NON_PY" in name or not any(part in name for part in _LIGHT_CALLS)):
-            return "C", ""
-        subject = self._foreign_operand(frame) if name.startswith(_OPERATORS) else ""
+            makes_instance = name in _GENERAL_CALLS and self._on_stack(frame, self._python_class)
+            return "Python" if makes_instance else "C", ""
+        subject = self._on_stack(frame, self._foreign) if name.startswith(_OPERATORS) else ""
         is_general = not name.endswith(("_FLOAT", "_JUMP", "_DICT", "_LIST_INT", "_TUPLE_INT", "_UNICODE"))
         return ("C", subject) if subject and is_general else ("Python", "")
 
@@ -163,18 +165,23 @@ class Onlooker:
         plain = [name.removesuffix("_QUICK") for name in names]
         return any(plain[start : start + 4] == pad for start in range(at + 2))
 
-    def _foreign_operand(self, frame: Frame) -> str:
-        """Name a value on the stack whose operators are long C code. How high the stack is cannot be seen."""
+    def _on_stack(self, frame: Frame, name: Callable[[int], str]) -> str:
+        """Give the first name that a value on the stack gets. How high the stack is cannot be seen."""
         slots = self.read(frame.address + frame.code.stack, 8 * min(frame.code.stack_size, _MOST_SLOTS))
         for value in memoryview(slots).cast("Q"):
             try:
-                if subject := self._foreign(value & ~1):
+                if subject := name(value & ~1):
                     return subject
             except TORN:
                 continue
         return ""
 
+    def _python_class(self, value: int) -> str:
+        is_class = self.word(self.word(value + layout.TYPE) + layout.TYPE_FLAGS) & layout.METACLASS_FLAG
+        return "a class" if is_class and not self.word(value + layout.TYPE_FLAGS) & layout.IMMUTABLE_TYPE_FLAG else ""
+
     def _foreign(self, value: int) -> str:
+        """Name a value whose operators are long C code."""
         head = self.read(value, layout.NDARRAY_DTYPE + 8)
         cls, size = map(int, struct.unpack_from("Qq", head, layout.TYPE))
         if cls == id(int):

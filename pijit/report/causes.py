@@ -22,6 +22,7 @@ from pijit.report import NATIVE, PLAIN, WAITING, C, model
 from pijit.report.samples import Sample, key_of
 from pijit.report.stories import COMPILING, GIVEN_UP, Key, Story, key_of_code
 from pijit.report.watcher import Spot
+from pijit.store.catalogue import catalogue_of, section_of
 from pijit.strategy import budget, heat
 from pijit.strategy.constants import FIRST_LOOK, LEAST_SHARE
 
@@ -119,6 +120,8 @@ class Causes:
     def of(self, samples: list[Sample]) -> tuple[str, str, str, str]:
         """Give where most of these samples' time went, and the cause of that."""
         mode = commonest(samples, lambda sample: sample.mode)
+        plain, in_c = (sum(sample.seconds for sample in samples if sample.mode == each) for each in (PLAIN, C))
+        mode = PLAIN if mode == C and in_c < 2 * plain else mode  # many short calls, which are compiled with the rest
         if commonest(samples, lambda sample: sample.subject == "import"):
             return mode, *_cause(Why.IMPORT)
         samples = [sample for sample in samples if sample.mode == mode and sample.subject != "import"] or samples
@@ -199,7 +202,8 @@ class Causes:
             # Until its entries last, a gate runs plainly between them too.
             last = max(sample.time for sample in samples if period(sample) == "early")
             arrival = min((time for story in stories for time in story.changes[::2] if time >= last), default=last)
-            cause = _cause(Why.INSTALLED if first.is_inherited else Why.LATE, f"{arrival - self._started:.1f}")
+            is_stored = any(story.is_inherited and story.changes[0] == arrival for story in stories)
+            cause = _cause(Why.INSTALLED if is_stored else Why.LATE, f"{arrival - self._started:.1f}")
             if mismatch := self._mismatch(first.key):
                 return Cause(mismatch.reason.name, f"{cause.reason}; {mismatch}", "")
             return cause if first.is_stored else cause._replace(remedy="")
@@ -304,7 +308,8 @@ class Causes:
         if armed is None and function is not None and not any(watch.covers(function) for watch in WATCHES):
             return _cause(Why.EXCLUDED)
         if budget.too_early_by(MACHINE.budget, MACHINE.now()):
-            return self._waits(spot)
+            is_judged = function is not None and _has_verdict(function)
+            return _cause(Reason.NO_GAIN_BEFORE)._replace(remedy="") if is_judged else self._waits(spot)
         own = self._stories_at(spot)
         if armed is None and import_of(tuple(places)) is not None:
             return _cause(Why.IMPORTED)
@@ -324,6 +329,13 @@ class Causes:
         if own or (armed is not None and any(gate.record.interval for gate in armed.gates.values())):
             return _cause(Why.LITTLE)
         return _cause(Why.SCATTERED) if self._of_function[key] < _SMALL_SHARE * self._whole else self._waits(spot)
+
+
+def _has_verdict(function: FunctionType) -> bool:
+    """Whether the store says that compiling it has not paid."""
+    section, code = section_of(function.__globals__), original_of(function.__code__)
+    stored = (catalogue_of(watch.options.cache_dir).items(section, code, watch.options) for watch in WATCHES)
+    return any(item.is_verdict for items in stored for item in items)
 
 
 def _line_of(listing: Listing, pc: int) -> str:

@@ -14,13 +14,13 @@ from pijit.report.model import Function, Hot, Phase, Run, Times, Track
 from pijit.report.recording import Recorded
 from pijit.report.samples import Sample, key_of, samples_of
 from pijit.report.stories import Story
-from pijit.report.watcher import Spot
+from pijit.report.watcher import STARTING, Spot
 
 K = TypeVar("K", bound=Hashable)
 
 _NOTABLE, _LEAST_SAMPLES = 0.01, 5  # a share of the time; and so many samples are more than chance
 _MOST_HOT, _MOST_TRACKS, _SLICES = 10, 25, 80
-_LIBRARIES = (os.path.dirname(os.__file__) + os.sep, *site.getsitepackages(), "<frozen ")
+_LIBRARIES = (os.path.dirname(os.__file__) + os.sep, *site.getsitepackages(), "<")
 
 
 def _by_mode(samples: Iterable[Sample]) -> dict[str, float]:
@@ -35,7 +35,8 @@ def _seconds(samples: Iterable[Sample]) -> float:
 
 
 def _is_library(file: str) -> bool:
-    return file.startswith(_LIBRARIES) or "-packages" + os.sep in file
+    """Code that has no file is taken to be made by one, unless it is what the command line has run."""
+    return (file.startswith(_LIBRARIES) and file not in ("<string>", "<stdin>")) or "-packages" + os.sep in file
 
 
 def _as_import(sample: Sample) -> Sample:
@@ -60,7 +61,7 @@ class Profile:
         self._samples = [_as_import(sample) for sample in samples if sample.stack]
         self._causes = Causes(self._samples, recorded.stories, armed, speeds, self._started)
         seconds = dict.fromkeys(SHARES, 0.0) | _by_mode(samples)
-        costs = defaultdict(float, starting=max(0.0, self._seconds - sum(seconds.values())))
+        costs = defaultdict(float, {STARTING: max(0.0, self._seconds - sum(seconds.values()))})
         for sample in samples:
             if sample.mode == OWN:
                 costs[sample.subject] += sample.seconds

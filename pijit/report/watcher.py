@@ -35,7 +35,7 @@ _CHORES = {
     "engine/exits.py": "exits from compiled code",
     "runtime/resuming.py": "exits from compiled code",
 }
-_SEARCHING = "finding hot code"
+STARTING, _SEARCHING = "starting", "finding hot code"
 
 
 class Spot(NamedTuple):
@@ -61,6 +61,15 @@ class Samples(NamedTuple):
     spots: list[Spot]
     sights: list[Sight]
     rows: list[tuple[float, float, float, int]]  # when, the seconds of work and of waiting since the last, the sight
+
+
+def _is_own_work(frames: list[Frame]) -> bool:
+    """It is unless the innermost of pijit's frames is there to run the program, and is not importing for itself."""
+    for depth, frame in enumerate(frames):
+        if frame.code.file.startswith(OWN_FILES):
+            is_importing = frames[max(0, depth - 1)].code.name in ("_find_and_load", "_handle_fromlist")
+            return is_importing or not frame.code.file.startswith(_PASSAGES)
+    return False
 
 
 class _Sampler:
@@ -89,16 +98,13 @@ class _Sampler:
         return memoryview(self._onlooker.read(self._context, size) if self._context else bytes(size)).cast("Q")
 
     def _look_at(self, thread: int, has_gil: bool) -> Sight:
-        look, state = self._onlooker, self._native_state()
+        look, state, activity = self._onlooker, self._native_state(), ""
         for _ in range(_ATTEMPTS):
             frames = look.frames(thread)
             if state[offsets.ACTIVE >> 3] and state[offsets.THREAD >> 3] == thread:
                 gate = look.word(state[offsets.TABLE >> 3] + offsets.Header.GATE)
                 return Sight(NATIVE, self._stack(frames), gate=gate)
-            own = next((frame.code.file for frame in frames if frame.code.file.startswith(OWN_FILES)), None)
-            if own is not None and not own.startswith(_PASSAGES):
-                break
-            if not (stack := self._stack(frames)):
+            if _is_own_work(frames) or not (stack := self._stack(frames)):
                 break
             activity, subject = look.activity(next(f for f in frames if not f.code.file.startswith(OWN_FILES)))
             if activity != "gate":
@@ -107,7 +113,9 @@ class _Sampler:
             if self._native_state() == state:  # else native code has started since, and the moment has passed
                 break
         own_files = [frame.code.file.removeprefix(OWN_FILES) for frame in frames]
-        return Sight(OWN, subject=next((chore for file, chore in _CHORES.items() if file in own_files), _SEARCHING))
+        is_starting = not any(file.startswith(("engine/", "runtime/")) for file in own_files) and activity != "gate"
+        chores = [chore for file, chore in _CHORES.items() if file in own_files]
+        return Sight(OWN, subject=chores[0] if chores else STARTING if is_starting else _SEARCHING)
 
     def take(self) -> Sight | None:
         look = self._onlooker

@@ -13,7 +13,7 @@ import pijit
 from pijit.engine import compiler
 from pijit.graph import ops
 from tests.harness import compiled, load, outcome
-from tests.modes import each_mode, needs_llvmlite
+from tests.modes import each_mode, needs_llvmlite, users_policy
 from tests.test_arrays import NUMPY, ramp
 from tests.test_store import COMPILED, INSTALLED, in_new_process
 
@@ -137,6 +137,13 @@ ITEMS = {
         """,
         [*VECTORS, lambda: ramp(6) * 1e3, lambda: ramp(6) * -1e3, lambda: ramp(9)[::2]],
     ),
+    "small matrices": (
+        """
+        made = np.linalg.inv(a), np.linalg.solve(a, a[:, 1]), np.linalg.solve(a.T, a[:, 1:]), a.copy()
+        return made, np.linalg.cholesky(a @ a.T)
+        """,
+        [*MATRICES, lambda: MATRICES[0]().T[::-1], lambda: ramp(1, 1), lambda: MATRICES[0]() * 1e-160],
+    ),
     "ufunc.at": (
         """
         i = np.arange(9) % 4 - 1
@@ -208,3 +215,49 @@ def test_they_stay_in_a_region_that_can_be_stored(name, tmp_path):
 
     with mock.patch("sys.path", [str(tmp_path), *sys.path]):
         assert [in_new_process(work), in_new_process(work)] == [COMPILED, INSTALLED]
+
+
+@needs_llvmlite
+def test_an_override_is_asked_though_the_function_was_inlined():
+    class Own(np.ndarray):
+        def __array_function__(self, function, types, args, kwargs):
+            return function.__name__
+
+    run = compiled("O1", NUMPY, "def run(a, b): return np.trapezoid(a, b)").run
+    assert run(ramp(4), ramp(4)) == np.trapezoid(ramp(4), ramp(4)) and pijit.stats(run).native_runs
+    assert run(ramp(4), ramp(4).view(Own)) == "trapezoid"
+
+
+@needs_llvmlite
+def test_fields_that_a_callee_renames_are_found_again():
+    source = """
+    def run(table, names):
+        found = []
+        for n in range(len(table)):
+            found.append(table[n]["a"])
+            setattr(table.dtype, "names", names[n % 2])
+        return found
+    """
+
+    def found_by(function):
+        return function(np.array([(1.0, 2.0)] * 4, [("a", "f8"), ("b", "f8")]), [("b", "a"), ("a", "b")])
+
+    run = compiled("O1", NUMPY, source).run
+    assert found_by(run) == found_by(load(NUMPY, source).run) == [1, 2, 1, 2]
+    assert pijit.stats(run).native_regions
+
+
+@needs_llvmlite
+@pytest.mark.parametrize(
+    ("loop", "make"),
+    [
+        ("for (i, j), x in np.ndenumerate(a): total += i * x - j", lambda: ramp(90, 200)[:, ::2]),
+        ("for row in a: row['cash'] = total = total + row['price']", lambda: np.tile(trades(), 2000)),
+    ],
+)
+def test_a_running_loop_is_taken_over(loop, make):
+    source = f"def run(a):\n    total = 0.0\n    {loop}\n    return total"
+    run = pijit.compile(load(NUMPY, source).run, compile_with_try=False)
+    with users_policy() as has_run:
+        assert seen(load(NUMPY, source).run, make()) == seen(run, make())
+        assert has_run()

@@ -28,6 +28,7 @@ LOWERINGS = (
     "products",
     "sampling",
     "scattering",
+    "solving",
     "ufunc_loops",
 )
 NUMPY_MODULES = (

@@ -67,9 +67,9 @@ def _cross(cx: Interpreter, a: Value, b: Value) -> MaybeValue:
 
 
 @by_name("average")
-def _average(cx: Interpreter, a: Value, axis: MaybeValue = None, weights: MaybeValue = None) -> Outcome | None:
-    if weights is not None:
-        return inlined.inline_if_it_pays(np.average, cx, a, axis or cx.none, weights)
+def _average(cx: Interpreter, a: Value, axis: MaybeValue = None, **others: Value) -> Outcome | None:
+    if others:
+        return inlined.inline_if_it_pays(np.average, cx, a, axis or cx.none, **others)
     array = shapes.describe(cx, a)
     cx.guard(numbers.truth(cx, shapes.product(cx, array.sizes)))
     return reductions.mean(cx, array, arguments.axes(cx, axis, array.rank), False)

@@ -13,7 +13,7 @@ from pijit.codegen.native.kernels.folds import fold_for
 from pijit.codegen.native.kernels.loops import address_of
 from pijit.codegen.native.kernels.tile import Kernel
 from pijit.codegen.native.language import call, primitive, shared
-from pijit.codegen.native.lowering import array_shelf, context, picking, plain, sequences, sharing
+from pijit.codegen.native.lowering import array_shelf, context, picking, plain, sequences, sharing, solving
 from pijit.codegen.native.lowering.calls import shielded_call
 from pijit.codegen.native.lowering.jobs import driver
 from pijit.codegen.native.lowering.jobs.memory import get, operand, place, put
@@ -269,6 +269,24 @@ def _shortcut(out: Any, k: Routine, args: tuple[Operand, ...]) -> Any:
     return picking.SHORTCUTS.get((k.function, index.detail.char))
 
 
+def _checked(result: int) -> int:
+    if not result:
+        require(not c.PyErr_Occurred())
+    return result
+
+
+def _without_numpy(k: Routine, args: tuple[Operand, ...]) -> int:
+    """Do a routine's work on small arrays, or give 0."""
+    if k.function is _CONCATENATE:
+        return _checked(picking.join_vectors(args[0].value))
+    if k.function is np.ndarray.copy:
+        return _checked(picking.copy_in_order(args[0].value))
+    loop = solving.loop_for(k.function, args)
+    if loop is None:
+        return 0
+    return _checked(solving.solve(address(k.function), 8 * loop, k.count, args[0].value, args[k.count - 1].value))
+
+
 def array_call(k: Routine, *args: Operand) -> int:
     objects, shortcut = args[slice(k.count, None)], _shortcut(k, args)
     context.add_work(CALL_WORK)
@@ -277,11 +295,9 @@ def array_call(k: Routine, *args: Operand) -> int:
         if result:
             return result
         require(not c.PyErr_Occurred())
-    if k.function is _CONCATENATE:
-        result = picking.join_vectors(args[0].value)
-        if result:
-            return result
-        require(not c.PyErr_Occurred())
+    result = _without_numpy(k, args)
+    if result:
+        return result
     for index in range(k.count):
         context.put(offsets.ARGUMENTS + 8 * index, ask("borrow", args[index]))
     is_reshaping = k.function in (np.ndarray.reshape, np.ndarray.ravel)

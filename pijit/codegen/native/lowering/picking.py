@@ -240,6 +240,15 @@ def copy_of(array: int, width: int) -> int:
     return result
 
 
+@shared
+def copy_in_order(array: int) -> int:
+    size = count_from(array, 0) * word(word(array + layout.NDARRAY_DTYPE, "") + layout.DTYPE_ITEM_SIZE, "")
+    result = new_rows(array, 0, 0) if _rank(array) and below(size - 1, _MOST >> 8) else 0
+    if result:
+        c.memcpy(_data(result), _data(array), size)
+    return result
+
+
 def _bytes_in(array: int) -> int:
     return _size(array, 0) * word(word(array + layout.NDARRAY_DTYPE, "") + layout.DTYPE_ITEM_SIZE, "")
 

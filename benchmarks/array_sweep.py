@@ -69,6 +69,17 @@ OPERATIONS = {
     "r = a.any(0)": "?",
     "r = a.all(1)": "?",
     "r = np.count_nonzero(a)": "?Bd",
+    "r = np.fmax(a, b)": "d",
+    "r = a.prod(1)": "l",
+    # The least that can be fused.
+    "r = (a >> 1) + (b >> 1)": "Bh",
+    "r = a // 7 + b": "Bl",
+    "r = np.clip(a, 20, 60) + 1": "Bf",
+    "r = np.maximum(a, b) * 2": "f",
+    "r = np.tanh(a) + 1": "f",
+    "r = (a > 20) & (a < 60)": "Bfd",
+    "r = (a > 50).sum()": "Bd",
+    "r = (a * b).sum(1)": "f",
 }
 LAYOUTS = {
     "c": lambda make, side: make(side, side),
@@ -83,6 +94,7 @@ _MOST_SIDE = 700  # but in C order, to save time
 LEAST = 0.95
 _OPTIONS = {"force": True, "compile_with_try": False, "cache_dir": None}
 _BATCH_SECONDS = 0.0003
+_PASSES_TO_LEARN = 100
 _MOST_ROUNDS = 10
 _IN_A_ROW = 2  # malloc may give its memory back at every second call, which must not always hit the same side
 
@@ -139,11 +151,13 @@ def sweep(statements, threads, layouts, sides, clock):
                 _function(statement),
                 pijit.compile(_function(statement), threads=count, **_OPTIONS),
             )
-            for side in sides if count == 1 else [side for side in sides if side >= _LEAST_SHARED_SIDE]:
-                if not (arguments := inputs.get((layout, side))):
+            for side in sorted(sides, reverse=True):
+                if not (arguments := inputs.get((layout, side))) or (count > 1 and side < _LEAST_SHARED_SIDE):
                     continue
                 if _result(plain, *arguments) != _result(fast, *arguments):
                     raise AssertionError(f"{statement} differs for {code}, {layout}, {side}")
+                if pijit.stats(fast).exits + pijit.stats(fast).guard_misses:  # so that it is compiled another way now
+                    fast(*arguments, _PASSES_TO_LEARN)
                 if not pijit.stats(fast).native_regions:
                     raise AssertionError(f"{statement} is not compiled for {code}")
                 name = f"{statement:26}{np.dtype(code).name:11}{layout:8}{side * side:8} elements {count} threads"

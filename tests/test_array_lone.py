@@ -74,7 +74,10 @@ def test_a_lone_operation_that_is_always_refused_becomes_a_call_out():
     a, function = np.random.default_rng(0).random((100, 100)), compiled("O1", source).run
     with warnings.catch_warnings(action="error"):
         assert function(a, 300) == load(source).run(a, 300)
-    assert pijit.stats(function).exits < 150
+        function(a, 300)
+        for _ in range(100):
+            function(a, 1)
+    assert pijit.stats(function).exits < 100
 
 
 def test_the_sweep_measures_compiled_code():

@@ -196,17 +196,18 @@ def _may_be_cured(op: ops.Op, site: Site, has_taught: bool) -> bool:
 def _learn_of_stubborn_guards(region: Region) -> bool:
     """Have the instructions whose guards keep failing take their general form. True if that is news."""
     places = [
-        exit.place
+        (exit.place, exit.is_lone)
         for exit in region.exits
         if exit.count >= _REPEATED and verdicts.outweighs_work(exit.count, region.work)
         if exit.place and exit.op and not (exit.op in _NO_GUARDS or exit.hoisted)
         if exit.is_lone or not exit.op.on_arrays
         if not _may_be_cured(exit.op, exit.place.site, exit.has_taught)
     ]
-    return (
-        region.is_native
-        and sum(_note(place.site, STUBBORN) for place in places if _may_have_general_form(region, place)) > 0
-    )
+    if not region.is_native:
+        return False
+    # A kernel may have taught this already at another gate, and then this region is as outdated as that one.
+    news = [_note(place.site, STUBBORN) or lone for place, lone in places if _may_have_general_form(region, place)]
+    return any(news)
 
 
 def _units_of(region: Region, records: list[ExitRecord]) -> list[Recipe]:

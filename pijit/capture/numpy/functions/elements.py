@@ -1,6 +1,6 @@
 """Rules for the ufuncs, and of other functions and methods that work element by element."""
 
-from pijit.arrays import abi
+from pijit.arrays import abi, failures
 from pijit.arrays.originals import np, ufuncs
 from pijit.arrays.steps import Axis, Basic, Input
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
@@ -25,6 +25,21 @@ def _with_out(cx: Interpreter, result: Value, out: MaybeValue) -> Outcome:
     return elementwise.store_result(cx, shapes.describe(cx, out).value, result)
 
 
+def _left_to_numpy(cx: Interpreter, ufunc: np.ufunc, args: tuple[Value, ...]) -> MaybeValue:
+    """Call `fmax` and its like on arrays. A kernel's search for doubtful values would cost more than the work."""
+    if not failures.depends_on_layout(ufunc, elementwise.FLOAT64):
+        return None
+    arrays = [given for arg in args if isinstance(given := elementwise.operand(cx, arg), shapes.Array)]
+    if not any(array.rank and array.dtype.kind == "f" for array in arrays):
+        return None
+    shapes.allow(cx, Family.OPERATORS)
+    is_complex = any(numbers.kind_of(cx, cx.narrow(arg)) is kinds.COMPLEX for arg in args)
+    like = None if is_complex else routines.tried(ufunc, *(routines.nested_sample(cx, arg) for arg in args))
+    casts = len(arrays) < len(args) or any(array.dtype != arrays[0].dtype for array in arrays)
+    guess = shapes.examples_of(cx, max((array.sizes for array in arrays), key=len))
+    return None if like is None else routines.call(cx, ufunc, args, like, may_warn=casts, shape=guess)
+
+
 def _ufunc(ufunc: np.ufunc) -> builtins.Rule:
     def run(
         cx: Interpreter,
@@ -41,6 +56,8 @@ def _ufunc(ufunc: np.ufunc) -> builtins.Rule:
         takes_positional_out = out is None and ufunc not in (np.maximum, np.minimum)  # there it is deprecated
         if not ufunc.nin <= len(args) <= ufunc.nin + takes_positional_out:
             return None
+        if out is dtype is None and len(args) == ufunc.nin and (called := _left_to_numpy(cx, ufunc, args)):
+            return called
         result = elementwise.apply(cx, ufunc, *args[: ufunc.nin], dtype=arguments.dtype(cx, dtype))
         return _with_out(cx, result, (*args, out)[ufunc.nin])
 

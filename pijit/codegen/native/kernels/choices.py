@@ -94,7 +94,7 @@ def least_dense(plan: Plan) -> int:
 
 def gathers(plan: Plan, stored: list[DType]) -> bool:
     """Whether single elements take so much longer than vectors that an operand with gaps is better copied first."""
-    is_dear = any(term.function not in _AS_FAST_SINGLY for term in plan.steps if is_direct(term))
+    is_dear = any(term.function not in _AS_FAST_SINGLY for term in plan.steps)
     is_dear |= any(dtype.kind == "b" for dtype in stored) and any(term.dtype.kind == "f" for term in plan.steps)
     is_narrow = _widest(plan, stored) < 4 and len(plan.steps) > 1
     return plan.rank > 0 and (is_dear or is_narrow or len(plan.steps) > _FEW_STEPS * len(stored))

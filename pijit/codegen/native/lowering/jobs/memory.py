@@ -17,7 +17,7 @@ MEMORY = symbols.zeros("job", (1 + LONGEST_CHAIN) * job.JOB_BYTES // 8)
 FLAGS, CALL, OWN_UNITS, IS_GATHERED, JOB, POINTERS = 0, 8, 104, 112, 120, 128
 PARTS = POINTERS + 8 * (job.MOST_OPERANDS + 1)
 SUMS = 3072
-STARTS = 4096  # a copy of the places, while gathered operands stand in for them
+STARTS = 4096  # a copy of the places, for the kernels of `substitutes.py`
 TILE = 4736
 SCRATCH = TILE + job.WIDEST * job.BLOCK + 64
 

@@ -323,11 +323,18 @@ def _reduce_outer(state: int, task: int, stop: int) -> None:
 
 
 def _reduce_rows_by_runs(state: int, row: int, stop: int) -> None:
-    length = get(job.LENGTH)
+    length, source, left = get(job.LENGTH), 0, 0
+    start_totals(state, results() + row * constant(job.RESULT_SIZE), stop - row)
     while row != stop:
         total = results() + row * constant(job.RESULT_SIZE)
-        start_totals(state, total, 1)
-        fold_runs(state, total, 0, row * length, length, 1)
+        if size(0) != length:
+            fold_runs(state, total, 0, row * length, length, 1)
+        else:
+            if not left:
+                point_at(state, 0, row, 1, length)
+                source, left = word(state + POINTERS, ""), size(1) - unsigned_remainder(row, size(1))
+            fold(state, total, 0, source, stride(0, 0), length)
+            source, left = source + stride(0, 1), left - 1
         if has(job.SIGNED_ZEROS) and _is_in_doubt(total):
             reduce_tree(state, total, row * length, length, state + PARTS)
         row += 1

@@ -59,21 +59,25 @@ def call_own_loop(pointers: int, rows: int, count: int, scratch: int) -> int:
     use_job_of(state)
     if count == 1:  # some loops take another way for one element in place
         return call_at("i64", get(job.OWN_KERNEL), pointers, rows, count, scratch)
-    call, ufunc, row = state + CALL, get(job.UFUNCS), 0
+    call, ufunc, position, downs = state + CALL, get(job.UFUNCS), 0, state + STARTS + 8 * job.MOST_LOOP_OPERANDS
     loop = word(word(ufunc + abi.UFUNC_LOOPS) + 8 * constant(job.LOOP))
     data = word(word(ufunc + abi.UFUNC_LOOP_DATA) + 8 * constant(job.LOOP))
-    while row != rows:
-        position = 0
-        while position <= constant(job.LOOP_INPUTS):
-            index, at, step = _loop_operand(position), _number_for(position), 0
-            if index >= 0:
-                at, step = word(pointers + 8 * index, "") + row * stride(index, 1), stride(index, 0)
-            set_word(call + 8 * position, at, "")
-            set_word(call + job.LOOP_STEPS + 8 * position, step, "")
-            position += 1
-        set_word(call + job.LOOP_COUNT, count, "")
+    while position <= constant(job.LOOP_INPUTS):
+        index, at, step, down = _loop_operand(position), _number_for(position), 0, 0
+        if index >= 0:
+            at, step, down = word(pointers + 8 * index, ""), stride(index, 0), stride(index, 1)
+        set_word(state + STARTS + 8 * position, at, "")
+        set_word(downs + 8 * position, down, "")
+        set_word(call + job.LOOP_STEPS + 8 * position, step, "")
+        position += 1
+    set_word(call + job.LOOP_COUNT, count, "")
+    while rows:
+        for offset in range(0, 8 * job.MOST_LOOP_OPERANDS, 8):
+            start = word(state + STARTS + offset, "")
+            set_word(call + offset, start, "")
+            set_word(state + STARTS + offset, start + word(downs + offset, ""), "")
         call_at("i64", loop, call, call + job.LOOP_COUNT, call + job.LOOP_STEPS, data)
-        row += 1
+        rows -= 1
     return 0
 
 

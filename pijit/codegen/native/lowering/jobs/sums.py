@@ -7,6 +7,7 @@ from pijit.codegen.native.kernels.lanes import WIDTH, Lanes, vector_of
 from pijit.codegen.native.language import primitive, shared
 
 _UNDIVIDED = 128  # elements
+_AHEAD = 1024  # bytes; NumPy's loop asks for them early too
 _SHORT = (2, 3, 4)  # as of points in space
 _BYTES = {"double": 8, "float": 4}
 
@@ -19,6 +20,12 @@ def _load(out: Any, type: str, address: Value) -> Value:
 @primitive
 def _store(out: Any, address: Value, value: Value) -> None:
     out.lines.append(f"store {value}, {out.value('ptr', f'inttoptr {address} to ptr')}, align 1")
+
+
+@primitive
+def _prefetch(out: Any, address: Value) -> None:
+    hints = [Value("i32", text) for text in "031"]  # to read, into the nearest cache, as data
+    out.call("llvm.prefetch.p0", "void", [out.value("ptr", f"inttoptr {address} to ptr"), *hints])
 
 
 _add = primitive(lambda out, a, b: out.value(a.type, f"fadd {a}, {b.text}"))
@@ -63,6 +70,7 @@ def _sum_rows(element: str, itself: Any, totals: int, source: int, rows: int, le
         elif length >= WIDTH:
             lanes, at, last = _load(vector, at), at + WIDTH * width, source + (length & -WIDTH) * width
             while at != last:
+                _prefetch(at + _AHEAD)
                 lanes, at = _add(lanes, _load(vector, at)), at + WIDTH * width
             total = _add(total, _across(element, lanes))
         while at != end:

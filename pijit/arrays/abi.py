@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy._core import multiarray, umath
 
-from pijit.arrays.originals import np
+from pijit.arrays.originals import identity, np
 from pijit.cpython import layout, memory
 from pijit.cpython.originals import functools
 
@@ -31,6 +31,9 @@ with np.errstate(all="raise", under="ignore"):
 
 DISPATCHER: type = vars(multiarray)["_multiarray_umath"]._ArrayFunctionDispatcher
 _DISPATCHER_CHOOSER, _DISPATCHER_IMPLEMENTATION = 32, 40
+
+# From 2.4 on, a ufunc of one float does without arrays, and its loop gets no stride for the result.
+HAS_SCALAR_PATH = [*map(int, identity().split(".")[:2])] >= [2, 4]
 
 CLIP: np.ufunc = vars(umath)["clip"]
 

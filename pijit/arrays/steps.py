@@ -229,6 +229,7 @@ class Loop:
     function: np.ufunc
     index: int  # of the loop
     dtype: DType  # of the result
+    stride: int  # that NumPy would give the result; some loops choose their way by it
 
     @property
     def name(self) -> str:

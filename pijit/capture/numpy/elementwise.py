@@ -164,7 +164,9 @@ def _by_loop(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Operand], dtyp
         return None
     reals = [conversions.convert(cx, node, FLOAT64) for node in nodes]
     cx.state.block.work += CALL_WORK // 3
-    return cx.emit(array_ops.LOOP, *reals, attr=Loop(ufunc, index, dtypes[-1]), kind=shapes.kind_for(dtypes[-1], None))
+    is_direct = abi.HAS_SCALAR_PATH and len(nodes) == 1 and conversions.plain(cx, nodes[0]).kind is FLOAT
+    loop = Loop(ufunc, index, dtypes[-1], 0 if is_direct else dtypes[-1].itemsize)
+    return cx.emit(array_ops.LOOP, *reals, attr=loop, kind=shapes.kind_for(dtypes[-1], None))
 
 
 def _types_as_asked(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Operand], dtype: DType) -> tuple[DType, ...]:

@@ -9,11 +9,13 @@ from typing import Any
 from pijit.arrays import abi, errors
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Loop
-from pijit.codegen.native import array_symbols, offsets
+from pijit.codegen.native import array_symbols
 from pijit.codegen.native.function import Function, Value
+from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import primitive, seldom, shared
-from pijit.codegen.native.lowering import context, values
+from pijit.codegen.native.lowering import values
 from pijit.codegen.native.lowering.jobs import driver, tiles
+from pijit.codegen.native.lowering.jobs.memory import place
 from pijit.codegen.native.primitives import (
     Constants,
     Object,
@@ -91,25 +93,31 @@ def call_inner_loop(unused: int, args: int, count: int) -> int:
     return values.box(SCALARS[np.float64], real_of(word(numbers + offset - 8, "")))
 
 
+def _operand(index: int) -> int:
+    """Loops take another way where their operands lie close together."""
+    return place(job.NUMBERS + 128 * index)
+
+
 @shared
-def run_own_loop(ufunc: int, offset: int, count: int) -> int:
-    """The operands stand among the arguments, with the result after them. 0 if NumPy would have something to report."""
-    places, index = _on_stack(abi.MOST_LOOP_INPUTS + 1), 0
+def run_own_loop(ufunc: int, offset: int, count: int, stride: int) -> int:
+    """Give 0 if NumPy would have something to report. The operands stand among a job's numbers, and then the result."""
+    places, strides, index = _on_stack(abi.MOST_LOOP_INPUTS + 1), _on_stack(abi.MOST_LOOP_INPUTS + 1), 0
     while index <= count:
-        set_word(places + 8 * index, context.place(offsets.ARGUMENTS) + 8 * index, "")
+        set_word(places + 8 * index, _operand(index), "")
+        set_word(strides + 8 * index, select(index == count, stride, 0), "")
         index += 1
     tiles.clear_flags()
     function, data = word(word(ufunc + abi.UFUNC_LOOPS, "") + offset, ""), word(ufunc + abi.UFUNC_LOOP_DATA, "")
-    call_at("i64", function, places, memory_of(_SIZES), memory_of(_SIZES) + 8, word(data + offset, "") if data else 0)
+    call_at("i64", function, places, memory_of(_SIZES), strides, word(data + offset, "") if data else 0)
     flags = tiles.raised()
     return 0 if flags and driver.is_reported(flags) else 1
 
 
 def array_loop(k: Loop, *reals: float) -> Any:
     for index, real in enumerate(reals):
-        store("f64", context.place(offsets.ARGUMENTS) + 8 * index, real, "")
-    require(run_own_loop(address(k.function), 8 * k.index, len(reals)))
-    result = context.place(offsets.ARGUMENTS) + 8 * len(reals)
+        store("f64", _operand(index), real, "")
+    require(run_own_loop(address(k.function), 8 * k.index, len(reals), k.stride))
+    result = _operand(len(reals))
     return load("u8", result, "") != 0 if k.dtype.kind == "b" else load("f64", result, "")
 
 

@@ -278,3 +278,14 @@ def test_a_script_loads_no_other_forms_modules(shell):
     assert loaded & {"argparse", "runpy", "tomllib", "importlib.util"} == set()
     ours = {name.removeprefix("pijit.cli.") for name in loaded if name.startswith("pijit.cli.")}
     assert ours == {"parsing", "program", "request"}
+
+
+def test_a_quiet_run_speaks_only_for_a_program_with_a_file(shell):
+    source = "from pijit import options; from pijit.engine import quiet_runs as runs\n"
+    source += "runs.recall(options.resolve({})); print(len(runs._mark))"
+    write_files(shell.home, {"recalling.py": source})
+    assert [shell.run(f"pijit {words}", source)[0] for words in ("recalling.py", code(source), "-")] == [
+        "1\n",
+        "0\n",
+        "0\n",
+    ]

@@ -31,6 +31,8 @@ def recall(options: Options) -> None:
     """Tell the budget of the last run, unless that has been done."""
     if not _mark:
         arguments = vars(sys).get("argv")
+        if not stored.main_is_file():  # one `-c`, or one prompt, says nothing of the next
+            return
         texts = [each for each in arguments[1:] if type(each) is str] if type(arguments) is list else []
         _mark.append(stored.program_mark(_setting(options), *texts))
         data = Disk(options.cache_dir).read(_file())

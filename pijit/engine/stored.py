@@ -75,6 +75,10 @@ def _stamp(file: object) -> object:
     return status and (status.st_size, status.st_mtime_ns)
 
 
+def main_is_file() -> bool:
+    return _stamp(_main().get("__file__")) is not None
+
+
 def program_mark(*more: object) -> str:
     """Give a name that changes with the program, with any edit of its file, and with these."""
     return digest(ascii([main_section(), _stamp(_main().get("__file__")), *more]).encode()).hex()[:8]

@@ -137,8 +137,9 @@ class Suite:
         ran, names = len(compiled & functions), ", ".join(name for name in self._names if name in imported)
         share = ran / max(1, len(functions))
         percent = f"{share:.1%}" if 0 < share < 0.1 else f"{int(100 * share)}%"
+        total = f"{len(functions):,} function{'s' * (len(functions) != 1)}"
         of_called = f" (the tests called {len(called & functions):,})" * bool(called)
-        yield f"{percent} of {names} ran compiled: {ran:,} of {len(functions):,} functions{of_called}", False
+        yield f"{percent} of {names} ran compiled: {ran:,} of {total}{of_called}", False
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

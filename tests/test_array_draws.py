@@ -91,6 +91,7 @@ SPOILT = {
     "g.choice(a, n, False)": [lambda a, b: (a[:0], b)],
     "g.choice(n - 1), g.choice(9, n, False), g.choice(10_001, n * 9, False)": [],
     "g.shuffle(b)": [lambda a, b: (a, np.broadcast_to(b, b.shape)), lambda a, b: (a, b.T), lambda a, b: (a, b[:, :0])],
+    "g.permutation(a)": [lambda a, b: (a[:0], b)],
     "g.permutation(n - 2), g.integers(9, size=n**3 * 2), g.random(n * 9)": [],
 }
 

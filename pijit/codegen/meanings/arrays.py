@@ -67,4 +67,5 @@ def array_draw_array(*args: Any, k: Draw) -> Any:
 
 
 def array_shuffle(*args: Any, k: Draw) -> None:
+    require(args[1].size > 0)  # `permutation` would not have copied it
     k(*args[: k.count])

@@ -12,7 +12,7 @@ from pijit.platform.light_typing import Any
 from pijit.platform.unpatched import system
 
 _SECTION = "pijit-bytecode"
-_IS_MISSING = type(__spec__.loader) is SourceFileLoader and not system.access(__spec__.cached, system.R_OK)
+_IS_MISSING = type(__spec__.loader) is SourceFileLoader and not system.access(__spec__.cached or "", system.R_OK)
 
 
 @functools.cache

@@ -24,7 +24,7 @@ def flat(tree):
 
 def variants(function, **chosen):
     """How many functions have been generated for the stretches of this one."""
-    return sum(len(site._variants) for site in workshop_for(options.resolve(chosen)).code_for(function).sites)
+    return sum(len(site.variants) for site in workshop_for(options.resolve(chosen)).code_for(function).sites)
 
 
 def difference(function, point, direction, rest, step):

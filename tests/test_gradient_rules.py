@@ -82,6 +82,7 @@ ONLY_HERE = [
     max(x, y) * min(x, y, 0.5) + max(u); pow(x, y) + divmod(x, y)[1] + round(x, 1)
     float(u[0]) * np.float64(x) * u[1].item()
     np.array(a.tolist()) * a.item(5); np.sum([x, y]) * u * [x, 1, y]; np.fromiter((z * z for z in u), float)
+    np.linalg.cholesky(np.eye(72) + np.outer(np.tile(w, 6), np.tile(w, 6))); np.diag(a, 1) + np.diag(np.diag(u, -1), -1)
     np.linalg.cholesky(s); np.linalg.det(np.outer(u, v) * [[1], [1], [0]] + a[:, :3] * (x - 0.0) * [[1], [1], [0]])
     a.T.ravel('K'); np.lib.stride_tricks.sliding_window_view(w, 3) * u; np.meshgrid(u, v, copy=False)[1] * s
     """.strip()

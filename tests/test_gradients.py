@@ -518,12 +518,53 @@ def test_without_llvmlite():
     assert done.returncode == 0, done.stderr
 
 
+NOTE_INSTALLED = """
+from pijit.store import parcels
+installed, unpack = set(), parcels.unpack
+def noting(parcel, given, options):
+    found = unpack(parcel, given, options)
+    installed.add(given.code.co_name)
+    return found
+parcels.unpack = noting
+"""
+
+
 @needs_llvmlite
-@pytest.mark.xfail(reason="generated code is not stored yet")
 def test_compiled_code_is_stored(tmp_path):
-    (tmp_path / "model.py").write_text(LOOP + "print(pijit.stats(gradient).native_runs > 0, 'llvmlite' in sys.modules)")
-    runs = [python("model.py", cwd=tmp_path, PIJIT_CACHE_DIR=str(tmp_path / "store")) for _ in range(2)]
-    assert [done.stdout for done in runs] == ["True True\n", "True False\n"], runs[-1].stderr
+    arrays = "import numpy as np\npijit.grad(lambda v: np.sum(v * v * v), force=True)(np.ones(100))\n"
+    (tmp_path / "model.py").write_text(NOTE_INSTALLED + LOOP + arrays + "print(*sorted(installed))")
+    first, second = [python("model.py", cwd=tmp_path, PIJIT_CACHE_DIR=str(tmp_path / "store")) for _ in range(2)]
+    assert first.stdout == "\n", first.stderr
+    assert all(name in second.stdout for name in ("<forward", "<backward", " f ", "sweep_edges")), second.stdout
+
+
+@needs_llvmlite
+def test_a_compiled_caller_does_not_take_the_tape_in():
+    gradient = pijit.grad(lambda x: x[0] * x[1] ** 2)
+
+    def descend(a, b):
+        for _ in range(30):
+            slopes = gradient([a * 1.0, b + 0.0])
+            a, b = a - 0.01 * slopes[0], b - 0.01 * slopes[1]
+        return a, b
+
+    compiled = pijit.compile(descend, **FORCED)
+    assert [compiled(1.0, 2.0) for _ in range(3)] == [pytest.approx(descend(1.0, 2.0), rel=1e-12)] * 3
+    assert pijit.stats(compiled).native_runs
+
+
+def test_a_result_is_computed_before_the_store_that_follows_it():
+    def f(x, fixed):
+        for _ in range(3):
+            shifted, doubled = x + 1.0, fixed * 2.0
+            x[0] = 0.5
+            tripled = fixed * 3.0
+            fixed[1] = 7.0 + fixed[1]
+            x = shifted * x * doubled / tripled
+        return x.sum()
+
+    for size in (3, 20):
+        check(f, np.linspace(0.1, 0.9, size), np.ones(size))
 
 
 def test_the_example_finds_the_rates():

@@ -12,7 +12,7 @@ import numpy as np
 from pijit.gradients import rules
 from pijit.gradients.recording import as_operand
 from pijit.gradients.rules import Rule
-from pijit.gradients.source import MODULE, Refused, Source, Value
+from pijit.gradients.source import Refused, Source, Value
 from pijit.gradients.tape import Array, Place, Tape, fresh, is_nonzero
 from pijit.gradients.tracing import is_array, is_basic, reduced_axes
 
@@ -225,8 +225,6 @@ class Segment:
 class ByArrays:
     """The `slope` of a value is a `Node`."""
 
-    names = {**rules.ARRAY_NAMES, "__name__": MODULE}
-
     def __init__(self, source: Source, tape: Tape, shadows: dict[str, int]) -> None:
         self.source, self.tape, self._shadows = source, tape, shadows
         self._nodes: list[Node] = []
@@ -234,7 +232,7 @@ class ByArrays:
         self._store: Store | None = None
         self._written: tuple[str, str, str] | None = None  # the array, the subscript and the value
         self._outputs: list[Value] = []
-        self._target = ""
+        self._target = self._place = ""
         self.segment: Segment | None = None
 
     def _node(self, value: Value) -> Node:
@@ -248,19 +246,16 @@ class ByArrays:
         if is_array(value):
             if shadow:
                 source.add(f"if {shadow} > 0: tape.publish({text}, {shadow})")
-            place = source.assign(f"tape.locate({text})", "p")
+            place = source.place_of(text)
             found = self.tape.locate(self.tape.publish(value.example, known) if known > 0 else value.example)
             if found and found.overlaps:
                 raise Refused
-            source.guard(f"{place} is not None and not {place}.overlaps" if found else f"{place} is None")
+            source.guard(f"{place}.start > 0 and not {place}.overlaps" if found else f"{place}.start == 0")
             if found:
                 self._node(value).view = place + "[...]"
                 self._inputs.append(place)
         else:
-            lookup = f"tape.nodes.get(id({text}), 0)"
-            value.shadow = address = source.assign(
-                f"{shadow} if {shadow} >= 0 else {lookup}" if shadow else lookup, "n"
-            )
+            value.shadow = address = source.address_of(text, shadow)
             is_active = known > 0 or (known < 0 and id(value.example) in self.tape.nodes)
             source.guard(f"{address} {'>' if is_active else '=='} 0")
             if is_active:
@@ -302,7 +297,7 @@ class ByArrays:
     def store(self, owner: Value, key: list[Value], text: str, value: Value) -> None:
         if not owner.root.is_outer:
             raise Refused
-        self._written = owner.text, text, value.text
+        self._written, self._place = (owner.text, text, value.text), self.source.place_of(owner.root.text)
         if owner.example.dtype.kind != "f" or (owner.slope is None and value.slope is None):
             return
         has_ellipsis = any(part.example is ... for part in key)
@@ -333,19 +328,15 @@ class ByArrays:
         if self._store and self._store.adds and any(value.slope is self._store.value for value in self._outputs):
             raise Refused
         if self._outputs or self._store:
-            namespace = {**self.source.namespace, **self.names}
+            namespace = {**self.source.namespace, **rules.ARRAY_NAMES}
             nodes = self._nodes or [self._store.target]  # type: ignore[union-attr]
             self.segment = Segment(nodes, self._inputs, [v.slope for v in self._outputs], self._store, namespace)
             self.source.add(f"saved = segment.save(tape, {', '.join(self.segment.saved)})")
-        results = [value.text for value in self._outputs] + list((self._written or ())[2:])
-        self.source.add(
-            f"# {results} {results}"
-        )  # these are computed before anything is written, not where they are used
 
     def commit(self) -> None:
         source = self.source
         if self._written:
-            source.add(f"tape.before_write({self._written[0]})")
+            source.add(f"if {self._place}.root in tape.borrowed: tape.before_write({self._written[0]})")
             source.add("{}[{}] = {}".format(*self._written))
         if self.segment:
             results = "".join(f"{text}, " for text in [value.text for value in self._outputs] + [self._target] if text)

@@ -47,8 +47,6 @@ def _times(first: str, second: str) -> str:
 class ByNumbers:
     """The `slope` of a float is a `Node`, that of a new vector a list of them, and that of another array a `Memory`."""
 
-    names = rules.FLOAT_NAMES
-
     def __init__(self, source: Source, tape: Tape, shadows: dict[str, int], once_active: set[int]) -> None:
         self.source, self.tape, self._shadows = source, tape, shadows
         self._once_active = once_active  # the floats that were active in any trace, by the order of asking
@@ -57,7 +55,6 @@ class ByNumbers:
         self._moves: list[tuple[str, str]] = []
         self._stored: list[tuple[str, Node | None]] = []
         self._elements: dict[str, Node] = {}
-        self._places: dict[str, str] = {}
         self._store: list[str] = []
 
     def _node(self, terms: Iterable[tuple[Node | None, str]] = (), address: str = "", flag: str = "") -> Node | None:
@@ -65,20 +62,11 @@ class ByNumbers:
         known = [(node, slope) for node, slope in terms if node]
         return Node(self._nodes, known, address, flag) if known or address else None
 
-    def _place(self, value: Value) -> str:
-        if value.text not in self._places:
-            place = self._places[value.text] = self.source.assign(f"tape.places.get(id({value.text}))", "p")
-            self.source.add(f"if {place} is None: {place} = tape.place_of({value.text})")
-        return self._places[value.text]
-
     def ask(self, value: Value) -> None:
         source, text, shadow = self.source, value.text, value.shadow
         known = self._shadows.get(shadow, -1)
         if not is_array(value):
-            lookup = f"tape.nodes.get(id({text}), 0)"
-            value.shadow = address = source.assign(
-                f"{shadow} if {shadow} >= 0 else {lookup}" if shadow else lookup, "n"
-            )
+            value.shadow = address = source.address_of(text, shadow)
             self._asked += 1
             if known > 0 or (known < 0 and id(value.example) in self.tape.nodes):
                 self._once_active.add(self._asked)
@@ -95,7 +83,7 @@ class ByNumbers:
             self._locate(value, self.tape.locate(value.example) is not None)
 
     def _locate(self, value: Value, is_active: bool) -> None:
-        place = self._place(value)
+        place = self.source.place_of(value.text)
         self.source.guard(f"{place}.start {'>' if is_active else '=='} 0")
         if is_active:
             steps = [self.source.once(f"{place}.steps[{axis}]", "i") for axis in range(value.example.ndim)]
@@ -209,7 +197,8 @@ class ByNumbers:
         if self._shadows.get(root.shadow, 0) <= 0:
             if root.shadow:
                 self.source.guard(f"{root.shadow} <= 0")
-            self._store.append(f"if {self._place(root)}.root in tape.borrowed: tape.before_write({root.text})")
+            place = self.source.place_of(root.text)
+            self._store.append(f"if {place}.root in tape.borrowed: tape.before_write({root.text})")
         self._store.append(f"{owner.text}[{text}] = {value.text}")
 
     # The end of the stretch.

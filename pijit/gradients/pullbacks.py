@@ -1,12 +1,13 @@
 """The formulas that are too long for the table of rules. `g` is the adjoint of the result `y`."""
 
+import functools
 import math
 import string
 from typing import Any
 
 import numpy as np
 
-_SMALL_TRIANGLE = 40  # rows, below which one call of LAPACK beats splitting
+_BLOCK = 32  # columns of a triangle that are inverted at once; NumPy has only the general routine
 
 
 def sum_to(g: Any, shape: tuple[int, ...]) -> Any:
@@ -82,6 +83,15 @@ def pull_median(g: Any, a: Any, axis: int | None, keepdims: bool) -> Any:
 def pull_trace(g: Any, shape: tuple[int, ...], offset: int, axis1: int, axis2: int) -> Any:
     diagonal = np.eye(shape[axis1], shape[axis2], offset)
     return np.moveaxis(np.asarray(g)[..., None, None] * diagonal, (-2, -1), (axis1, axis2))
+
+
+def pull_diag(g: Any, shape: tuple[int, ...], k: int) -> Any:
+    if len(shape) == 1:
+        return np.diagonal(g, k)
+    found = np.zeros(shape)
+    corner = found[max(-k, 0) :, max(k, 0) :]
+    np.einsum("ii->i", corner[: len(g), : len(g)])[...] = g
+    return found
 
 
 def pull_linspace(g: Any, num: int, endpoint: bool, of_stop: bool) -> Any:
@@ -207,28 +217,25 @@ def cofactors(a: Any, determinant: Any) -> Any:
     return sign[..., None, None] * (u * product_of_others(singular, -1)[..., None, :]) @ vh
 
 
-def _invert_lower(lower: Any) -> Any:
-    """NumPy has no routine for triangles, and its general one does six times the work."""
-    if lower.shape[-1] <= _SMALL_TRIANGLE:
-        return np.linalg.inv(lower)
-    half, found = lower.shape[-1] // 2, np.zeros_like(lower)
-    first = found[..., :half, :half] = _invert_lower(lower[..., :half, :half])
-    last = found[..., half:, half:] = _invert_lower(lower[..., half:, half:])
-    found[..., half:, :half] = -last @ (lower[..., half:, :half] @ first)
-    return found
-
-
-def _halve_diagonal(matrices: Any) -> Any:
-    np.einsum("...ii->...i", matrices)[...] *= 0.5
-    return matrices
+@functools.lru_cache(maxsize=4)
+def _lower_half(size: int) -> Any:
+    return np.tri(size) - 0.5 * np.eye(size)
 
 
 def pull_cholesky(g: Any, y: Any, upper: bool) -> Any:
+    """Go back over the columns of the factorisation, a block at a time. NumPy reads only one triangle."""
     if upper:
         return pull_cholesky(g.mT, y.mT, upper=False).mT
-    inverse, triangle = _invert_lower(y), np.tri(y.shape[-1])
-    full = inverse.mT @ _halve_diagonal(y.mT @ (g * triangle) * triangle) @ inverse
-    return _halve_diagonal((full + full.mT) * triangle)  # NumPy reads only that triangle
+    size, both = y.shape[-1], np.empty(y.shape)  # the adjoint plus its transpose
+    for first in reversed(range(0, size, _BLOCK)):
+        block, later = slice(first, first + _BLOCK), slice(first + _BLOCK, size)
+        corner, below = y[..., block, block], y[..., later, block]
+        inverse = np.linalg.inv(corner)
+        side = (g[..., later, block] - both[..., later, later] @ below) @ inverse
+        inner = corner.mT @ (g[..., block, block] - side.mT @ below) * _lower_half(corner.shape[-1])
+        middle = inverse.mT @ inner @ inverse
+        both[..., later, block], both[..., block, later], both[..., block, block] = side, side.mT, middle + middle.mT
+    return both * _lower_half(size)
 
 
 def pull_norm(g: Any, a: Any, y: Any, order: Any, axis: Any, keepdims: bool) -> Any:

@@ -12,7 +12,7 @@ from pijit.cpython import splicing
 from pijit.cpython.listing import SUSPENDS, Listing
 from pijit.gradients import calls, iterating, members, operators
 from pijit.gradients.stretches import Step, Stretch, steps_of
-from pijit.gradients.tape import CURRENT, UNKNOWN, Tape
+from pijit.gradients.tape import UNKNOWN, Tape, current_or
 
 _TAPE = ".tape"
 # The functions that take an instruction's place, with the number of its operands.
@@ -52,7 +52,7 @@ class _Rewriter:
 
     def _current_tape(self) -> None:
         self.out.constant(None)
-        self.out.call_on_top(CURRENT.get, 1)
+        self.out.call_on_top(current_or, 1)
 
     def _forget(self, slot: int) -> None:
         self.out.constant(UNKNOWN)

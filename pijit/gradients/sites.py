@@ -1,6 +1,7 @@
 """The place in a twin at which a stretch is offered to generated code, and the making of that code."""
 
 import warnings
+import zlib
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -8,15 +9,18 @@ from typing import Any
 import numpy as np
 
 from pijit.cpython.listing import Listing
+from pijit.gradients import GENERATED
 from pijit.gradients.by_arrays import ByArrays
 from pijit.gradients.by_numbers import ByNumbers
-from pijit.gradients.source import MODULE, NeedsArrays, Refused, Source, Value, define
+from pijit.gradients.rules import FLOAT_NAMES
+from pijit.gradients.source import APART, COMMIT, INLINED, NeedsArrays, Refused, Source, Value, define
 from pijit.gradients.stretches import Step, Stretch
 from pijit.gradients.tape import Tape
 from pijit.gradients.tracing import Frame, Tracer
 
 _ATTEMPTS = 9  # to make a variant. One that is refused counts as three
 _REFUSED = 3
+_NAMED, _USUAL = 4, 1000  # so many variants are compiled with their twin, each once it has run so often
 
 
 class Owner:
@@ -37,7 +41,7 @@ class _Variant:
         stretch, owner = site.stretch, site.owner
         given = dict(zip(site.parameters[1:], arguments))
         shadows = {name: value for name, value in given.items() if name[0] == "s"}
-        self.source = source = Source({"__name__": MODULE, **ByNumbers.names}, site.line)
+        self.source = source = Source({"__name__": APART if by_arrays else INLINED, **FLOAT_NAMES}, site.line)
         back_end = ByArrays(source, tape, shadows) if by_arrays else ByNumbers(source, tape, shadows, site.once_active)
         self.tracer = tracer = Tracer(source, back_end)
 
@@ -60,8 +64,7 @@ class _Variant:
         outputs = [frame.variables[slot] for slot in stretch.outputs]
         write, written = tracer.write or ("", [])
         back_end.finish(list(dict.fromkeys(self._leaves([*outputs, *frame.stack, *written]))))
-        source.add("pass")
-        marker = source.lines[-1]
+        source.add(COMMIT)
         back_end.commit()
         if write:
             source.add(write.format(*map(self._published, written)))
@@ -73,9 +76,13 @@ class _Variant:
         results += [self._published(value) for value in frame.stack][::-1]
         source.add(f"return ({''.join(f'{text}, ' for text in results)})")
         source.tidy()
-        self.text, self.numbers = source.text(site.parameters, source.lines.index(marker) + 1)
+        self.text, self.numbers = source.text(site.parameters, is_tried=True)
         self.segment = source.namespace["segment"] = getattr(back_end, "segment", None)
         self.has_arrays = by_arrays
+
+    def is_like(self, text: str, function: FunctionType) -> bool:
+        constants = [(name, value) for name, value in self.source.namespace.items() if name[0] == "K"]
+        return text == self.text and all(function.__globals__[name] is value for name, value in constants)
 
     def _leaves(self, values: list[Value], inside: tuple[Value, ...] = ()) -> list[Value]:
         if any(value.method or value in inside for value in values):
@@ -129,32 +136,30 @@ class Site:
         self.clear()
 
     def clear(self) -> None:
-        self.run = self._miss
+        self.run = self._try_others
         self.once_active: set[int] = set()
         self.premises: list[Callable[[], bool]] = []
-        self._variants: dict[str, FunctionType] = {}
+        self.variants: list[tuple[str, FunctionType]] = []  # with their texts
+        self._others: dict[FunctionType, int] = {}  # those that `run` does not name, and how often they have run
         self._attempts, self._is_warm = _ATTEMPTS, self.owner.is_eager
 
-    def _miss(self, tape: Tape | None, *arguments: Any) -> Any:
+    def _try_others(self, tape: Tape | None, *arguments: Any) -> Any:
+        for function in reversed(self._others.copy()) if self._others else ():
+            if (result := function(tape, *arguments)) is not None:
+                self._others[function] = count = self._others.get(function, 0) + 1
+                if count == _USUAL:
+                    self._promote(function)
+                return result
         if tape is None or self._attempts <= 0:
             return None
         if not self._is_warm:  # code that runs once would not repay the work
             self._is_warm = True
             return None
-        self._attempts -= 1
         variant = self._trace(tape, arguments)
-        function = None
-        if variant is None:
-            self._attempts -= _REFUSED - 1
-        elif variant.text not in self._variants or not self._is_same(variant):
-            function = self._add(variant)
-        if function or self._attempts <= 0:
-            self._dispatch()
-        return function and function(tape, *arguments)
-
-    def _is_same(self, variant: _Variant) -> bool:
-        old = self._variants[variant.text].__globals__
-        return all(old[name] is value for name, value in variant.source.namespace.items() if name[0] == "K")
+        self._attempts -= 1 if variant else _REFUSED
+        if variant is None or any(variant.is_like(*old) for old in self.variants):
+            return None
+        return self._add(variant)(tape, *arguments)
 
     def _trace(self, tape: Tape, arguments: tuple[Any, ...]) -> _Variant | None:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="error"):
@@ -169,13 +174,16 @@ class Site:
 
     def _define(self, text: str, numbers: list[int], namespace: dict[str, Any], part: str) -> FunctionType:
         code = self.owner.listing.code
-        return define(text, numbers, namespace, code.co_filename, f"{code.co_name}.<{part} {self.line}>")
+        function = define(text, numbers, namespace, code.co_filename, f"{code.co_name}.<{part} {self.line}>")
+        GENERATED[f"{code.co_qualname} {self.stretch[:2]} {zlib.crc32(text.encode())}"] = function, namespace
+        return function
 
     def _add(self, variant: _Variant) -> FunctionType:
         function = self._define(variant.text, variant.numbers, variant.source.namespace, "forward")
-        if variant.text in self._variants:
-            self._variants[f"{len(self._variants)}"] = self._variants.pop(variant.text)
-        self._variants[variant.text] = function
+        self.variants.append((variant.text, function))
+        self._others[function] = 0
+        if len(self.variants) == 1 or self.owner.is_eager:
+            self._promote(function)
         self.premises += variant.tracer.premises
         self.owner.made(function, variant.has_arrays)
         if variant.segment:
@@ -187,12 +195,15 @@ class Site:
         self.owner.made(function, has_arrays=True)
         return function
 
-    def _dispatch(self) -> None:
-        """Have `run` try each variant, the latest first, since early passes are often unlike the rest."""
-        tried: list[Any] = [*reversed(self._variants.values()), *[self._miss] * (self._attempts > 0)]
-        source = Source({"__name__": MODULE}, self.line)
-        for function in tried:
-            source.add(f"result = {source.name(function)}({', '.join(self.parameters)})")
-            source.add("if result is not None: return result")
-        source.add("return None")
-        self.run = self._define(*source.text(self.parameters), source.namespace, "choice")
+    def _promote(self, function: FunctionType) -> None:
+        """Have `run` name a variant, so that it is compiled with the twin. Its code stays, with what is known of it."""
+        names, arguments = [f"variant{n}" for n in range(_NAMED)], ", ".join(self.parameters)
+        if not isinstance(self.run, FunctionType):
+            source = Source({"__name__": INLINED, "others": self._try_others, **dict.fromkeys(names)}, self.line)
+            for name in names:
+                source.add(f"if {name} is not None and (result := {name}({arguments})) is not None: return result")
+            source.add(f"return others({arguments})")
+            self.run = self._define(*source.text(self.parameters), source.namespace, "choice")
+        for name in [name for name in names if self.run.__globals__[name] is None][:1]:
+            self.run.__globals__[name] = function
+            self._others.pop(function, None)

@@ -1,6 +1,7 @@
 """The text of one generated function, and the values that it computes with."""
 
 import ast
+import builtins
 import math
 import re
 from collections import Counter
@@ -8,7 +9,11 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import Any, NamedTuple
 
-MODULE = "pijit_stretch"  # the name of the module that generated functions belong to
+from pijit.gradients.tape import LATEST_MASK
+
+INLINED = "pijit.gradients"  # the module of those generated functions that are compiled as a part of their twin
+APART = "pijit.gradients.arrays"  # the module of the others
+COMMIT = "pass"  # the line after which nothing can be undone
 _VARIABLE = re.compile(r"\b[a-z]\d+\b")
 
 
@@ -78,6 +83,23 @@ class Source:
             self._known[text] = self.assign(text, letter, is_optional=True)
         return self._known[text]
 
+    def address_of(self, number: str, shadow: str) -> str:
+        """Give a variable with the address of a float that was there before the stretch."""
+        key, slot = self.variable("j"), self.variable("j")
+        found = (
+            f"tape.latest[{slot} + 1] if tape.latest[{slot} := ({key} := id({number})) >> 4 & {LATEST_MASK}] == {key}"
+        )
+        found += f" else tape.nodes.get({key}, 0) if tape.latest[{slot}] else 0"
+        return self.assign(f"{shadow} if {shadow} >= 0 else {found}" if shadow else found, "n")
+
+    def place_of(self, array: str) -> str:
+        """Give a variable with the place of an array that was there before the stretch."""
+        text = f"tape.places.get(id({array}))"
+        if text not in self._known:
+            place = self._known[text] = self.assign(text, "p")
+            self.add(f"if {place} is None: {place} = tape.place_of({array})")
+        return self._known[text]
+
     def guard(self, condition: str) -> None:
         if condition not in self._guards:
             self._guards.add(condition)
@@ -98,6 +120,8 @@ class Source:
         uses: Counter[str] = Counter()
         kept = []
         for line in reversed(self.lines):
+            if line.text == COMMIT:  # what is used after it has to be computed before it
+                uses += uses
             if uses[line.target] or not line.is_optional:
                 uses.update(_VARIABLE.findall(line.text))
                 kept.append(line)
@@ -125,8 +149,9 @@ class Source:
     def mentions(self) -> set[str]:
         return {name for line in self.lines for name in _VARIABLE.findall(line.text)}
 
-    def text(self, parameters: Iterable[str], tried: int = 0) -> tuple[str, list[int]]:
-        """Give the function, and each line's number. An error in the first `tried` lines makes it return None."""
+    def text(self, parameters: Iterable[str], is_tried: bool = False) -> tuple[str, list[int]]:
+        """Give the function and its lines' numbers. If it `is_tried`, it returns None for errors before `COMMIT`."""
+        tried = [line.text for line in self.lines].index(COMMIT) + 1 if is_tried else 0
         rows = [(f"{line.target} = {line.text}" if line.target else line.text, line.number) for line in self.lines]
         if tried:
             body = [("    " + text, number) for text, number in rows[:tried]]
@@ -137,6 +162,7 @@ class Source:
 
 def define(text: str, numbers: list[int], namespace: dict[str, Any], filename: str, name: str) -> FunctionType:
     """Make the function. It has the program's file and lines, so warnings and reports point there."""
+    namespace["__builtins__"] = vars(builtins)
     tree = ast.parse(text)
     for node in ast.walk(tree):
         if hasattr(node, "lineno"):

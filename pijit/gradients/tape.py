@@ -8,10 +8,13 @@ aliases share their addresses as they share their elements. Address 0 stands for
 import array
 from collections.abc import Callable
 from contextvars import ContextVar
+from types import CodeType, FunctionType
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+
+from pijit.cpython.listing import original_of
 
 Array = np.ndarray[Any, Any]
 Pull = Callable[[Array, Any], None]  # takes the adjoints and what was recorded with it
@@ -20,6 +23,8 @@ FLOATS = (float, np.floating)
 UNKNOWN = -1  # in the place of an address that has yet to be looked up
 _FEW = 64  # elements, which are quicker to copy than to watch
 _FIRST_EDGES = 1024
+LATEST_MASK = 8190
+_NO_FLOATS = array.array("q", [0]) * (LATEST_MASK + 2)
 
 
 class GradientError(TypeError):
@@ -31,7 +36,7 @@ class GradientError(TypeError):
 class Place:
     """The addresses of an array's elements: the first, and the step along each axis."""
 
-    __slots__ = ("_addresses", "overlaps", "root", "shape", "start", "steps", "strides")
+    __slots__ = ("_addresses", "_adjoints", "_view", "overlaps", "root", "shape", "start", "steps", "strides")
 
     def __init__(self, start: int, shape: tuple[int, ...] = (), steps: tuple[int, ...] = (), root: int = 0) -> None:
         self.start, self.shape, self.steps = start, shape, steps
@@ -39,9 +44,14 @@ class Place:
         self.strides = tuple([8 * step for step in steps])
         self.overlaps = False  # whether two elements may have one address
         self._addresses: Array | None = None
+        self._adjoints: Array | None = None
+        self._view: Array
 
     def within(self, adjoints: Array) -> Array:
-        return np.ndarray(self.shape, np.float64, adjoints, 8 * self.start, self.strides)
+        if self._adjoints is not adjoints:
+            self._view = np.ndarray(self.shape, np.float64, adjoints, 8 * self.start, self.strides)
+            self._adjoints = adjoints
+        return self._view
 
     def addresses(self) -> Array:
         if self._addresses is None:
@@ -113,12 +123,20 @@ class Tape:
         self.links, self.weights, self.room = buffers.links, buffers.weights, len(buffers.weights)
         self.records: list[tuple[int, Pull, Any]] = []  # each with the number of edges before it
         self.nodes: dict[int, int] = {}  # the addresses of floats
+        # The identity and address of the latest float in each slot. It answers most of compiled code's lookups.
+        self.latest = _NO_FLOATS[:]
         self.places: dict[int, Place] = {}
         self.kept: list[object] = []  # so that no identity is used twice
         self.borrowed: dict[int, list[tuple[Any, Any]]] = {}  # where records hold arrays, by their roots
         self.callees: dict[int, Any] = {}  # what is called in the place of each function
+        self.codes: dict[int, CodeType] = {}  # of closures; compiled code cannot read it from them
         self._origins: dict[int, int] = {}  # the lowest address of each active root
+        self._layouts: dict[tuple[Any, ...], Place] = {}  # so that a loop finds the same view's place again
         self._idle: dict[int, Array] = {}  # those in `places` that are not active
+
+    def code_of(self, function: FunctionType) -> CodeType:
+        self.kept.append(function)
+        return self.codes.setdefault(id(function), original_of(function.__code__))
 
     # Numbers.
 
@@ -136,10 +154,17 @@ class Tape:
 
     def new_node(self, number: object) -> int:
         """Make a float active. Nothing else may refer to it yet."""
-        self.nodes[id(number)] = address = self.size
+        address = self.size
         self.size = address + 1
-        self.kept.append(number)
+        self._enter(number, address)
         return address
+
+    def _enter(self, number: object, address: int) -> None:
+        key, latest = id(number), self.latest
+        slot = key >> 4 & LATEST_MASK
+        latest[slot] = key
+        latest[slot + 1] = self.nodes[key] = address
+        self.kept.append(number)
 
     def publish(self, value: Any, address: int) -> Any:
         """Enter a float or a new vector whose address only a variable knew. The result is to take its place."""
@@ -149,8 +174,7 @@ class Tape:
                 self.kept.append(value)
         elif self.nodes.get(id(value)) != address:
             value = fresh(value)  # compiled code may use one object for equal numbers
-            self.nodes[id(value)] = address
-            self.kept.append(value)
+            self._enter(value, address)
         return value
 
     # Arrays.
@@ -167,13 +191,15 @@ class Tape:
         width = root.itemsize
         if values.dtype != root.dtype:
             raise GradientError(f"a view of {root.dtype} as {values.dtype} has no derivative")
-        if values is root and root.base is None:
-            place = Place(start, root.shape, tuple([stride // width for stride in root.strides]), id(root))
-        else:
+        if values is not root or root.base is not None:
             lowest = root.ctypes.data if root.base is None else byte_bounds(root)[0]
+            start += (values.ctypes.data - lowest) // width
+        layout = start, values.shape, values.strides
+        place = self._layouts.get(layout)
+        if place is None:
             steps = tuple([stride // width for stride in values.strides])
-            place = Place(start + (values.ctypes.data - lowest) // width, values.shape, steps, id(root))
-            place.overlaps = _may_overlap(values.shape, steps)
+            place = self._layouts[layout] = Place(start, values.shape, steps, id(root))
+            place.overlaps = not values.flags.forc and _may_overlap(values.shape, steps)
         self.places[id(values)] = place
         self.kept.append(values)
         return place
@@ -278,3 +304,8 @@ def sweep_edges(links: Any, weights: Any, adjoints: Any, first: int, end: int) -
 
 
 CURRENT: ContextVar[Tape] = ContextVar("pijit's tape")
+
+
+def current_or(default: None) -> Tape | None:
+    """A twin runs without a tape if it outlives its call, as a generator may."""
+    return CURRENT.get(default)

@@ -110,9 +110,9 @@ class Tracer:
             if is_array(value):
                 if example.dtype.kind not in "biuf" or not example.ndim:
                     raise Refused
-                self.source.guard(
-                    f"{text}.dtype == {self.source.name(example.dtype)} and {text}.ndim == {example.ndim}"
-                )
+                usual = np.dtype(example.dtype.type)  # an equal one, as from a pickle, is dearer to compare
+                test = f"is {self.source.name(usual)}" if example.dtype is usual else f"== {example.dtype.str!r}"
+                self.source.guard(f"{text}.dtype {test} and {text}.ndim == {example.ndim}")
                 self._measure(value)
         return type(example)
 
@@ -204,7 +204,7 @@ class Tracer:
             arrays = [arg for arg in operands if is_array(arg)]
             if rule is TRANSPOSE:
                 self._view(args[0], result)
-            elif rule is RESHAPE or "copy" in named or function in rules.ARRANGING or function is np.einsum:
+            elif rule is RESHAPE or "copy" in named or function in rules.ARRANGING or function in (np.einsum, np.diag):
                 for array in arrays:  # whether it is a view may differ from pass to pass
                     array.is_private = False
             elif any(np.may_share_memory(array.example, example) for array in arrays):
@@ -511,7 +511,8 @@ class Tracer:
             raise Refused
         if callee is not None and function.__closure__:  # each call of the function around it makes another
             self.typed(callee)
-            self.source.guard(f"{callee.text}.__code__ is {name(function.__code__)}")
+            code = self.source.once(f"tape.codes.get(id({callee.text})) or tape.code_of({callee.text})")
+            self.source.guard(f"{code} is {name(listing.code)}")
             owner, scope = callee.text, self.source.once(f"{callee.text}.__globals__")
         else:
             if callee is not None:

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from pijit.gradients import calls, rules, stand_ins, unseen  # noqa: F401  (the last fills a table)
 from pijit.gradients.tape import CURRENT, FLOATS, Array, Buffers, GradientError, Place, Tape, fresh, is_nonzero
-from pijit.gradients.trees import map_leaves
+from pijit.gradients.trees import map_leaves, map_quickly
 from pijit.gradients.twins import TwinCode, Twins, workshop_for
 from pijit.options import Options
 
@@ -29,6 +29,15 @@ def _described(leaf: Any) -> str:
         if type(leaf) is np.ndarray
         else f"of type {type(leaf).__name__}"
     )
+
+
+def _is_argument(leaf: Any) -> bool:
+    return _is_inexact(leaf) and (isinstance(leaf, float) or leaf.dtype.char in "fd")
+
+
+def _check_argument(path: str, leaf: Any) -> None:
+    if not _is_argument(leaf):
+        raise TypeError(f"a gradient is taken by {_TAKES}, but {path} is {_described(leaf)}")
 
 
 def _copy(leaf: Any) -> Any:
@@ -73,22 +82,26 @@ class Run:
         self.workshop = workshop_for(options)
         self.twins = Twins(self.workshop)
         self.tape = Tape(self.twins, self.workshop.spare.pop() if self.workshop.spare else Buffers())
-        self.inputs: list[Any] = []
+        self.models: list[Any] = []  # with the structures of the arguments
+        self._leaves: list[Any] = []  # of them all; that of a float is just its address
 
     def enter(self, argument: Any, name: str, copies: bool = True) -> Any:
         """Return an active copy of an argument. The argument itself would do but for other references to its parts."""
-        leaves = []
+        tape, leaves = self.tape, self._leaves
 
-        def activated(path: str, leaf: Any) -> Any:
-            if not _is_inexact(leaf) or np.result_type(leaf) not in (np.float32, np.float64):
-                raise TypeError(f"a gradient is taken by {_TAKES}, but {path} is {_described(leaf)}")
+        def activated(leaf: Any) -> Any:
+            if type(leaf) is float:
+                made = fresh(leaf) if copies else leaf
+                leaves.append(tape.new_node(made))
+                return made
+            if not _is_argument(leaf):
+                map_leaves(_check_argument, argument, path=name)
             made = _copy(leaf) if copies else leaf
-            leaves.append(_Leaf(made, self.tape.adopt(made)))
+            leaves.append(_Leaf(made, tape.adopt(made)))
             return made
 
-        made = map_leaves(activated, argument, path=name)
-        remaining = iter(leaves)
-        self.inputs.append(map_leaves(lambda path, leaf: next(remaining), made))
+        made = map_quickly(activated, argument)
+        self.models.append(argument if copies else made)
         return made if copies else argument
 
     def call(self, function: Function, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -112,7 +125,9 @@ class Run:
             self.tape.pull_back(adjoints, self.workshop.sweep)
         finally:
             CURRENT.reset(token)
-        return tuple([map_leaves(lambda path, leaf: leaf.read(adjoints), tree) for tree in self.inputs])
+        numbers = self.tape.buffers.adjoints
+        found = iter([numbers[leaf] if type(leaf) is int else leaf.read(adjoints) for leaf in self._leaves])
+        return tuple([map_quickly(functools.partial(next, found), model) for model in self.models])
 
     def release(self) -> None:
         self.workshop.spare[:] = [self.tape.buffers]
@@ -195,7 +210,9 @@ def vjp(function: Function, args: tuple[Any, ...], has_aux: bool, options: Optio
     entered = [run.enter(argument, f"argument {position}") for position, argument in enumerate(args)]
     result, *aux = _split(run.call(function, entered, {}), has_aux)
     outputs = map_leaves(run.leaf_of, result, path="the result")
-    for root in list(run.tape.borrowed):  # the caller may change any array before it pulls back
+    # The caller may change anything before it pulls back.
+    run.models = map_quickly(lambda leaf: 0.0, run.models)
+    for root in list(run.tape.borrowed):
         run.tape.copy_borrowed(root)
     return result, functools.partial(run.pull_back, outputs), *aux
 

@@ -20,6 +20,8 @@ def children(tree: Any) -> dict[Any, Any] | None:
 def _rebuilt(model: Any, parts: dict[Any, Any]) -> Any:
     if isinstance(model, tuple):
         return tuple.__new__(type(model), parts.values()) if hasattr(model, "_fields") else tuple(parts.values())
+    if model is None or type(model) is dict:
+        return None if model is None else parts
     made = copy.copy(model)
     for key, part in parts.items():
         if isinstance(model, list | dict):
@@ -27,6 +29,18 @@ def _rebuilt(model: Any, parts: dict[Any, Any]) -> Any:
         else:
             object.__setattr__(made, key, part)
     return made
+
+
+def map_quickly(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Make a like tree of `function(leaf)`."""
+    cls = type(tree)
+    if cls is list or cls is tuple:
+        parts = [function(part) if type(part) is float else map_quickly(function, part) for part in tree]
+        return parts if cls is list else tuple(parts)
+    found = None if cls is float else children(tree)
+    if found is None:
+        return function(tree)
+    return _rebuilt(tree, {key: map_quickly(function, part) for key, part in found.items()})
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any, path: str = "") -> Any:

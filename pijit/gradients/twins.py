@@ -13,11 +13,13 @@ from pijit.engine import arming, gates
 from pijit.gradients import tape
 from pijit.gradients.rewriting import rewrite
 from pijit.gradients.sites import Owner, Site
-from pijit.gradients.source import MODULE
+from pijit.gradients.source import INLINED
 from pijit.gradients.stretches import Stretch, find_stretches, steps_of
 from pijit.options import Options
+from pijit.platform.allocator import keep_freed_memory
 
 _MOST_TWINS = 2000
+_KEPT_BYTES = 31 << 20  # the most that glibc allows. A tape's arrays die together, and the next one needs as many
 
 
 def _arm(function: FunctionType, options: Options) -> ArmedCode | None:
@@ -41,8 +43,9 @@ class TwinCode(Owner):
         self.code = rewrite(listing, [] if options.disable else found, self._site_for)
         self.armed = None
         if self.sites and listing.loops:
+            home = {name: model.__globals__.get(name) for name in ("__name__", "__file__")}  # for the store
             cells = tuple(type(cell)() for cell in model.__closure__ or ())
-            self.functions.append(FunctionType(self.code, {}, closure=cells))  # which keeps the compiled code alive
+            self.functions.append(FunctionType(self.code, home, closure=cells))  # which keeps the compiled code alive
             self.armed = _arm(self.functions[0], options)
 
     def _site_for(self, stretch: Stretch) -> Site:
@@ -67,11 +70,13 @@ class Workshop:
     def __init__(self, options: Options) -> None:
         # The tape knows floats by identity, which compiled code does not promise for those that it computes. So what
         # keeps the tape is called, and only generated code is taken in.
-        self.options = settings.Options({**options.values(), "allowed_inline_modules": (MODULE,)})
+        self.options = settings.Options({**options.values(), "allowed_inline_modules": (INLINED,)})
         self.codes: dict[int, TwinCode] = {}
         self.sweep = FunctionType(tape.sweep_edges.__code__, vars(tape))
         self.spare: list[tape.Buffers] = []
         _arm(self.sweep, self.options)
+        if probe.can_compile():
+            keep_freed_memory(_KEPT_BYTES)
 
     def code_for(self, function: FunctionType) -> TwinCode:
         key = id(original_of(function.__code__))

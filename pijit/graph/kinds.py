@@ -280,8 +280,3 @@ def ordered(kind: Kind) -> list[Kind]:
 def may_be_boxed(static: Kind, number: Kind) -> bool:
     """Whether a mixed value can be this number without carrying it as its payload."""
     return any(m.rep is Rep.OBJECT and m is not UNBOUND and (m is ANY or m.cls is number.cls) for m in static.members)
-
-
-@functools.cache
-def sample_array(typecode: str) -> Any:
-    return array.array(typecode)

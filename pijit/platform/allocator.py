@@ -5,7 +5,7 @@ import ctypes
 _BYTES = 8 << 20
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(size: int = _BYTES) -> None:
     """Free one large block, after which glibc keeps up to twice as much at the top of its heap.
 
     Until then, whether it does depends on what happens to lie there. pijit changes that, and a loop over arrays that
@@ -13,4 +13,4 @@ def keep_freed_memory() -> None:
     """
     library = ctypes.PyDLL(None)
     allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", library))
-    ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("free", library))(allocate(_BYTES))
+    ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("free", library))(allocate(size))

@@ -2,7 +2,7 @@
 
 import marshal
 import os
-from types import CodeType
+from types import CodeType, FunctionType
 
 from pijit.cpython.originals import functools
 from pijit.options import GROUPS, Options
@@ -65,6 +65,8 @@ def _portable(constant: Any) -> Any:
         return [constant.co_qualname]  # its own digest counts, where it is taken in
     if cls is slice:
         return [*map(_portable, (constant.start, constant.stop, constant.step))]
+    if str((named := constant if cls is FunctionType else cls).__module__).startswith("pijit.gradients."):
+        return [named.__qualname__]  # what a twin calls
     if cls is frozenset:
         return {"items": sorted([marshal.dumps(_portable(item), 2) for item in constant])}
     return tuple(map(_portable, constant)) if cls is tuple else constant

@@ -196,7 +196,8 @@ class Writer:
         if paths.is_class(value):
             yield functools.partial(self._as_subclass, value)
         yield functools.partial(self._as_ours, value)
-        for start in holder, self._given.namespace, self._given.variables:
+        generated = self._modules.get("pijit.gradients")  # which holds the functions that gradients have made
+        for start in holder, self._given.namespace, self._given.variables, generated:
             yield functools.partial(self._by_search, start, value)
 
     def _place(self, value: Any, holder: object = None) -> int:

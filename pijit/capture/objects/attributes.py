@@ -1,7 +1,7 @@
 """The attribute protocol: which of descriptor, field, class attribute and hook answers for a name."""
 
 import weakref
-from types import ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
+from types import CellType, ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 
 from pijit.capture.objects import classes, fields, functions, getters, lookups, ndarrays, own_dicts, sequences, virtuals
 from pijit.capture.objects.classes import Found
@@ -146,7 +146,11 @@ def _builtin_attribute(cx: Interpreter, owner: Value, name: str) -> Outcome | No
         shape = cx.state.shapes[owner]
         if shape.form in (forms.RANGE, forms.SLICE) and name in ("start", "stop", "step"):
             return shape.fields[("start", "stop", "step").index(name)]
-        return None
+        if shape.form is forms.METHOD and name in ("__func__", "__self__"):
+            return shape.fields[name == "__self__"]
+        return variables.read_cell(cx, owner) if shape.form is forms.CELL and name == "cell_contents" else None
+    if name == "cell_contents" and len(owner.kind.members) == 1 and owner.kind.cls is CellType:
+        return variables.read_cell(cx, owner)
     if name in ("real", "imag") and owner.kind is COMPLEX:
         return cx.emit(ops.COMPLEX_OPS[name], owner)
     if name in ("real", "imag") and owner.kind in (INT, FLOAT):

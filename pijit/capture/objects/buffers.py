@@ -7,6 +7,7 @@ from pijit.capture.walker.state import Opaque
 from pijit.graph import kinds, ops
 from pijit.graph.kinds import BYTES, FLOAT, INT, Kind
 from pijit.graph.nodes import EffectKind, Value, ValueNode
+from pijit.runtime import samples
 
 BYTEARRAY = kinds.exact(bytearray)
 
@@ -20,7 +21,7 @@ def is_buffer(cx: Interpreter, value: Value) -> bool:
 
 def _element(kind: Kind) -> tuple[Element, Kind]:
     code = kind.detail if kind.test == "array" else "B"
-    element = Element("f" if code in "fd" else "u" if code.isupper() else "i", kinds.sample_array(code).itemsize)
+    element = Element("f" if code in "fd" else "u" if code.isupper() else "i", samples.sample_array(code).itemsize)
     return element, FLOAT if element.kind == "f" else INT
 
 

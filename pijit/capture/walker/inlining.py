@@ -54,6 +54,8 @@ def is_allowed(cx: Interpreter, listing: Listing, scope: Scope) -> bool:
     """Whether the options and the limits let the function into the region at all."""
     if listing in cx.session.lessons.broken or is_too_long(listing.code):
         return False
+    if _module_of(scope).startswith("pijit.gradients."):  # a tape knows floats by identity, which a region may not keep
+        return False
     if cx.options.allowed_inline_modules is None:
         return True
     caller = next(frame for frame in reversed(cx.state.frames) if not frame.hidden)

@@ -43,6 +43,7 @@ from pijit.cpython import layout, memory
 from pijit.cpython.copies import Stamp
 from pijit.graph import kinds
 from pijit.graph.kinds import BOOL, CHAR, COMPLEX, FLOAT, INT, UINT, Kind, Rep
+from pijit.runtime import samples
 
 _PYTHON_NUMBERS = tuple(kind for kind in kinds.UNBOXED if kind.test != "scalar")
 FIRST_SCALAR_TAG = len(_PYTHON_NUMBERS) + 1
@@ -245,7 +246,7 @@ def is_kind(value: int, kind: Kind) -> bool:
         return word(value + layout.BUILTIN_DEFINITION) == word(address(kind.detail) + layout.DESCRIPTOR_DEFINITION)
     if kind.test == "array":
         return word(value + layout.ARRAY_DESCRIPTOR) == word(
-            address(kinds.sample_array(kind.detail)) + layout.ARRAY_DESCRIPTOR
+            address(samples.sample_array(kind.detail)) + layout.ARRAY_DESCRIPTOR
         )
     if kind.test == "time":
         return word(value + layout.TIME_UNIT) == unit_of(kind.detail)

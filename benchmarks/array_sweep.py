@@ -5,6 +5,7 @@ once, so the engine can neither drop what is slow nor measure a draft. A line th
 """
 
 import argparse
+import ctypes
 import itertools
 import statistics
 import sys
@@ -96,7 +97,9 @@ _OPTIONS = {"force": True, "compile_with_try": False, "cache_dir": None}
 _BATCH_SECONDS = 0.0003
 _PASSES_TO_LEARN = 100
 _MOST_ROUNDS = 10
-_IN_A_ROW = 2  # malloc may give its memory back at every second call, which must not always hit the same side
+_IN_A_ROW = 2  # the first call finds the other side's data in the cache
+# Whether malloc gives memory back after a call is a matter of luck, and the page faults would then decide a line.
+_MALLOC_OPTIONS = {-1: 1 << 30, -3: 1 << 25}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 
 
 def _arguments(code, layout, side):
@@ -160,7 +163,7 @@ def sweep(statements, threads, layouts, sides, clock):
                     fast(*arguments, _PASSES_TO_LEARN)
                 if not pijit.stats(fast).native_regions:
                     raise AssertionError(f"{statement} is not compiled for {code}")
-                name = f"{statement:26}{np.dtype(code).name:11}{layout:8}{side * side:8} elements {count} threads"
+                name = f"{statement:28}{np.dtype(code).name:11}{layout:8}{side * side:8} elements {count} threads"
                 yield name, *speed_up(clock, plain, fast, arguments)
 
 
@@ -177,6 +180,8 @@ def main():
     if not statements:
         parser.error("no operation contains such a text")
     clock, generate, ratios = time.process_time if given.cpu else time.perf_counter, generating.generate, []
+    for option, value in _MALLOC_OPTIONS.items():
+        ctypes.CDLL(None).mallopt(option, value)
 
     def optimised(program, options, show=None):
         return generate(program, Options(vars(options) | {"force": False}), show)

@@ -87,8 +87,8 @@ def least_dense(plan: Plan) -> int:
         return 0
     if abi.loop_index(term.function, (*term.wanted, term.dtype)) is None:
         return 0
-    if not is_direct(term):
-        return SHORT_ROW
+    if not is_direct(term):  # a loop for bytes has so many lanes that short rows are better joined, as NumPy joins them
+        return _LONG_ROW if term.wanted[0].itemsize == 1 else SHORT_ROW
     return _NEVER if term.function in _NARROW_IN_NUMPY else _LONG_ROW
 
 

@@ -229,10 +229,11 @@ class Traits(NamedTuple):
 def _cost(plan: Plan, roles: list[int], calls: list[Term]) -> int:
     """Estimate the picoseconds that an element takes. Too high a figure would start threads that do not pay."""
     sizes = [role & ITEM_SIZE for role in roles if not role & UNREAD]
-    dear = sum(300 * term.dtype.itemsize for term in calls if term.function not in _EXACT_LOOPS)
+    inexact = [term.dtype for term in calls if term.function not in _EXACT_LOOPS]
+    dear = sum((300 if dtype.kind == "f" else 50) * dtype.itemsize for dtype in inexact)
     dear += sum(50 * term.dtype.itemsize for term in plan.steps if term.function in _SLOW)
-    if plan.is_lone:  # memory sets the pace
-        return max(20 * sum(sizes[: -2 if isinstance(plan.end, Store) else None]), 20) + dear
+    if plan.is_lone:  # memory sets the pace, and NumPy's loop may have wide vectors
+        return max(20 * sum(sizes[: -2 if isinstance(plan.end, Store) else None]), 20) + dear // 2
     cheap = 50 * len(plan.steps) + 200 * isinstance(plan.end, Reduce) + 100
     cheap += 400 * sum(term.function in _EXACT_LOOPS for term in calls)
     widest = max(term.dtype.itemsize for term in plan.terms if not plan.is_number(term))

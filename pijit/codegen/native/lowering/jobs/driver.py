@@ -16,6 +16,7 @@ from pijit.codegen.native.lowering.references import decref_harmless
 from pijit.codegen.native.primitives import address, below, c, call_at, select, to_word, unsigned_quotient, word
 
 _LONG = 100_000_000  # picoseconds, from which other Python threads may run
+_FEW = 64  # elements; below this, choosing another kernel would take longer than it saves
 _FEWEST_ROWS = 16  # with fewer, a chain would leave threads idle
 
 
@@ -137,7 +138,7 @@ def run_job(shares: int, may_wait: int) -> int:
     )
     if not failed:
         put(job.MOST_AT_ONCE, select(has(job.STAGED), constant(job.AT_ONCE), UNLIMITED))
-        if has(job.BY_LOOP | job.GATHERS | job.CLONES) and get(job.TOTAL) and size(0) >= SHORT_ROW:
+        if get(job.TOTAL) >= _FEW and has(job.BY_LOOP | job.GATHERS | job.CLONES) and size(0) >= SHORT_ROW:
             choose_substitute()
         flags = run_any(shares, may_wait)
         failed = to_word(flags and not has(job.QUIET) and is_reported(flags))

@@ -261,3 +261,22 @@ def test_a_running_loop_is_taken_over(loop, make):
     with users_policy() as has_run:
         assert seen(load(NUMPY, source).run, make()) == seen(run, make())
         assert has_run()
+
+
+@each_mode("evaluator", "O1")
+def test_a_callback_that_counts_its_calls_needs_no_call_out(mode):
+    """SciPy wraps the function of each root finder so."""
+    source = """
+    def run(x):
+        run.calls += 1
+        y = x - np.sin(x) * np.exp(x)
+        return np.isnan(y), np.isinf(y), np.isfinite(y)
+    run.calls = 0
+    """
+    plain, function = load(NUMPY, source).run, compiled(mode, NUMPY, source).run
+    with mock.patch.object(compiler, "generate", wraps=compiler.generate) as generate:
+        assert function(0.5) == plain(0.5)
+    assert ops.CALL_OUT not in [node.op for node in generate.call_args.args[1].program.units[0].nodes()]
+    for x in (800.0, -800.0, np.nan, np.inf, 1.0):
+        assert seen(plain, np.float64(x)) == seen(function, np.float64(x))
+    assert function.calls == plain.calls == 6

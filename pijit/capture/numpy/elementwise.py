@@ -7,7 +7,7 @@ from pijit.arrays import abi, errors, failures
 from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK, Axis, Basic, DType, Function, Input, Loop, Map, Store
 from pijit.capture import standins
-from pijit.capture.numpy import complexes, shapes, small
+from pijit.capture.numpy import complexes, scalars, shapes, small
 from pijit.capture.numpy.shapes import Array, Family, Sizes
 from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.stdlib import builtins
@@ -37,6 +37,7 @@ _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 _WITH_SCALAR_PATHS = (np.power, abi.CLIP)  # their loops take another way when a later operand does not move
 _ARITHMETIC = (np.add, np.subtract, np.multiply, np.true_divide)
 _BY_BITS: dict[Any, np.ufunc] = {np.remainder: np.bitwise_and, np.floor_divide: np.right_shift}
+_CLASSES: dict[Any, Any] = {np.isnan: ("!=", None), np.isinf: ("==", np.inf), np.isfinite: ("<", np.inf)}
 _SPECIAL_EXPONENTS = (-1.0, 0.0, 0.5, 1.0, 2.0)  # for which `**` may not be np.power
 
 
@@ -164,6 +165,10 @@ def _by_loop(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Operand], dtyp
         return None
     reals = [conversions.convert(cx, node, FLOAT64) for node in nodes]
     cx.state.block.work += CALL_WORK // 3
+    if ufunc in _CLASSES:
+        size, (relation, other) = cx.emit(ops.FLOAT_OPS["abs"], *reals), _CLASSES[ufunc]
+        answer = numbers.compare(cx, relation, size, size if other is None else cx.const(other))
+        return scalars.typed(cx, answer, scalars.NP_BOOL)
     is_direct = abi.HAS_SCALAR_PATH and len(nodes) == 1 and conversions.plain(cx, nodes[0]).kind is FLOAT
     loop = Loop(ufunc, index, dtypes[-1], 0 if is_direct else dtypes[-1].itemsize)
     return cx.emit(array_ops.LOOP, *reals, attr=loop, kind=shapes.kind_for(dtypes[-1], None))

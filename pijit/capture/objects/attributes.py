@@ -3,7 +3,18 @@
 import weakref
 from types import CellType, ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 
-from pijit.capture.objects import classes, fields, functions, getters, lookups, ndarrays, own_dicts, sequences, virtuals
+from pijit.capture.objects import (
+    classes,
+    fields,
+    functions,
+    getters,
+    lookups,
+    ndarrays,
+    own_dicts,
+    sequences,
+    tables,
+    virtuals,
+)
 from pijit.capture.objects.classes import Found
 from pijit.capture.opcodes import variables
 from pijit.capture.walker import constants
@@ -267,6 +278,9 @@ def _set_in_known_class(cx: Interpreter, target: Value, name: str, value: Value,
         return cx.none
     if found.form == "plain":
         classes.find(cx, type(found.value), "__set__")
+    is_function = found.form == "missing" and isinstance(owner, ValueNode) and owner.kind.test == "function"
+    if is_function and cx.calls_out and (table := fields.dict_of_function(cx, cx.node(owner))) is not None:
+        return tables.set_item(cx, table, cx.const(name), value)
     in_dict = found.form in ("missing", "plain") and fields.dict_offset(cls) != 0
     if not classes.is_mutable(cls) or not (in_dict or found.form == "slot"):
         raise Opaque(f"setting {kind}.{name}")

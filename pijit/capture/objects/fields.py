@@ -1,5 +1,7 @@
 """Where an instance keeps its own attributes: in slots, in its class's shared order, or in a dict."""
 
+from types import FunctionType
+
 from pijit.capture.objects import classes, virtuals
 from pijit.capture.objects.classes import Found
 from pijit.capture.opcodes import variables
@@ -12,7 +14,7 @@ from pijit.cpython.originals import functools
 from pijit.feedback.store import HAS_OWN_LAYOUT, straying_of
 from pijit.graph import ops
 from pijit.graph.attributes import Field, Part
-from pijit.graph.kinds import Kind
+from pijit.graph.kinds import DICT, Kind
 from pijit.graph.nodes import EffectKind, Value, ValueNode, Virtual
 from pijit.guard.origins import SharedField
 from pijit.guard.tests import Attr
@@ -38,6 +40,17 @@ def _lacks_in_dict(cx: Interpreter, owner: ValueNode, offset: int, name: str) ->
     table = cx.emit(ops.PART_GET, owner, attr=_dict_part(offset))
     if cx.choose(cx.emit(ops.IS_BOUND, table)):
         cx.guard(cx.emit(ops.IS_BOUND, cx.emit(ops.TABLE_FIND, cx.emit(ops.TABLE_SLOT, table, cx.const(name)))), False)
+
+
+def dict_of_function(cx: Interpreter, function: ValueNode) -> Value | None:
+    """Give the dict of a function that has been seen with attributes, as a wrapper that counts its calls has."""
+    offset = dict_offset(FunctionType)
+    has_dict = any(type(each) is FunctionType and memory.field(each, offset) for each in cx.hints.live(function))
+    if not has_dict or cx.failed(ops.GUARD) or cx.failed(ops.GUARD_KIND) or cx.failed(ops.DICT_SET):
+        return None
+    table = cx.emit(ops.PART_GET, function, attr=_dict_part(offset))
+    cx.guard(cx.emit(ops.IS_BOUND, table))
+    return cx.assured(table, DICT)
 
 
 def _inline_values(cx: Interpreter, owner: ValueNode, cls: type) -> ValueNode | None:

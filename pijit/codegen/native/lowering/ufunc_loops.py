@@ -106,10 +106,15 @@ def run_own_loop(ufunc: int, offset: int, count: int, stride: int) -> int:
         set_word(places + 8 * index, _operand(index), "")
         set_word(strides + 8 * index, select(index == count, stride, 0), "")
         index += 1
-    tiles.clear_flags()
     function, data = word(word(ufunc + abi.UFUNC_LOOPS, "") + offset, ""), word(ufunc + abi.UFUNC_LOOP_DATA, "")
-    call_at("i64", function, places, memory_of(_SIZES), strides, word(data + offset, "") if data else 0)
+    data = word(data + offset, "") if data else 0
+    call_at("i64", function, places, memory_of(_SIZES), strides, data)
+    if not tiles.raised():  # looking takes as long as most loops, so they are not looked at beforehand
+        return 1
+    c.feclearexcept(_ANY_FLAG)
+    call_at("i64", function, places, memory_of(_SIZES), strides, data)
     flags = tiles.raised()
+    c.feclearexcept(_ANY_FLAG)
     return 0 if flags and driver.is_reported(flags) else 1
 
 

@@ -197,7 +197,7 @@ def test_a_loop_that_was_declined_is_plain_unless_a_region_runs_it(mode):
 @pytest.mark.parametrize(
     ("expression", "text"),
     [
-        ("np.percentile(a, 3)", "the call of numpy.percentile is"),
+        ("np.unravel_index(1, a.shape)", "the call of numpy.unravel_index is"),
         ("halves * halves", "* of ndarray[float16, 1] and ndarray[float16, 1] is"),
         ("np.sum(single, axis=0)", "axis 0 of a value that is taken to have 0 axes"),
     ],

@@ -152,6 +152,9 @@ class Walker(Interpreter):
 
     def _stop(self, stop: Exception) -> None:
         state = self.state
+        is_sure_end = isinstance(stop, Opaque | Unexpected) and stop.fallback.reason not in (Reason.COLD, Reason.RAISES)
+        if is_sure_end and self.site.count and not state.cold:
+            calling_out.weigh_against_inlining(self, is_heavy=True)
         if isinstance(stop, Fork):
             self.split(stop.condition)
         elif isinstance(stop, Opaque):

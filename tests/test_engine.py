@@ -16,6 +16,8 @@ from pijit.engine.states import Action, State
 from pijit.feedback import store
 from pijit.graph import kinds
 from pijit.options import OPTIONS, Options
+from pijit.runtime import alarm
+from pijit.runtime.trigger import Trigger
 from pijit.strategy import constants
 from pijit.strategy.facts import Budget, Mandate, Outline, Sighting, Tally, Traits, Usage
 from tests.harness import compiled, isolated, load
@@ -140,9 +142,30 @@ def test_news_brings_another_observation():
     assert [script.observe(news=news) for news in (50, 20, 0)] == [Action.OBSERVE, Action.OBSERVE, Action.CAPTURE]
 
 
-def test_short_passes_through_several_functions_are_observed_until_they_add_up():
-    script, brief = Script(1.0), Sighting(constants.PATIENCE // 4, passes=5, functions=3)
+def test_short_passes_of_code_with_calls_are_observed_until_they_add_up():
+    script, brief = Script(1.0, traits=LOOP._replace(calls=1)), Sighting(constants.PATIENCE // 4, passes=5)
     assert [script.tell(events.Observed(brief)) for _ in range(4)] == [Action.OBSERVE] * 3 + [Action.CAPTURE]
+
+
+@pytest.mark.parametrize(("calls", "later", "action"), [(2, 3000, "CAPTURE"), (2, 15, "RETIRE"), (0, 0, "RETIRE")])
+def test_one_tiny_call_condemns_only_code_that_calls_nothing(calls, later, action):
+    script = Script(2.0, interval=1e-7, traits=Traits(is_start=True, instructions=20, calls=calls, sampled=1.0))
+    answer = script.tell(events.Observed(Sighting(15, passes=1)))
+    assert (answer is Action.OBSERVE) == bool(calls)
+    while answer is Action.OBSERVE:
+        answer = script.tell(events.Observed(Sighting(later, passes=1)))
+    assert answer.name == action
+
+
+@isolated
+def test_a_resting_gate_whose_passes_quicken_stops_asking():
+    gate, land, asked = Trigger(), object(), 0
+    assert alarm.shut_for(gate, land, 100.0, None, interval=alarm._TICK / 2)
+    for _ in range(100_000):
+        if not gate.is_shut and -gate is land:
+            asked += alarm.keeps_pace(gate)
+    alarm.wake(gate)
+    assert asked < 100
 
 
 def test_calls_that_cannot_be_compiled_are_outweighed_only_by_large_arrays():

@@ -167,9 +167,9 @@ def _deferred(at: Moment, event: events.Passed) -> Move:
 
 
 def _observed(at: Moment, event: events.Observed) -> Move:
-    if observing.looks_hopeless(at.record, event.sighting):
-        return _retire(at.record, Reason.NO_GAIN)
     record = observing.after_sighting(at.record, event.sighting)
+    if observing.looks_hopeless(record, event.sighting):
+        return _retire(at.record, Reason.NO_GAIN)
     if budgets.is_asked_and_large(record) and not budgets.affords(record, at.budget, at.now):
         return _rest(at, record)
     passes = observing.passes_between(record)

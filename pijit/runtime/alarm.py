@@ -29,6 +29,7 @@ class _Pacemaker(NamedTuple):
     land: object
     interval: float
     asked_at: float
+    passes: int  # that it was given then
 
 
 _sleepers: dict[int, _Sleeper] = {}
@@ -50,8 +51,8 @@ def shut_for(gate: Trigger, land: object, seconds: float, until_seen: CodeType |
             if _pacemaker is not None and (silent := _pacemaker.gate()) is not None:
                 silent.count_down(0, land)
                 silent.set_shut(True)
-            _pacemaker = _Pacemaker(weakref.ref(gate), land, interval, now)
-            gate.count_down(int(_TICK / 10 / interval), land)
+            _pacemaker = _Pacemaker(weakref.ref(gate), land, interval, now, int(_TICK / 10 / interval))
+            gate.count_down(_pacemaker.passes, land)
         else:
             gate.set_shut(True)
         return True
@@ -64,8 +65,15 @@ def keeps_pace(gate: Trigger) -> bool:
     with helper.changing:
         if _pacemaker is None or _pacemaker.gate() is not gate:
             return False
-        _pacemaker = _pacemaker._replace(asked_at=unpatched.process_time())
-        gate.count_down(int(seconds / _pacemaker.interval), _pacemaker.land)
+        now, land = unpatched.process_time(), _pacemaker.land
+        interval = min(_pacemaker.interval, (now - _pacemaker.asked_at) / (_pacemaker.passes + 1))
+        if interval > _SLOW_PASS:
+            _pacemaker = _Pacemaker(_pacemaker.gate, land, interval, now, int(seconds / interval))
+            gate.count_down(_pacemaker.passes, land)
+        else:  # its passes have become too quick to count
+            _pacemaker = None
+            gate.count_down(0, land)
+            gate.set_shut(True)
         return True
 
 

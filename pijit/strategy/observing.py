@@ -37,15 +37,19 @@ def is_full_of_breaks(sighting: Sighting) -> bool:
 
 
 def looks_hopeless(record: Record, sighting: Sighting) -> bool:
-    """Whether what ran was too short to gain, or too full of calls that are left to CPython."""
-    is_tiny = not record.traits.has_loops and 0 < costs.work_seen(sighting) < ENTRY_COST
+    """Whether what ran was too short to gain, or too full of calls that are left to CPython.
+
+    The record has the sighting already. Code with calls may have taken a short way, as a recursion does at its leaves.
+    """
+    is_known = record.seen.instructions > 0 and (has_seen_enough(record) or not record.traits.calls)
+    is_tiny = is_known and not record.traits.has_loops and costs.work_per_pass(record) < ENTRY_COST
     return not record.traits.is_eager and (is_tiny or is_full_of_breaks(sighting))
 
 
 def _has_seen_little(record: Record, seen: Sighting) -> bool:
     """Whether its passes were so short that it may be a dispatcher, of which they have shown a few of many ways."""
-    is_hooked = record.traits.mandate is Mandate.HOOKED
-    return is_hooked and seen.functions > 1 and not seen.array_calls and seen.instructions < PATIENCE
+    may_dispatch = record.traits.calls > 0 and not (record.traits.is_eager or seen.array_calls)
+    return may_dispatch and seen.instructions < PATIENCE
 
 
 def after_sighting(record: Record, sighting: Sighting) -> Record:

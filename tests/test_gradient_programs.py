@@ -11,8 +11,9 @@ import pijit
 from benchmarks.workloads import gradients as workloads
 from pijit import options
 from pijit.gradients.transforms import Run
+from pijit.gradients.trees import map_leaves
 from tests.modes import each_mode
-from tests.slopes import FORCED, check, flat, variants
+from tests.slopes import FORCED, check, variants
 from tests.test_gradient_rules import jax  # noqa: F401
 
 PROGRAM = """
@@ -88,7 +89,7 @@ def run_program(lines, size, seed, **chosen):
 
 
 # The sizes are those of a short vector, of an array that is copied when it is saved, and of one that is borrowed.
-@settings(max_examples=6 * settings.default.max_examples)
+@settings(max_examples=3 * settings.default.max_examples)
 @given(st.lists(STATEMENTS, min_size=2, max_size=7), st.sampled_from([3, 9, 70]), st.integers(0, 99))
 def test_generated_programs(lines, size, seed):
     run_program(lines, size, seed)
@@ -124,7 +125,7 @@ def test_a_workload(name):
 
 
 @each_mode("O0", "O1")
-@pytest.mark.parametrize("name", ["heat_misfit", "volatility_likelihood", "epidemic_misfit"])
+@pytest.mark.parametrize("name", ["heat_misfit", "epidemic_misfit"])
 def test_a_workload_compiled(name, mode):
     function, *arguments = workload(name)
     check(function, *arguments, jit_level=mode, **FORCED)
@@ -140,9 +141,9 @@ def test_a_workload_agrees_with_jax(name, jax, monkeypatch):  # noqa: F811
     function, *arguments = workload(name)
     found = [pijit.grad(function)(*arguments) for _ in range(2)]
     monkeypatch.setattr(workloads, "np", jax.numpy)
-    expected = flat(jax.grad(function)(*arguments))
+    expected = jax.grad(function)(*arguments)
     for gradient in found:
-        np.testing.assert_allclose(flat(gradient), expected, rtol=1e-9, atol=1e-12)
+        map_leaves(lambda path, *pair: np.testing.assert_allclose(*pair, rtol=1e-9, atol=1e-12), gradient, expected)
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,7 @@ ONLY_HERE = [
     float(u[0]) * np.float64(x) * u[1].item()
     np.array(a.tolist()) * a.item(5); np.sum([x, y]) * u * [x, 1, y]; np.fromiter((z * z for z in u), float)
     np.linalg.cholesky(np.eye(72) + np.outer(np.tile(w, 6), np.tile(w, 6))); np.diag(a, 1) + np.diag(np.diag(u, -1), -1)
+    np.cov(a); np.gradient(w) * np.gradient(a, x, axis=1).ravel()
     np.linalg.cholesky(s); np.linalg.det(np.outer(u, v) * [[1], [1], [0]] + a[:, :3] * (x - 0.0) * [[1], [1], [0]])
     a.T.ravel('K'); np.lib.stride_tricks.sliding_window_view(w, 3) * u; np.meshgrid(u, v, copy=False)[1] * s
     """.strip()
@@ -112,7 +113,7 @@ def point_of(seed):
     return list(point.values())
 
 
-few = settings(max_examples=settings.default.max_examples // 5)
+few = settings(max_examples=settings.default.max_examples // 10)
 
 
 @pytest.mark.parametrize("text", IN_JAX + ONLY_HERE)

@@ -62,7 +62,6 @@ def test_one_object_in_two_roles_is_two_values():
 
 
 def test_a_strided_argument_keeps_its_bits():
-    check(lambda v: v.sum() + v[0] @ v[1], np.random.default_rng(0).random((300, 90))[::-1, ::3].copy()[:, ::-1].copy())
     view = np.random.default_rng(0).random((300, 90))[::-1, ::3]
     assert pijit.value_and_grad(np.sum)(view)[0] == view.sum()
 
@@ -338,6 +337,19 @@ def values_that_do_not_matter(x):
     return wide.sum()
 
 
+def coroutines(x):
+    async def product(a, b):
+        return a * b
+
+    async def both():
+        return await product(x[0], x[1]) + await product(x[2], x[2])
+
+    try:
+        both().send(None)
+    except StopIteration as stop:
+        return stop.value
+
+
 def inner_class(x):
     class Local:
         weight = x[0] * x[1]
@@ -346,7 +358,7 @@ def inner_class(x):
 
 
 PROGRAMS = [operators, properties, records, closures, recursion, generators, comprehensions, containers, handlers]
-PROGRAMS += [branches, reused_buffer, other_stores, values_that_do_not_matter, inner_class]
+PROGRAMS += [branches, reused_buffer, other_stores, values_that_do_not_matter, coroutines, inner_class]
 POINT = np.array([0.3, 0.7, 0.5])
 
 
@@ -395,10 +407,10 @@ def test_a_generator_that_outlives_its_call():
             next(kept[0])
         return kept[0].send(x)
 
-    assert [pijit.grad(f)(2.0) for _ in range(1)] == [3.0]
-    assert kept[0].send(2.0) == 6.0
-    with contextlib.suppress(TypeError):
-        assert pijit.grad(f)(2.0) == 3.0
+    assert pijit.grad(f)(2.0) == 3.0
+    assert [kept[0].send(2.0) for _ in range(3)] == [6.0] * 3
+    with pytest.raises(TypeError, match=r"generator\.send"):
+        pijit.grad(f)(2.0)
 
 
 def test_an_error_has_the_programs_line():

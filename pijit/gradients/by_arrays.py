@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pijit.gradients import rules
+from pijit.gradients.guarding import is_array, is_basic, reduced_axes
 from pijit.gradients.recording import as_operand
 from pijit.gradients.rules import Rule
 from pijit.gradients.source import Refused, Source, Value
 from pijit.gradients.tape import Array, Place, Tape, fresh, is_nonzero
-from pijit.gradients.tracing import is_array, is_basic, reduced_axes
 
 _SUM, _MEAN = rules.RULES[np.sum], rules.RULES[np.mean]
 _ADDING = (rules.RULES[np.add], rules.RULES[np.subtract])

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pijit.gradients import rules
+from pijit.gradients.guarding import is_array
 from pijit.gradients.rules import Rule
 from pijit.gradients.source import NeedsArrays, Source, Value
 from pijit.gradients.tape import Tape
-from pijit.gradients.tracing import is_array
 
 _SHORT = 8  # elements
 _MOST_LINES = 1500

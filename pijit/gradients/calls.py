@@ -22,6 +22,8 @@ MISSING: Any = object()
 CONTAINERS = frozenset({list, tuple, dict, str, bytes, range, set, frozenset, collections.deque})
 _TEXT_PACKAGES = ("logging", "warnings", "pprint", "traceback", "linecache", "inspect", "typing", "re")
 _OWN_MODULES = [f"{__package__}.{name}" for name in "calls iterating members operators stand_ins".split()]
+_GENERATORS = (np.random.Generator, np.random.RandomState)
+_LASTING = (types.FunctionType, type, np.ufunc, type(np.sum))
 _UNSEEN_PACKAGES = ("numpy", "pijit")
 
 STAND_INS: dict[Any, Function] = {}  # which `stand_ins` fills
@@ -103,6 +105,14 @@ def _call_numeric(key: Any, function: Function, /, *args: Any, **keywords: Any) 
     return function(*args, **keywords) if tape is None else numeric(tape, key, function, args, keywords)
 
 
+def _draw(method: Function, /, *args: Any, **keywords: Any) -> Any:
+    """Call a method of a generator of random numbers, which holds none of the program's."""
+    tape = CURRENT.get(None)
+    if tape and (keywords or not NUMBERS.issuperset(map(type, args)) or is_active(tape, args)):
+        return unseen.call(tape, method, args, keywords)
+    return method(*args, **keywords)
+
+
 def call_unseen(function: Function, /, *args: Any, **keywords: Any) -> Any:
     tape = CURRENT.get(None)
     return function(*args, **keywords) if tape is None else unseen.call(tape, function, args, keywords)
@@ -155,6 +165,7 @@ def _method_in_c(method: Any, owner: Any) -> Function | None:
     if isinstance(owner, np.floating) and name in ("item", "tolist"):
         return functools.partial(callee(float), owner)
     is_followed = type(owner) is types.GeneratorType and not is_unseen(owner)
+    is_followed |= type(owner) is types.CoroutineType and CURRENT.get().twins.is_twin(owner.cr_code)
     if is_followed or (isinstance(owner, _HOLDING) and name not in ("extend", "extendleft", "update", "sort")):
         return method  # type: ignore[no-any-return]
     if isinstance(owner, np.floating) and name in ("sum", "mean", "max", "min", "copy", "astype", "__deepcopy__"):
@@ -177,6 +188,8 @@ def has_twin(function: types.FunctionType) -> bool:
 
 def _followed(tape: Tape, function: Any) -> Function | None:
     cls = type(function)
+    if cls in (types.MethodType, types.BuiltinMethodType) and type(function.__self__) in _GENERATORS:
+        return functools.partial(_draw, function)
     if cls is types.MethodType:
         return functools.partial(callee(function.__func__), function.__self__)
     if cls is functools.partial:
@@ -215,8 +228,7 @@ def callee(function: Any) -> Callable[..., Any]:
     if found is None:
         found = _followed(tape, function) or functools.partial(call_unseen, function)
         owner = getattr(function, "__self__", None)
-        is_steady = function.__closure__ is None if type(function) is types.FunctionType else isinstance(function, type)
-        if is_steady or type(owner) is types.ModuleType or type(function) in (np.ufunc, type(np.sum)):
+        if type(owner) is types.ModuleType or isinstance(function, _LASTING):  # a bound method is new each time
             tape.callees[id(function)] = found
             tape.kept.append(function)
     return found

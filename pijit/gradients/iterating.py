@@ -8,7 +8,7 @@ import numpy as np
 
 from pijit.gradients import recording, unseen
 from pijit.gradients.calls import CONTAINERS, MISSING, in_python, is_unseen, special
-from pijit.gradients.tape import CURRENT
+from pijit.gradients.tape import CURRENT, root_of
 
 
 def _items_by_index(owner: Any) -> Iterator[Any]:
@@ -21,9 +21,10 @@ def _items_by_index(owner: Any) -> Iterator[Any]:
 
 
 def _elements(vector: Any) -> Iterator[Any]:
-    for index in range(len(vector)):
+    root = root_of(vector)
+    for index, item in enumerate(vector):
         tape = CURRENT.get(None)
-        yield recording.get_item(tape, vector, index) if tape else vector[index]
+        yield recording.get_item(tape, vector, index) if tape and tape.has_active(root) else item
 
 
 def _items_by_next(iterator: Any) -> Iterator[Any]:

@@ -1,6 +1,6 @@
 """The place in a twin at which a stretch is offered to generated code, and the making of that code."""
 
-import warnings
+import functools
 import zlib
 from collections.abc import Callable
 from types import FunctionType
@@ -16,10 +16,11 @@ from pijit.gradients.rules import FLOAT_NAMES
 from pijit.gradients.source import APART, COMMIT, INLINED, NeedsArrays, Refused, Source, Value, define
 from pijit.gradients.stretches import Step, Stretch
 from pijit.gradients.tape import Tape
-from pijit.gradients.tracing import Frame, Tracer
+from pijit.gradients.walking import Frame, Walker
 
 _ATTEMPTS = 9  # to make a variant. One that is refused counts as three
 _REFUSED = 3
+_LARGE = 1000  # elements, below which keeping the tape outweighs what compiling an array operation saves
 _NAMED, _USUAL = 4, 1000  # so many variants are compiled with their twin, each once it has run so often
 
 
@@ -29,8 +30,8 @@ class Owner:
     def __init__(self, listing: Listing, steps: list[Step], is_eager: bool) -> None:
         self.listing, self.steps, self.is_eager = listing, steps, is_eager
 
-    def made(self, function: FunctionType, has_arrays: bool) -> None:
-        """Hear of a generated function."""
+    def compile(self, function: FunctionType) -> None:
+        """Hand the compiler a generated function that is not compiled as a part of the twin."""
         raise NotImplementedError
 
 
@@ -43,7 +44,7 @@ class _Variant:
         shadows = {name: value for name, value in given.items() if name[0] == "s"}
         self.source = source = Source({"__name__": APART if by_arrays else INLINED, **FLOAT_NAMES}, site.line)
         back_end = ByArrays(source, tape, shadows) if by_arrays else ByNumbers(source, tape, shadows, site.once_active)
-        self.tracer = tracer = Tracer(source, back_end)
+        self.tracer = tracer = Walker(source, back_end)
 
         def load(name: str) -> Value:
             return tracer.load(name, given[name])
@@ -78,7 +79,7 @@ class _Variant:
         source.tidy()
         self.text, self.numbers = source.text(site.parameters, is_tried=True)
         self.segment = source.namespace["segment"] = getattr(back_end, "segment", None)
-        self.has_arrays = by_arrays
+        self.is_large = by_arrays and (tracer.largest >= _LARGE or owner.is_eager)
 
     def is_like(self, text: str, function: FunctionType) -> bool:
         constants = [(name, value) for name, value in self.source.namespace.items() if name[0] == "K"]
@@ -162,7 +163,7 @@ class Site:
         return self._add(variant)(tape, *arguments)
 
     def _trace(self, tape: Tape, arguments: tuple[Any, ...]) -> _Variant | None:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="error"):
+        with np.errstate(all="ignore"):
             for by_arrays in (False, True):
                 try:
                     return _Variant(self, tape, arguments, by_arrays)
@@ -185,14 +186,16 @@ class Site:
         if len(self.variants) == 1 or self.owner.is_eager:
             self._promote(function)
         self.premises += variant.tracer.premises
-        self.owner.made(function, variant.has_arrays)
+        if variant.is_large:
+            self.owner.compile(function)
         if variant.segment:
-            variant.segment.define = self._define_backward
+            variant.segment.define = functools.partial(self._define_backward, variant.is_large)
         return function
 
-    def _define_backward(self, source: Source, parameters: list[str]) -> FunctionType:
+    def _define_backward(self, is_large: bool, source: Source, parameters: list[str]) -> FunctionType:
         function = self._define(*source.text(parameters), source.namespace, "backward")
-        self.owner.made(function, has_arrays=True)
+        if is_large:
+            self.owner.compile(function)
         return function
 
     def _promote(self, function: FunctionType) -> None:

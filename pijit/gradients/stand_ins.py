@@ -27,6 +27,7 @@ from pijit.gradients.operators import BINARY
 from pijit.gradients.recording import NUMBERS, Function, is_plain
 from pijit.gradients.tape import CURRENT
 
+_MADE_OF_OTHERS = (np.average, np.cov, np.gradient, np.trapezoid, np.linalg.matrix_power)
 _ADD, _MULTIPLY = BINARY["+", False], BINARY["*", False]
 
 
@@ -70,11 +71,9 @@ def _total(function: Function, items: Any, /, *start: Any, **named: Any) -> Any:
             return unseen.call(tape, function, (items, *start), named)
         return functools.reduce(_ADD, terms) if start or named else functools.reduce(_ADD, terms, 0)
     result = function(items, *start, **named)  # the real one, since it may compensate for rounding
-    sources = [tape.nodes[id(term)] for term in terms if id(term) in tape.nodes]
+    sources = list(filter(None, map(tape.nodes.get, map(id, terms))))
     if sources and id(result) not in tape.nodes:
-        target = tape.new_node(result)
-        for source in sources:
-            tape.link(target, source, 1.0)
+        tape.link_sum(tape.new_node(result), sources)
     return result
 
 
@@ -171,7 +170,7 @@ _STAND_INS: dict[Any, Function] = {
         if name == "sumprod"
     },
     **{found.function: found for found in BINARY.values()},
-    **{function: _implementation(function) for function in (np.average, np.trapezoid, np.linalg.matrix_power)},
+    **{function: _implementation(function) for function in _MADE_OF_OTHERS},
     math.prod: lambda items, /, *, start=1: functools.reduce(_MULTIPLY, iterable(items), start),
     math.hypot: _hypot,
     math.dist: _distance,

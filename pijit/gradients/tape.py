@@ -152,6 +152,15 @@ class Tape:
         self.links[2 * count], self.links[2 * count + 1], self.weights[count] = target, source, weight
         self.count = count + 1
 
+    def link_sum(self, target: int, sources: list[int]) -> None:
+        first, end = self.count, self.count + len(sources)
+        while end > self.room:
+            self.grow()
+        links = array.array("q", [target, 0]) * len(sources)
+        links[1::2] = array.array("q", sources)
+        self.links[2 * first : 2 * end], self.weights[first:end] = links, array.array("d", [1.0]) * len(sources)
+        self.count = end
+
     def new_node(self, number: object) -> int:
         """Make a float active. Nothing else may refer to it yet."""
         address = self.size
@@ -173,11 +182,14 @@ class Tape:
                 self._origins[id(value)] = address
                 self.kept.append(value)
         elif self.nodes.get(id(value)) != address:
-            value = fresh(value)  # compiled code may use one object for equal numbers
+            value = value * 1  # a new object, since compiled code may use one object for equal numbers
             self._enter(value, address)
         return value
 
     # Arrays.
+
+    def has_active(self, root: Array) -> bool:
+        return id(root) in self._origins
 
     def locate(self, values: Array) -> Place | None:
         """Find the place of an array, if it is active."""

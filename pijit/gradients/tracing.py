@@ -1,179 +1,41 @@
-"""Walks a stretch with the values of one pass, and writes a function that does the same on all passes like it.
+"""Applies one operation to the values of a trace, and writes the line that does the same on all passes like it.
 
-Nothing that the program can see is changed meanwhile. The function first computes, under guards, and returns None if
-one fails or anything is raised. Only then does it write, in at most one place. Straight calls of Python functions are
-taken in. A back end adds the derivatives.
+Nothing that the program can see is changed meanwhile. A generated function first computes, under guards, and returns
+None if one fails or anything is raised. Only then does it write, in at most one place. A back end adds the derivatives.
 """
 
-import builtins
-import inspect
 import operator
 import types
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG, NULL_BELOW_CALLABLE
-from pijit.cpython.listing import SUSPENDS, VARARGS, VARKEYWORDS, Listing, listing_of, original_of, steps
+from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
 from pijit.gradients import rules
-from pijit.gradients.calls import has_twin, in_python, inherited
+from pijit.gradients.calls import in_python, inherited
+from pijit.gradients.guarding import SETTINGS, BackEnd, Guarding, is_array, is_basic, reduced_axes
 from pijit.gradients.operators import BINARY
 from pijit.gradients.recording import NUMBERS
 from pijit.gradients.rules import Rule
 from pijit.gradients.source import Refused, Source, Value
 from pijit.gradients.tape import FLOATS
 
-_EMPTY: Any = None  # the slot beside a callee
-_DEEPEST, _MOST_STEPS = 6, 3000
 _COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
-_SETTINGS = (str, type(None), type(...))
 _STEPWISE = (int, bool, round, range)
 _RESHAPING = (np.reshape, np.ravel, np.ndarray.reshape, np.ndarray.ravel, np.ndarray.flatten, np.expand_dims)
-_AFTER_WRITING = ("nop", "pop", "store_local", "load_local", "load_const", "copy", "swap")
 RESHAPE = Rule("a", "g.reshape(a_shape)")
 TRANSPOSE = Rule("a", "g.T")
 
 
-class BackEnd(Protocol):
-    """Each method is told of an operation whose value has been computed, and gives the result its `slope`."""
-
-    def ask(self, value: Value) -> None: ...
-    def apply(self, rule: Rule, given: dict[str, Value], result: Value) -> None: ...
-    def subscript(self, owner: Value, key: list[Value], text: str, result: Value) -> None: ...
-    def pack(self, items: list[Value], result: Value) -> None: ...
-    def store(self, owner: Value, key: list[Value], text: str, value: Value) -> None: ...
-
-
-def is_array(value: Value) -> bool:
-    return type(value.example) is np.ndarray
-
-
-def is_basic(key: list[Value]) -> bool:
-    return all(type(part.example) in (slice, *_SETTINGS) or _is_index(part) for part in key)
-
-
-def _is_index(value: Value) -> bool:
-    return type(value.example) is int or isinstance(value.example, np.integer)
-
-
-def reduced_axes(given: dict[str, Value]) -> tuple[int, ...]:
-    """List the axes that a reduction takes out, counted from the last, which is -1."""
-    rank, axis = np.ndim(given["a"].example), given["axis"].example
-    axes = range(rank) if axis is None or not rank else axis if type(axis) is tuple else (axis,)
-    return tuple(int(axis) % rank - rank for axis in axes)
-
-
-class Frame:
-    def __init__(self, listing: Listing, variables: dict[int, Value], outer: Callable[[str, Any], Value]) -> None:
-        self.listing, self.variables = listing, variables
-        self.outer = outer  # loads a global or a cell
-        self.stack: list[Value] = []
-
-    def take(self, count: int) -> list[Value]:
-        taken = self.stack[len(self.stack) - count :]
-        del self.stack[len(self.stack) - count :]
-        return taken
-
-
-class Tracer:
+class Tracer(Guarding):
     def __init__(self, source: Source, back_end: BackEnd) -> None:
-        self.source, self.back_end = source, back_end
-        self.premises: list[Callable[[], bool]] = []  # on classes and functions; checked before each gradient
+        super().__init__(source, back_end)
         self.write: tuple[str, list[Value]] | None = None  # a store of these objects, as a format for their texts
-        self._updated: Value | None = None  # the array that has been changed in place
         self.has_written = False
-        self._loaded: dict[str, Value] = {}
-        self._depth = self._steps = 0
+        self._updated: Value | None = None  # the array that has been changed in place
 
-    # Values.
-
-    def constant(self, example: Any) -> Value:
-        value = Value(self.source.name(example), example, is_constant=True)
-        if type(example) is tuple or type(example) is slice:
-            parts = (example.start, example.stop, example.step) if isinstance(example, slice) else example
-            value.items = [self.constant(part) for part in parts]
-        return value
-
-    def load(self, text: str, example: Any) -> Value:
-        """Read something that was there before the stretch."""
-        if text not in self._loaded:
-            self._loaded[text] = Value(self.source.assign(text), example, is_outer=True)
-        return self._loaded[text]
-
-    def typed(self, value: Value) -> Any:
-        """Guard the value's class, and return it."""
-        example, text = value.example, value.text
-        if not value.is_typed:
-            value.is_typed = True
-            self.source.guard(f"type({text}) is {self.source.name(type(example))}")
-            if is_array(value):
-                if example.dtype.kind not in "biuf" or not example.ndim:
-                    raise Refused
-                usual = np.dtype(example.dtype.type)  # an equal one, as from a pickle, is dearer to compare
-                test = f"is {self.source.name(usual)}" if example.dtype is usual else f"== {example.dtype.str!r}"
-                self.source.guard(f"{text}.dtype {test} and {text}.ndim == {example.ndim}")
-                self._measure(value)
-        return type(example)
-
-    def _measure(self, value: Value) -> None:
-        """Guard which axes have the size 1, since that decides what is broadcast."""
-        value.sizes = [self.source.once(f"{value.text}.shape[{axis}]", "i") for axis in range(value.example.ndim)]
-        for text, size in zip(value.sizes, value.example.shape):
-            self.source.guard(f"{text} {'==' if size == 1 else '!='} 1")
-
-    def fixed(self, value: Value) -> Any:
-        """Guard that the value is what it is now, and return that."""
-        if value.items is not None:
-            for item in value.items:
-                self.fixed(item)
-        elif not value.is_constant:
-            if self.typed(value) is tuple:
-                value.items = self._unpack(value, len(value.example))
-                return self.fixed(value)
-            if value.fields is not None or value.method or isinstance(value.example, (np.ndarray, list, *FLOATS)):
-                raise Refused
-            name = self.source.name(value.example)
-            self.source.guard(f"{value.text} {'==' if type(value.example) in (int, str) else 'is'} {name}")
-            value.text, value.is_constant = name, True
-        return value.example
-
-    def text(self, value: Value) -> str:
-        """Give the expression for an argument of NumPy's, and guard all that its behaviour depends on."""
-        if value.items is None and self.typed(value) is tuple:
-            value.items = self._unpack(value, len(value.example))
-        if value.items is not None:
-            inner = "".join(f"{self.text(item)}, " for item in value.items)
-            return {tuple: "({})", list: "[{}]", slice: "slice({})"}[type(value.example)].format(inner)
-        if isinstance(value.example, (*_SETTINGS, type, np.dtype)):
-            self.fixed(value)
-        elif not is_array(value) and type(value.example) not in NUMBERS:
-            raise Refused
-        return value.text
-
-    def is_active(self, value: Value) -> bool:
-        if value.items is not None:
-            return any([self.is_active(item) for item in value.items])  # noqa: C419
-        if value.is_outer and not value.is_asked:
-            value.is_asked = True
-            self.typed(value)
-            if isinstance(value.example, FLOATS) or (is_array(value) and value.example.dtype.kind == "f"):
-                self.back_end.ask(value)
-        return value.slope is not None
-
-    def computed(self, text: str, example: Any, is_certain: bool = False) -> Value:
-        """Make a result. Unless the operands' types make its own `is_certain`, that is guarded."""
-        if type(example) not in (*NUMBERS, np.ndarray, range):
-            raise Refused
-        value = Value(self.source.assign(text, may_move=is_certain and type(example) is np.ndarray), example)
-        value.is_typed = is_certain
-        self.typed(value)
-        return value
-
-    def _presume(self, cls: type, name: str) -> Any:
-        found = inherited(cls, name)
-        self.premises.append(lambda: inherited(cls, name) is found)
-        return found
+    def _inline(self, function: Any, args: list[Value], named: dict[str, Value], callee: Value | None = None) -> Value:
+        raise NotImplementedError
 
     # Arithmetic.
 
@@ -297,7 +159,7 @@ class Tracer:
         return self.computed(text, function(a.example, b.example), not is_array(a) and not is_array(b))
 
     def truth(self, value: Value) -> Value:
-        if self.typed(value) not in (*NUMBERS, *_SETTINGS):
+        if self.typed(value) not in (*NUMBERS, *SETTINGS):
             raise Refused
         if type(value.example) is bool:
             return value
@@ -502,154 +364,3 @@ class Tracer:
         if self.fixed(self._inline(self._presume(cls, "__init__"), [made, *args], named)) is not None:
             raise Refused
         return made
-
-    def _inline(self, function: Any, args: list[Value], named: dict[str, Value], callee: Value | None = None) -> Value:
-        if type(function) is not types.FunctionType or self._depth == _DEEPEST or not has_twin(function):
-            raise Refused
-        listing, name = listing_of(function.__code__), self.source.name
-        if listing.code.co_flags & (SUSPENDS | VARARGS | VARKEYWORDS) or listing.code.co_cellvars:
-            raise Refused
-        if callee is not None and function.__closure__:  # each call of the function around it makes another
-            self.typed(callee)
-            code = self.source.once(f"tape.codes.get(id({callee.text})) or tape.code_of({callee.text})")
-            self.source.guard(f"{code} is {name(listing.code)}")
-            owner, scope = callee.text, self.source.once(f"{callee.text}.__globals__")
-        else:
-            if callee is not None:
-                self.fixed(callee)
-            self.premises.append(lambda: original_of(function.__code__) is listing.code)
-            owner, scope = name(function), name(function.__globals__)
-
-        def outer(kind: str, key: Any) -> Value:
-            if kind == "load_deref":
-                index = listing.code.co_freevars.index(listing.names[key])
-                cell = function.__closure__[index]  # type: ignore[index]
-                return self.load(f"{owner}.__closure__[{index}].cell_contents", cell.cell_contents)
-            if key in function.__globals__:
-                return self.load(f"{scope}[{key!r}]", function.__globals__[key])
-            self.source.guard(f"{key!r} not in {scope}")
-            return self.load(f"{name(vars(builtins))}[{key!r}]", vars(builtins)[key])
-
-        frame = Frame(listing, self._parameters(function, listing, owner, args, named), outer)
-        self._depth += 1
-        result = self._walk(frame)
-        self._depth -= 1
-        return result
-
-    def _parameters(
-        self, function: Any, listing: Listing, owner: str, args: list[Value], named: dict[str, Value]
-    ) -> dict[int, Value]:
-        bare = types.FunctionType(listing.code, {}, None, function.__defaults__, function.__closure__)
-        given, code = inspect.signature(bare).bind(*args, **named).arguments, listing.code
-        for index, default in enumerate(reversed(function.__defaults__ or ()), 1):
-            if (name := code.co_varnames[code.co_argcount - index]) not in given:
-                given[name] = self.load(f"{owner}.__defaults__[{-index}]", default)
-        return {code.co_varnames.index(name): value for name, value in given.items()}
-
-    def _walk(self, frame: Frame) -> Value:
-        """Follow the path that this pass takes through a callee. A loop in it is left to its twin."""
-        listing, pc = frame.listing, frame.listing.start
-        while not listing.is_in_loop(pc) and not listing.handlers[pc]:
-            instruction = listing.instructions[pc]
-            pc += 1
-            if instruction.name in ("return", "return_const"):
-                return frame.stack.pop() if instruction.name == "return" else self.constant(instruction.arg)
-            if instruction.name == "branch":
-                value = frame.stack.pop()
-                if "none" in instruction.arg:
-                    is_taken = (self.typed(value) is type(None)) == (instruction.arg == "none")
-                else:
-                    is_taken = self.fixed(self.truth(value)) == (instruction.arg == "true")
-                pc = instruction.target if is_taken else pc
-            elif instruction.name == "jump":
-                pc = instruction.target
-            else:
-                for name, arg in steps(instruction):
-                    self.step(frame, name, arg)
-        raise Refused
-
-    def step(self, frame: Frame, name: str, arg: Any) -> None:
-        self._steps += 1
-        is_end_of_update = self._updated is not None and name in ("set_item", "set_slice")
-        if self._steps > _MOST_STEPS or (self.has_written and name not in _AFTER_WRITING and not is_end_of_update):
-            raise Refused
-        stack, take = frame.stack, frame.take
-        match name:
-            case "nop":
-                pass
-            case "load_local":
-                stack.append(frame.variables[arg])
-            case "store_local":
-                frame.variables[arg] = stack.pop()
-            case "load_const":
-                stack.append(self.constant(arg))
-            case "load_global" | "load_deref":
-                stack.append(frame.outer(name, arg))
-            case "load_callee":
-                stack += (_EMPTY, frame.outer(name, arg))[:: 1 if NULL_BELOW_CALLABLE else -1]
-            case "push_null":
-                stack.append(_EMPTY)
-            case "load_attr":
-                stack.append(self.get_attribute(stack.pop(), arg))
-            case "load_method":
-                stack += self.get_attribute(stack.pop(), arg), _EMPTY
-            case "store_attr":
-                value, owner = take(2)
-                self.set_attribute(value, owner, arg)
-            case "binary":
-                a, b = take(2)
-                stack.append(self.binary(a, b, *arg))
-            case "unary":
-                stack.append(self.unary(stack.pop(), arg))
-            case "compare":
-                a, b = take(2)
-                result = self.compare(a, b, arg[0])
-                stack.append(self.truth(result) if arg[1] else result)
-            case "is":
-                a, b = take(2)
-                if not (b.is_constant and b.example is None):
-                    raise Refused
-                stack.append(self.constant((self.typed(a) is type(None)) != bool(arg)))
-            case "to_bool":
-                stack.append(self.truth(stack.pop()))
-            case "not":
-                value = self.truth(stack.pop())
-                stack.append(self.computed(f"not {value.text}", not value.example, is_certain=True))
-            case "get_item" | "get_slice":
-                key = _display(slice, take(2)) if name == "get_slice" else stack.pop()
-                stack.append(self.get_item(stack.pop(), key))
-            case "set_item" | "set_slice":
-                key = _display(slice, take(2)) if name == "set_slice" else stack.pop()
-                value, owner = take(2)
-                self.set_item(value, owner, key)
-            case "build_tuple" | "build_list" | "build_slice":
-                stack.append(_display({"build_tuple": tuple, "build_list": list}.get(name, slice), take(arg)))
-            case "list_extend":
-                more, target = stack.pop(), stack[-arg]
-                if type(more.example) is not tuple or more.items is None or target.items is None:
-                    raise Refused
-                stack[-arg] = _display(list, target.items + more.items)
-            case "unpack":
-                stack += reversed(self._unpack(stack.pop(), arg))
-            case "copy":
-                stack.append(stack[-arg])
-            case "swap":
-                stack[-1], stack[-arg] = stack[-arg], stack[-1]
-            case "pop":
-                take(arg)
-            case "call" | "call_kw":
-                count, keywords = arg if name == "call" else (arg, stack.pop().example)
-                args, slots = take(count), take(2)
-                if _EMPTY not in slots:
-                    raise Refused
-                split = count - len(keywords)
-                stack.append(self.call(slots[0] or slots[1], args[:split], dict(zip(keywords, args[split:]))))
-            case _:
-                raise Refused
-
-
-def _display(cls: type, items: list[Value]) -> Value:
-    examples = [item.example for item in items]
-    value = Value("", slice(*examples) if cls is slice else cls(examples))
-    value.items = items
-    return value

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from pijit.gradients import calls, rules, stand_ins, unseen  # noqa: F401  (the last fills a table)
-from pijit.gradients.tape import CURRENT, FLOATS, Array, Buffers, GradientError, Place, Tape, fresh, is_nonzero
+from pijit.gradients.tape import CURRENT, FLOATS, Array, GradientError, Place, Tape, fresh, is_nonzero
 from pijit.gradients.trees import map_leaves, map_quickly
 from pijit.gradients.twins import TwinCode, Twins, workshop_for
 from pijit.options import Options
@@ -81,7 +81,7 @@ class Run:
     def __init__(self, options: Options) -> None:
         self.workshop = workshop_for(options)
         self.twins = Twins(self.workshop)
-        self.tape = Tape(self.twins, self.workshop.spare.pop() if self.workshop.spare else Buffers())
+        self.tape = Tape(self.twins, self.workshop.take_buffers())
         self.models: list[Any] = []  # with the structures of the arguments
         self._leaves: list[Any] = []  # of them all; that of a float is just its address
 

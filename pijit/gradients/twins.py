@@ -52,8 +52,8 @@ class TwinCode(Owner):
         self.sites.append(Site(self, stretch))
         return self.sites[-1]
 
-    def made(self, function: FunctionType, has_arrays: bool) -> None:
-        if has_arrays and _arm(function, self._options):
+    def compile(self, function: FunctionType) -> None:
+        if _arm(function, self._options):
             self.functions.append(function)
 
     def check_premises(self) -> None:
@@ -77,6 +77,12 @@ class Workshop:
         _arm(self.sweep, self.options)
         if probe.can_compile():
             keep_freed_memory(_KEPT_BYTES)
+
+    def take_buffers(self) -> tape.Buffers:
+        try:
+            return self.spare.pop()
+        except IndexError:
+            return tape.Buffers()
 
     def code_for(self, function: FunctionType) -> TwinCode:
         key = id(original_of(function.__code__))

@@ -4,6 +4,7 @@ import json
 import os
 import py_compile
 import re
+import signal
 import subprocess
 import sys
 import zipapp
@@ -287,6 +288,11 @@ def test_a_report_in_a_file(run, tmp_path):
     (function,) = [f for f in json.loads((tmp_path / "report.json").read_text())["functions"] if f["name"] == "run"]
     assert [line["mode"] for line in function["lines"]] == ["", *["bytecode"] * 4]
     assert "int.mul" in re.sub("<.*?>", "", (tmp_path / "report.html").read_text())
+
+
+@pytest.mark.parametrize("flags", ["--report", "--include nowhere"])
+def test_an_interrupted_program_ends_by_the_signal_whatever_is_said_at_exit(flags):
+    assert python("-m", "pijit", *flags.split(), "-c", "raise KeyboardInterrupt").returncode == -signal.SIGINT
 
 
 def compare(folder, source, **streams):

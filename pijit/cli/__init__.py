@@ -63,11 +63,11 @@ def _obey(request: Request) -> int:
     if request.report:
         from pijit.cli.reporting import report_at_exit
 
-        report_at_exit(request.report, request.title)
+        report_at_exit(request, request.report)
     if (include := [*found.include, *request.include]) and not resolved.disable:
         from pijit.cli import unmatched
 
-        unmatched.warn_at_exit(include)
+        unmatched.warn_at_exit(request, include)
     if request.is_installed and not resolved.disable:
         from pijit.cli import installed
 

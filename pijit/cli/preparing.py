@@ -1,11 +1,11 @@
 """`--prepare`: lifts the budget for one run of the program, and leaves in the store all that pays."""
 
-import atexit
 import os
 
 from pijit.cache import registry
 from pijit.cache.armed import gate_of
-from pijit.cli.request import Mistake
+from pijit.cli.ending import at_exit
+from pijit.cli.request import Mistake, Request
 from pijit.codegen.region import Region
 from pijit.engine import back_ends, installing, stored
 from pijit.options import Options
@@ -59,7 +59,7 @@ def check(options: Options) -> None:
         raise Mistake(f"--prepare cannot write to {error.filename}: {error.strerror}") from None
 
 
-def begin(options: Options) -> None:
+def begin(request: Request, options: Options) -> None:
     """The hook lifts the budget, since workers have to do that too."""
     installing.LISTENERS.append(_show_installed)
-    atexit.register(_finish, options)
+    at_exit(request, lambda: _finish(options))

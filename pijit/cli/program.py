@@ -157,7 +157,7 @@ def run(request: Request, include: list[str], exclude: list[str], options: Optio
     if request.prepare:
         from pijit.cli import preparing
 
-        preparing.begin(options)
+        preparing.begin(request, options)
     namespace, is_module = _new_main(), request.form == MODULE
     uses_runpy = is_module or is_archive(request)
     try:
@@ -170,6 +170,7 @@ def run(request: Request, include: list[str], exclude: list[str], options: Optio
         else:
             exec(arming_with(hook)(_read(request, namespace)), namespace)
     except BaseException as error:
+        request.was_interrupted = type(error) is KeyboardInterrupt and not sys.flags.inspect
         if not isinstance(error, Mistake) and (sys.flags.inspect or not isinstance(error, SystemExit)):
             _have_python_show(error)
         raise

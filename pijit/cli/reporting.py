@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 
 from pijit import api, options
-from pijit.cli.request import SUMMARY, Mistake, say
+from pijit.cli.ending import at_exit
+from pijit.cli.request import SUMMARY, Mistake, Request, say
 from pijit.cpython import probe
 from pijit.graph.summary import Stages
 from pijit.platform.light_typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _NO_TIMES = "the report has no times"
 
 
-def report_at_exit(destination: str, title: str) -> None:
+def report_at_exit(request: Request, destination: str) -> None:
     if destination != SUMMARY:
         try:
             destination = check_destination(destination)
@@ -27,8 +27,9 @@ def report_at_exit(destination: str, title: str) -> None:
             raise Mistake(error) from None
         Stages.keep_all = destination.lower().endswith(".html")
     recordings: list[Recording] = []
+    process, search_path = os.getpid(), sys.path[not sys.flags.safe_path :]
     # Before the engine is imported, so that it has stopped by then.
-    atexit.register(_report, destination, title, os.getpid(), sys.path[not sys.flags.safe_path :], recordings)
+    at_exit(request, lambda: _report(request, destination, process, search_path, recordings))
     if not options.resolve({}).disable and probe.can_compile():
         from pijit.report.recording import Recording
 
@@ -38,7 +39,9 @@ def report_at_exit(destination: str, title: str) -> None:
             say(f"{_NO_TIMES}: {error}")
 
 
-def _report(destination: str, title: str, process: int, search_path: list[str], recordings: list[Recording]) -> None:
+def _report(
+    request: Request, destination: str, process: int, search_path: list[str], recordings: list[Recording]
+) -> None:
     if os.getpid() != process:
         return
     try:
@@ -48,7 +51,7 @@ def _report(destination: str, title: str, process: int, search_path: list[str], 
         say(f"{_NO_TIMES}: {error}")
     sys.path[:] = search_path  # the program's files must not pass for the libraries that are imported now
     explanation = api.explain()
-    explanation.name = title
+    explanation.name = request.title
     for run in runs:
         explanation._add(run)
     if destination == SUMMARY:

@@ -34,6 +34,7 @@ class Request:
         self.exclude: list[str] = []
         self.report: str | None = None
         self.compare = self.prepare = self.version = False
+        self.was_interrupted = False  # the program has ended by an uncaught KeyboardInterrupt
 
     @property
     def title(self) -> str:

@@ -1,17 +1,18 @@
 """Warns of an `include` that matches no module. Only at exit is that certain, since a program may add to its path."""
 
-import atexit
 import os
 import sys
 from importlib.machinery import PathFinder
 
-from pijit.cli.request import say
+from pijit.cli.ending import at_exit
+from pijit.cli.request import Request, say
 from pijit.cpython import release
 from pijit.frontends.hook import covers
 
 
-def warn_at_exit(names: list[str]) -> None:
-    atexit.register(_warn, names, os.getpid(), sys.path[not sys.flags.safe_path :])
+def warn_at_exit(request: Request, names: list[str]) -> None:
+    process, search_path = os.getpid(), sys.path[not sys.flags.safe_path :]
+    at_exit(request, lambda: _warn(names, process, search_path))
 
 
 def _warn(names: list[str], process: int, search_path: list[str]) -> None:

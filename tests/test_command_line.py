@@ -309,6 +309,20 @@ def test_compare_gives_both_runs_the_same_input(tmp_path):
     assert re.search(r"plain +[\d.]+ s\npijit +[\d.]+ s +[\d.]+x.*\nthe output .* the same\n$", done.stderr)
 
 
+@pytest.mark.parametrize("errors", ["", "no line end"])
+def test_compare_passes_on_a_warning_at_exit_and_takes_it_for_no_difference(errors):
+    done = python("-m", "pijit", "--compare", "--include", "nowhere", "-c", f"import sys; sys.stderr.write({errors!r})")
+    assert done.returncode == 0
+    assert done.stderr.startswith(f"{errors}pijit: include: no module matches nowhere")
+
+
+def test_compare_runs_an_installed_command_as_one(tmp_path):
+    write_files(tmp_path, {"bin/serve": "#!/usr/bin/env python\nimport os; print(os.environ['PIJIT_JIT_LEVEL'])"})
+    (tmp_path / "bin/serve").chmod(0o755)
+    variables = {"PATH": str(tmp_path / "bin"), "PIJIT_JIT_LEVEL": "O1"}
+    assert "-O1\n+O0\n" in python("-m", "pijit", "--compare", "--jit-level", "O0", "serve", **variables).stderr
+
+
 def test_compare_shows_a_difference_and_does_not_wait_for_input(tmp_path):
     source = "import pijit, sys\nfor i in range(3): print('same')\nran = pijit.stats().compilations > 0\n"
     reader, writer = os.pipe()

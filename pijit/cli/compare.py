@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -10,11 +11,12 @@ import threading
 import time
 from typing import IO, NamedTuple
 
-from pijit.cli.request import Request, say
+from pijit.cli.request import FILE, Request, say
 from pijit.cpython.originals import itertools
 from pijit.report import printable
 
 _MOST_LINES = 40  # of a difference
+_LAST_REMARKS = re.compile(rb"(?:pijit: include: .*\n)+\Z")  # which only the end of a run can give
 
 
 class Finished(NamedTuple):
@@ -71,9 +73,11 @@ def _difference(title: str, plain: bytes, compiled: bytes) -> list[str]:
 def compare(request: Request) -> int:
     program, given = request.for_python(), ReplayedInput()
     flags = [flag for flag in request.flags if flag != "--compare"]
+    # By its path, an installed command would be a mere script, whose workers are left alone.
+    named = [*request.python_flags, FILE, os.path.basename(request.program[0]), *request.program[1:]]
     try:
         plain = _run(program, given, PIJIT_DISABLE="1")
-        compiled = _run(["-m", "pijit", *flags, *program], given)
+        compiled = _run(["-m", "pijit", *flags, *(named if request.is_installed else program)], given)
     except KeyboardInterrupt:
         say("interrupted")
         return 130
@@ -82,12 +86,13 @@ def compare(request: Request) -> int:
     ):  # it could not start
         sys.stderr.buffer.write(compiled.errors)
         return 2
-    for stream, data in ((sys.stdout, plain.output), (sys.stderr, plain.errors)):
+    remarks = b"".join(_LAST_REMARKS.findall(compiled.errors))
+    for stream, data in ((sys.stdout, plain.output), (sys.stderr, plain.errors + remarks)):
         stream.buffer.write(data)
         stream.flush()
     differences = [
         *_difference("standard output", plain.output, compiled.output),
-        *_difference("standard error", plain.errors, _without_our_remarks(compiled.errors)),
+        *_difference("standard error", plain.errors, _without_our_remarks(compiled.errors.removesuffix(remarks))),
         *[f"the exit status differs: {plain.status} plainly, {compiled.status} with pijit"]
         * (plain.status != compiled.status),
     ]

@@ -124,12 +124,26 @@ def test_the_program_does_not_notice(report):
     assert found["run"]["functions"][0]["function"] == "elsewhere"
 
 
+@needs_llvmlite
 def test_a_short_run_says_so_on_the_first_screen(report):
     screen = report(CRUNCH, "repeat(crunch, 0.2)", form="").splitlines()
     assert screen[0].startswith("app.py ran for ")
     assert screen[1].endswith("compiled code saved nothing")
     assert "the run ended before pijit looks for hot code" in screen[6]
     assert (len(screen) <= 24, sum("remedy: run it once with --prepare" in row for row in screen)) == (True, 1)
+
+
+@pytest.mark.parametrize("flags", ["--jit-level O0", "--cache-dir app.py/store"])
+def test_preparing_is_no_remedy_where_it_cannot_work(report, flags):
+    found = hot(report(CRUNCH, "repeat(crunch, 0.15)", flags=flags.split()), "functions", "crunch")
+    assert (found["cause"], found["remedy"]) == ("EARLY", "")
+
+
+@needs_llvmlite
+def test_a_second_run_is_no_remedy_if_the_store_cannot_be_written(report):
+    found = report(CRUNCH, "repeat(crunch, until=is_compiled)", flags=["--cache-dir", "app.py/store"])
+    late = hot(found, "functions", "step")
+    assert (late["cause"], late["remedy"]) == ("LATE", "")
 
 
 @needs_llvmlite

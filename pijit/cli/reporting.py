@@ -39,6 +39,16 @@ def report_at_exit(request: Request, destination: str) -> None:
             say(f"{_NO_TIMES}: {error}")
 
 
+def _can_store() -> bool:
+    from pijit.cli import preparing
+
+    try:
+        preparing.check(options.resolve({}))
+    except Mistake:
+        return False
+    return True
+
+
 def _report(
     request: Request, destination: str, process: int, search_path: list[str], recordings: list[Recording]
 ) -> None:
@@ -53,7 +63,7 @@ def _report(
     explanation = api.explain()
     explanation.name = request.title
     for run in runs:
-        explanation._add(run)
+        explanation._add(run, _can_store())
     if destination == SUMMARY:
         explanation.show(brief=True, file=sys.__stderr__)
         return

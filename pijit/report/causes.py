@@ -104,8 +104,9 @@ class Causes:
         armed: list[ArmedCode],
         speeds: dict[Story, float],
         started: float,
+        can_store: bool,
     ) -> None:
-        self._stories, self._speeds, self._started = stories, speeds, started
+        self._stories, self._speeds, self._started, self._can_store = stories, speeds, started, can_store
         self._armed = {key_of_code(each.listing.code): each for each in armed}
         self._whole = sum(sample.seconds for sample in samples)
         self._of_line, self._of_function = Counter[tuple[str, int]](), Counter[Key]()  # with callees
@@ -206,7 +207,7 @@ class Causes:
             cause = _cause(Why.INSTALLED if is_stored else Why.LATE, f"{arrival - self._started:.1f}")
             if mismatch := self._mismatch(first.key):
                 return Cause(mismatch.reason.name, f"{cause.reason}; {mismatch}", "")
-            return cause if first.is_stored else cause._replace(remedy="")
+            return cause if first.is_stored and self._can_store else cause._replace(remedy="")
         if when == "given up":
             return None
         if not any(done.is_native for story in stories for done in story.done):
@@ -287,7 +288,7 @@ class Causes:
     def _if_preparing_helps(self, cause: Cause, spot: Spot) -> Cause:
         """It does if there is enough plain Python to compile, and a store."""
         plainly, whole = self._plainly_below[key_of(spot)], self._of_function[key_of(spot)]
-        can_prepare = not MACHINE.budget.is_lifted and any(watch.options.cache_dir for watch in WATCHES)
+        can_prepare = self._can_store and not MACHINE.budget.is_lifted
         helps = can_prepare and plainly > max(whole / 2, LEAST_SHARE * self._whole)
         return cause if helps else cause._replace(remedy="")
 

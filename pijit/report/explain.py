@@ -48,11 +48,11 @@ class Explanation:
         if self._profile is not None:
             self._profile.drop_idle_remedies(self._functions)
 
-    def _add(self, recorded: Recorded) -> None:
+    def _add(self, recorded: Recorded, can_store: bool) -> None:
         """Start from the time of this run."""
         from pijit.report.profile import Profile
 
-        self._profile = Profile(recorded, self._everything)
+        self._profile = Profile(recorded, self._everything, can_store)
         self._survey()
 
     @property

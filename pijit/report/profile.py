@@ -50,7 +50,7 @@ def _as_import(sample: Sample) -> Sample:
 class Profile:
     """Its seconds are those of the wall clock. Time without a core is spread evenly over all work."""
 
-    def __init__(self, recorded: Recorded, armed: list[ArmedCode]) -> None:
+    def __init__(self, recorded: Recorded, armed: list[ArmedCode], can_store: bool) -> None:
         self._started, self._seconds = recorded.started, recorded.ended - recorded.started
         samples = samples_of(recorded)
         waited = _seconds(sample for sample in samples if sample.mode == WAITING)
@@ -59,7 +59,7 @@ class Profile:
         saved, speeds = saving.reckon(samples, recorded.stories)
         samples = [each if each.mode == WAITING else each._replace(seconds=each.seconds * stretch) for each in samples]
         self._samples = [_as_import(sample) for sample in samples if sample.stack]
-        self._causes = Causes(self._samples, recorded.stories, armed, speeds, self._started)
+        self._causes = Causes(self._samples, recorded.stories, armed, speeds, self._started, can_store)
         seconds = dict.fromkeys(SHARES, 0.0) | _by_mode(samples)
         costs = defaultdict(float, {STARTING: max(0.0, self._seconds - sum(seconds.values()))})
         for sample in samples:

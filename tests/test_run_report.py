@@ -1,11 +1,15 @@
 """`--report` starts from time: where it went, why, and what compiled code saved."""
 
 import json
+import subprocess
+import sys
 import textwrap
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+import pijit
 from pijit.report import NATIVE, PLAIN, C, saving
 from pijit.report.samples import Sample
 from pijit.report.stories import Done, Story, Stretch
@@ -205,6 +209,20 @@ def test_a_measured_loss_is_the_reason(report):
     found = hot(report(CRUNCH, losing), "functions", "pairs")
     assert found["cause"] == "MEASURED"
     assert found["reason"].startswith("compiled code ran at 0.50x the plain speed")
+
+
+@pytest.mark.parametrize("form", ["-c", "-"])
+def test_a_program_without_a_file_has_its_operations_named(form):
+    source = "import time\n'é'; time.sleep(0.3)"
+    command = [sys.executable, "-m", "pijit", "--report", form, source]
+    done = subprocess.run(command, cwd=Path(pijit.__file__).parents[1], input=source.encode(), capture_output=True)
+    assert b"it waits in time.sleep()" in done.stderr
+
+
+def test_code_from_exec_is_not_shown_with_the_lines_of_a_command():
+    errors = python("-m", "pijit", "--report", "-c", "import time; exec('def f(): time.sleep(0.3)'); f()").stderr
+    assert "it waits in an operation of line 1" in errors
+    assert "import time" not in errors
 
 
 def test_the_page_has_bars_and_a_timeline_and_text_stays_text(report):

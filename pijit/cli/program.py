@@ -99,12 +99,12 @@ def _read(request: Request, namespace: dict[str, Any]) -> CodeType:
     if request.form == CODE:
         from pijit.cpython import launching
 
-        return launching.compile_command(request.program[0])
-    if request.form == INPUT:
+        request.typed = launching.compile_command(request.program[0]), request.program[0]
+    elif request.form == INPUT:
         _name_file(namespace, request.title)
         source = b"".join(iter(lambda: os.read(0, 1 << 16), b"")) if sys.stdin else b""
-        return compile(source, request.title, "exec", dont_inherit=True)
-    return _read_script(request, namespace)
+        request.typed = compile(source, request.title, "exec", dont_inherit=True), source
+    return request.typed[0] if request.typed else _read_script(request, namespace)
 
 
 def _without_launcher(trace: TracebackType | None) -> TracebackType | None:

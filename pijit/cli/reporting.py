@@ -63,6 +63,8 @@ def _report(
     explanation = api.explain()
     explanation.name = request.title
     for run in runs:
+        if request.typed:
+            run.lend_source(*request.typed)
         explanation._add(run, _can_store())
     if destination == SUMMARY:
         explanation.show(brief=True, file=sys.__stderr__)

@@ -1,6 +1,7 @@
 """What the user has asked of the command line."""
 
 import sys
+from types import CodeType
 
 from pijit.platform.light_typing import Any
 
@@ -34,6 +35,7 @@ class Request:
         self.exclude: list[str] = []
         self.report: str | None = None
         self.compare = self.prepare = self.version = False
+        self.typed: tuple[CodeType, str | bytes] | None = None  # a program that has no file, and its source
         self.was_interrupted = False  # the program has ended by an uncaught KeyboardInterrupt
 
     @property

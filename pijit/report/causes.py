@@ -93,7 +93,11 @@ def _operation(spot: Spot) -> str:
         name = ast.unparse(node.func)
         return f"{name if len(name) <= _LONGEST_NAME else '...' + name[-_LONGEST_NAME:]}()"
     text = " ".join(text.partition("\n")[0].split())
-    return f"`{text[:_LONGEST_NAME]}{'...' * (len(text) > _LONGEST_NAME)}`" if text else f"line {spot.line}"
+    return (
+        f"`{text[:_LONGEST_NAME]}{'...' * (len(text) > _LONGEST_NAME)}`"
+        if text
+        else f"an operation of line {spot.line}"
+    )
 
 
 class Causes:

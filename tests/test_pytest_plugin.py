@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from pijit.integrations.pytest import _names_tests
 from pijit.strategy import rationing
 from pijit.strategy.constants import RATION
 from pijit.strategy.facts import Budget, Record, Traits
@@ -71,6 +72,20 @@ def test_without_a_value_it_takes_the_projects_packages(run, tmp_path):
     output = run("--pijit", "test_shop.py::test_sums", tests="-v").stdout
     assert "pijit: compiling shop, till, tool\n" in output
     assert re.search(r"50% of shop ran compiled: 1 of 2 functions \(the tests called 1\)\n=+ 1 passed", output)
+
+
+@pytest.mark.parametrize(("word", "is_tests"), [("unit", True), ("tests", True), ("testkit", False), ("shop", False)])
+def test_a_folder_after_the_flag_is_told_by_what_it_holds(tmp_path, monkeypatch, word, is_tests):
+    empty = "unit/__init__.py unit/test_a.py tests/check_a.py shop/__init__.py shop/tests/test_a.py".split()
+    code = "unit/conftest.py testkit/__init__.py shop/till/sums.py".split()
+    write_files(tmp_path, dict.fromkeys(empty, "") | dict.fromkeys(code, "x = 1"))
+    monkeypatch.chdir(tmp_path)
+    assert _names_tests(word) == is_tests
+
+
+def test_it_says_that_it_is_disabled(run, tmp_path):
+    write_files(tmp_path, {"pyproject.toml": "[tool.pijit]\ndisable = true"})
+    assert "nothing was compiled; pijit is disabled" in run("--pijit=shop").stdout
 
 
 LARGE = {

@@ -1,6 +1,7 @@
 """`pytest --pijit` runs a project's own tests on compiled code. pytest loads this at every start."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -23,15 +24,19 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     group.addoption("--pijit-report", metavar="FILE", help="write what was compiled to a .html, .json or .txt file")
 
 
+def _is_test(file: Path) -> bool:
+    return file.match("test*.py") or file.match("*_test.py")
+
+
 def _names_tests(word: str) -> bool:
-    """A folder such as `shop` is taken for a package, and one such as `tests` or `shop/` for a place of tests."""
-    return (
-        os.sep in word
-        or "::" in word
-        or word.endswith(".py")
-        or word == "."
-        or (word.startswith("test") and os.path.exists(word))
-    )
+    """A path such as `shop/` is a place of tests. A folder such as `shop` is a package, unless it is one of tests."""
+    if os.sep in word or "::" in word or word.endswith(".py") or word == ".":
+        return True
+    files = [*Path(word).rglob("*.py")] if word and os.path.isdir(word) else []
+    if not any(map(_is_test, files)):
+        return bool(files) and word in ("test", "tests")  # pytest may have been given other patterns
+    others = [file for file in files if not _is_test(file) and file.name != "conftest.py"]
+    return word.startswith("test") or not any(file.is_file() and file.stat().st_size for file in others)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -57,6 +57,7 @@ class Suite:
         self._ration: Ration | None = None
         selection.withdraw()
         resolved = options.resolve({} if given.pijit_when_hot else {"force": True})
+        self._is_disabled = resolved.disable
         if not resolved.disable and probe.can_compile():
             self._listen(config, resolved, is_rationed=not (given.pijit_all or given.pijit_when_hot))
         config.add_cleanup(Hook(self._names, resolved, exclude=self._excluded).install().uninstall)
@@ -128,7 +129,8 @@ class Suite:
             yield f"no test imported {', '.join(missing)}", True
         if not counts["compilations"]:
             is_traced = bool(sys.gettrace() or "coverage" in sys.modules)
-            yield "nothing was compiled" + "; code runs plainly under coverage and debuggers" * is_traced, True
+            cause = "; code runs plainly under coverage and debuggers" * is_traced
+            yield "nothing was compiled" + ("; pijit is disabled" if self._is_disabled else cause), True
             return
         runs = f", completed runs {counts['compiled_runs']:,}" * bool(counts["compiled_runs"])
         regions = f"{counts['compilations']:,} ({counts['native_regions']:,} native)"

@@ -46,7 +46,7 @@ class Why(Enum):
     INSTALLED = ("it ran plainly until its stored code was installed, after {} s", "")
     UNFINISHED = ("it was still being compiled when the run ended", _PREPARE)
     BUDGET = ("it waited for the budget: a run of this length would not repay compiling it", _PREPARE)
-    EARLY = ("the run ended before pijit looks for hot code, which is after {} s", _PREPARE)
+    EARLY = ("the run ended before pijit looks for hot code, which is after {} s of work", _PREPARE)
     QUIET = ("an earlier run found nothing worth compiling, so this one did not look", _PREPARE)
     LITTLE = ("its own instructions take too little of the time to repay compiling", "")
     SCATTERED = ("it takes too little of the time to be compiled alone, and no caller took it in", "")

@@ -24,11 +24,14 @@ class Recorded(NamedTuple):
 
     def lend_source(self, code: CodeType, source: str | bytes) -> None:
         """Make the lines of a program without a file known, unless other code has its name, as `exec` gives that."""
+        import contextlib
         import linecache
         from importlib.util import decode_source
 
         seen = {spot[:3] for spot in self.samples.spots}.union(*(story.functions for story in self.stories))
-        if {key for key in seen if key[0] == code.co_filename} <= _keys_in(code):
+        if {key for key in seen if key[0] == code.co_filename} - _keys_in(code):
+            return
+        with contextlib.suppress(SyntaxError, UnicodeError):  # `compile` lets bad bytes pass in a comment
             text = decode_source(source) if isinstance(source, bytes) else source
             lines = [line + "\n" for line in text.split("\n")]
             linecache.cache[code.co_filename] = len(text), None, lines, code.co_filename

@@ -229,6 +229,19 @@ def test_an_override_is_asked_though_the_function_was_inlined():
 
 
 @needs_llvmlite
+def test_an_override_is_asked_where_numpy_looks_into_an_argument():
+    class Own:
+        def __array_function__(self, function, types, args, kwargs):
+            return function.__name__
+
+    source = "def run(a): return np.poly(a)"
+    for usual, unusual in (([1.0], [Own()]), (ramp(2), 3.0)):
+        plain, run = load(NUMPY, source).run, compiled("O1", NUMPY, source).run
+        assert outcome(run, unusual) == outcome(plain, unusual)
+        assert outcome(run, usual) == outcome(plain, usual) and pijit.stats(run).native_runs
+
+
+@needs_llvmlite
 def test_fields_that_a_callee_renames_are_found_again():
     source = """
     def run(table, names):

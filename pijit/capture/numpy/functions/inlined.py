@@ -16,7 +16,7 @@ from pijit.capture.objects import classes, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke
-from pijit.cpython.listing import SUSPENDS, VARARGS, listing_of
+from pijit.cpython.listing import SUSPENDS, listing_of
 from pijit.cpython.originals import functools
 from pijit.graph.nodes import Value
 
@@ -32,11 +32,11 @@ def _overrides_nothing(cx: Interpreter, value: Value) -> bool:
 
 
 def _only_selects(chooser: FunctionType) -> bool:
-    """Whether it does nothing but return some of its arguments."""
+    """Whether it does nothing but return a tuple of some of its arguments."""
     listing = listing_of(chooser.__code__)
     steps = listing.instructions[listing.start :]
     names = [name for step in steps for name in (dict(step.arg) if step.name == "pair" else [step.name])]
-    return _SELECTING.issuperset(names)
+    return _SELECTING.issuperset(names) and names[-2:] == ["build_tuple", "return"]
 
 
 def _parameters(function: FunctionType) -> object:
@@ -52,9 +52,10 @@ def _relevant(cx: Interpreter, function: Any, args: tuple[Value, ...], keywords:
         return None
     if _only_selects(chooser):
         return [*args]
-    if chooser.__code__.co_flags & SUSPENDS:  # one with starred arguments yields those; others look into sequences
-        return [*args] if chooser.__code__.co_flags & VARARGS else None
-    return [*arguments.items(cx, cx.without_effects(Invoke(cx.const(chooser), args, keywords)))]
+    if chooser.__code__.co_flags & SUSPENDS:  # it may look into sequences
+        return None
+    chosen = cx.without_effects(Invoke(cx.const(chooser), args, keywords))
+    return [*arguments.items(cx, chosen)] if virtuals.class_of(cx, cx.narrow(chosen)) in (tuple, list) else None
 
 
 def _inline(function: Any, cx: Interpreter, /, *args: Value, **named: Value) -> Invoke | None:

@@ -242,6 +242,15 @@ def test_an_override_is_asked_where_numpy_looks_into_an_argument():
 
 
 @needs_llvmlite
+def test_the_size_of_a_record_includes_its_padding():
+    run = compiled("O1", NUMPY, "def run(a): return a.itemsize, a[1:].itemsize, a['size'].itemsize").run
+    for size in (12, 16, 40):
+        table = np.zeros(2, {"names": ["price", "size"], "formats": ["f8", "i4"], "itemsize": size})
+        assert run(table) == (size, size, 4)
+    assert pijit.stats(run).native_runs
+
+
+@needs_llvmlite
 def test_fields_that_a_callee_renames_are_found_again():
     source = """
     def run(table, names):

@@ -178,6 +178,8 @@ def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
     if name == "flat":
         return cx.virtual(forms.FLAT, None, owner)
     array = (shapes.describe if name in ("dtype", "real", "imag") else shapes.describe_any)(cx, owner)
+    if name == "itemsize" and array.dtype.names:  # the kind of a record knows its fields, but not its size
+        return None
     if name == "shape":
         return cx.virtual(forms.TUPLE, None, *array.sizes)
     if name == "size":

@@ -84,6 +84,7 @@ SPOILT = {
     "g.integers(n * 9, size=n - 1, dtype='B')": [],
     "g.choice(6, n, p=a)": [lambda a, b: (a * 1.001, b), lambda a, b: (a[1:], b), lambda a, b: (a * 9 - 4 / 3, b)],
     "g.choice(6, p=a.astype('f'))": [lambda a, b: (a * 1.0004, b)],
+    "g.choice(2, p=[np.float32(0.5), np.float32(a[0] * 10.5)])": [lambda a, b: (a * 1.0002, b)],
     "g.multivariate_normal(a, np.eye(6) * a + b[0, 0], n - 1)": [
         *(lambda a, b, factor=factor: (a * factor, b) for factor in (-1, np.nan, np.inf, 1.7e308, 0)),
         lambda a, b: (a[:1], b),

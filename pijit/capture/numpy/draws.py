@@ -220,8 +220,9 @@ def _choice(
         if not (replaces and isinstance(weights, Array) and weights.rank == 1):
             return None
         given.append(_converted(cx, weights, False))
-        # NumPy allows the whole root, but adds up more carefully.
-        tolerance = 0.9 * math.sqrt(np.finfo(weights.dtype if weights.dtype.kind == "f" else FLOAT64).eps)
+        # NumPy allows the whole root, but adds up more carefully. It heeds the precision of an array, not of a list.
+        has_precision = weights.dtype.kind == "f" and ndarrays.is_array(cx, cx.narrow(p))
+        tolerance = 0.9 * math.sqrt(np.finfo(weights.dtype if has_precision else FLOAT64).eps)
     details = (_MOST, replaces, tolerance)
     if not sizes:
         return _one_choice(source, given, details) if replaces else None

@@ -439,6 +439,13 @@ def stored_in(target, value):
     return target[0]
 
 
+def caught(x):
+    try:
+        return np.fft.fft(x).real.sum()
+    except TypeError:
+        return 0.0
+
+
 def by_pattern(x):
     match Vector(x[0], x[1]):
         case Vector(area=area):
@@ -473,6 +480,7 @@ def by_pattern(x):
         (lambda x: stored_in(array.array("d", [0.0]), x[0]), "array.__setitem__"),
         (lambda x: stored_in(np.zeros(1, complex), x[0]).real, "ndarray.__setitem__"),
         (shuffled, "shuffle has changed an array"),
+        (caught, "numpy.fft.fft"),
         (in_a_thread, "thread"),
         (by_pattern, "the property area"),
     ],
@@ -583,3 +591,32 @@ def test_the_example_finds_the_rates():
     pytest.importorskip("scipy")
     example = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "fit.py"))
     assert example["fit"](example["observe"]()) == pytest.approx([0.3, 0.1, 0.002], rel=0.05)
+
+
+def carried(x, y, count):
+    for _ in range(count):
+        x = x * 1.001
+    return x + y
+
+
+def carried_through_calls(x, y, count):
+    for n in range(count):
+        x = x * 1.001
+        if n % 3 == 0:
+            x = sum([x])
+        elif n % 7 == 0:
+            x, y = sorted([x, y], reverse=True)
+    return x + y
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("function", [carried, carried_through_calls])
+@pytest.mark.parametrize("prelude", [False, True])
+def test_a_float_that_the_tape_knows_keeps_its_identity_in_a_compiled_loop(function, prelude):
+    def with_new_floats(x, y, count):
+        return function(x * 1.0, y * 1.0, count)
+
+    gradient = pijit.grad(with_new_floats if prelude else function, (0, 1), **FORCED)
+    for count in (50, 50, 0, 1, 50, 2000, 0, 50):
+        assert gradient(2.0, 1.0, count) == pytest.approx((1.001**count, 1.0), rel=1e-12)
+    assert pijit.stats(gradient).native_runs

@@ -30,7 +30,10 @@ _NO_FLOATS = array.array("q", [0]) * (LATEST_MASK + 2)
 class GradientError(TypeError):
     """A value that the gradient depends on has met something that cannot be differentiated."""
 
-    __module__ = "pijit"
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        if (tape := CURRENT.get(None)) is not None:
+            tape.refusals.append(self)
 
 
 class Place:
@@ -128,6 +131,7 @@ class Tape:
         self.places: dict[int, Place] = {}
         self.kept: list[object] = []  # so that no identity is used twice
         self.borrowed: dict[int, list[tuple[Any, Any]]] = {}  # where records hold arrays, by their roots
+        self.refusals: list[GradientError] = []  # a program that catches one has left its plain path
         self.callees: dict[int, Any] = {}  # what is called in the place of each function
         self.codes: dict[int, CodeType] = {}  # of closures; compiled code cannot read it from them
         self._origins: dict[int, int] = {}  # the lowest address of each active root

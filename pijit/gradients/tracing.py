@@ -122,9 +122,9 @@ class Tracer(Guarding):
             result = self._operate(rules.RULES[np.square], lambda base: base**b.example, text, [a], {})
         else:
             result = self._operate(found.rule, found.key, text, [a, b], {})
-        return self._update(a, result, sign, b) if in_place and left is np.ndarray else result
+        return self._update(a, result, sign) if in_place and left is np.ndarray else result
 
-    def _update(self, array: Value, result: Value, sign: str, operand: Value) -> Value:
+    def _update(self, array: Value, result: Value, sign: str) -> Value:
         """Finish an operator in place, whose result has been computed apart."""
         old, new = array.example, result.example
         if not is_array(result) or old.shape != new.shape or old.dtype != new.dtype or sign == "@":

@@ -108,9 +108,12 @@ class Run:
         rules.refresh()
         token = CURRENT.set(self.tape)
         try:
-            return calls.callee(function)(*args, **keywords)
+            result = calls.callee(function)(*args, **keywords)
         finally:
             CURRENT.reset(token)
+        if self.tape.refusals:
+            raise self.tape.refusals[0]
+        return result
 
     def leaf_of(self, path: str, result: Any) -> _Leaf:
         if not _is_inexact(result) and unseen.any_active(self.tape, unseen.reach([result])):

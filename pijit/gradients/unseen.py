@@ -53,8 +53,12 @@ def location(tape: Tape) -> str:
     return "{}, line {}, in {}".format(*own[0]) if own else "the function itself"
 
 
+def _message(tape: Tape, what: str) -> str:
+    return f"{location(tape)}: {what}. {_ADVICE}"
+
+
 def refusal(tape: Tape, what: str) -> GradientError:
-    return GradientError(f"{location(tape)}: {what}. {_ADVICE}")
+    return GradientError(_message(tape, what))
 
 
 def _globals_named(function: FunctionType, code: CodeType) -> list[object]:
@@ -107,7 +111,7 @@ def _check(adjoints: Array, data: tuple[Place, str]) -> None:
 
 
 def taint(tape: Tape, value: Any, what: str) -> None:
-    tape.record(_check, (tape.adopt(value), str(refusal(tape, what))))
+    tape.record(_check, (tape.adopt(value), _message(tape, what)))
 
 
 def _taint_elements(tape: Tape, values: Array, what: str) -> None:

@@ -23,7 +23,7 @@ from pijit.gradients.trees import map_leaves
 
 NAMES = [name.removesuffix("_args") for name in vars(workloads) if name.endswith("_args")]
 COLUMNS = ("O1", "O0", "jax.jit", "autograd")
-_LEAST_WARM_UP, _MOST_WARM_UP, _PATIENCE = 3, 40, 150  # seconds
+_LEAST_WARM_UP, _MOST_WARM_UP, _PATIENCE = 3, 25, 150  # seconds
 _LONGER = {
     "epidemic_misfit": lambda rates, observed: (rates, np.tile(observed, 10)),
     "heat_misfit": lambda conductivity, wanted, steps: (conductivity, wanted, 10 * steps),
@@ -77,7 +77,8 @@ def measure_time(name, column):
         if column.startswith("O"):
             raise
         return "refuses"
-    warm_up(lambda: timed(run)[0], lambda: pijit.stats().compile_seconds, _LEAST_WARM_UP, _MOST_WARM_UP)
+    for _ in range(2):  # compiling may take only half the time, so it comes in bursts with pauses as long
+        warm_up(lambda: timed(run)[0], lambda: pijit.stats().compile_seconds, _LEAST_WARM_UP, _MOST_WARM_UP)
     steady, plain = best_times(lambda: timed(run)[0], lambda: timed(function, *arguments)[0])
     return [steady / plain, steady, first] if _is_right(function, arguments, run()[1]) else "wrong"
 

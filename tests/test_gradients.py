@@ -533,6 +533,17 @@ assert all(abs(gradient(0.0) - 44850) < 1e-9 for _ in range(2))
 """
 
 
+def test_a_patched_function_does_not_get_the_real_ones_rule():
+    source = """
+import math, numpy as np, pijit
+math.sin, np.tanh = (lambda x: 5.0 * x), (lambda x: 2.0 * x)
+gradient = pijit.grad(lambda x: math.sin(x) + np.tanh(x))
+assert [gradient(1.0) for _ in range(3)] == [7.0] * 3
+"""
+    done = python("-c", source)
+    assert done.returncode == 0, done.stderr
+
+
 def test_without_llvmlite():
     done = python("-c", "import sys; sys.modules['llvmlite'] = None" + LOOP + "assert not pijit.stats().native_regions")
     assert done.returncode == 0, done.stderr

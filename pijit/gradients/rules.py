@@ -8,16 +8,14 @@ parameters has no rule.
 Formulas are text, since they are used in three ways: on arrays, on floats, and as a part of generated code.
 """
 
-import functools
-import math
-import operator
 import re
 import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from pijit.arrays.originals import np
+from pijit.cpython import originals
+from pijit.cpython.originals import functools, math, operator
 from pijit.gradients import pullbacks
 
 _NAME = re.compile(r"(?<![\w.])[a-z]\w*\b(?!=[^=])")  # neither an attribute nor a keyword
@@ -255,9 +253,11 @@ _STEPWISE = """
 
 
 def _named(name: str) -> Any:
-    """Find a function, if its module has been imported."""
+    """Find the real function, even if the program has patched its name. SciPy's have to be imported already."""
     head, _, last = name.rpartition(".")
-    if head in ("builtins", "math", "operator", "scipy.special"):
+    if head in ("builtins", "math", "operator"):
+        return getattr(getattr(originals, head), last)
+    if head == "scipy.special":
         return getattr(sys.modules.get(head), last, None)
     owner = getattr(np, head) if head else np
     return (owner, last) if isinstance(owner, np.ufunc) else getattr(owner, last)

@@ -181,6 +181,8 @@ class Site:
 
     def _add(self, variant: _Variant) -> FunctionType:
         function = self._define(variant.text, variant.numbers, variant.source.namespace, "forward")
+        if variant.segment:  # before another thread can run it
+            variant.segment.define = functools.partial(self._define_backward, variant.is_large)
         self.variants.append((variant.text, function))
         self._others[function] = 0
         if len(self.variants) == 1 or self.owner.is_eager:
@@ -188,8 +190,6 @@ class Site:
         self.premises += variant.tracer.premises
         if variant.is_large:
             self.owner.compile(function)
-        if variant.segment:
-            variant.segment.define = functools.partial(self._define_backward, variant.is_large)
         return function
 
     def _define_backward(self, is_large: bool, source: Source, parameters: list[str]) -> FunctionType:

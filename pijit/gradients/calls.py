@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
-from pijit.gradients import recording, rules, unseen
+from pijit.gradients import recording, remembered, rules, unseen
 from pijit.gradients.recording import NUMBERS, Function, is_active, is_plain
 from pijit.gradients.tape import CURRENT, FLOATS, Tape
 
 MISSING: Any = object()
 CONTAINERS = frozenset({list, tuple, dict, str, bytes, range, set, frozenset, collections.deque})
 _TEXT_PACKAGES = ("logging", "warnings", "pprint", "traceback", "linecache", "inspect", "typing", "re")
-_OWN_MODULES = [f"{__package__}.{name}" for name in "calls iterating members operators stand_ins".split()]
+_OWN_MODULES = [f"{__package__}.{name}" for name in "calls iterating members operators remembered stand_ins".split()]
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _LASTING = (types.FunctionType, type, np.ufunc, type(np.sum))
 _UNSEEN_PACKAGES = ("numpy", "pijit")
@@ -58,6 +58,8 @@ def numeric(tape: Tape, key: Any, function: Function, args: tuple[Any, ...], key
     out = named.pop("out", None)
     if isinstance(key, np.ufunc) and len(args) > key.nin:
         operands, out = args[: key.nin], args[key.nin]
+    elif key in rules.ROUNDING and len(args) > 2:
+        out = args[2]
     out = out[0] if type(out) is tuple else out
     if isinstance(key, np.ufunc):
         named = {name: value for name, value in named.items() if name not in ("dtype", "casting", "order", "subok")}
@@ -69,6 +71,8 @@ def numeric(tape: Tape, key: Any, function: Function, args: tuple[Any, ...], key
     elif key in rules.ARRANGING:
         if recording.can_arrange(tape, key, args, keywords):
             return recording.arrange(tape, key, function, args, keywords)
+    elif rule and len(args) == 1 and type(args[0]) is str:
+        pass  # a float is read from text
     elif key is np.where and len(args) == 1:
         return function(*args)
     elif rule and (given := _bound(tape, rule, operands, named)) is not None:
@@ -127,20 +131,33 @@ def _refuse_active(function: Function, /, *args: Any) -> Any:
 def valued_as(value: float, model: Any) -> float:
     """Give a result the derivative of another way to compute it."""
     tape = CURRENT.get()
-    if id(model) in tape.nodes:
+    if id(model) in tape.nodes and id(value) not in tape.nodes:
         tape.link(tape.new_node(value), tape.nodes[id(model)], 1.0)
     return value
 
 
 # These compute no float from their arguments, and change no array.
 _HARMLESS = {
-    *(len, range, print, repr, str, format, isinstance, issubclass, type, id, hash, int, bool, round, callable, slice),
+    *(len, range, print, isinstance, issubclass, type, id, hash, int, bool, callable, slice),
     *(super, locals, globals, vars, dir, property, staticmethod, classmethod, object.__new__, object.__init__),
     *(sys._getframe, sys.exc_info, functools.partial, types.SimpleNamespace, collections.defaultdict, itertools.repeat),
     *(heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop, types.MethodType),
     *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.not_),
 }
 _HOLDING = (list, tuple, dict, set, frozenset, collections.deque, str, io.TextIOBase, BaseException, types.CodeType)
+
+# Their methods that take the items of an argument, which an array makes anew.
+_TAKING_ITEMS = frozenset(
+    """extend extendleft update sort __init__ __iadd__ __ior__ union intersection intersection_update
+    symmetric_difference symmetric_difference_update""".split()
+)
+_OF_SCALARS = frozenset("sum mean max min clip copy astype __copy__ __deepcopy__".split())  # as for arrays
+_CACHED = type(functools.lru_cache(len))
+
+
+def spell(function: Function, /, *args: Any, **keywords: Any) -> Any:
+    unseen.spelt((args, keywords))
+    return function(*args, **keywords)
 
 
 def is_unseen(iterator: Any) -> bool:
@@ -166,10 +183,15 @@ def _method_in_c(method: Any, owner: Any) -> Function | None:
         return functools.partial(callee(float), owner)
     is_followed = type(owner) is types.GeneratorType and not is_unseen(owner)
     is_followed |= type(owner) is types.CoroutineType and CURRENT.get().twins.is_twin(owner.cr_code)
-    if is_followed or (isinstance(owner, _HOLDING) and name not in ("extend", "extendleft", "update", "sort")):
+    if isinstance(owner, dict) and name == "get":
+        return functools.partial(remembered.get, CURRENT.get(), method)
+    if isinstance(owner, str) and name == "format":
+        return functools.partial(spell, method)
+    takes_items = name in _TAKING_ITEMS and not isinstance(owner, BaseException | io.TextIOBase)
+    if is_followed or (isinstance(owner, _HOLDING) and not takes_items):
         return method  # type: ignore[no-any-return]
-    if isinstance(owner, np.floating) and name in ("sum", "mean", "max", "min", "copy", "astype", "__deepcopy__"):
-        return lambda *args, **keywords: valued_as(method(*args, **keywords), owner)
+    if isinstance(owner, np.floating) and name in _OF_SCALARS:
+        return functools.partial(_call_numeric, getattr(np.ndarray, name), getattr(type(owner), name), owner)
     for cls in type(owner).__mro__:
         unbound = vars(cls).get(name)
         is_it = hasattr(unbound, "__objclass__") and getattr(method, "__objclass__", cls) is cls
@@ -194,6 +216,8 @@ def _followed(tape: Tape, function: Any) -> Function | None:
         return functools.partial(callee(function.__func__), function.__self__)
     if cls is functools.partial:
         return functools.partial(callee(function.func), *function.args, **function.keywords)
+    if cls is _CACHED:
+        return functools.partial(remembered.call_cached, tape, function)
     if hasattr(cls, "with_own_rule"):
         return function.with_own_rule  # type: ignore[no-any-return]
     if in_python(cls, "__call__") and cls.__module__.partition(".")[0] not in _UNSEEN_PACKAGES:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
-from pijit.gradients import recording, unseen
+from pijit.gradients import recording, remembered, unseen
 from pijit.gradients.calls import CONTAINERS, MISSING, callee, in_python, inherited, special
 from pijit.gradients.iterating import iterable
 from pijit.gradients.recording import Function, is_plain
@@ -19,6 +19,8 @@ _EXPOSING = frozenset("flat data ctypes __array_interface__ __array_struct__".sp
 
 def get_item(owner: Any, key: Any) -> Any:
     cls = type(owner)
+    if cls is dict and type(key) is not str:
+        return remembered.looked_up(CURRENT.get(None), owner, key, owner[key])
     if cls in CONTAINERS or (tape := CURRENT.get(None)) is None:
         return owner[key]
     if in_python(cls, "__getitem__"):
@@ -30,7 +32,9 @@ def get_item(owner: Any, key: Any) -> Any:
             return special(owner, "__missing__")(key)
         if isinstance(owner, collections.defaultdict) and owner.default_factory:
             owner[key] = callee(owner.default_factory)()
-    if isinstance(owner, dict | list | tuple | type):
+    if isinstance(owner, dict):
+        return remembered.looked_up(tape, owner, key, owner[key])
+    if isinstance(owner, list | tuple | type):
         return owner[key]  # type: ignore[index]
     return unseen.call(tape, operator.getitem, (owner, key), {}, f"a subscript of {cls.__name__}")
 
@@ -80,7 +84,7 @@ def found_attribute(owner: Any, name: str) -> Any:
 
 
 def get_attribute(owner: Any, name: str) -> Any:
-    cls = type(owner)
+    cls: type = type(owner)
     if cls is types.ModuleType or cls in CONTAINERS or (tape := CURRENT.get(None)) is None:
         return getattr(owner, name)
     if isinstance(owner, (np.ndarray, *FLOATS)) and cls.__flags__ & IMMUTABLE_TYPE_FLAG:
@@ -98,7 +102,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     try:
         if in_python(cls, "__getattribute__"):
             return special(owner, "__getattribute__")(name)
-        return found_attribute(owner, name)
+        found = found_attribute(owner, name)
+        return remembered.attribute(tape, owner, name, found) if name in remembered.kept_names(cls) else found
     except AttributeError:
         if not in_python(cls, "__getattr__"):
             raise

@@ -10,7 +10,7 @@ from types import CodeType
 
 from pijit.cpython import splicing
 from pijit.cpython.listing import SUSPENDS, Listing
-from pijit.gradients import calls, iterating, members, operators
+from pijit.gradients import calls, iterating, members, operators, unseen
 from pijit.gradients.stretches import Step, Stretch, steps_of
 from pijit.gradients.tape import UNKNOWN, Tape, current_or
 
@@ -18,6 +18,7 @@ _TAPE = ".tape"
 # The functions that take an instruction's place, with the number of its operands.
 _REPLACED: dict[str, tuple[object, int]] = {
     "binary": (operators.binary, 2),
+    "compare": (operators.compare, 2),
     "unary": (operators.unary, 1),
     "get_item": (members.get_item, 2),
     "get_slice": (members.get_slice, 3),
@@ -134,7 +135,15 @@ class _Rewriter:
             self._publish(arg)
         if name in _REPLACED:
             function, count = _REPLACED[name]
-            settings = () if arg is None else arg if name == "binary" else arg[:1] if name == "load_super" else (arg,)
+            settings = (
+                ()
+                if arg is None
+                else arg
+                if name in ("binary", "compare")
+                else arg[:1]
+                if name == "load_super"
+                else (arg,)
+            )
             for setting in settings:
                 out.constant(setting)
             out.call_on_top(function, count + len(settings))
@@ -151,6 +160,8 @@ class _Rewriter:
             out.replace_at(1, iterating.iterable)
         elif splicing.enters_context(self.listing, pc):
             out.replace_at(1, iterating.context)
+        elif name == "format":
+            out.replace_at(1 + arg[1], unseen.spelt)
         elif name == "match_class":
             for _ in range(3):
                 out.add("COPY", 3)

@@ -252,6 +252,9 @@ _STEPWISE = """
 """
 
 
+_ROUNDING = "round around ndarray.round"  # whose third argument is `out`
+
+
 def _named(name: str) -> Any:
     """Find the real function, even if the program has patched its name. SciPy's have to be imported already."""
     head, _, last = name.rpartition(".")
@@ -270,6 +273,7 @@ ARRANGING = {
     for name in names.split()
 }
 STEPWISE = frozenset(map(_named, _STEPWISE.split()))
+ROUNDING = frozenset(map(_named, _ROUNDING.split()))
 OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow"}
 OPERATORS |= {"@": "matmul", "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor"}
 UNARY: dict[str, Callable[[Any], Any]] = {"-": operator.neg, "+": operator.pos, "~": operator.invert}

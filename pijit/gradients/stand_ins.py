@@ -19,6 +19,7 @@ from pijit.gradients.calls import (
     construct,
     in_python,
     special,
+    spell,
     valued_as,
 )
 from pijit.gradients.iterating import iterable, next_item
@@ -34,9 +35,13 @@ _ADD, _MULTIPLY = BINARY["+", False], BINARY["*", False]
 def _consume(function: Function, kinds: str, /, *args: Any, **keywords: Any) -> Any:
     """Call a function that only hands on items. `kinds` has a letter for each argument, and its last one repeats."""
     args = tuple([_PREPARE[kinds[min(n, len(kinds) - 1)]](value) for n, value in enumerate(args)])
-    return function(
-        *args, **{name: _callback(value) if name in ("key", "func") else value for name, value in keywords.items()}
-    )
+    called = () if "m" in kinds else ("key", "func")  # a dict's keywords are its items
+    return function(*args, **{name: _callback(value) if name in called else value for name, value in keywords.items()})
+
+
+def _rows(items: Any) -> Any:
+    """For a function that takes each item apart."""
+    return map(iterable, iterable(items))
 
 
 def _callback(function: Any) -> Any:
@@ -45,7 +50,8 @@ def _callback(function: Any) -> Any:
 
 _PREPARE: dict[str, Function] = {
     "i": iterable,
-    "m": lambda items: items if hasattr(items, "keys") else iterable(items),
+    "m": lambda items: items if hasattr(items, "keys") else _rows(items),
+    "r": _rows,
     "f": _callback,
     "-": lambda value: value,
 }
@@ -90,6 +96,12 @@ def _sum_of_products(function: Function, p: Any, q: Any, /) -> Any:
     p, q = list(iterable(p)), list(iterable(q))
     model = _total(sum, map(_MULTIPLY, p, q))
     return valued_as(function(p, q), model) if NUMBERS.issuperset(map(type, p + q)) else model
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if in_python(type(number), "__round__"):
+        return special(number, "__round__")(*[ndigits] * (ndigits is not None))
+    return round(number, ndigits)
 
 
 def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
@@ -155,11 +167,16 @@ _STAND_INS: dict[Any, Function] = {
     **_consumers("m", dict, collections.OrderedDict),
     **_consumers("i-", itertools.combinations, itertools.permutations, itertools.combinations_with_replacement),
     **_consumers("i", zip, itertools.chain, itertools.product, itertools.zip_longest, itertools.compress),
-    **_consumers("fi", map, filter, itertools.starmap, itertools.takewhile, itertools.dropwhile, itertools.filterfalse),
+    **_consumers("fi", map, filter, itertools.takewhile, itertools.dropwhile, itertools.filterfalse),
     **_consumers("fi-", functools.reduce),
     **_consumers("if", itertools.groupby),
     **_consumers("-i", tuple.__new__, list.extend, collections.deque.extend, collections.deque.extendleft, set.update),
-    **_consumers("-m", dict.update, collections.OrderedDict.update),
+    **_consumers("-i", list.__iadd__, collections.deque.__iadd__, set.union, frozenset.union),
+    **_consumers("-i-", list.__init__, set.__init__, collections.deque.__init__),
+    **_consumers("-m", dict.update, dict.__init__, collections.OrderedDict.update, collections.OrderedDict.__init__),
+    **_consumers("--m", collections.defaultdict.__init__),
+    **_consumers("fr", itertools.starmap),
+    **{function: functools.partial(spell, function) for function in (str, repr, format)},
     **_consumers("-", list.sort),
     **{function: functools.partial(_extreme, function) for function in (min, max)},
     **{function: functools.partial(_total, function) for function in (sum, math.fsum)},
@@ -180,6 +197,7 @@ _STAND_INS: dict[Any, Function] = {
         if type(a) in NUMBERS and type(b) in NUMBERS
         else call_unseen(divmod, a, b)
     ),
+    round: _round,
     iter: _iter,
     next: next_item,
     reversed: _reversed,

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from pijit.cpython.listing import original_of
+from pijit.gradients import locating
 
 Array = np.ndarray[Any, Any]
 Pull = Callable[[Array, Any], None]  # takes the adjoints and what was recorded with it
@@ -132,6 +133,7 @@ class Tape:
         self.kept: list[object] = []  # so that no identity is used twice
         self.borrowed: dict[int, list[tuple[Any, Any]]] = {}  # where records hold arrays, by their roots
         self.refusals: list[GradientError] = []  # a program that catches one has left its plain path
+        self.spelt: set[float] = set()  # the active values that have been turned into text
         self.callees: dict[int, Any] = {}  # what is called in the place of each function
         self.codes: dict[int, CodeType] = {}  # of closures; compiled code cannot read it from them
         self._origins: dict[int, int] = {}  # the lowest address of each active root
@@ -141,6 +143,9 @@ class Tape:
     def code_of(self, function: FunctionType) -> CodeType:
         self.kept.append(function)
         return self.codes.setdefault(id(function), original_of(function.__code__))
+
+    def location(self) -> str:
+        return locating.location(self.twins.is_twin)
 
     # Numbers.
 
@@ -206,7 +211,7 @@ class Tape:
             return None
         width = root.itemsize
         if values.dtype != root.dtype:
-            raise GradientError(f"a view of {root.dtype} as {values.dtype} has no derivative")
+            raise GradientError(f"{self.location()}: a view of {root.dtype} as {values.dtype} has no derivative")
         if values is not root or root.base is not None:
             lowest = root.ctypes.data if root.base is None else byte_bounds(root)[0]
             start += (values.ctypes.data - lowest) // width
@@ -244,7 +249,7 @@ class Tape:
         root = values if values.base is None else root_of(values)
         if id(root) not in self._origins and values.size:
             if root.dtype != values.dtype:
-                raise GradientError(f"a view of {root.dtype} as {values.dtype} has no derivative")
+                raise GradientError(f"{self.location()}: a view of {root.dtype} as {values.dtype} has no derivative")
             low, high = (0, root.nbytes) if root.base is None else byte_bounds(root)
             self._origins[id(root)] = self.size
             self.size += (high - low) // root.itemsize

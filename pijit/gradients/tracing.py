@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
-from pijit.gradients import rules
+from pijit.gradients import remembered, rules
 from pijit.gradients.calls import in_python, inherited
 from pijit.gradients.guarding import SETTINGS, BackEnd, Guarding, is_array, is_basic, reduced_axes
-from pijit.gradients.operators import BINARY
+from pijit.gradients.operators import BINARY, COMPARISONS
 from pijit.gradients.recording import NUMBERS
 from pijit.gradients.rules import Rule
 from pijit.gradients.source import Refused, Source, Value
 from pijit.gradients.tape import FLOATS
 
-_COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
 _STEPWISE = (int, bool, round, range)
 _RESHAPING = (np.reshape, np.ravel, np.ndarray.reshape, np.ndarray.ravel, np.ndarray.flatten, np.expand_dims)
 RESHAPE = Rule("a", "g.reshape(a_shape)")
@@ -152,7 +151,7 @@ class Tracer(Guarding):
         return value.text
 
     def compare(self, a: Value, b: Value, sign: str) -> Value:
-        function = getattr(operator, _COMPARISONS[sign])
+        function = COMPARISONS[sign][0]
         if self.typed(a) is self.typed(b) is str:
             return self.computed(f"{a.text} {sign} {b.text}", function(a.example, b.example), is_certain=True)
         text = f"{self._number(a)} {sign} {self._number(b)}"
@@ -261,7 +260,7 @@ class Tracer(Guarding):
             return self.load(f"{owner.text}.{name}", vars(owner.example)[name])
         if cls.__flags__ & IMMUTABLE_TYPE_FLAG or isinstance(owner.example, (type, np.ndarray, *FLOATS)):
             raise Refused
-        if in_python(cls, "__getattribute__") or in_python(cls, "__getattr__"):
+        if in_python(cls, "__getattribute__") or in_python(cls, "__getattr__") or name in remembered.kept_names(cls):
             raise Refused
         descriptor = self._presume(cls, name)
         if type(descriptor) is property:

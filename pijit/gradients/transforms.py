@@ -251,7 +251,7 @@ class CustomRule:
     def with_own_rule(self, *args: Any, **keywords: Any) -> Any:
         tape, name = CURRENT.get(), unseen.name_of(self._function)
         if self._rule is None:
-            raise GradientError(f"{unseen.location(tape)}: {name} has been given no rule by defvjp")
+            raise GradientError(f"{tape.location()}: {name} has been given no rule by defvjp")
         forward, backward = self._rule
 
         def source_of(path: str, leaf: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,9 @@ def _rebuilt(model: Any, parts: dict[Any, Any]) -> Any:
     if model is None or type(model) is dict:
         return None if model is None else parts
     made = copy.copy(model)
+    for name in list(getattr(made, "__dict__", ())):
+        if isinstance(getattr(type(made), name, None), functools.cached_property):
+            del vars(made)[name]  # it was computed from the old parts
     for key, part in parts.items():
         if isinstance(model, list | dict):
             made[key] = part

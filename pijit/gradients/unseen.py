@@ -4,9 +4,6 @@ A tainted value is active, and the way back raises if its adjoint is not zero. S
 """
 
 import gc
-import os
-import sys
-import sysconfig
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
@@ -15,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
-from pijit.gradients.tape import FLOATS, Array, GradientError, Place, Tape, is_nonzero
+from pijit.gradients.locating import is_own
+from pijit.gradients.tape import CURRENT, FLOATS, Array, GradientError, Place, Tape, is_nonzero
 
 _ADVICE = "Use pijit.stop_gradient if it is meant as a constant, or give it a rule with pijit.custom_vjp"
-_LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
 # These cannot hold a number, or are not the place where a program keeps one.
 _EMPTY = (str, int, type(None), range, type, ModuleType, CodeType, FrameType, np.dtype, np.integer, np.bool, np.ufunc)
 _EMPTY += (np.random.Generator, np.random.RandomState, Tape)  # type: ignore[assignment]
@@ -41,20 +38,8 @@ def name_of(function: Any) -> str:
     return f"{module.lstrip('_')}.{name}" if isinstance(module, str) and module != "builtins" else str(name)
 
 
-def location(tape: Tape) -> str:
-    """Name the innermost line that is being followed, of the program's own code if there is one."""
-    frame: FrameType | None = sys._getframe()
-    found = []
-    while frame is not None:
-        if tape.twins.is_twin(frame.f_code):
-            found.append((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_qualname))
-        frame = frame.f_back
-    own = [place for place in found if not place[0].startswith(_LIBRARIES)] or found
-    return "{}, line {}, in {}".format(*own[0]) if own else "the function itself"
-
-
 def _message(tape: Tape, what: str) -> str:
-    return f"{location(tape)}: {what}. {_ADVICE}"
+    return f"{tape.location()}: {what}. {_ADVICE}"
 
 
 def refusal(tape: Tape, what: str) -> GradientError:
@@ -81,7 +66,7 @@ def reach(values: Iterable[object]) -> dict[int, Any]:
         if type(value) is FunctionType:
             if str(value.__module__).partition(".")[0] != "numpy":
                 pending += value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)
-                if not value.__code__.co_filename.startswith(_LIBRARIES):
+                if is_own(value.__code__):
                     pending += _globals_named(value, value.__code__)
         elif isinstance(value, np.ndarray):
             pending += value.ravel().tolist() if value.dtype == object else ()
@@ -121,6 +106,21 @@ def _taint_elements(tape: Tape, values: Array, what: str) -> None:
         raise refusal(tape, what)
 
 
+def spelt(value: Any) -> Any:
+    """Note that the floats in this value are about to become text, from which they might be read back."""
+    if (tape := CURRENT.get(None)) is not None:
+        tape.spelt.update([float(item) for key, item in reach([value]).items() if key in tape.nodes])
+    return value
+
+
+def _taint_read_back(tape: Tape, result: Any, before: dict[int, Any], name: str) -> None:
+    for key, value in reach([result]).items():
+        is_array = type(value) is np.ndarray and value.dtype.kind == "f"
+        numbers = value.ravel().tolist() if is_array else [float(value)] if isinstance(value, FLOATS) else []
+        if numbers and tape.spelt.issuperset(numbers) and key not in before and not tape.find(value):
+            taint(tape, value, f"{name} has read a float back from text, and has no derivative rule for that")
+
+
 class Watch:
     """Finds out which of the arrays within some code's reach it has changed."""
 
@@ -145,7 +145,10 @@ def call(
         for value in before.values():
             if isinstance(value, np.ndarray):
                 tape.before_write(value)
-        return function(*args, **keywords)
+        result = function(*args, **keywords)
+        if tape.spelt and str in map(type, args):
+            _taint_read_back(tape, result, before, name or name_of(function))
+        return result
     name = name or name_of(function)
     owner = getattr(function, "__self__", None)
     is_kept = not isinstance(owner, (*_EMPTY, *FLOATS, np.ndarray)) and not _is_holder(owner)
@@ -158,6 +161,8 @@ def call(
     finally:
         first = next((value for value in (owner, *args) if isinstance(value, np.ndarray)), None)
         arrays.taint_changed(name, first if name.rpartition(".")[2] in _WRITERS else keywords.get("out"))
+    if str in map(type, result[:1] if type(result) in (list, tuple) else [result]):
+        spelt(args)
     for key, value in reach((result, *before.values())).items():
         if isinstance(value, bytearray) or type(value).__module__ in ("array", "ctypes", "_io"):
             if any(value is given for given in (result, *args, *keywords.values())):  # it may have been filled

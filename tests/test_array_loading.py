@@ -18,7 +18,7 @@ MODULES = {
 }
 
 # Where NumPy may be imported. The lowerings among them are imported for the first operation that needs them.
-NUMPY_FOLDERS = ("pijit.arrays.", "pijit.capture.numpy.", "pijit.codegen.native.kernels.")
+NUMPY_FOLDERS = ("pijit.arrays.", "pijit.capture.numpy.", "pijit.codegen.native.kernels.", "pijit.gradients.")
 LOWERINGS = (
     "arrays",
     "array_shortcuts",
@@ -50,6 +50,7 @@ def imports(name):
 
 def test_only_the_numpy_parts_lead_to_numpy():
     graph = {name: set(imports(name)) for name in MODULES}
+    graph["pijit.api"] -= {name for name in MODULES if name.startswith("pijit.gradients")}  # only when they are called
     leading = {name for name, imported in graph.items() if any(each.split(".")[0] == "numpy" for each in imported)}
     while more := {name for name, imported in graph.items() if imported & leading} - leading:
         leading |= more

@@ -95,7 +95,8 @@ def test_a_function_that_samples_have_yet_to_find_is_explained_as_cold():
     import colorsys
 
     with pijit.install_import_hook("colorsys"):
-        assert str(pijit.explain(colorsys.rgb_to_yiq)) == "rgb_to_yiq has not run enough to be compiled"
+        told = str(pijit.explain(colorsys.rgb_to_yiq))
+        assert told == "rgb_to_yiq has not taken enough of the program's time to be compiled"
     assert not is_armed(colorsys.rgb_to_yiq)
 
 

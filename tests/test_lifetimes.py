@@ -156,6 +156,7 @@ def run(token, ways):
 def test_nothing_leaks_in_100_000_calls_with_exits_and_exceptions(mode, monkeypatch):
     """The ways: nothing special, an exception that is caught, an exit in its handler, and one that is raised on."""
     monkeypatch.setattr("pijit.strategy.verdicts.needs_a_pause", lambda gate, region: False)
+    monkeypatch.setattr("pijit.codegen.native.region.FORCED_DRAFT_WORK", 1 << 40)  # optimising would gain blocks too
     module, token, odd = compiled(mode, EVERY_WAY_OUT), Token(), Odd(1)
     turns = [[0], [1], [0, 1], [odd], [2], [2, 0], [1, 2], [2, 2], [3], [4]]
 

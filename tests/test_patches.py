@@ -188,11 +188,17 @@ def test_without_a_patch_the_originals_are_numpys_public_functions():
 
 
 def test_pijit_takes_no_function_from_a_module_that_programs_patch():
-    """It would get the replacement. `cpython/originals.py` and `arrays/originals.py` give the real ones."""
+    """It would get the replacement. `cpython/originals.py` and `arrays/originals.py` give the real ones.
+
+    Gradients are exempt: they stand in for the program's own operations, and their rules are keyed on the originals.
+    """
     names = "array|bisect|cmath|collections|functools|heapq|itertools|math|operator|struct|numpy"
     pattern, root = re.compile(rf"^ *(import|from) ({names})( |$)", re.MULTILINE), Path(pijit.__file__).parent
     found = {str(path.relative_to(root)) for path in root.rglob("*.py") if pattern.search(path.read_text())}
-    assert found == {"cpython/originals.py", "arrays/originals.py"}
+    assert {path for path in found if not path.startswith("gradients/")} == {
+        "cpython/originals.py",
+        "arrays/originals.py",
+    }
 
 
 @each_mode("O0", "O1")

@@ -4,15 +4,16 @@ The process is neither stopped nor asked for its GIL, so any word may be out of 
 that leads nowhere raises one of `TORN`.
 """
 
-import struct
+import _struct
 from collections.abc import Callable, Sequence
 from types import CodeType
 
 from pijit.cpython import gil, layout, memory
+from pijit.cpython.originals import struct
 from pijit.platform.light_typing import NamedTuple
 from pijit.platform.unpatched import get_native_id, system
 
-TORN = (OSError, OverflowError, ValueError, IndexError, struct.error)
+TORN = (OSError, OverflowError, ValueError, IndexError, _struct.error)  # type: ignore[attr-defined]
 
 _MOST_FRAMES, _MOST_SLOTS, _MOST_THREADS, _MOST_BYTES = 250, 16, 200, 1 << 24
 _NEWER_THREAD = 0  # in a thread's state

@@ -1,6 +1,5 @@
 """One run of pytest under `--pijit`: hooks the code under test, and says how much of it ran compiled."""
 
-import collections
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 import pijit
 from pijit import options
 from pijit.cpython import probe
+from pijit.cpython.originals import collections
 from pijit.frontends import project, selection
 from pijit.frontends.hook import Hook, covers
 from pijit.graph.summary import Stages

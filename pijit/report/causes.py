@@ -2,10 +2,8 @@
 
 import ast
 import linecache
-from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from enum import Enum
-from functools import cached_property
 from types import FunctionType
 from typing import NamedTuple, TypeVar
 
@@ -16,6 +14,7 @@ from pijit.cache.watches import WATCHES
 from pijit.cpython.copies import original_of
 from pijit.cpython.host import has_loops
 from pijit.cpython.listing import COROUTINE, Listing
+from pijit.cpython.originals import collections, functools
 from pijit.engine.machine import MACHINE
 from pijit.reasons import Fallback, Reason
 from pijit.report import NATIVE, PLAIN, WAITING, C, model
@@ -67,7 +66,7 @@ def _cause(why: Why | Reason, subject: str = "") -> Cause:
 
 
 def commonest(samples: Iterable[Sample], key: Callable[[Sample], K]) -> K:
-    seconds = defaultdict[K, float](float)
+    seconds = collections.defaultdict[K, float](float)
     for sample in samples:
         seconds[key(sample)] += sample.seconds
     return max(seconds, key=seconds.__getitem__)
@@ -113,8 +112,11 @@ class Causes:
         self._stories, self._speeds, self._started, self._can_store = stories, speeds, started, can_store
         self._armed = {key_of_code(each.listing.code): each for each in armed}
         self._whole = sum(sample.seconds for sample in samples)
-        self._of_line, self._of_function = Counter[tuple[str, int]](), Counter[Key]()  # with callees
-        self._plainly_below, self._own = Counter[Key](), Counter[Key]()
+        self._of_line, self._of_function = (
+            collections.Counter[tuple[str, int]](),
+            collections.Counter[Key](),
+        )  # with callees
+        self._plainly_below, self._own = collections.Counter[Key](), collections.Counter[Key]()
         for sample in samples:
             functions = dict.fromkeys(map(key_of, sample.stack), sample.seconds)
             self._of_line.update({(spot.file, spot.line): sample.seconds for spot in sample.stack})
@@ -303,7 +305,7 @@ class Causes:
             cause = _cause(Why.QUIET if MACHINE.now() > FIRST_LOOK else Why.EARLY, f"{FIRST_LOOK:.1f}")
         return self._if_preparing_helps(cause, spot)
 
-    @cached_property
+    @functools.cached_property
     def _functions(self) -> dict[Key, FunctionType]:
         return {key_of_code(original_of(function.__code__)): function for function in registry.all_functions()}
 

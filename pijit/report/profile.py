@@ -3,11 +3,11 @@
 import linecache
 import os
 import site
-from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from pijit.cache.armed import ArmedCode
+from pijit.cpython.originals import collections
 from pijit.report import OWN, SHARES, WAITING, printable, saving, text
 from pijit.report.causes import Causes, commonest, import_of
 from pijit.report.model import Function, Hot, Phase, Run, Times, Track
@@ -61,7 +61,7 @@ class Profile:
         self._samples = [_as_import(sample) for sample in samples if sample.stack]
         self._causes = Causes(self._samples, recorded.stories, armed, speeds, self._started, can_store)
         seconds = dict.fromkeys(SHARES, 0.0) | _by_mode(samples)
-        costs = defaultdict(float, {STARTING: max(0.0, self._seconds - sum(seconds.values()))})
+        costs = collections.defaultdict(float, {STARTING: max(0.0, self._seconds - sum(seconds.values()))})
         for sample in samples:
             if sample.mode == OWN:
                 costs[sample.subject] += sample.seconds
@@ -83,7 +83,7 @@ class Profile:
 
     def _grouped(self, key: Callable[[Spot], K]) -> dict[K, list[Sample]]:
         """Group the samples by their innermost spots, the largest group first."""
-        groups = defaultdict[K, list[Sample]](list)
+        groups = collections.defaultdict[K, list[Sample]](list)
         for sample in self._samples:
             groups[key(sample.stack[0])].append(sample)
         return dict(sorted(groups.items(), key=lambda pair: -_seconds(pair[1])))
@@ -96,7 +96,7 @@ class Profile:
     ) -> Times:
         times = Times({place: _by_mode(samples) for place, samples in lines.items()})
         times.functions = {key: set() for key, samples in functions.items() if self._is_notable(samples)}
-        calling = Counter[Spot]()
+        calling = collections.Counter[Spot]()
         for sample in self._samples:
             inner, *outer = sample.stack
             for file, line in {(spot.file, spot.line) for spot in outer} - {(inner.file, inner.line)}:

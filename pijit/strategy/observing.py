@@ -41,15 +41,16 @@ def looks_hopeless(record: Record, sighting: Sighting) -> bool:
 
     The record has the sighting already. Code with calls may have taken a short way, as a recursion does at its leaves.
     """
-    is_known = record.seen.instructions > 0 and (has_seen_enough(record) or not record.traits.calls)
-    is_tiny = is_known and not record.traits.has_loops and costs.work_per_pass(record) < ENTRY_COST
+    is_straight = record.seen.instructions > 0 and not record.traits.has_loops
+    is_known = is_straight and (has_seen_enough(record) or not record.traits.calls)
+    is_tiny = is_known and costs.work_seen(record.seen) < ENTRY_COST * record.observations
     return not record.traits.is_eager and (is_tiny or is_full_of_breaks(sighting))
 
 
 def _has_seen_little(record: Record, seen: Sighting) -> bool:
     """Whether its passes were so short that it may be a dispatcher, of which they have shown a few of many ways."""
     may_dispatch = record.traits.calls > 0 and not (record.traits.is_eager or seen.array_calls)
-    return may_dispatch and seen.instructions < PATIENCE
+    return may_dispatch and seen.passes > 0 and seen.instructions < PATIENCE
 
 
 def after_sighting(record: Record, sighting: Sighting) -> Record:

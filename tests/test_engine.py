@@ -313,6 +313,27 @@ def test_a_bounded_deque_is_expected_to_fill():
     assert (pijit.stats(module.run).native_runs, pijit.stats(module.run).exits) == (1, 0)
 
 
+UNPACKING = """
+import struct
+def run(packets):
+    total = 0
+    for packet in packets:
+        first, *samples = struct.unpack("4h", packet)
+        total += first + sum(samples) + max(samples)
+    return total
+"""
+
+
+@needs_llvmlite
+@isolated
+def test_the_items_that_only_c_code_has_seen_are_no_surprise():
+    packets, module = [bytes(range(n % 9, n % 9 + 8)) for n in range(3000)], compiled("default", UNPACKING)
+    with users_policy() as has_run:
+        assert [module.run(packets) for _ in range(5)] == [load(UNPACKING).run(packets)] * 5
+        assert has_run()
+    assert pijit.stats(module.run).exits == 0
+
+
 LEARNING = """
 class Box:
     def __init__(self): self.size = 2

@@ -25,6 +25,7 @@ from pijit.strategy.facts import Sighting
 
 _PATIENCE_FOR_NEWS = 40  # the more there is to see, the longer the gaps
 _ENOUGH_OPAQUE_CALLS = 20  # to tell that the code is full of them
+_ITEM_SAMPLES = 4  # runs of a call, at which the items of its arguments are looked at
 _MOST_EVENT_SECONDS = 10e-6  # any more is the program's own time
 _WARM_UP = range(8)  # 3.11 specialises a hidden function only once it has jumped back so often
 _WHOLE_ARRAY_STEPS = ("binary", "compare", "unary")
@@ -333,11 +334,20 @@ class Observer:
 # stack down, and the kind of the deepest, and says whether it has found news.
 
 
+def _note_items(observer: Observer, row: Row, values: list[Any]) -> None:
+    """Note an item of each list or tuple, under its distance negated. C code such as `sum` would show none."""
+    for distance, value in enumerate(values, 1):
+        if (type(value) is list or type(value) is tuple) and (first := value[:1]):
+            note_operand(row.site, -distance, observer.known.find(first[0]))
+
+
 def _note_call(observer: Observer, row: Row, values: list[Any], kind: Kind) -> bool:
     callee = _callee(values)
     note_operand(
         row.site, CALLED_FUNCTION, observer.known.find(callee.__func__) if type(callee) is MethodType else kind
     )
+    if row.site.count <= _ITEM_SAMPLES:
+        _note_items(observer, row, values)
     if observer._is_opaque(callee, kind):
         observer.opaque_calls += 1
         is_clear = observer.may_give_up and observer.opaque_calls > _ENOUGH_OPAQUE_CALLS

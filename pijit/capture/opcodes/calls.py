@@ -237,11 +237,13 @@ def callee_and_args(cx: Interpreter, slots: list[Value]) -> tuple[Value, tuple[V
 @instruction
 def call(cx: Interpreter, arg: tuple[int, tuple[str, ...]]) -> None:
     count, keywords = arg
+    cx.hint_items_as_seen()
     cx.finish(Invoke(*callee_and_args(cx, cx.stack[-count - 2 :]), keywords), count + 2)
 
 
 @instruction
 def call_kw(cx: Interpreter, count: int) -> None:
+    cx.hint_items_as_seen()
     cx.finish(Invoke(*callee_and_args(cx, cx.stack[-count - 3 : -1]), cx.node(cx.stack[-1]).attr), count + 3)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pijit.capture.walker.builder import Builder
-from pijit.capture.walker.hints import Made, kind_of_example
+from pijit.capture.walker.hints import ITEMS, Made, kind_of_example
 from pijit.capture.walker.session import Session
 from pijit.capture.walker.state import Opaque, Unexpected
 from pijit.cpython import layout, memory
@@ -108,6 +108,16 @@ class Narrower(Builder):
         if seen and isinstance(node, ValueNode) and not kinds.is_final(node.kind):
             examples = [each for each in self.hints.of(node) if kind_of_example(each) in seen]
             self.hints.set(node, [*examples, *(Made(kind) for kind in seen)])
+
+    def hint_items_as_seen(self) -> None:
+        """Do the same for the items of a call's arguments, where they have no examples."""
+        operands = self.site.operands if self.options.compile_by_trace else {}
+        for distance in [-operand for operand in operands if operand < 0]:
+            node = self.view(self.frame.slots[-distance])
+            if isinstance(node, ValueNode) and not self.hints.items(node):
+                items = [Made(kind) for kind in operands[-distance] if kind.is_alive]
+                seen = [kind for kind in operands.get(distance, ()) if kind.cls is list or kind.cls is tuple]
+                self.hints.set(node, [Made(kind, {ITEMS: items}) for kind in seen])
 
     def assume_kind(self, node: ValueNode, kind: Kind) -> None:
         """Note what every path to here has checked."""

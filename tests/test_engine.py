@@ -241,6 +241,13 @@ def test_a_dear_region_that_gains_is_not_replaced_at_once(changes, action):
     assert script.tell(events.Exited(fared._replace(**changes))) is action
 
 
+@pytest.mark.parametrize(("operations", "action"), [(500, Action.GENERATE), (12_000, Action.SHUT)])
+def test_preparing_stores_no_region_that_takes_longer_to_install_than_it_could_save(operations, action):
+    script = Script(0.5, budget=Budget(is_lifted=True))
+    assert script.observe() is Action.CAPTURE
+    assert script.tell(events.Captured(GRAPH._replace(operations=operations))) is action
+
+
 def test_a_hook_that_is_installed_late_does_not_rest_for_the_time_before_it():
     script = Script(600.0, budget=Budget(opened_at=600.0, is_loaded=True))
     assert script.action is Action.SHUT

@@ -14,7 +14,6 @@ from pijit.engine.states import State
 from pijit.platform import unpatched
 from pijit.platform.light_typing import TYPE_CHECKING
 from pijit.runtime import helper, turn
-from pijit.strategy.constants import JOB_SECONDS
 
 if TYPE_CHECKING:
     from pijit.codegen.region import Region
@@ -32,6 +31,8 @@ class _Job:
         self.progress = 0.0, unpatched.process_time()  # the worker's time, and the program's when that last grew
 
     def deliver(self, result: bytes) -> None:
+        global _has_delivered
+        _has_delivered |= bool(result)
         name, seconds, *details = marshal.loads(result) if result else (Outcome.LOST.name, 0.0)
         self.is_delivered = True
         if (gate := self.gate()) is not None:
@@ -45,6 +46,7 @@ class _Job:
 
 
 _job: _Job | None = None
+_has_delivered = False
 _summoned: weakref.WeakKeyDictionary[Gate, None] = weakref.WeakKeyDictionary()
 
 
@@ -54,9 +56,8 @@ def note_if_free() -> None:
         MACHINE.charge(events.Freed())
 
 
-def is_hopeless() -> bool:
-    """Whether a job is still at work after so long that it would not end in a like run either."""
-    return _job is not None and not _job.is_delivered and _job.progress[0] > 2 * JOB_SECONDS
+def has_delivered() -> bool:
+    return _has_delivered
 
 
 def dispatch(gate: Gate, work: Callable[[Report], None], region: Region | None = None) -> bool:

@@ -223,7 +223,8 @@ def _captured(at: Moment, event: events.Captured) -> Move:
         return Move(State.RETIRED, record, Order(Action.DECLINE, reason=Reason.NO_GAIN))
     is_doubtful = not record.compilations and payoff.gains_little(record, event.outline)
     record = record._replace(price=2 * record.price + DOUBTFUL_PRICE) if is_doubtful else record
-    if (event.outline.kernels or is_doubtful) and not budgets.affords_price(record, at.budget, at.now):
+    needs_asking = event.outline.kernels or is_doubtful or at.budget.is_lifted  # else its allowance has seen to that
+    if needs_asking and not budgets.affords_price(record, at.budget, at.now):
         return _wait_for_budget(at, record)
     return _generate(record, event.outline)
 

@@ -43,9 +43,9 @@ def recall(options: Options) -> None:
 
 @atexit.register
 def _remember() -> None:
-    """A run that has compiled something, or has begun to, may leave more to be done."""
+    """A run that has compiled something may leave more to be done. A job that it has outrun would be outrun again."""
     budget, now = MACHINE.budget, MACHINE.now()
-    has_compiled = budget.is_loaded or (budget.has_copied and not background.is_hopeless())
+    has_compiled = budget.is_loaded or background.has_delivered()
     is_quiet = now > 2 * budget.first_look and not has_compiled
     if (budget.is_lifted or is_quiet) and _mark and WATCHES and not own_builtins.are_replaced():
         Disk(WATCHES[0].options.cache_dir).write(_file(), marshal.dumps((_mark[0], now)))

@@ -11,6 +11,7 @@ from pijit.strategy.constants import (
     FIRST_LOOK,
     HORIZON,
     HORIZON_ASIDE,
+    INSTALLING_PART,
     LATE_UPKEEP,
     LEAST_SHARE,
     LEAST_STAKE,
@@ -53,7 +54,7 @@ def after_saving(budget: Budget, seconds: float) -> Budget:
 
 def after_copying(budget: Budget, seconds: float) -> Budget:
     """Charge a snapshot. Its pages are copied while the program runs, where no clock of ours sees it."""
-    return budget._replace(debt=budget.debt + seconds, is_busy=True, has_copied=True)
+    return budget._replace(debt=budget.debt + seconds, is_busy=True)
 
 
 def after_quiet_run(budget: Budget, seconds: float) -> Budget:
@@ -69,6 +70,10 @@ def too_early_by(budget: Budget, now: float) -> float:
 def _stake(record: Record, budget: Budget, now: float) -> float:
     """Return the seconds that the gate's code has taken, for all that is known, with a bonus where compiling pays."""
     return record.share * budget.plain_age(now)
+
+
+def _repays_installing(record: Record, budget: Budget, now: float) -> bool:
+    return _stake(record, budget, now) >= LEAST_STAKE + INSTALLING_PART * record.price
 
 
 def _is_pledged(record: Record) -> bool:
@@ -119,7 +124,7 @@ def affords(record: Record, budget: Budget, now: float) -> bool:
         return True
     if budget.is_lifted:
         has_patience = budget.debt <= PREPARING_SECONDS + PREPARING_FACTOR * (now - budget.opened_at)
-        return has_patience and stake >= LEAST_STAKE and record.share >= LEAST_SHARE
+        return has_patience and _repays_installing(record, budget, now) and record.share >= LEAST_SHARE
     if record.traits.mandate is Mandate.INVITED:
         return budget.invited_seconds <= now + ADVANCE
     if too_early_by(budget, now):
@@ -153,6 +158,8 @@ def affords_price(record: Record, budget: Budget, now: float) -> bool:
     """Whether to go on from a capture that has shown the gate's price. What it has cost so far is gone either way."""
     if is_asked_and_large(record):
         return affords(record, budget, now)
+    if budget.is_lifted and record.traits.mandate is Mandate.HOOKED:
+        return _is_pledged(record) or _repays_installing(record, budget, now)
     return not is_on_account(record, budget) or _is_pledged(record) or record.price <= _stake(record, budget, now)
 
 

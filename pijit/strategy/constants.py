@@ -36,6 +36,7 @@ ADVANCE_ASIDE, UPKEEP_ASIDE = 0.1, 0.04  # where a snapshot compiles; the second
 SEARCH_ADVANCE, SEARCH_UPKEEP = 0.08, 0.015  # the same for arming and counting, where nothing has come of them yet
 SHORT_PROGRAM, LATE_UPKEEP = 5.0, 0.25  # after so long, this part of the time is added to both, up to the full advance
 LEAST_STAKE, LEAST_SHARE = 0.03, 0.03  # with the budget lifted; code that takes less would not repay being installed
+INSTALLING_PART = 0.1  # of its price, which a large region has to take besides; installing it takes about half that
 PREPARING_SECONDS, PREPARING_FACTOR = 30.0, 5  # even then; hundreds of large regions that never settle would take hours
 MOST_LOST_JOBS = 3  # after which a gate is compiled in the program's own process
 RETRY_SECONDS, RETRY_FACTOR = (

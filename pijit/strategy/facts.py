@@ -165,7 +165,6 @@ class Budget(NamedTuple):
     functions: int | None = None  # that share a test suite's ration; None while it is being imported
     is_loaded: bool = False  # the compiler has been asked for
     is_busy: bool = False  # a snapshot is at work
-    has_copied: bool = False  # or has been
     is_lifted: bool = False  # the run is there to fill the store
     claimed_until: float = -1.0  # up to then, code that was being observed or compiled may have taken in other code
 

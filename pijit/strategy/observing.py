@@ -49,7 +49,7 @@ def looks_hopeless(record: Record, sighting: Sighting) -> bool:
 
 def _has_seen_little(record: Record, seen: Sighting) -> bool:
     """Whether its passes were so short that it may be a dispatcher, of which they have shown a few of many ways."""
-    may_dispatch = record.traits.calls > 0 and not (record.traits.is_eager or seen.array_calls)
+    may_dispatch = record.traits.mandate is Mandate.HOOKED and record.traits.calls > 0 and not seen.array_calls
     return may_dispatch and seen.passes > 0 and seen.instructions < PATIENCE
 
 

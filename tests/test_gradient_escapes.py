@@ -138,3 +138,18 @@ def test_a_cached_property_of_an_argument_is_computed_again():
     noise = Noise(3.0)
     assert noise.variance == 9.0
     assert pijit.grad(lambda noise: noise.variance)(noise) == Noise(6.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Spring:
+    stiffness: float
+
+    def __post_init__(self):
+        vars(self).update(frequency=self.stiffness**0.5, modes=np.arange(3) * self.stiffness, name="spring")
+
+
+@pytest.mark.parametrize("name", ["frequency", "modes"])
+def test_what_an_argument_has_derived_from_its_fields_is_no_constant(name):
+    with pytest.raises(TypeError, match=rf"Spring\.{name}, which `__post_init__` has set"):
+        pijit.grad(lambda springs: np.sum(getattr(springs[0], name)) * springs[0].stiffness)([Spring(4.0)])
+    assert pijit.grad(lambda spring: spring.stiffness**2 * len(spring.name))(Spring(4.0)).stiffness == 48.0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from pijit.gradients import calls, rules, stand_ins, unseen  # noqa: F401  (the last fills a table)
+from pijit.gradients import calls, remembered, rules, stand_ins, unseen  # noqa: F401  (the last fills a table)
 from pijit.gradients.tape import CURRENT, FLOATS, Array, GradientError, Place, Tape, fresh, is_nonzero
 from pijit.gradients.trees import map_leaves, map_quickly
 from pijit.gradients.twins import TwinCode, Twins, workshop_for
@@ -100,7 +100,10 @@ class Run:
             leaves.append(_Leaf(made, tape.adopt(made)))
             return made
 
-        made = map_quickly(activated, argument)
+        def derived(value: Any, name: str) -> Any:
+            return remembered.suspected(tape, value, f"{name}, which `__post_init__` has set before the call,")
+
+        made = map_quickly(activated, argument, derived if copies else None)
         self.models.append(argument if copies else made)
         return made if copies else argument
 

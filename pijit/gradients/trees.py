@@ -35,16 +35,20 @@ def _rebuilt(model: Any, parts: dict[Any, Any]) -> Any:
     return made
 
 
-def map_quickly(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Make a like tree of `function(leaf)`."""
+def map_quickly(function: Callable[[Any], Any], tree: Any, derived: Callable[[Any, str], Any] | None = None) -> Any:
+    """Make a like tree of `function(leaf)`, and of `derived(value, name)` for what a `__post_init__` may have set."""
     cls = type(tree)
     if cls is list or cls is tuple:
-        parts = [function(part) if type(part) is float else map_quickly(function, part) for part in tree]
+        parts = [function(part) if type(part) is float else map_quickly(function, part, derived) for part in tree]
         return parts if cls is list else tuple(parts)
     found = None if cls is float else children(tree)
     if found is None:
         return function(tree)
-    return _rebuilt(tree, {key: map_quickly(function, part) for key, part in found.items()})
+    made = _rebuilt(tree, {key: map_quickly(function, part, derived) for key, part in found.items()})
+    if derived is not None and hasattr(cls, "__post_init__"):
+        for name in getattr(made, "__dict__", {}).keys() - found.keys():
+            vars(made)[name] = derived(vars(made)[name], f"{cls.__name__}.{name}")
+    return made
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any, path: str = "") -> Any:

@@ -4,15 +4,14 @@ from pijit.runtime.disk import Disk
 from pijit.store.catalogue import MAIN, Catalogue
 
 
-def _describe(cache: Disk) -> str:
+def _describe(cache: Disk, sizes: dict[str, int]) -> str:
     if cache.folder is None:
         return "the disk cache is off"
-    sizes = cache.sizes().values()
-    return f"{cache.folder}: {len(sizes)} file{'s' * (len(sizes) != 1)}, {sum(sizes) / 2**20:.1f} MiB"
+    return f"{cache.folder}: {len(sizes)} file{'s' * (len(sizes) != 1)}, {sum(sizes.values()) / 2**20:.1f} MiB"
 
 
-def _list_modules(cache: Disk) -> list[str]:
-    store, sizes, lines = Catalogue(cache.folder), cache.sizes(), []
+def _list_modules(cache: Disk, sizes: dict[str, int]) -> list[str]:
+    store, lines = Catalogue(cache.folder), []
     for section in sorted(store.sections()):
         items = [item for found in store.functions(section).values() for item in found]
         names = sorted({item.function.replace("-", "") for item in items if not item.is_verdict})
@@ -30,4 +29,5 @@ def report(folder: str | None, clears: bool) -> list[str]:
     cache = Disk(folder)
     if clears and folder is not None:
         cache.trim(0)
-    return [_describe(cache), *_list_modules(cache)]
+    sizes = cache.sizes()
+    return [_describe(cache, sizes), *_list_modules(cache, sizes)]

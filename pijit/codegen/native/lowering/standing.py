@@ -136,10 +136,14 @@ def _push_frames(record: int, plan: int) -> int:
     return block
 
 
+def _variable_of(item: int, root: int, block: int) -> int:
+    """Meaningless for an item that is no variable."""
+    return select(item & plans.IS_IN_ROOT, root, block) + (item >> plans.SLOT_SHIFT & plans.SLOT_MASK)
+
+
 def _slot_of(item: int, root: int, block: int) -> int:
     """0 for an item that is no variable."""
-    offset = item >> plans.SLOT_SHIFT & plans.SLOT_MASK
-    return select(offset, select(item & plans.IS_IN_ROOT, root, block) + offset, 0)
+    return select(item >> plans.SLOT_SHIFT & plans.SLOT_MASK, _variable_of(item, root, block), 0)
 
 
 def _has_left(item: int) -> bool:
@@ -203,7 +207,7 @@ def _stand_simple_items(at: int, end: int, place: int, table: int, root: int, bl
     while at != end:
         item = get(at)
         source = item & plans.SOURCE_MASK
-        slot = select(item & plans.IS_IN_ROOT, root, block) + (item >> plans.SLOT_SHIFT & plans.SLOT_MASK)
+        slot = _variable_of(item, root, block)
         origin = select(source == _TABLE, table + (item >> plans.TABLE_SHIFT), select(source == _SLOT, slot, place))
         value = select(source == _NOWHERE, 0, read_slot(origin))
         counted = incref(select(value, value, address(NULL)))
@@ -219,7 +223,7 @@ def _release_simple_items(at: int, end: int, place: int, root: int, block: int) 
     changes = 0
     while at != end:
         item, value = get(at), get(place)
-        slot = select(item & plans.IS_IN_ROOT, root, block) + (item >> plans.SLOT_SHIFT & plans.SLOT_MASK)
+        slot = _variable_of(item, root, block)
         counted = select(value, value, address(NULL))
         changes |= get(counted + layout.TYPE) ^ get(place + 8)
         put(select(_has_left(item), slot, place + 8), layout.NULL_SLOT)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType, MethodType, ModuleType
 
 from pijit.cpython.layout import IMMUTABLE_TYPE_FLAG
+from pijit.platform import USER_CACHES
 from pijit.platform.light_typing import Any, NamedTuple
 
 Callables = tuple[Callable[..., object], ...]
@@ -98,7 +99,7 @@ CALLABLES = Domain("a collection of callables", _callables, None)
 MODULES = Domain("modules, their names or None", _module_names, lambda text: text.replace(",", " ").split())
 CLASSES = Domain("True, False or classes written in Python", _base_classes, FLAG.from_text)
 
-_USER_CACHE = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pijit")
+_USER_CACHE = os.path.join(os.environ.get("XDG_CACHE_HOME") or USER_CACHES, "pijit")
 
 GROUPS = {
     "General": {

@@ -5,7 +5,6 @@ import importlib
 import linecache
 import multiprocessing
 import os
-import resource
 import subprocess
 import sys
 import textwrap
@@ -15,14 +14,20 @@ import zlib
 from pathlib import Path
 from types import ModuleType
 
+import cloudpickle
 import pytest
 
 import pijit
 from tests.heap import describe, first_difference
 from tests.modes import MODES
 
-CPU_SECONDS = 30  # after which an isolated test counts as spinning
-TIMEOUT = 120  # seconds, after which a child counts as stuck, however busy the machine is
+SLOWNESS = int(os.environ.get("TESTS_SLOWNESS", 1))  # of an emulator
+CPU_SECONDS = 30 * SLOWNESS  # after which an isolated test counts as spinning
+TIMEOUT = 120 * SLOWNESS  # seconds, after which a child counts as stuck, however busy the machine is
+
+HAS_FORK = hasattr(os, "fork")
+needs_fork = pytest.mark.skipif(not HAS_FORK, reason="this system cannot fork")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it is about Linux")
 
 SQUARES = """
 def run(n):
@@ -82,25 +87,45 @@ def _load_compiler():
     importlib.import_module("pijit.engine.improving")
 
 
-def isolated(test):
-    """Run the test in a forked process, so that a crash or a hang fails it alone, and nothing it changes lasts."""
+def _call_pickled(pickled, *arguments):
+    cloudpickle.loads(pickled)(*arguments)
 
-    def report(pipe, arguments):
+
+def _start(function, *arguments):
+    """Start a forked process, or where there is no such thing a new interpreter."""
+    if HAS_FORK:
+        child = multiprocessing.get_context("fork").Process(target=function, args=arguments)
+    else:
+        child = multiprocessing.Process(target=_call_pickled, args=(cloudpickle.dumps(function), *arguments))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+        child.start()
+    return child
+
+
+def _limit_time():
+    if HAS_FORK:
+        import resource
+
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-        try:
-            test(**arguments)
-        except BaseException:
-            pipe.send(traceback.format_exc()[-6000:])
+
+
+def isolated(test):
+    """Run the test in another process, so that a crash or a hang fails it alone, and nothing it changes lasts."""
 
     @functools.wraps(test)
     def in_child(**arguments):
+        def report(pipe):
+            _limit_time()
+            _load_compiler()
+            try:
+                test(**arguments)
+            except BaseException:
+                pipe.send(traceback.format_exc()[-6000:])
+
         _load_compiler()
-        context = multiprocessing.get_context("fork")
-        reader, writer = context.Pipe(duplex=False)
-        child = context.Process(target=report, args=(writer, arguments))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
-            child.start()
+        reader, writer = multiprocessing.Pipe(duplex=False)
+        child = _start(report, writer)
         child.join(TIMEOUT)
         if child.is_alive():
             child.kill()
@@ -116,6 +141,10 @@ def isolated(test):
 
 def fork(child):
     """The exit status of a child process that exits with what the function returns."""
+    if not HAS_FORK:
+        process = _start(lambda: os._exit(child()))
+        process.join()
+        return process.exitcode
     with warnings.catch_warnings(action="ignore"):
         process = os.fork()
     if not process:

@@ -36,9 +36,9 @@ def waves(last=2 - 1j):
 
 
 def mapped(dtype="d", mode="r+"):
-    with tempfile.NamedTemporaryFile() as file:
-        ramp(3, 4, dtype=dtype).tofile(file.name)
-        return np.memmap(file.name, dtype, mode, shape=(3, 4))
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(ramp(3, 4, dtype=dtype).tobytes())
+        return np.memmap(file, dtype, mode, shape=(3, 4))
 
 
 RECORDS = [

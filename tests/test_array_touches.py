@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 import warnings
 
 import numpy as np
@@ -99,7 +100,10 @@ def half_readable(value, rows, length):
     array[:] = value
     for row in array:
         start, size = ctypes.c_void_p(row.ctypes.data + 2 * PAGE), ctypes.c_size_t(length - 2 * PAGE)
-        assert ctypes.CDLL(None).mprotect(start, size, 0) == 0
+        if sys.platform == "win32":
+            assert ctypes.windll.kernel32.VirtualProtect(start, size, 1, ctypes.byref(ctypes.c_uint32()))
+        else:
+            assert ctypes.CDLL(None).mprotect(start, size, 0) == 0
     return array
 
 

@@ -14,7 +14,7 @@ import pijit
 from benchmarks.loading import load_copy
 from benchmarks.workload_suite import names
 from same import difference
-from tests.harness import assert_ran, compiled, isolated, load, outcome, output_of
+from tests.harness import assert_ran, compiled, isolated, load, needs_fork, needs_linux, outcome, output_of
 from tests.modes import MODES, each_mode, needs_llvmlite
 
 NUMPY = "import numpy as np"
@@ -392,6 +392,7 @@ def test_the_bits_do_not_depend_on_the_threads(threads):
 
 
 @needs_llvmlite
+@needs_linux
 @pytest.mark.parametrize("threads", [1, 3])
 @isolated
 def test_option_threads(threads):
@@ -416,6 +417,7 @@ def test_option_threads(threads):
 
 
 @needs_llvmlite
+@needs_fork
 @isolated
 def test_a_forked_child_runs_threaded_kernels():
     function = check("O1", LARGE, large, threads=2)
@@ -464,6 +466,7 @@ def test_an_idle_thread_costs_no_exits(monkeypatch):
 
 
 @needs_llvmlite
+@needs_fork
 def test_forking_and_exiting_while_a_daemon_thread_is_in_a_kernel():
     source = """
     import gc, os, threading, time, warnings, numpy as np, pijit

@@ -4,8 +4,10 @@ import pytest
 
 from pijit.platform import cores
 from pijit.platform.threads import usable_cores
-from tests.harness import output_of, write_files
+from tests.harness import needs_linux, output_of, write_files
 from tests.modes import needs_llvmlite
+
+pytestmark = needs_linux
 
 V2 = "30 20 0:26 {root} {folder}/two rw shared:4 - cgroup2 cgroup2 rw\n"
 V1 = "31 20 0:27 {root} {folder}/set rw - cgroup cgroup rw,cpuset\n"

@@ -17,6 +17,7 @@ import pytest
 from pijit.arrays import abi
 from pijit.cpython import gil, layout, listing, memory
 from pijit.cpython.layout import since
+from pijit.platform import LONG_BYTES
 
 INCLUDE = Path(sysconfig.get_path("include"))
 COMPILER = shutil.which("cc")
@@ -455,7 +456,10 @@ FLAGS = {
     ids=["words", "objects", "flags"],
 )
 def test_live_objects_agree(table, read):
-    found = {name: [(of, read(memory.field(of, getattr(layout, name)))) for of, _ in table[name]] for name in table}
+    def member(of, name):
+        return memory.number(of, getattr(layout, name), LONG_BYTES if name.startswith("RANGE_ITERATOR") else 8)
+
+    found = {name: [(of, read(member(of, name))) for of, _ in table[name]] for name in table}
     assert found == table
 
 
@@ -497,7 +501,15 @@ def test_small_integers_are_shared():
 
 def test_no_offset_goes_unchecked():
     apart = {"BUFFERED_CLOSED_CHECKS", "BUFFERED_POSITION", "BUFFERED_READ_END", "NDARRAY_WARNS_ON_WRITE"}
-    behaviour = {"MINOR", "ITERATOR_SLOTS", "INSTRUCTION_LAG", "VALUES_VALID", "VALUES_SIZE", "DICT_VERSION_STEP"}
+    behaviour = {
+        "MINOR",
+        "LONG_BYTES",
+        "ITERATOR_SLOTS",
+        "INSTRUCTION_LAG",
+        "VALUES_VALID",
+        "VALUES_SIZE",
+        "DICT_VERSION_STEP",
+    }
     numbers = {name for name, value in vars(layout).items() if type(value) is int}
     apart |= {name for name in numbers if name.startswith(("DEQUE_", "BLOCK_", "ORDERED_", "NODE_"))}
     assert numbers - {*CPYTHON, *WORDS, *OBJECTS, *FLAGS} - apart - behaviour == set()

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import logging
-import os
 import signal
 import sys
 import threading
@@ -14,7 +13,8 @@ from unittest import mock
 import pytest
 
 import pijit
-from tests.harness import assert_ran, compiled, isolated, load, runs
+from tests.alarms import ALARM, set_alarm
+from tests.harness import SLOWNESS, assert_ran, compiled, isolated, load, runs
 from tests.modes import each_mode, needs_llvmlite
 
 FOR_EVER = 2**60
@@ -136,8 +136,8 @@ def warm(mode, source, *args):
 
 
 def after(seconds, handler, interval=0):
-    signal.signal(signal.SIGALRM, handler)
-    signal.setitimer(signal.ITIMER_REAL, seconds, interval)
+    signal.signal(ALARM, handler)
+    set_alarm(seconds, interval)
 
 
 def ring(number, frame):
@@ -151,7 +151,7 @@ def test_a_signal_stops_compiled_code(name, mode):
     module = warm(mode, ENDLESS[name], [])
     signal.signal(signal.SIGINT, signal.default_int_handler)
     starts = {
-        KeyboardInterrupt: threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start,
+        KeyboardInterrupt: threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start,
         Alarm: lambda: after(0.1, ring),
     }
     for error, start in starts.items():
@@ -176,6 +176,7 @@ LOOP_FORMS = {
 
 
 @needs_llvmlite
+@pytest.mark.skipif(not hasattr(signal, "SIGPROF"), reason="this system has no timer of CPU time")
 @pytest.mark.parametrize("name", LOOP_FORMS)
 @isolated
 def test_a_timer_stops_any_native_loop_within_100_ms(name):
@@ -189,7 +190,7 @@ def test_a_timer_stops_any_native_loop_within_100_ms(name):
     signal.setitimer(signal.ITIMER_PROF, 0.02)
     with pytest.raises(Alarm):
         module.run(FOR_EVER, [0])
-    assert time.thread_time() - started < 0.02 + 0.1
+    assert time.thread_time() - started < 0.02 + 0.1 * SLOWNESS
 
 
 @each_mode("O0", "O1")
@@ -206,23 +207,23 @@ def test_state_is_whole_wherever_a_signal_falls_among_exits(mode):
     """
     module, pair = warm(mode, source, [0, 0]), [0, 0]
     mock.patch("pijit.runtime.turn.if_free", return_value=None).start()
-    signal.signal(signal.SIGALRM, ring)
+    signal.signal(ALARM, ring)
     for number in range(150):
         try:
-            signal.setitimer(signal.ITIMER_REAL, 1e-4 + number * 3e-6)
+            set_alarm(1e-4 + number * 3e-6)
             module.run(FOR_EVER, pair)
         except Alarm as alarm:
             assert {frame.name for frame in traceback.extract_tb(alarm.__traceback__)[1:]} <= {"run", "step", "ring"}
         assert pair[1] == 2 * pair[0]
-    assert signal.signal(signal.SIGALRM, signal.SIG_IGN) is ring  # which only the main thread may do
+    assert signal.signal(ALARM, signal.SIG_IGN) is ring  # which only the main thread may do
 
 
 @each_mode("default", "O0")
 @isolated
 def test_a_signal_while_compiling_shows_none_of_our_frames(mode):
     module = compiled(mode, ENDLESS["loop"], print_after_all=True)
-    signal.signal(signal.SIGALRM, ring)
-    logging.getLogger("pijit").addFilter(lambda record: signal.raise_signal(signal.SIGALRM))
+    signal.signal(ALARM, ring)
+    logging.getLogger("pijit").addFilter(lambda record: signal.raise_signal(ALARM))
     with pytest.raises(Alarm) as caught:
         module.run(FOR_EVER, [])
     assert [entry.name for entry in caught.traceback][1:] == ["run", "ring"]
@@ -233,13 +234,13 @@ def test_a_signal_while_observing_waits_for_a_point_at_which_cpython_looks():
     from pijit.cpython.host import hidden
     from pijit.feedback.observer import Observer
 
-    signal.signal(signal.SIGALRM, ring)
+    signal.signal(ALARM, ring)
     source = ENDLESS["loop"].replace(
         "while a < n", "for _ in range(n)"
     )  # 3.13 leaves a `while`'s jump out of the `try`
     mock.patch("pijit.strategy.payoff.is_safe_guess", return_value=False).start()
     for count in range(8):
-        module, log, signals = compiled("O0", source, force=False), [], [0] * count + [signal.SIGALRM]
+        module, log, signals = compiled("O0", source, force=False), [], [0] * count + [ALARM]
         record = mock.patch.object(
             Observer, "_record", hidden(lambda *_, left=signals: signal.raise_signal(left.pop(0)))
         )
@@ -262,7 +263,7 @@ def test_a_handler_that_returns_changes_nothing(name, mode):
         module.run(n, log)
         a = n if name == "loop" else 2 * n - 1
         assert log.pop() == (a, 2 * a)
-    signal.setitimer(signal.ITIMER_REAL, 0)
+    set_alarm(0)
 
 
 @each_mode("O0", "O1")
@@ -466,7 +467,7 @@ def test_no_handler_runs_inside_a_call_of_c(name):
 
     after(0.002, replace, 0.002)
     module.run(FOR_EVER, rows, 7**2000)
-    signal.setitimer(signal.ITIMER_REAL, 0)
+    set_alarm(0)
     assert not any(seen)
 
 
@@ -523,14 +524,14 @@ def test_an_interruption_has_only_the_programs_exception_as_its_context(by_signa
 
     def interrupt():
         if by_signal:
-            return signal.raise_signal(signal.SIGALRM)
+            return signal.raise_signal(ALARM)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(threading.get_ident()), ctypes.py_object(Alarm))
 
     def handler(number, frame):
         seen.append(sys.exception())
         raise Alarm
 
-    signal.signal(signal.SIGALRM, handler)
+    signal.signal(ALARM, handler)
     own = KeyError("the program's") if is_handling else None
     if own is None:
         alarm = while_the_compiler_handles_an_error(interrupt)
@@ -551,9 +552,9 @@ def test_a_handler_does_not_wait_for_the_end_of_a_compilation():
     from pijit.engine import compiler
 
     check, run = Walker._check_limits, compiled("O0", ENDLESS["loop"]).run
-    signal.signal(signal.SIGALRM, ring)
+    signal.signal(ALARM, ring)
     mock.patch("pijit.capture.walker.walk._STEPS_BETWEEN_CHECKS", 1).start()
-    mock.patch.object(Walker, "_check_limits", lambda self: [signal.raise_signal(signal.SIGALRM), check(self)]).start()
+    mock.patch.object(Walker, "_check_limits", lambda self: [signal.raise_signal(ALARM), check(self)]).start()
     with mock.patch.object(compiler, "optimise") as optimise, pytest.raises(Alarm):
         run(10**6, [])
     assert not optimise.called
@@ -562,14 +563,14 @@ def test_a_handler_does_not_wait_for_the_end_of_a_compilation():
 @isolated
 def test_a_handler_finds_no_fault_of_ours_being_handled():
     seen, run = [], compiled("O0", ENDLESS["loop"], compile_with_try=True).run
-    signal.signal(signal.SIGALRM, lambda number, frame: seen.append(sys.exception()))
+    signal.signal(ALARM, lambda number, frame: seen.append(sys.exception()))
 
     def fail(*_):
-        signal.raise_signal(signal.SIGALRM)
+        signal.raise_signal(ALARM)
         raise LookupError("a fault")
 
     logging.getLogger("pijit").setLevel(logging.DEBUG)
-    logging.getLogger("pijit").addFilter(lambda record: signal.raise_signal(signal.SIGALRM))
+    logging.getLogger("pijit").addFilter(lambda record: signal.raise_signal(ALARM))
     with mock.patch("pijit.engine.compiler.optimise", fail):
         run(10, [])
     assert len(seen) >= 2 and set(seen) == {None}

@@ -1,13 +1,14 @@
 """A later process installs what an earlier one has compiled. Whatever differs between them costs only time."""
 
+import ctypes
 import gc
 import importlib
 import os
-import resource
 import shutil
 import signal
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -22,7 +23,19 @@ from pijit.runtime import build
 from pijit.runtime.disk import Disk
 from tests import edited_program
 from tests.edited_program import ORIGINAL, WAYS
-from tests.harness import SQUARES, assert_same, compiled, fork, isolated, outcome, output_of, python, write_files
+from tests.harness import (
+    HAS_FORK,
+    SQUARES,
+    assert_same,
+    compiled,
+    fork,
+    isolated,
+    needs_fork,
+    outcome,
+    output_of,
+    python,
+    write_files,
+)
 from tests.modes import MODES, needs_llvmlite
 
 pytestmark = [needs_llvmlite, pytest.mark.stores]
@@ -191,6 +204,14 @@ def rename(store):
         path.rename(path.with_stem(path.stem + "0"))
 
 
+def let_others_write(store):
+    if sys.platform != "win32":
+        return store.chmod(0o777)
+    security, rules = ctypes.WinDLL("advapi32"), ctypes.c_void_p()
+    assert security.ConvertStringSecurityDescriptorToSecurityDescriptorW("D:(A;;FA;;;WD)", 1, ctypes.byref(rules), None)
+    assert security.SetFileSecurityW(str(store), 4, rules)
+
+
 def add_strangers(store):
     folder = parcels_in(store)[0].parent
     write_files(folder, {"notes.txt": "", "a@b@c@d@e.pijit-code": "", "@@@@.pijit-code": "x"})
@@ -204,7 +225,7 @@ def add_strangers(store):
         (flip_a_bit, COMPILED),
         (rename, COMPILED),
         (add_strangers, INSTALLED),
-        pytest.param(lambda store: store.chmod(0o777), COMPILED, id="others can write"),
+        (let_others_write, COMPILED),
     ],
 )
 @isolated
@@ -249,19 +270,21 @@ def test_a_store_can_be_moved_and_only_read(tmp_path):
 
 
 def die_halfway():
+    import resource
+
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 
 
 def die_before_renaming():
-    unpatched.system.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
+    unpatched.system.replace = lambda *paths: os.kill(os.getpid(), getattr(signal, "SIGKILL", 9))
 
 
-@pytest.mark.parametrize("prepare", [die_halfway, die_before_renaming])
+@pytest.mark.parametrize("prepare", [pytest.param(die_halfway, marks=needs_fork), die_before_renaming])
 @isolated
 def test_a_process_killed_while_it_writes_harms_no_later_one(prepare, tmp_path):
-    assert squares(tmp_path, prepare) < 0
+    assert squares(tmp_path, prepare) not in (INSTALLED, COMPILED, PLAIN, FAILED)
     assert [squares(tmp_path), squares(tmp_path)] == [COMPILED, INSTALLED]
     Disk(str(tmp_path)).trim(most_bytes=0)
     assert list(tmp_path.iterdir()) == []
@@ -269,6 +292,9 @@ def test_a_process_killed_while_it_writes_harms_no_later_one(prepare, tmp_path):
 
 @isolated
 def test_processes_that_start_together_compile_once_between_them(tmp_path):
-    children = [os.fork() or os._exit(squares(tmp_path)) for _ in range(3)]
-    outcomes = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
+    if HAS_FORK:
+        children = [os.fork() or os._exit(squares(tmp_path)) for _ in range(3)]
+        outcomes = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
+    else:
+        outcomes = ThreadPoolExecutor(3).map(squares, [tmp_path] * 3)
     assert sorted(outcomes) == [INSTALLED, INSTALLED, COMPILED]

@@ -3,6 +3,7 @@
 import compileall
 import ctypes
 import importlib.metadata
+import os
 import shutil
 import sys
 import sysconfig
@@ -16,7 +17,7 @@ import pijit
 from pijit.codegen.native.availability import OLDEST_LLVMLITE
 from pijit.cpython import memory, shadows
 from pijit.platform import address_space
-from tests.harness import SQUARES, python, write_files
+from tests.harness import SQUARES, needs_linux, python, write_files
 from tests.modes import needs_llvmlite
 
 PACKAGE = Path(pijit.__file__).parent
@@ -89,7 +90,7 @@ def test_with_an_llvmlite_that_cannot_serve(tmp_path, package, binding, complain
 def test_with_the_installed_llvmlite():
     """CI also runs this beside one that is too old."""
     version = importlib.metadata.version("llvmlite")
-    ways, said = outcome(PYTHONPATH=":".join([str(PACKAGE.parent), *sys.path]))
+    ways, said = outcome(PYTHONPATH=os.pathsep.join([str(PACKAGE.parent), *sys.path]))
     if tuple(map(int, version.split(".")[:2])) >= OLDEST_LLVMLITE:
         assert (ways, said) == (["native", "native"], [])
     else:
@@ -146,21 +147,19 @@ def test_without_ctypes(tmp_path):
 
 
 @needs_llvmlite
-def test_with_a_smaller_c_library():
-    """As musl is."""
+@needs_linux
+def test_with_a_c_library_that_has_no_version(tmp_path):
+    """As musl has none. Machine code then finds the first thread's stack by its limit."""
     before = """
-import ctypes
-find = ctypes.CDLL.__getitem__
-def find_fewer(library, name):
-    if name in ("getcontext", "gnu_get_libc_version"):
-        raise AttributeError(name)
-    return find(library, name)
-ctypes.CDLL.__getitem__ = find_fewer
+from pijit.platform.unpatched import system
+def confstr(name):
+    raise OSError(22, "Invalid argument")
+system.confstr = confstr
 """
-    assert outcome(before) == (["native", "native"], [])
+    assert outcome(before, PIJIT_CACHE_DIR=str(tmp_path)) == (["native", "native"], [])
 
 
-@pytest.mark.skipif("_Py_JIT" not in sysconfig.get_config_var("PY_CORE_CFLAGS"), reason="this build has no JIT")
+@pytest.mark.skipif("_Py_JIT" not in (sysconfig.get_config_var("PY_CORE_CFLAGS") or ""), reason="this build has no JIT")
 def test_beside_cpythons_own_jit():
     said = ["pijit leaves all code plain: CPython's own JIT is switched on"]
     assert outcome(PYTHON_JIT="1") == (["plain", "plain"], said)
@@ -197,7 +196,9 @@ resource.setrlimit(resource.RLIMIT_AS, (-1, -1)); check()
 
 @needs_llvmlite
 @pytest.mark.parametrize(
-    "steps, lack", [(ON_A_SMALL_STACK, "stack"), (IN_LITTLE_MEMORY, "memory")], ids=["stack", "memory"]
+    "steps, lack",
+    [(ON_A_SMALL_STACK, "stack"), pytest.param(IN_LITTLE_MEMORY, "memory", marks=needs_linux)],
+    ids=["stack", "memory"],
 )
 def test_without_room_for_the_compiler(steps, lack):
     ways, said = outcome(after=steps)

@@ -17,7 +17,7 @@ import numpy as np
 import pijit
 from pijit.cache import entries
 from pijit.engine import compiler
-from tests.harness import SQUARES, assert_ran, compiled, fork, isolated, load, output_of, python, runs
+from tests.harness import SQUARES, assert_ran, compiled, fork, isolated, load, needs_fork, output_of, python, runs
 from tests.modes import MODES, each_mode, needs_llvmlite
 
 SHARED = """
@@ -140,8 +140,8 @@ def test_a_thread_inside_numpy_leaves_signals_and_the_collector_to_the_others():
     try:
         while not WORDS[symbols.index_of(symbols.CONTEXT, offsets.ACTIVE)]:
             time.sleep(0.001)
-        signal.signal(signal.SIGUSR1, lambda number, frame: gc.set_threshold(1234))
-        signal.raise_signal(signal.SIGUSR1)
+        signal.signal(signal.SIGTERM, lambda number, frame: gc.set_threshold(1234))
+        signal.raise_signal(signal.SIGTERM)
     finally:
         stop[0] = True
     worker.join()
@@ -169,6 +169,7 @@ def runs_of_new_code(mode):
 
 
 @each_mode("O0", "O1")
+@needs_fork
 @isolated
 def test_a_child_compiles_after_a_fork_during_another_threads_compilation(mode):
     may_finish = threading.Event()
@@ -180,6 +181,7 @@ def test_a_child_compiles_after_a_fork_during_another_threads_compilation(mode):
     assert runs_of_new_code(mode) == 1
 
 
+@needs_fork
 @isolated
 def test_a_fork_does_not_wait_for_ever_and_its_child_runs_plainly():
     may_finish = threading.Event()
@@ -253,7 +255,7 @@ def test_a_free_threaded_build_warns_once_and_runs_plainly():
     source = """if True:
         import sys, sysconfig
         sysconfig.get_config_vars()  # they are looked up by the flags
-        sys.abiflags = "t"
+        sys.abiflags = sys.winver = "t"
         import pijit
         from concurrent.futures import ThreadPoolExecutor
         def run(n): return sum(i * i for i in range(n))

@@ -9,8 +9,9 @@ from pijit.arrays.abi import ERROR_STATE
 from pijit.arrays.originals import np
 from pijit.cpython.host import hidden
 from pijit.cpython.originals import functools
+from pijit.platform import c_library
 
-FLAGS = {"invalid": 1, "divide": 4, "over": 8, "under": 16}  # the processor's
+FLAGS = c_library.FLOAT_FLAGS
 T = TypeVar("T")
 NUMPY_FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 _give_errors = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)(abi.ufunc_api_function(abi.GIVE_ERRORS))

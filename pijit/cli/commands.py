@@ -28,13 +28,17 @@ def _describe_store(resolved: options.Options, clears: bool = False) -> list[str
     return store.report(resolved.cache_dir, clears)
 
 
-def _runs_as(resolved: options.Options) -> str:
+def _runs_as(resolved: options.Options) -> dict[str, str]:
     if resolved.disable or not probe.can_compile():
-        return "plain Python"
+        return {"runs as": "plain Python"}
     from pijit.codegen.native import availability
+    from pijit.engine import self_test
     from pijit.engine.back_ends import is_native
 
-    return "native code" if is_native(resolved) and availability.is_ready() else "bytecode"
+    if not (is_native(resolved) and availability.is_ready()):
+        return {"runs as": "bytecode"}
+    verdict = self_test.verdict(resolved.cache_dir, doubts_failure=True)
+    return {"self-test": verdict, "runs as": "native code" if self_test.is_ready(resolved.cache_dir) else "bytecode"}
 
 
 def _environment(project: Project, resolved: options.Options) -> dict[str, str]:
@@ -47,7 +51,7 @@ def _environment(project: Project, resolved: options.Options) -> dict[str, str]:
         "python": f"{release.describe()}, {sys.executable}",
         "platform": platform.platform(),
         **{package: _version(package) for package in _PACKAGES},
-        "runs as": _runs_as(resolved),
+        **_runs_as(resolved),
         "project": project.path or "no [tool.pijit]",
         "options": ", ".join(f"{name}={value!r}" for name, value in changed.items()) or "the defaults",
         "cache": _describe_store(resolved)[0],

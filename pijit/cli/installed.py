@@ -5,27 +5,30 @@ import sys
 
 from pijit import options
 from pijit.cli.request import SUMMARY, Mistake, Request
+from pijit.platform import commands
 from pijit.report import FORMATS
 
-_OWN_FOLDER = os.path.dirname(sys.executable)
-_HEAD = 4096  # bytes
+_OWN_FOLDER = commands.own_folder()
 
 
 def _path_of(name: str) -> str | None:
     """This Python's own commands come first, so that its environment need not be activated."""
-    paths = (os.path.join(folder, name) for folder in (_OWN_FOLDER, *os.get_exec_path()))
+    paths = (
+        os.path.join(folder, file) for folder in (_OWN_FOLDER, *os.get_exec_path()) for file in commands.files(name)
+    )
     return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
 def _python_of(path: str) -> str | None:
     """Give the interpreter that the script names. Installers put a long path on the second line, for a shell."""
     try:
-        with open(path, "rb") as file:
-            first, second, *_ = *os.fsdecode(file.read(_HEAD)).split("\n"), ""
+        first, second, *_ = *commands.head_of(path).split("\n"), ""
     except OSError as error:
         raise Mistake(f"cannot open {path}: {error.strerror}") from None
     if second.startswith("'''exec' "):
         words = [second.removeprefix("'''exec' ").partition(' "$0"')[0].strip("\"'")]
+    elif first.startswith('#!"'):
+        words = [first.split('"')[1]]
     else:
         words = first[2:].split() if first.startswith("#!") else []
     return next((word for word in words if os.path.basename(word).startswith("python")), None)
@@ -34,7 +37,7 @@ def _python_of(path: str) -> str | None:
 def _is_ours(python: str) -> bool:
     """A name without a folder, as after `env`, leaves the choice to the user."""
     folder = os.path.dirname(python)
-    return not os.path.isabs(python) or os.path.realpath(folder) == os.path.realpath(_OWN_FOLDER)
+    return not os.path.isabs(python) or os.path.realpath(folder) == os.path.realpath(os.path.dirname(sys.executable))
 
 
 def _describe_missing(request: Request) -> str:

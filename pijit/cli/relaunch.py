@@ -5,6 +5,7 @@ import os
 import sys
 
 from pijit.cli.parsing import split
+from pijit.platform import children
 from pijit.platform.light_typing import Any
 
 _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -38,7 +39,7 @@ def relaunch(flags: list[str]) -> None:
     flags = [*split(sys.orig_argv[1:]).python_flags, *flags]
     path = sys.path[not sys.flags.safe_path :] if _HIDING.intersection(flags) else []
     _undo_coercion()
-    os.execv(sys.executable, [sys.executable, *flags, "-c", _START.format(root=_ROOT, path=path), *sys.argv[1:]])
+    children.give_place_to([sys.executable, *flags, "-c", _START.format(root=_ROOT, path=path), *sys.argv[1:]])
 
 
 def arrive(path: list[str]) -> None:

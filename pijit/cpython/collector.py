@@ -1,11 +1,11 @@
 """Holds the cycle collector off without `gc.disable`, which another thread may be using at the same time."""
 
-import os
 from collections.abc import Callable
 
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import INTS
 from pijit.cpython.originals import functools
+from pijit.platform import unpatched
 from pijit.platform.light_typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ def _count_index() -> int:
     """Find where in `INTS` the collector counts new objects, or give 0."""
     young = memory.young_generation()
     if young:
-        os.register_at_fork(after_in_child=_resume_in_child)
+        unpatched.register_at_fork(after_in_child=_resume_in_child)
     return young and (young + layout.YOUNG_COUNT) >> 2
 
 

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from pijit.cpython import layout, memory
 from pijit.cpython.originals import functools
 from pijit.cpython.signals import by_negation
+from pijit.platform import LONG_BYTES
 
 _IN_INTERPRETER = layout.since(v11=False, v12=True)  # else in the runtime's state
 _SEARCHED_WORDS = layout.since(v11=128, v12=2048)
-_HOLDER, _LOCKED, _SWITCHES = 8, 16, 24  # after the switch interval
+_HOLDER, _LOCKED = 8, 16  # after the switch interval
+_SWITCHES = 24 if LONG_BYTES == 8 else _LOCKED  # a shorter count shares a word with the flag, which is then 1
 _WAITING_BYTES = 176  # after the count: two conditions and two mutexes, which are all zeros while nobody waits
 _DROP_REQUEST = layout.since(v11=4, v13=0)  # after the interpreter's flag, or among its bits
 

@@ -51,6 +51,10 @@ def interact() -> None:
         return
     import ctypes
 
-    open_stream = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p)(("fdopen", ctypes.CDLL(None)))
+    from pijit.platform import c_library
+
+    open_stream = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p)(
+        c_library.address_of(c_library.FDOPEN)
+    )
     loop = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_char_p)
     loop(("PyRun_InteractiveLoop", ctypes.pythonapi))(open_stream(0, b"r"), b"<stdin>")

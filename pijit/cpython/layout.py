@@ -6,6 +6,7 @@ all against the C headers or, where a structure has none, against live objects.
 
 import sys
 
+from pijit.platform import IS_MACOS, IS_WINDOWS, LONG_BYTES
 from pijit.platform.light_typing import TypeVar
 
 T = TypeVar("T")
@@ -63,7 +64,8 @@ HAS_ZONE, TIME_ZONE, DATETIME_ZONE = 24, 32, 40
 # Iterators.
 ITERATOR_INDEX, ITERATOR_SOURCE = 16, 24
 RANGE_ITERATOR_INDEX = since(v11=16, v12=0)  # 0: the start moves instead
-RANGE_ITERATOR_START, RANGE_ITERATOR_STEP, RANGE_ITERATOR_LENGTH = since(v11=(24, 32, 40), v12=(16, 24, 32))
+RANGE_ITERATOR_START = since(v11=16 + LONG_BYTES, v12=16)  # its members are of C's `long`
+RANGE_ITERATOR_STEP, RANGE_ITERATOR_LENGTH = RANGE_ITERATOR_START + LONG_BYTES, RANGE_ITERATOR_START + 2 * LONG_BYTES
 ENUMERATE_INDEX, ENUMERATE_SOURCE, ENUMERATE_BIG_INDEX = 16, 24, 40
 ZIP_SOURCES, ZIP_STRICT = 24, 40
 COUNT_OBJECT, COUNT_STEP = 24, 32
@@ -155,14 +157,15 @@ THREAD_RECURSION = since(v11=32, v12=28, v13=44, v14=48, v15=52)
 THREAD_C_RECURSION = since(v11=0, v12=36, v13=52, v14=0)  # 0: calls of C have no count of their own
 THREAD_C_FRAME = since(v11=56, v13=0)  # 0: the thread names its frame itself
 CURRENT_FRAME = since(v11=8, v12=0, v13=72)
-THREAD_ORIGIN_DEPTH = since(v11=200, v12=184, v15=208)  # of the stack that each new coroutine records
+THREAD_ORIGIN_DEPTH = since(v11=184, v12=168, v15=192) + 2 * LONG_BYTES  # of the stack that each new coroutine records
 THREAD_PROFILER, THREAD_TRACER = since(v11=(64, 72), v13=(80, 88), v15=(104, 112))
 BREAKER_IN_THREAD = since(v11=False, v13=True)
 EVAL_BREAKER = since(v11=100, v12=368, v13=24)
 SIGNAL_BITS = since(v11=1, v13=2)  # of the breaker; before 3.13 it is one flag for all causes
 
 RUNTIME_MAIN_THREAD = since(v11=80, v12=64, v13=656, v14=832, v15=960)
-RUNTIME_SIGNALS_PENDING = since(v11=352, v12=2008, v13=0)  # 0: a signal raises the main thread's breaker in any case
+# 0: a signal raises the main thread's breaker in any case. On 3.12 it follows a table of the system's signals.
+RUNTIME_SIGNALS_PENDING = since(v11=352, v12=1236 if IS_WINDOWS else 1420 if IS_MACOS else 2008, v13=0)
 SIGNAL_CHECKS_COLLECT = since(v11=False, v12=True)  # if a collection has been scheduled
 
 # The collector: a tracked object's header, and the young generation that follows its list head.

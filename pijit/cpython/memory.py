@@ -44,6 +44,11 @@ def field(value: object, offset: int) -> int:
     return WORDS[(id(value) + offset) >> 3]
 
 
+def number(value: object, offset: int, size: int) -> int:
+    """Read a signed member of 4 or 8 bytes."""
+    return (WORDS if size == 8 else INTS)[(id(value) + offset) // size]
+
+
 def type_flags(cls: type) -> int:
     return field(cls, layout.TYPE_FLAGS)
 

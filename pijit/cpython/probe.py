@@ -5,18 +5,13 @@ import warnings
 
 from pijit.cpython import layout
 from pijit.cpython.originals import functools
-from pijit.platform import unpatched
+from pijit.platform import ABI_FLAGS, LONG_BYTES, unpatched
 
 
 def _unknown_build() -> str | None:
     if sys.implementation.name != "cpython" or layout.MINOR not in layout.SUPPORTED:
         return f"{sys.implementation.name} 3.{layout.MINOR} is not a Python that it knows"
-    if (
-        sys.maxsize < 2**32
-        or sys.byteorder != "little"
-        or hasattr(sys, "gettotalrefcount")
-        or "t" in getattr(sys, "abiflags", "")
-    ):
+    if sys.maxsize < 2**32 or sys.byteorder != "little" or hasattr(sys, "gettotalrefcount") or "t" in ABI_FLAGS:
         return "it needs a 64-bit release build with the GIL"
     return None
 
@@ -55,6 +50,19 @@ def _frames_are_as_expected() -> bool:
     )
 
 
+def _longs_are_as_expected() -> bool:
+    """Check what follows a `long` of C. `O0` relies on that too."""
+    from pijit.cpython import memory
+
+    numbers, offsets = (
+        iter(range(-7, 20, 3)),
+        (layout.RANGE_ITERATOR_START, layout.RANGE_ITERATOR_STEP, layout.RANGE_ITERATOR_LENGTH),
+    )
+    depth = memory.INTS[(memory.thread_state() + layout.THREAD_ORIGIN_DEPTH) >> 2]
+    found = [memory.number(numbers, offset, LONG_BYTES) for offset in offsets]
+    return found == [-7, 3, 9] and depth == sys.get_coroutine_origin_tracking_depth()
+
+
 def objects_are_as_expected() -> bool:
     from pijit.cpython import memory, signals
 
@@ -81,6 +89,8 @@ def _obstacle() -> str | None:
     try:
         if _own_jit_is_on():
             return "CPython's own JIT is switched on"
+        if not _longs_are_as_expected():
+            return "this build's structures are not as expected"
         return None if _frames_are_as_expected() else "this build's frames are not as expected"
     except (ImportError, OSError, AttributeError, ValueError) as error:  # no ctypes, or no symbols for it to find
         return f"it cannot reach the interpreter through ctypes ({error!r})"

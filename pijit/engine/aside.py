@@ -28,9 +28,23 @@ def _shut_out_program() -> None:
     abstract_classes.note_token()
 
 
+def _can_copy() -> bool:
+    return not (_imp.lock_held() or audit.is_audited()) and bool(gil.switch_count_address())
+
+
+def awaited(work: Callable[[Post], None]) -> Callable[[], Snapshot] | None:
+    """Give what starts work that this thread will wait for. None if no snapshot can be taken now."""
+
+    def run(post: Post) -> None:
+        _shut_out_program()
+        work(post)
+
+    return (lambda: Snapshot(run, gil.in_copy, gives_way=False)) if _can_copy() else None
+
+
 def prepared(work: Callable[[Report], None]) -> Callable[[], Snapshot] | None:
     """Give what starts the work, with this thread's context. None if no snapshot can be taken now."""
-    if _imp.lock_held() or audit.is_audited() or not gil.switch_count_address():
+    if not _can_copy():
         return None
     context = copy_context()
 

@@ -2,6 +2,7 @@
 
 from pijit.codegen.native import availability
 from pijit.options import Options
+from pijit.platform import IS_LINUX
 from pijit.store import catalogue
 
 
@@ -16,4 +17,4 @@ def is_native(options: Options) -> bool:
 def may_go_aside(options: Options) -> bool:
     """Whether a snapshot may do the compiling. That gives only native code as a value, and raises nothing here."""
     is_wanted = options.background and options.compile_with_try and not options.force
-    return is_wanted and catalogue.may_store(options) and is_native(options)
+    return IS_LINUX and is_wanted and catalogue.may_store(options) and is_native(options)

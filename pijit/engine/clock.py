@@ -1,7 +1,5 @@
 """The clock that the engine reads, unless it is given another."""
 
-import os
-
 from pijit.platform import unpatched
 
 _wall_start, _cpu_start = unpatched.perf_counter(), unpatched.process_time()
@@ -24,4 +22,4 @@ def _go_on_in_child() -> None:
     _cpu_start = unpatched.process_time() - _before_fork
 
 
-os.register_at_fork(before=_note_fork, after_in_child=_go_on_in_child)
+unpatched.register_at_fork(before=_note_fork, after_in_child=_go_on_in_child)

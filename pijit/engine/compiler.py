@@ -5,12 +5,11 @@ from collections.abc import Callable
 from pijit.cache import watches
 from pijit.cache.armed import Gate
 from pijit.capture.entry import capture
-from pijit.codegen.native import availability
 from pijit.codegen.native.region import Blueprint, MachineCode, NativeRegion
 from pijit.codegen.region import Region, RunCounters
 from pijit.cpython import signals
 from pijit.cpython.originals import functools
-from pijit.engine import diagnostics, installing
+from pijit.engine import diagnostics, installing, self_test
 from pijit.engine.back_ends import is_evaluated, is_native
 from pijit.feedback.store import feedback_of
 from pijit.graph.nodes import Graph, Program, Terms
@@ -100,7 +99,7 @@ def gains_only_in_front(captured: CapturedGraph, options: Options) -> bool:
 
 def generate(gate: Gate, captured: CapturedGraph) -> Region:
     signals.give_turn()
-    if captured.is_native and not availability.is_ready():
+    if captured.is_native and not self_test.is_ready(gate.armed.options.cache_dir):
         captured = _capture(gate, captured.frame, native=False)
     counters = installing.run_counters(gate, captured.is_native)
     with diagnostics.timing(gate, "code generation"):

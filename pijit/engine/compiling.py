@@ -4,11 +4,10 @@ import contextlib
 from collections.abc import Iterator
 
 from pijit.cache.armed import Gate
-from pijit.codegen.native import availability
 from pijit.codegen.region import Region
 from pijit.cpython import signals
 from pijit.cpython.listing import listing_of
-from pijit.engine import apart, compiler, diagnostics, events, fetching, gates, installing, saving, stored
+from pijit.engine import apart, compiler, diagnostics, events, fetching, gates, installing, saving, self_test, stored
 from pijit.engine.attempt import must_be_whole
 from pijit.engine.compiler import CapturedGraph
 from pijit.engine.deliveries import Outcome, Report
@@ -116,7 +115,7 @@ def compile_aside(gate: Gate, frame: int, report: Report) -> None:
 def _compile_aside(gate: Gate, frame: int, report: Report) -> None:
     started = unpatched.process_time()
     captured = _capture(gate, frame, allowance=0)
-    if not (captured.is_native and availability.is_ready()):
+    if not (captured.is_native and self_test.is_ready(gate.armed.options.cache_dir)):
         return report(Outcome.UNSTORABLE)
     findings = _findings(gate, captured)
     record = payoff.with_outline(gate.record, findings.outline)

@@ -1,6 +1,5 @@
 """Learns from the exits of a region, tells the state machine of them, and prepares the way back to real frames."""
 
-import os
 import sys
 from types import CodeType, FunctionType
 
@@ -59,7 +58,7 @@ _SETTLED = 8  # exits at one place, from which their rate is known
 _OBSERVED_EXITS = 3  # of each kind; what follows them is watched, so that one recompilation learns all of it
 _CALLS_LIKE_AN_EXIT = 100  # a poll this deep counts even against forced code, as when recursion outgrows its stack
 _landing: set[int] = set()  # the threads that are in the midst of an exit
-os.register_at_fork(after_in_child=_landing.clear)
+unpatched.register_at_fork(after_in_child=_landing.clear)
 _stand_in_hosts: dict[Listing, Host] = {}
 
 

@@ -1,6 +1,5 @@
 """Finds hot code by looking at what runs, and arms it. All other code keeps its own code object."""
 
-import os
 import sys
 import weakref
 from collections.abc import Callable
@@ -167,5 +166,5 @@ def _go_on_in_child() -> None:
 
 
 helper.CHORES.append(_sample_if_due)
-os.register_at_fork(after_in_child=_go_on_in_child)
+unpatched.register_at_fork(after_in_child=_go_on_in_child)
 own_builtins.pin()

@@ -27,11 +27,12 @@ class Part(NamedTuple):
     name: str
     offset: int
     read: Callable[[Any], Any]
+    size: int = 8  # bytes
 
     @classmethod
-    def word(cls, name: str, offset: int) -> "Part":
+    def word(cls, name: str, offset: int, size: int = 8) -> "Part":
         """Describe a member that is a plain number."""
-        return cls(name, offset, lambda owner: memory.field(owner, offset))
+        return cls(name, offset, lambda owner: memory.number(owner, offset, size), size)
 
 
 class Catch(NamedTuple):

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 
-from pijit.platform import files
+from pijit.platform import IS_LINUX, IS_MACOS, files, threads
 
 AFFINITY_BYTES = 1024  # room for the mask of as many processors as Linux can be built for
-THREAD_CLOCK, WALL_CLOCK = 3, 1  # for `clock_gettime`
+THREAD_CLOCK, WALL_CLOCK = (16, 6) if IS_MACOS else (3, 1)  # for `clock_gettime`
 UNLIMITED = 1 << 20
 _ESCAPES = {"\\040": " ", "\\011": "\t", "\\012": "\n", "\\134": "\\"}  # of paths in `mountinfo`
 
@@ -14,7 +14,7 @@ _ESCAPES = {"\\040": " ", "\\011": "\t", "\\012": "\n", "\\134": "\\"}  # of pat
 def allowance(process: str = "/proc/self") -> int:
     """Give the least of `OMP_NUM_THREADS` and the quotas. A part of a core does not count: it would be throttled."""
     wish = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]  # the rest is for nested teams
-    quotas = [_quota(folder) for folder in _groups(process)]
+    quotas = [_quota(folder) for folder in _groups(process)] if IS_LINUX else [threads.usable_cores()]
     return min([_positive(wish) or UNLIMITED, *quotas])
 
 

@@ -2,27 +2,30 @@
 
 The system is asked directly, so no handler of `fork` runs, no `SIGCHLD` comes, and `os.wait` does not see the copy.
 The work is done by a copy of that copy, which is never waited for, so that its time and memory are not counted as those
-of the program's children. Both die with the thread that has started them.
+of the program's children. Both die with the thread that has started them. Only Linux has such calls.
 """
 
+import _signal  # type: ignore[import-not-found]
 import contextlib
 import ctypes
 import mmap
-from _signal import SIG_IGN, SIGCHLD, SIGCONT, SIGKILL  # type: ignore[import-not-found]
 from collections.abc import Callable
+from zlib import crc32
 
-from pijit.platform import files, threads, unpatched
+from pijit.platform import IS_LINUX, files, machine, threads, unpatched
 from pijit.platform.unpatched import system
 
 Post = Callable[[bytes], None]
 
 MOST_BYTES = 32 << 20  # of the result; only the pages that it fills are ever made
-_CLONE, _ALL_CHILDREN = 56, 0x40000000
+_CLONE, _ALL_CHILDREN = 220 if machine.PROCESSOR == machine.ARM else 56, 0x40000000
 _ON_PARENTS_DEATH, _MAY_DUMP_CORE = 1, 4  # for `prctl`
-_WORKER, _LENGTH, _HAS_NO_FILES, _HEADER_BYTES = 0, 1, 2, 24
+_WORKER, _LENGTH, _HAS_NO_FILES, _CHECKSUM, _HEADER_BYTES = 0, 1, 2, 3, 32
 _LOOKS, _GAP_MICROSECONDS = 200, 100  # while the copy has the program's files
-_LIBRARY = ctypes.PyDLL(None)
-_call_system = ctypes.PYFUNCTYPE(*[ctypes.c_long] * 7)(("syscall", _LIBRARY))
+IS_POSSIBLE = IS_LINUX and machine.is_supported()
+if IS_POSSIBLE:
+    _LIBRARY = ctypes.PyDLL(None)
+    _call_system = ctypes.PYFUNCTYPE(*[ctypes.c_long] * 7)(("syscall", _LIBRARY))
 
 
 def private_megabytes() -> float:
@@ -32,7 +35,7 @@ def private_megabytes() -> float:
 
 
 def _die_with(parent: int) -> None:
-    _LIBRARY.prctl(_ON_PARENTS_DEATH, ctypes.c_long(SIGKILL))
+    _LIBRARY.prctl(_ON_PARENTS_DEATH, ctypes.c_long(_signal.SIGKILL))
     if system.getppid() != parent:
         system._exit(1)
 
@@ -49,13 +52,19 @@ def _withdraw() -> None:
 class Snapshot:
     """Start it on a thread that takes no signals. `in_copy` calls its argument, which copies the process.
 
-    A copy that watches the program is given a `file` to keep open, and does not give way to it.
+    A copy `gives_way` to the program, unless that is waiting for it or being watched. It may keep one `file` open.
     """
 
     def __init__(
-        self, work: Callable[[Post], object], in_copy: Callable[[Callable[[], int]], int], file: int = -1
+        self,
+        work: Callable[[Post], object],
+        in_copy: Callable[[Callable[[], int]], int],
+        gives_way: bool = True,
+        file: int = -1,
     ) -> None:
-        self._file = file
+        if not IS_POSSIBLE:
+            raise OSError("only Linux can copy a process unnoticed")
+        self._gives_way, self._file = gives_way, file
         self._shared = mmap.mmap(-1, MOST_BYTES)
         self._header = memoryview(self._shared).cast("q")
         parent = system.getpid()
@@ -83,11 +92,11 @@ class Snapshot:
         self._header[_HAS_NO_FILES] = 1
         _die_with(parent)
         _withdraw()
-        if self._file < 0:
+        if self._gives_way:
             system.nice(5 if threads.usable_cores() > 1 else 13)  # the latter leaves the program 95% of its only core
         keeper = system.getpid()
-        _LIBRARY.signal(SIGCHLD, ctypes.c_long(SIG_IGN))
-        if worker := _call_system(_CLONE, SIGCHLD, 0, 0, 0, 0):
+        _LIBRARY.signal(_signal.SIGCHLD, ctypes.c_long(_signal.SIG_IGN))
+        if worker := _call_system(_CLONE, _signal.SIGCHLD, 0, 0, 0, 0):
             self._header[_WORKER] = max(0, worker)
             system.wait()  # it fails, once the worker has gone
         else:
@@ -96,11 +105,12 @@ class Snapshot:
 
     def _post(self, result: bytes) -> None:
         self._shared[_HEADER_BYTES : _HEADER_BYTES + len(result)] = result
-        self._header[_LENGTH] = len(result)
+        self._header[_CHECKSUM], self._header[_LENGTH] = crc32(result), len(result)
 
     def result(self) -> bytes:
         """Give what the work has posted, if anything. The work may go on after that."""
-        return self._shared[_HEADER_BYTES : _HEADER_BYTES + self._header[_LENGTH]]
+        found = self._shared[_HEADER_BYTES : _HEADER_BYTES + self._header[_LENGTH]]
+        return found if crc32(found) == self._header[_CHECKSUM] else b""  # on Arm, the length may arrive first
 
     def busy_seconds(self) -> float:
         """Give the worker's CPU time, or 0 while there is no worker."""
@@ -119,6 +129,6 @@ class Snapshot:
 
     def end(self) -> None:
         if not self.has_ended():
-            _LIBRARY.kill(self._header[_WORKER] or self._keeper, SIGKILL)
-            _LIBRARY.kill(self._keeper, SIGCONT)
+            _LIBRARY.kill(self._header[_WORKER] or self._keeper, _signal.SIGKILL)
+            _LIBRARY.kill(self._keeper, _signal.SIGCONT)
             self.has_ended(waits=True)

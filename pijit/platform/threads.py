@@ -1,8 +1,13 @@
 """Asks the system about threads."""
 
 import _signal  # type: ignore[import-not-found]
+from collections.abc import Callable
 
+from pijit.platform import IS_LINUX
+from pijit.platform.light_typing import TypeVar
 from pijit.platform.unpatched import system
+
+T = TypeVar("T")
 
 
 def block_signals() -> None:
@@ -11,9 +16,17 @@ def block_signals() -> None:
         _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
 
 
+def without_signals(action: Callable[[], T]) -> T:
+    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+    try:
+        return action()
+    finally:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+
 def is_listed(native_id: int) -> bool:
     """Say whether the system still counts the thread, as it does for a moment after the thread's last instruction."""
-    return system.access(f"/proc/self/task/{native_id}", system.F_OK)
+    return IS_LINUX and system.access(f"/proc/self/task/{native_id}", system.F_OK)
 
 
 def usable_cores() -> int:

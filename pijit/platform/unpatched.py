@@ -40,4 +40,6 @@ get_ident, get_native_id = _thread.get_ident, _thread.get_native_id
 start_new_thread = _thread.start_new_thread
 allocate_lock, RLock = _thread.allocate_lock, _thread.RLock
 
+register_at_fork: Callable[..., None] = vars(os).get("register_at_fork", lambda **handlers: None)
+
 getsignal: Callable[[int], object] = _signal.getsignal  # unlike `signal.getsignal`, it has no frame of its own

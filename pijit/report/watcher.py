@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import marshal
 import sys
 
 from pijit.codegen.native import offsets
 from pijit.cpython import gil
 from pijit.cpython.onlooker import TORN, Frame, Onlooker, own_thread
-from pijit.cpython.originals import array
-from pijit.platform import files, unpatched
+from pijit.cpython.originals import array, functools
+from pijit.platform import files, snapshot, threads, unpatched
 from pijit.platform.light_typing import NamedTuple
 from pijit.platform.snapshot import Post, Snapshot
 from pijit.platform.unpatched import system
@@ -150,17 +149,19 @@ class Watcher:
     """Start it on the main thread. It raises OSError if the system does not allow it."""
 
     def __init__(self) -> None:
+        if not snapshot.IS_POSSIBLE:
+            raise OSError("samples can be taken only on Linux")
         if not gil.switch_count_address():
             raise OSError("this build's GIL cannot be found")
         self._is_over = array.array("q", [0])
         # The right to read is checked as the file is opened, and a process may always read itself.
         file = system.open("/proc/self/mem", system.O_RDONLY)
         given = file, system.getpid(), own_thread(), self._is_over.buffer_info()[0]
-        mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
         try:
-            self._copy = Snapshot(lambda post: _watch(*given, post), gil.in_copy, file)
+            self._copy = threads.without_signals(
+                lambda: Snapshot(functools.partial(_watch, *given), gil.in_copy, False, file)
+            )
         finally:
-            _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
             system.close(file)
 
     def stop(self) -> Samples:

@@ -36,8 +36,7 @@ def _make_folder(folder: str, mode: int) -> None:
 
 def _require_trusted(folder: str) -> None:
     """What is read there is run, so only this user or the administrator may be able to write it."""
-    status = system.stat(folder)
-    if status.st_uid not in (system.geteuid(), 0) or status.st_mode & 0o022:
+    if not files.is_private(folder):
         raise PermissionError(13, "others can write to it", folder)
 
 
@@ -45,7 +44,7 @@ class Disk:
     """A file's name is `section/name`, or just `name`."""
 
     def __init__(self, folder: str | None) -> None:
-        self.folder = None if folder is None else os.path.expanduser(folder) or os.curdir
+        self.folder = None if folder is None else os.path.expanduser(folder).replace("/", os.sep) or os.curdir
 
     def section(self, name: str, make: bool = False) -> str:
         """Give the path of a section, or of the store itself for "". It raises OSError if that cannot be used."""
@@ -110,9 +109,9 @@ class Disk:
         file = None
         try:
             path = f"{self.section('', make=True)}{os.sep}{_CLAIMS}"
-            file = io.FileIO(system.open(path, system.O_WRONLY | system.O_CREAT | system.O_NONBLOCK, 0o644), "w")
+            file = io.FileIO(system.open(path, system.O_WRONLY | system.O_CREAT | files.NO_WAITING, 0o644), "w")
             file.seek(int.from_bytes(digest(ascii(name).encode())[:3]))
-            system.lockf(file.fileno(), system.F_TLOCK, 1)
+            files.lock_byte(file.fileno())
         except OSError as error:
             if file is not None:
                 file.close()

@@ -4,7 +4,6 @@ It exists only while a chore is left, takes no signals, and has gone before the 
 """
 
 import atexit
-import os
 from collections.abc import Callable
 
 from pijit.cpython import collector
@@ -149,4 +148,4 @@ def _go_on_in_child() -> None:
     _allow()
 
 
-os.register_at_fork(before=_stop, after_in_parent=_allow, after_in_child=_go_on_in_child)
+unpatched.register_at_fork(before=_stop, after_in_parent=_allow, after_in_child=_go_on_in_child)

@@ -4,13 +4,12 @@ This is no lock, since a signal handler that raised just after `acquire` would l
 only at calls and loops, so a test and an assignment with neither between them are one step.
 """
 
-import os
 from collections.abc import Callable
 
 from pijit.cpython.host import hidden
 from pijit.cpython.originals import math
 from pijit.platform.light_typing import Any, TypeVar
-from pijit.platform.unpatched import get_ident, perf_counter, sleep
+from pijit.platform.unpatched import get_ident, perf_counter, register_at_fork, sleep
 
 T = TypeVar("T")
 
@@ -100,4 +99,4 @@ def _in_child() -> None:
         _holder = _LOST
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -21,6 +21,7 @@ from pijit.graph.nodes import Expect, Paused, Value, ValueNode
 from pijit.graph.scope import Scope
 from pijit.guard.origins import Alive
 from pijit.guard.tests import Attr
+from pijit.platform import LONG_BYTES
 
 MAYBE = kinds.join((ANY, UNBOUND))
 INDEXED = SEQUENCE_ITERATORS | BUFFER_ITERATORS  # NumPy's part adds that of its arrays
@@ -150,8 +151,8 @@ def _other_slots(listing: Listing, depth: int, iterators: Iterable[int]) -> list
     return [index for index in range(len(listing.names), len(listing.names) + depth) if index not in of_loops]
 
 
-def _number(cx: Interpreter, node: ValueNode, offset: int) -> ValueNode:
-    return cx.emit(ops.PART_WORD, node, attr=Part.word("word", offset))
+def _number(cx: Interpreter, node: ValueNode, offset: int, size: int = 8) -> ValueNode:
+    return cx.emit(ops.PART_WORD, node, attr=Part.word("word", offset, size))
 
 
 def _object(cx: Interpreter, node: ValueNode, example: Any, offset: int, kind: Kind) -> tuple[ValueNode, Any]:
@@ -207,15 +208,18 @@ def _take_lazy_apart(cx: Interpreter, form: Lazy, words: dict[int, int], found: 
 
 
 def _take_range_apart(cx: Interpreter, node: ValueNode, example: Any) -> Value:
+    def read(offset: int) -> ValueNode:
+        return _number(cx, node, offset, LONG_BYTES)
+
     add, mul = ops.INT_OPS["add"], ops.INT_OPS["mul"]
-    start, step = _number(cx, node, layout.RANGE_ITERATOR_START), _number(cx, node, layout.RANGE_ITERATOR_STEP)
-    usual = memory.field(example, layout.RANGE_ITERATOR_STEP)
+    start, step = read(layout.RANGE_ITERATOR_START), read(layout.RANGE_ITERATOR_STEP)
+    usual = memory.number(example, layout.RANGE_ITERATOR_STEP, LONG_BYTES)
     if abs(usual) == 1 and ops.GUARD.name not in cx.site.failures:
         cx.guard(cx.emit(ops.COMPARE[INT]["=="], step, cx.const(usual)))
         step = cx.const(usual)
-    stop = cx.emit(add, start, cx.emit(mul, _number(cx, node, layout.RANGE_ITERATOR_LENGTH), step))
+    stop = cx.emit(add, start, cx.emit(mul, read(layout.RANGE_ITERATOR_LENGTH), step))
     if layout.RANGE_ITERATOR_INDEX:
-        start = cx.emit(add, start, cx.emit(mul, _number(cx, node, layout.RANGE_ITERATOR_INDEX), step))
+        start = cx.emit(add, start, cx.emit(mul, read(layout.RANGE_ITERATOR_INDEX), step))
     return cx.virtual(forms.RANGE_ITERATOR, None, start, stop, step)
 
 

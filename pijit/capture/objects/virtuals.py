@@ -20,6 +20,7 @@ from pijit.graph.forms import Definition, Named
 from pijit.graph.kinds import ANY, INT, Kind
 from pijit.graph.lazy import Lazy
 from pijit.graph.nodes import Shape, Value, ValueNode, Virtual
+from pijit.platform import LONG_BYTES
 
 Build = Callable[[Any, Shape[Any], list[ValueNode]], ValueNode]  # given the builder, and the fields as nodes
 _BUILDERS: dict[Form[Any], Build] = {}
@@ -210,7 +211,9 @@ def _builtin_method(cx: Builder, shape: Shape[Any], fields: list[ValueNode]) -> 
     return node
 
 
-builder(forms.RANGE_ITERATOR)(functools.partial(_made, kind=kinds.exact(iterators.RANGE_ITERATOR)))
+# Numbers beyond C's `long` get an iterator of another class.
+_RANGE_ITERATOR = kinds.exact(iterators.RANGE_ITERATOR) if LONG_BYTES == 8 else kinds.ANY
+builder(forms.RANGE_ITERATOR)(functools.partial(_made, kind=_RANGE_ITERATOR))
 
 
 @builder(forms.SEQUENCE_ITERATOR, forms.REVERSED_ITERATOR)

@@ -97,7 +97,7 @@ def part_get(owner: object, *, k: Part) -> Any:
 
 
 def part_word(owner: object, *, k: Part) -> int:
-    return memory.field(owner, k.offset)
+    return memory.number(owner, k.offset, k.size)
 
 
 def part_increment(owner: object, *, k: Part) -> None:

@@ -25,12 +25,12 @@ def can_load() -> bool:
     from pijit.platform import address_space
 
     is_allowed = not seems_possible() or address_space.can_make_executable()
-    return _goes_on(None if is_allowed else "this process may not make memory executable") and seems_possible()
+    return goes_on(None if is_allowed else "this process may not make memory executable") and seems_possible()
 
 
 def is_ready() -> bool:
     """Load LLVM if need be, and say whether it can be used now."""
-    return can_load() and _goes_on(_toolchain_problem())
+    return can_load() and goes_on(_toolchain_problem())
 
 
 def source_of(module: str) -> bytes:
@@ -40,7 +40,7 @@ def source_of(module: str) -> bytes:
     return bytes(spec.loader.get_data(os.sep.join([root, *module.split(".")]) + ".py"))
 
 
-def _goes_on(problem: str | None) -> bool:
+def goes_on(problem: str | None) -> bool:
     global _is_given_up
     if problem is not None:
         _is_given_up = True
@@ -54,8 +54,8 @@ def _is_installed() -> bool:
     if not release.is_importable("llvmlite"):
         return False
     if not machine.is_supported():
-        return _goes_on(f"native code needs {machine.SUPPORTED}")
-    return _goes_on(None if probe.objects_are_as_expected() else "this build's objects are not as expected")
+        return goes_on(f"native code needs {machine.SUPPORTED}")
+    return goes_on(None if probe.objects_are_as_expected() else "this build's objects are not as expected")
 
 
 @functools.cache

@@ -2,18 +2,19 @@
 
 import marshal
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from enum import Enum
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from pijit.arrays import classes
-from pijit.codegen.native import elf, language
+from pijit.codegen.native import language, linking
 from pijit.codegen.native.function import Module
 from pijit.codegen.native.images import RUNTIMES, Image
 from pijit.cpython.originals import functools
 from pijit.options import Options
+from pijit.platform import processor
 from pijit.runtime import build
 from pijit.runtime.disk import Disk, digest
 
@@ -30,9 +31,12 @@ def effort_for(text: str) -> Effort:
     return Effort.FULL if text.count("\n") < _LARGE else Effort.LIGHT
 
 
+def _processor() -> tuple[str, str]:
+    return processor.BASELINE or (llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+
+
 def features() -> str:
-    found: str = llvm.get_host_cpu_features().flatten()
-    return found
+    return _processor()[1]
 
 
 @functools.cache
@@ -40,10 +44,8 @@ def _machine(level: int = 2) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
-    target = llvm.Target.from_default_triple()
-    return target.create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=features(), opt=level, reloc="pic", codemodel="small"
-    )
+    target = llvm.Target.from_triple(processor.TRIPLE)
+    return target.create_target_machine(*_processor(), opt=level, reloc="pic", codemodel="small")
 
 
 def object_code(text: str, effort: Effort) -> bytes:
@@ -91,8 +93,23 @@ def image_for(text: str, effort: Effort, reuses: bool) -> tuple[Image, bool]:
     key = digest(f"{effort.name}{text}".encode())
     if reuses and (image := _registry.get(key)) is not None:
         return image, True
-    image = _registry[key] = elf.image_of(object_code(text, effort))
+    image = _registry[key] = linking.image_of(object_code(text, effort))
     return image, False
+
+
+def shared_text(functions: list[Any], known: Container[str]) -> str:
+    """Give the IR of the functions and of all that they call, but for the known ones; "" if none is left."""
+    module, names = Module(), []
+    while functions:
+        function = functions.pop()
+        name = language.symbol_of(function)
+        if name not in known and name not in names:
+            names.append(name)
+            language.define_shared(module, function)
+            functions += module.imports.values()
+    for name in names:
+        module.declarations.pop(name, None)
+    return module.text() if names else ""
 
 
 def compile_shared(functions: list[Any], options: Options, is_hasty: bool, effort: Effort | None = None) -> None:
@@ -103,17 +120,6 @@ def compile_shared(functions: list[Any], options: Options, is_hasty: bool, effor
     file = "runtime-" + digest(f"{build.identity()}{classes.identity}{is_hasty}".encode()).hex()
     if stored := disk.read(file):
         runtime.add(Image(*fields) for fields in marshal.loads(stored))
-    module, names = Module(), []
-    while functions:
-        function = functions.pop()
-        name = language.symbol_of(function)
-        if name not in runtime.images and name not in names:
-            names.append(name)
-            language.define_shared(module, function)
-            functions += module.imports.values()
-    if names:
-        for name in names:
-            module.declarations.pop(name, None)
-        text = module.text()
-        runtime.add([elf.image_of(object_code(text, Effort.DRAFT if is_hasty else effort or effort_for(text)))])
+    if text := shared_text(functions, runtime.images):
+        runtime.add([linking.image_of(object_code(text, Effort.DRAFT if is_hasty else effort or effort_for(text)))])
         disk.write(file, marshal.dumps([image.fields() for image in runtime.needed_for(runtime.images)]))

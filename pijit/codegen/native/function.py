@@ -7,6 +7,7 @@ from typing import Any
 
 from pijit.codegen.native.symbols import OBJECT_NAMES
 from pijit.cpython.originals import struct
+from pijit.platform import processor
 
 ALIASES = ("count", "fixed", "number", "size", "item", "field", "buffer", "table", "state")
 _SIGN = 1 << 63
@@ -141,7 +142,7 @@ class Function:
         return self.lines.append(instruction) if result == "void" else self.value(result, instruction)
 
     def symbol(self, name: str) -> Value:
-        self.module.declarations.setdefault(name, f'@"{name}" = external global i8')
+        self.module.declarations.setdefault(name, f'@"{name}" = {processor.IMPORTED} global i8')
         return Value("i64", f'ptrtoint (ptr @"{name}" to i64)')
 
     def fail_unless(self, condition: Any) -> None:
@@ -152,4 +153,4 @@ class Function:
         return self.symbol(OBJECT_NAMES[id(sys.intern(value) if type(value) is str else value)])
 
     def finish(self, header: str) -> None:
-        self.module.parts.append(header + " {\n" + "\n".join(self.lines) + "\n}")
+        self.module.parts.append(header + processor.FUNCTION_ATTRIBUTES + " {\n" + "\n".join(self.lines) + "\n}")

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 from pijit.codegen.native.function import ALIASES, Data, Function, Value, as_value, constant_data
 from pijit.codegen.native.language import as_flag, as_number, primitive, symbol_of
 from pijit.cpython.originals import functools
+from pijit.platform import processor
+from pijit.platform.signatures import SIGNATURES
 
 # How a lowering wants an operand. A number is boxed first where an object is wanted.
 Object = int  # borrowed
@@ -138,12 +140,9 @@ def high_product(out: Function, a: Any, b: Any) -> Value:
 
 
 @primitive
-def wide_division(out: Function, high: Any, low: Any, divisor: Any) -> tuple[Value, Value]:
-    """The unsigned quotient and remainder of two words, of which the upper is below the divisor."""
+def wide_division_instruction(out: Function, high: Any, low: Any, divisor: Any) -> tuple[Value, Value]:
     operands = ", ".join(str(as_value(value)) for value in (low, high, divisor))
-    both = out.value(
-        "{i64, i64}", f'call {{i64, i64}} asm sideeffect "divq $4", "={{ax}},={{dx}},0,1,r,~{{flags}}"({operands})'
-    )
+    both = out.value("{i64, i64}", f"call {{i64, i64}} asm sideeffect {processor.WIDE_DIVISION}({operands})")
     return out.value("i64", f"extractvalue {both}, 0"), out.value("i64", f"extractvalue {both}, 1")
 
 
@@ -158,32 +157,40 @@ def c_math(out: Function, name: str, *args: Any) -> Value:
     return result
 
 
+@primitive
+def cpythons_product(out: Function, a: Any, b: Any) -> tuple[Value, ...]:
+    """Multiply complex numbers. Only Windows would not pass their parts in registers."""
+    both = out.call("c._Py_c_prod", "{double, double}", [as_value(part, "double") for part in (*a, *b)])
+    return tuple(out.value("double", f"extractvalue {both}, {index}") for index in range(2))
+
+
+@primitive
+def on_stack(out: Function, words: int) -> Value:
+    return out.value("i64", f"ptrtoint {out.value('ptr', f'alloca i64, i64 {words}')} to i64")
+
+
 def _result(out: Function, value: Any) -> Any:
     return out.value("i64", f"sext {value} to i64") if value is not None and value.type == "i32" else value
 
 
-def _c_function(name: str, result: str) -> Any:
-    def emit(out: Function, *args: Any) -> Any:
-        return _result(out, out.call(f"c.{name}", result, [as_number(out, arg) for arg in args]))
-
-    return primitive(emit)
+_RESULTS = {"w": "i64", "i": "i32", "u": "i32", "v": "void"}
 
 
 class _CApi:
-    """`c.PyList_New(0)` calls CPython. Results are words, except where listed."""
-
-    _RESULTS = {
-        "i32": "PyList_Append PyList_Insert PyList_SetSlice PyDict_SetItem PyDict_DelItem PySet_Add PySet_Discard "
-        "PyObject_RichCompareBool PyObject_GenericSetAttr PyUnicode_Contains PyUnicode_Compare PyObject_IsTrue "
-        "PyDict_Update PyODict_SetItem PyODict_DelItem pthread_getattr_np PyCode_Addr2Line PyUnicode_Resize "
-        "PyErr_CheckSignals PySys_Audit PyType_IsSubtype PyTraceBack_Here",
-        "void": "_Py_Dealloc PyErr_Clear PyDict_Clear PyErr_Fetch PyErr_NormalizeException PyObject_GC_Track "
-        "PyErr_Restore PyErr_SetObject",
-    }
+    """`c.PyList_New(0)` calls a function that has a row in `platform/signatures.py`."""
 
     @functools.cache
     def __getattr__(self, name: str) -> Any:
-        return _c_function(name, next((type for type, names in self._RESULTS.items() if name in names.split()), "i64"))
+        if name not in SIGNATURES:
+            raise AttributeError(f"{name} has no row in pijit/platform/signatures.py")
+        result, params = SIGNATURES[name][0], SIGNATURES[name][2:-1]
+
+        def emit(out: Function, *args: Any) -> Any:
+            assert len(args) == len(params), f"{name} is {SIGNATURES[name]}"
+            value = out.call(f"c.{name}", _RESULTS[result], [as_number(out, arg) for arg in args])
+            return out.value("i64", f"zext {value} to i64") if result == "u" else _result(out, value)
+
+        return primitive(emit)
 
 
 c: Any = _CApi()

@@ -1,7 +1,6 @@
 """Gives the addresses that machine code asks for by name. The names mean the same in every process."""
 
 import ctypes
-import os
 import types
 from collections.abc import Callable, Iterable
 
@@ -11,10 +10,10 @@ from pijit.cpython import audit, gil, layout, lookups, memory, quiet_classes
 from pijit.cpython.frames import MISS, NULL
 from pijit.cpython.late_errors import Unmade
 from pijit.cpython.originals import array, builtins
+from pijit.platform import c_library, unpatched
 from pijit.runtime import helper, reserve
 from pijit.runtime.trigger import MOVER, NATIVE_CONTEXT
 
-_PROCESS = ctypes.CDLL(None)
 _addresses: dict[str, int] = {}
 FINDERS: dict[str, Callable[[str], int]] = {}  # for further sorts of symbol
 OBJECT_NAMES: dict[int, str] = {}  # of those that shared functions may mention
@@ -50,7 +49,7 @@ def _find(symbol: str) -> int:
         words = bytearray(8 * int(name))
         return ctypes.addressof(ctypes.c_char.from_buffer(memory.incref(words)))  # type: ignore[arg-type]
     if sort in ("", "c", "data", "libm"):
-        return ctypes.cast(_PROCESS[name], ctypes.c_void_p).value or 0
+        return c_library.address_of(name)
     return FINDERS[sort](name)
 
 
@@ -112,4 +111,4 @@ def _forget_region() -> None:
         context[offsets.ACTIVE >> 3] = 0
 
 
-os.register_at_fork(after_in_child=_forget_region)
+unpatched.register_at_fork(after_in_child=_forget_region)

@@ -89,7 +89,7 @@ def _arange(cx: Interpreter, first: Value, /, *others: Value, dtype: MaybeValue 
     if len(bounds) > 3 or not all(bound.kind in (INT, FLOAT) for bound in bounds):
         return None
     wanted = arguments.dtype(cx, dtype) or np.result_type(*(bound.kind.cls for bound in bounds))
-    if wanted.char not in "ld":  # the bounds would be cast, perhaps with a warning
+    if wanted.type not in (np.int64, np.float64):  # the bounds would be cast, perhaps with a warning
         return None
     given = [*[cx.const(0)] * (len(bounds) == 1), *bounds, *[cx.const(1)] * (len(bounds) < 3), cx.const(wanted)]
     guess = [shapes.example_of(cx, bounds[0]) if len(bounds) == 1 else None]

@@ -3,7 +3,8 @@
 from typing import Any
 
 from pijit.codegen.native.language import shared
-from pijit.codegen.native.lowering import values
+from pijit.codegen.native.lowering import powers, values
+from pijit.codegen.native.lowering.system import wide_division
 from pijit.codegen.native.primitives import (
     Mixed,
     Operand,
@@ -17,7 +18,6 @@ from pijit.codegen.native.primitives import (
     overflowing,
     quotient,
     real_function,
-    real_of,
     remainder,
     require,
     select,
@@ -30,15 +30,14 @@ from pijit.codegen.native.primitives import (
     unsigned_quotient,
     unsigned_remainder,
     unsigned_to_real,
-    wide_division,
 )
 from pijit.cpython.originals import math
 from pijit.graph import ops
 from pijit.graph.kinds import FLOAT, INT, INT_MIN
+from pijit.platform import c_library
 
 _EXACT, _WORD_RANGE = 1 << 53, 2.0**63
 _TINY, _TINY_SINGLE = 2.3e-308, 1.2e-38
-_EXPONENT_BITS, _EPSILON, _CLEAR, _FAR_FROM_ZERO = 0x7FF << 52, 2.0**-52, 0.46, 1e-40
 _ROUNDING = {int: "trunc", round: "roundeven", math.floor: "floor", math.ceil: "ceil"}
 
 
@@ -250,19 +249,13 @@ def float_floordiv(a: float, b: float) -> float:
     return floor_quotient(a, b)
 
 
-def _is_clearly_nearest(result: float, error: float) -> bool:
-    """Whether the true value lies so near that the C library, whose error is below 0.52 ulp, must round to it too."""
-    lowest_bit = real_of((bits_of(result) - 1) & _EXPONENT_BITS) * _EPSILON
-    return (_magnitude(error) < _CLEAR * lowest_bit) & (result > _FAR_FROM_ZERO) & (result < 1 / _FAR_FROM_ZERO)
-
-
 def float_pow(a: float, exponent: Operand) -> float:
     b = exponent.value
-    if ask("operand_is", 1, 2.0) and _is_clearly_nearest(a * a, real_function("fma", a, a, -(a * a))):
+    if ask("operand_is", 1, 2.0) and powers.is_square_clear(a):
         return a * a
     if ask("operand_is", 1, 0.5):
         root = real_function("sqrt", a)
-        if _is_clearly_nearest(root, real_function("fma", -root, root, a) / (root + root)):
+        if powers.is_root_clear(a, root):
             return root
     result = c_math("pow", a, b)
     require(_is_finite(result))
@@ -284,6 +277,8 @@ def float_math(k: Any, *args: float) -> float:
     if k in (math.sqrt, math.fabs, math.copysign):
         return real_function(k.__name__, *args)
     result = c_math(k.__name__, *args)
+    if k is math.fmod and c_library.FMOD_LOSES_SIGN:
+        require(bits_of(result) ^ bits_of(args[0]) >= 0)
     require(_is_finite(result))
     return result
 
@@ -313,9 +308,9 @@ def complex_neg(a: Pair) -> Pair:
 
 
 def complex_mul(a: Pair, b: Pair) -> Pair:
-    real = a[0] * b[0] - a[1] * b[1]
+    real, imag = powers.complex_product(a, b)
     require(real == real)  # newer releases recover infinities from NaNs
-    return real, a[0] * b[1] + a[1] * b[0]
+    return real, imag
 
 
 def complex_abs(a: Pair) -> float:

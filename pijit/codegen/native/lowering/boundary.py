@@ -227,7 +227,7 @@ def _add_record(record: int) -> int:
 def pack(descriptor: int) -> None:
     """Add this unit's record to the ticket: the exit, what failed its guard, and the values."""
     if c.PyErr_Occurred():  # the landing decides whether CPython is to repeat the call, or the error stands
-        if c.PyErr_ExceptionMatches(address(MemoryError)) << 32:
+        if c.PyErr_ExceptionMatches(address(MemoryError)):
             spend_reserve()
         context.put(offsets.ERROR, take_error())
     count = load("u16", descriptor) if descriptor else 0

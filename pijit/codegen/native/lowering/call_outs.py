@@ -6,7 +6,7 @@ from pijit.codegen.native import frame_plans as plans
 from pijit.codegen.native import offsets, symbols
 from pijit.codegen.native.frame_plans import Manner
 from pijit.codegen.native.language import seldom, specialised
-from pijit.codegen.native.lowering import boundary, context, standing, unwinding
+from pijit.codegen.native.lowering import boundary, context, standing, system, unwinding
 from pijit.codegen.native.lowering.references import (
     clear_shelves,
     decref_harmless,
@@ -122,7 +122,7 @@ def wait_for_other_region() -> None:
     """Another thread's region has given up the GIL in a kernel, and will leave soon after that."""
     while context.get(offsets.ACTIVE):
         thread = c.PyEval_SaveThread()
-        c.usleep(_WAIT_MICROSECONDS)
+        system.sleep(_WAIT_MICROSECONDS)
         c.PyEval_RestoreThread(thread)
 
 

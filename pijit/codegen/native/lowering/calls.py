@@ -9,7 +9,7 @@ from typing import Any
 
 from pijit.codegen.native import offsets
 from pijit.codegen.native.language import seldom, shared
-from pijit.codegen.native.lowering import context, long_integers
+from pijit.codegen.native.lowering import context, long_integers, system
 from pijit.codegen.native.lowering.references import decref_harmless, has_type
 from pijit.codegen.native.lowering.values import LONGEST_INT, compact_value, digit_count, is_compact
 from pijit.codegen.native.primitives import (
@@ -37,7 +37,7 @@ _MOST_FACTORS = 3000
 
 @shared
 def shielded_call(function: int, count: int, keywords: int) -> int:
-    runtime, thread = data("_PyRuntime"), c.pthread_self()
+    runtime, thread = data("_PyRuntime"), system.thread_identity()
     if word(runtime + layout.RUNTIME_MAIN_THREAD, "") != thread:  # the main thread may run while the GIL is released
         return c.PyObject_Vectorcall(function, context.place(offsets.ARGUMENTS), count, keywords)
     set_word(runtime + layout.RUNTIME_MAIN_THREAD, 0, "")

@@ -5,6 +5,7 @@ Their *limbs* are copied to memory of our own, so only the result is allocated.
 
 from pijit.codegen.native import symbols
 from pijit.codegen.native.language import shared
+from pijit.codegen.native.lowering.system import wide_division
 from pijit.codegen.native.lowering.values import box_int, digit, digit_count, signed_size
 from pijit.codegen.native.primitives import (
     below,
@@ -17,7 +18,6 @@ from pijit.codegen.native.primitives import (
     shift_down,
     store,
     to_word,
-    wide_division,
     word,
 )
 from pijit.cpython import layout

@@ -242,7 +242,7 @@ def part_get(owner: Object, k: Part) -> Object:
 
 
 def part_word(owner: Object, k: Part) -> int:
-    return word(owner + k.offset, "table")
+    return load("i64" if k.size == 8 else "i32", owner + k.offset, "table")
 
 
 def part_increment(owner: Object, k: Part) -> None:

@@ -6,6 +6,7 @@ NumPy is to do the work. The index stands for the first axes; a row is all that 
 
 from typing import Any
 
+from pijit.arrays.originals import np
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import primitive, shared
 from pijit.codegen.native.lowering.jobs.memory import place, put
@@ -280,7 +281,7 @@ def join_vectors(parts: int) -> int:
 SHORTCUTS = {
     (operator.getitem, "?"): get_by_mask,
     (operator.setitem, "?"): set_by_mask,
-    (operator.getitem, "l"): get_by_longs,
-    (operator.getitem, "i"): get_by_ints,
+    (operator.getitem, np.dtype(np.int64).char): get_by_longs,
+    (operator.getitem, np.dtype(np.int32).char): get_by_ints,
     (operator.getitem, "B"): get_by_bytes,
 }

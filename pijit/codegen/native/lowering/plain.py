@@ -126,7 +126,7 @@ def same_text(a: int, b: int) -> int:
         return 0
     size, first, second = word(a + layout.SIZE) * str_width(a), str_data(a), str_data(b)
     if size > 32:
-        return to_word(c.memcmp(first, second, size) << 32 == 0)
+        return to_word(c.memcmp(first, second, size) == 0)
     while size >= 8:
         if word(first) != word(second):
             return 0

@@ -311,7 +311,7 @@ def _code_at(text: int, index: int) -> int:
 @shared
 def wide_code_at(text: int, index: int) -> int:
     if not load("u8", text + layout.STR_STATE) & layout.STR_COMPACT:
-        return c.PyUnicode_ReadChar(text, index) & 0xFFFFFFFF
+        return c.PyUnicode_ReadChar(text, index)
     width, data = plain.str_width(text), plain.str_data(text)
     return (
         load("u8", data + index)

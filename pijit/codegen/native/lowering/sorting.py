@@ -82,7 +82,7 @@ def _rank_of_text(text: int) -> int:
     size, data, width = word(text + layout.SIZE), plain.str_data(text), plain.str_width(text)
     rank, index, code = 0, 0, 0
     while index < size and index < _RANKED_CHARACTERS and code != 255:
-        code = load("u8", data + index) if width == 1 else c.PyUnicode_ReadChar(text, index) & 0xFFFFFFFF
+        code = load("u8", data + index) if width == 1 else c.PyUnicode_ReadChar(text, index)
         code = select(code > 255, 255, code)
         rank, index = rank | code << 8 * (_RANKED_CHARACTERS - 1 - index), index + 1
     return rank

@@ -1,8 +1,8 @@
 """How much of the C stack native code may take. Calls between Python functions take none of it."""
 
 from pijit.codegen.native import offsets, symbols
-from pijit.codegen.native.language import seldom, shared
-from pijit.codegen.native.lowering import context
+from pijit.codegen.native.language import shared
+from pijit.codegen.native.lowering import context, system
 from pijit.codegen.native.primitives import c, load, memory_of, select, set_word, stack_pointer, to_word, word
 from pijit.cpython import layout
 from pijit.graph.kinds import INT_MAX
@@ -16,23 +16,12 @@ _OWNER, _LOW, _HIGH, _ROW_BYTES = range(0, 32, 8)
 _STACKS = symbols.zeros("stacks", _THREADS * _ROW_BYTES // 8)
 
 
-@seldom
-def find_stack(row: int) -> int:
-    attributes = context.place(offsets.ARGUMENTS)
-    if c.pthread_getattr_np(c.pthread_self(), attributes) != 0:
-        return 0
-    c.pthread_attr_getstack(attributes, row + _LOW, row + _HIGH)
-    c.pthread_attr_destroy(attributes)
-    set_word(row + _HIGH, word(row + _LOW, "") + word(row + _HIGH, ""), "")
-    return 1
-
-
 def _bounds(thread: int) -> tuple[int, int]:
     """The lowest address of the thread's stack, and the highest. An unknown stack has no room."""
     owner = c.PyThreadState_GetID(thread)
     row = memory_of(_STACKS) + _ROW_BYTES * (owner & (_THREADS - 1))
     if word(row + _OWNER, "") != owner:
-        if not find_stack(row):
+        if not system.find_stack(row + _LOW):
             return stack_pointer(), stack_pointer()
         set_word(row + _OWNER, owner, "")
     return word(row + _LOW, ""), word(row + _HIGH, "")

@@ -10,9 +10,8 @@ from pijit.arrays import abi, errors
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Loop
 from pijit.codegen.native import array_symbols
-from pijit.codegen.native.function import Function, Value
 from pijit.codegen.native.kernels import job
-from pijit.codegen.native.language import primitive, seldom, shared
+from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import values
 from pijit.codegen.native.lowering.jobs import driver, tiles
 from pijit.codegen.native.lowering.jobs.memory import place
@@ -25,6 +24,7 @@ from pijit.codegen.native.primitives import (
     entry_of,
     load,
     memory_of,
+    on_stack,
     real_of,
     require,
     select,
@@ -39,11 +39,6 @@ from pijit.graph.kinds import SCALARS
 _FUNCTION, _BUILTIN = 8, 32  # the latter follows the `PyMethodDef`
 _SIZES = Constants("one_element", [1] + [0] * (abi.MOST_LOOP_INPUTS + 1))  # the count, and then the strides
 _DOUBLE, _ANY_FLAG = np.dtype(np.float64).num, sum(errors.FLAGS.values())
-
-
-@primitive
-def _on_stack(out: Function, count: int) -> Value:
-    return out.value("i64", f"ptrtoint {out.value('ptr', f'alloca i64, i64 {count}')} to i64")
 
 
 def _loop_for_doubles(ufunc: int, operands: int) -> int:
@@ -73,7 +68,7 @@ def report_flags(ufunc: int, flags: int) -> int:
 @shared
 def call_inner_loop(unused: int, args: int, count: int) -> int:
     """The arguments are the ufunc and its floats."""
-    places, numbers = _on_stack(abi.MOST_LOOP_INPUTS + 1), _on_stack(abi.MOST_LOOP_INPUTS + 1)
+    places, numbers = on_stack(abi.MOST_LOOP_INPUTS + 1), on_stack(abi.MOST_LOOP_INPUTS + 1)
     ufunc, offset = word(args, ""), 0
     while offset != 8 * count:
         set_word(places + offset, numbers + offset, "")
@@ -101,7 +96,7 @@ def _operand(index: int) -> int:
 @shared
 def run_own_loop(ufunc: int, offset: int, count: int, stride: int) -> int:
     """Give 0 if NumPy would have something to report. The operands stand among a job's numbers, and then the result."""
-    places, strides, index = _on_stack(abi.MOST_LOOP_INPUTS + 1), _on_stack(abi.MOST_LOOP_INPUTS + 1), 0
+    places, strides, index = on_stack(abi.MOST_LOOP_INPUTS + 1), on_stack(abi.MOST_LOOP_INPUTS + 1), 0
     while index <= count:
         set_word(places + 8 * index, _operand(index), "")
         set_word(strides + 8 * index, select(index == count, stride, 0), "")

@@ -54,14 +54,14 @@ def _is_for_the_region(plan: int, table: int, thread: int, root: int) -> bool:
         return True
     if (
         not manner & _CATCHES
-        or c.PyErr_ExceptionMatches(address(MemoryError)) << 32
+        or c.PyErr_ExceptionMatches(address(MemoryError))
         or c.PyErr_Occurred() == address(Unmade)
         or boundary.is_watched(thread, root)
     ):
         return False
     if not get(plan + plans.CLASSES):
         return True
-    matches = c.PyErr_ExceptionMatches(get(table + get(plan + plans.CLASSES))) << 32 != 0
+    matches = c.PyErr_ExceptionMatches(get(table + get(plan + plans.CLASSES))) != 0
     return matches == (manner & _CATCHES_ONLY != 0)
 
 

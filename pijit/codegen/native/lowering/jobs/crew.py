@@ -8,8 +8,9 @@ that such losses stay small.
 from pijit.codegen.native import array_symbols, symbols
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import seldom
+from pijit.codegen.native.lowering import system
 from pijit.codegen.native.lowering.jobs.memory import constant, least
-from pijit.codegen.native.primitives import c, count_of_ones, memory_of, set_word, unsigned_quotient, word
+from pijit.codegen.native.primitives import memory_of, set_word, unsigned_quotient, word
 from pijit.platform import cores
 
 MOST_THREADS = 64
@@ -18,24 +19,6 @@ _PAUSE = 50  # times the loss
 _LONGEST_PAUSE = 1_000_000_000  # nanoseconds; a process that was stopped for a while has lost nothing by its threads
 
 PAUSED_UNTIL = symbols.zeros("paused_until", 1)
-_ANSWER = symbols.zeros("answer", cores.AFFINITY_BYTES // 8)  # of a system call; only the region's thread makes them
-
-
-@seldom
-def nanoseconds(clock: int) -> int:
-    answer = memory_of(_ANSWER)
-    c.clock_gettime(clock, answer)
-    return word(answer, "") * 1_000_000_000 + word(answer + 8, "")
-
-
-def _usable_cores() -> int:
-    """Ask the system each time, since a worker may be pinned long after its code was compiled."""
-    answer, count, offset = memory_of(_ANSWER), 0, 0
-    if c.sched_getaffinity(0, cores.AFFINITY_BYTES, answer) << 32:
-        return 1
-    while offset != cores.AFFINITY_BYTES:
-        count, offset = count + count_of_ones(word(answer + offset, "")), offset + 8
-    return least(count, word(memory_of(array_symbols.CORE_ALLOWANCE), ""))
 
 
 @seldom
@@ -46,15 +29,15 @@ def thread_count(cost: int) -> int:
         return 1
     if constant(job.THREADS):
         return least(wanted, constant(job.THREADS))
-    if nanoseconds(cores.WALL_CLOCK) < word(memory_of(PAUSED_UNTIL), ""):
+    if system.nanoseconds(cores.WALL_CLOCK) < word(memory_of(PAUSED_UNTIL), ""):
         return 1
-    return least(wanted, _usable_cores())
+    return least(least(wanted, system.allowed_cores()), word(memory_of(array_symbols.CORE_ALLOWANCE), ""))
 
 
 @seldom
 def judge_threads(started: int, busy: int, own: int, every: int) -> None:
     """The region's thread has been `busy` for so many nanoseconds with its `own` share of the units."""
-    now = nanoseconds(cores.WALL_CLOCK)
+    now = system.nanoseconds(cores.WALL_CLOCK)
     if not own or not busy:  # some sandboxes have too coarse a clock to tell
         return
     loss = now - started - unsigned_quotient(busy, own) * every

@@ -1,7 +1,5 @@
 """Prepares a job: the order of traversal, the new arrays, and as few axes as possible."""
 
-import os
-
 from pijit.arrays import abi
 from pijit.arrays.originals import np
 from pijit.codegen.native import array_symbols
@@ -24,9 +22,10 @@ from pijit.codegen.native.lowering.jobs.memory import (
 from pijit.codegen.native.lowering.references import decref_harmless, incref
 from pijit.codegen.native.primitives import address, call_at, memory_of, select, to_real, to_word, word
 from pijit.cpython import layout
+from pijit.platform import address_space
 
 _C_ORDER, _FORTRAN_ORDER, _NEITHER = 1, 2, 3
-_MOST_ELEMENTS = float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+_MOST_ELEMENTS = float(address_space.physical_bytes())
 
 
 @shared

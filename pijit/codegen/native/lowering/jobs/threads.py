@@ -6,12 +6,12 @@ nothing for `fork` to lose.
 """
 
 import mmap
-import resource
 from typing import Any
 
 from pijit.codegen.native import symbols
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import primitive, seldom
+from pijit.codegen.native.lowering import system
 from pijit.codegen.native.lowering.jobs import crew
 from pijit.codegen.native.lowering.jobs.memory import (
     FLAGS,
@@ -42,7 +42,7 @@ from pijit.codegen.native.primitives import (
     unsigned_remainder,
     word,
 )
-from pijit.platform import address_space, cores
+from pijit.platform import cores
 
 _COST_OF_A_UNIT = 25_000_000  # picoseconds; beside so much work, a system call to count page faults is lost
 _IDLE_UNITS = 2  # without page faults, after which a thread stops counting them
@@ -73,7 +73,7 @@ def _populate(start: int, stop: int) -> None:
         width, first = role(index) & job.ITEM_SIZE, get(operand(index) + job.ADDRESS)
         low, high = first + start * each * width & -mmap.PAGESIZE, first + stop * each * width
         if role(index) & job.NEW and high - low > 4 * mmap.PAGESIZE:
-            c.madvise(low, high - low, address_space.POPULATE_WRITE)
+            system.map_in_advance(low, high - low)
         index += 1
 
 
@@ -81,7 +81,7 @@ def _populate(start: int, stop: int) -> None:
 def do_unit(state: int, start: int, stop: int, is_fresh: int) -> None:
     use_job_of(state)
     start, stop = start * get(job.TASKS_IN_UNIT), stop * get(job.TASKS_IN_UNIT)
-    if is_fresh:
+    if system.COUNTS_FAULTS and is_fresh:
         _populate(start, stop)
     call_at("i64", get(job.DO_TASKS), state, start, stop)
     note_flags(state, raised())
@@ -100,11 +100,6 @@ def state_in(memory: int) -> int:
     return state
 
 
-def _faults(state: int) -> int:
-    c.getrusage(resource.RUSAGE_THREAD, state + PARTS)
-    return word(state + PARTS + address_space.MINOR_FAULTS, "")
-
-
 @seldom
 def work_on_units(memory: int) -> int:
     """Take pieces of the job and do them, until none is left.
@@ -118,8 +113,8 @@ def work_on_units(memory: int) -> int:
     ticket, done = _atomic("add", place(job.NEXT_UNIT), 1), 0
     while ticket < lane * get(job.LANES):
         start = (unsigned_remainder(ticket, get(job.LANES)) * lane + unsigned_quotient(ticket, get(job.LANES))) * each
-        if may_be_fresh:
-            before, faults = faults, _faults(state)
+        if system.COUNTS_FAULTS and may_be_fresh:
+            before, faults = faults, system.page_faults(state + PARTS)
             may_be_fresh = select(faults == before, may_be_fresh - 1, _IDLE_UNITS)
         index = select(start < get(job.UNITS), 0, get(job.JOB_COUNT))
         while index != get(job.JOB_COUNT):
@@ -145,18 +140,15 @@ def help_with_units(unused: int) -> int:
 
 
 def _work_together(threads: int) -> int:
-    handles, started, began = memory_of(HANDLES), 0, crew.nanoseconds(cores.WALL_CLOCK)
-    while (
-        started != threads - 1 and c.pthread_create(handles + 8 * started, 0, entry_of(help_with_units), 0) << 32 == 0
-    ):
+    handles, started, began = memory_of(HANDLES), 0, system.nanoseconds(cores.WALL_CLOCK)
+    while started != threads - 1 and system.start_thread(handles + 8 * started, entry_of(help_with_units)):
         started += 1
-    before = crew.nanoseconds(cores.THREAD_CLOCK)
+    before = system.nanoseconds(cores.THREAD_CLOCK)
     flags = work_on_units(get(job.MEMORY))
-    busy = crew.nanoseconds(cores.THREAD_CLOCK) - before
+    busy = system.nanoseconds(cores.THREAD_CLOCK) - before
     while started:
         started -= 1
-        c.pthread_join(word(handles + 8 * started, ""), handles + 8 * started)
-        flags |= word(handles + 8 * started, "")
+        flags |= system.join_thread(handles + 8 * started)
     crew.judge_threads(began, busy, word(_aligned(get(job.MEMORY)) + OWN_UNITS, ""), get(job.UNITS))
     return flags
 

@@ -47,6 +47,10 @@ AXES = ["", "", "axis=0", "axis=-1", "axis=-1, keepdims=True", "axis=1", "axis=(
 AXES += ["axis=(0, 2)", "axis=(2, 0), keepdims=True"]
 REDUCTIONS = "sum sum sum mean mean var std prod min max any all argmin argmax cumsum".split()
 LIBRARY = "diag triu squeeze gradient trapezoid sinc angle nan_to_num rot90 ascontiguousarray fft.ifft fft.rfft".split()
+LIBRARY += "fft.fft2 fft.rfftn fft.irfft2 linalg.svdvals linalg.eigvalsh cov corrcoef".split()
+# What picks elements: vectors of indexes, a column of them, and masks.
+PICKS = ["np.arange(3) % 2 - k", "np.arange(k)", "np.array([0, 1, 1], 'i')[::-1]", "np.arange(2)[:, None]", "k", "-1"]
+PICKS += ["{name}.ravel()[: len({name})] > 1", "{name}[..., 0] > 1", "{name}[0] > 1", "np.eye(3, dtype='B').T"]
 FORMS = [
     *["({a} {op} {b})"] * 12,
     *["({a} {op} {number})", "({number} {op} {a})"] * 4,
@@ -191,6 +195,28 @@ FORMS = [
     "np.concatenate(([x], {a}))",
     "np.linspace({a}.flat[0], x, 4)",
     "np.zeros(2, np.result_type({a}, {number}))",
+    *["{a}[{pick}]", "{a}[{pick}, {pick2}]"] * 2,
+    "({a} % {number})",
+    "{a}.reshape({b}.shape)",
+    "{a}.reshape(k, -1)[-1]",
+    "({a}.reshape(-1) * 2)",
+    "{a}.squeeze(axis=0)",
+    "np.expand_dims({a}, (0, -1))",
+    "np.array({a}, copy=None, ndmin=3)",
+    "np.array({number}, ndmin=1)",
+    "np.concatenate([{a}[:3] * 2, {b}[:2]])",
+    "np.dot({a}.T, {b})",
+    "np.dot({a}[:k + 1].T, {a}[:k + 1])",
+    "np.tile({a}, k + 1)",
+    "np.tile({a}, (2, k))",
+    "np.kron({a}[:3], {b}[:2])",
+    "np.r_[{number}, {a}, {b}]",
+    "np.diag({a}, k)",
+    "np.gradient({a}, x, axis=0)",
+    "np.linalg.svd({a})[k]",
+    "np.linalg.slogdet({a})[1]",
+    "np.fft.fft2({a}, out={b})",
+    "({a}.flags.c_contiguous + 2 * {a}.flags.f_contiguous)",
     "{a}.copy('K')",
     "{a}.ravel('F')",
     "{a}.conj()",
@@ -246,6 +272,13 @@ STATEMENTS = [
     "np.copyto({name}, {value})",
     "np.add.at({name}, np.arange(len({name})) // 2, {value})",
     "np.subtract.at({name}, np.arange(4) % 2 - k, {number})",
+    *["{name}[{pick}] = {value}", "{name}[{pick}, {pick2}] = {number}", "{name}[{pick}, {pick2}] {op}= {number}"],
+    "{name}[{pick}] {op}= {number}",
+    "np.add.at({name}, ({pick}, {pick2}), {number})",
+    "np.subtract.at({name}, {pick}, {value})",
+    "{name}.reshape(-1)[k:] {op}= {number}",
+    "{name}.flat[k::3] = {value}",
+    "{name}.flat[::2] = {number}",
     "generator.shuffle({name})",
     "for i in range(3): {name} = {name} {op} {value}",
     "for row in {name}: log.append(row * 2)",
@@ -338,7 +371,10 @@ def _expression(rng, names, depth):
 
 
 def _filled(rng, form, **parts):
+    name = parts.get("name") or parts["a"]
     return form.format(
+        pick=rng.choice(PICKS).format(name=name),
+        pick2=rng.choice(PICKS).format(name=name),
         op=rng.choice(OPERATORS),
         number=rng.choice(NUMBERS),
         number2=rng.choice(NUMBERS),
@@ -412,6 +448,11 @@ def generate(rng):
             "triu",
             "ndenumerate",
             "rot90",
+            "kron",
+            "svd",
+            "eig",
+            "cov",
+            "corrcoef",
         )
     )
     return Case(_source(lines, results), [call for call in calls if not grows or call()[0].size < 1000])

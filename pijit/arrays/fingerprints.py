@@ -17,6 +17,7 @@ _KNOWN = {
     (np.exp, "d"): 0x38B7707F,
     (np.log, "d"): 0xB56E108C,
     (np.power, "d"): 0xB4147482,
+    (np.remainder, "d"): 0x1989A20C,
     (np.sin, "d"): 0xC9A8D987,
     (np.cos, "d"): 0xB21D194C,
     (np.exp, "f"): 0x2F19BC68,

@@ -14,13 +14,15 @@ __all__ = ["is_numpys", "np", "ufuncs"]
 
 _C_MODULE = vars(vars(multiarray)["_multiarray_umath"])
 _UFUNC, _DISPATCHER = type(_C_MODULE["add"]), _C_MODULE["_ArrayFunctionDispatcher"]
+_HOMES_OF_GUFUNCS = ("numpy.linalg._umath_linalg", "numpy.fft._pocketfft_umath")
 
 
 def is_numpys(value: Any) -> bool:
     """Whether NumPy has defined this function or class. It goes by what no wrapper can copy."""
     cls = type(value)
     if cls is _UFUNC:
-        return _C_MODULE.get(value.__name__) is value
+        homes = [vars(sys.modules[name]) for name in _HOMES_OF_GUFUNCS if name in sys.modules]
+        return any(home.get(value.__name__) is value for home in (_C_MODULE, *homes))
     if cls is _DISPATCHER:
         return is_numpys(value._implementation)
     if cls is BuiltinFunctionType:

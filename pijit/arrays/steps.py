@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from pijit.arrays.errors import strictly
 from pijit.arrays.originals import np
+from pijit.cpython.originals import functools
 
 DType = np.dtype[Any]
-_empty = np.empty
+_array, _empty = np.array, np.empty
 MOST_AXES = 8
 LONGEST_CHAIN = 12  # kernels
 CALL_WORK = 150  # what an operation costs NumPy however small its arrays are, in instructions
@@ -201,6 +202,14 @@ class Vector:
 
 
 @dataclass(frozen=True)
+class Integers:
+    """The recipe for a short vector of `intp`, such as NumPy's own code makes of a shape."""
+
+    def __call__(self, *elements: int) -> object:
+        return _array(elements, np.intp)
+
+
+@dataclass(frozen=True)
 class Product:
     """Of two vectors or matrices of one dtype."""
 
@@ -255,28 +264,54 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Scatter:
-    """`np.add.at` or `np.subtract.at`. It is refused unless it is short and its floats are too small to overflow."""
+class Picking:
+    """Reads, writes or updates the elements that index arrays name, or that a mask chooses from a vector.
+
+    Its operands are the array, the indexes, the values if it writes, and the sizes of the shape that it runs over. An
+    update is refused if its floats are large enough to overflow.
+    """
 
     dtype: DType
-    subtracts: bool
-    has_rows: bool  # the target has one more axis than there are indexes
-    has_values: bool  # an array of them, rather than one number
+    function: Any  # `operator.getitem`, `operator.setitem`, `np.add` or `np.subtract`
+    indexes: tuple[Input, ...]
+    rank: int  # of the shape that the indexes broadcast to
+    values: Input | None = None
+    row: int | None = None  # if the array has one more axis than there are indexes: its size, or 0 if that may vary
 
-    name = "scatter"
-    MOST = 1 << 24  # elements
+    name = "picking"
+    MOST = 1 << 24  # elements; beyond them NumPy works, and lets other threads run
+
+    @property
+    def is_masked(self) -> bool:
+        return self.indexes[0].dtype.kind == "b"
+
+    @property
+    def has_rows(self) -> bool:
+        return self.row is not None
+
+    @property
+    def updates(self) -> bool:
+        return isinstance(self.function, np.ufunc)
 
     @property
     def limit(self) -> float:
         return float(np.finfo(self.dtype).max) / (4 * self.MOST)
 
-    def is_safe(self, target: Any, values: Any, *indexes: Any) -> bool:
-        touched = target[indexes]
-        is_small = self.dtype.kind != "f" or all(np.all(abs(each) < self.limit) for each in (touched, values))
+    @property
+    def ranks(self) -> list[int]:
+        """Those of the operands before the sizes."""
+        given = [*self.indexes, *filter(None, [self.values])]
+        return [len(self.indexes) + self.has_rows, *(len(each.axes or ()) for each in given)]
+
+    def is_safe(self, target: Any, *others: Any) -> bool:
+        touched = target[others[: len(self.indexes)]]
+        may_overflow = self.updates and self.dtype.kind == "f"
+        is_small = not may_overflow or all(np.all(abs(each) < self.limit) for each in (touched, others[-1]))
         return is_small and touched.size < self.MOST
 
-    def __call__(self, target: Any, values: Any, *indexes: Any) -> None:
-        (np.subtract if self.subtracts else np.add).at(target, indexes, values)
+    def __call__(self, target: Any, *others: Any) -> Any:
+        count = len(self.indexes)
+        return (self.function.at if self.updates else self.function)(target, others[:count], *others[count:])
 
 
 @dataclass(frozen=True)
@@ -287,6 +322,7 @@ class Routine:
     function: Callable[..., Any]
     count: int  # of its arguments
     may_warn: bool
+    keywords: tuple[str, ...] = field(default=(), kw_only=True)  # the names of its last arguments
 
     @property
     def name(self) -> str:
@@ -297,10 +333,14 @@ class Routine:
         return (
             self.function in (np.ndarray.reshape, np.ndarray.ravel, np.ndarray.diagonal, np.ascontiguousarray, getattr)
             or self.name == "c_einsum"
+            or bool(self.keywords)
         )
 
     def __call__(self, *args: Any) -> Any:
+        function, first = self.function, len(args) - len(self.keywords)
+        if self.keywords:
+            function, args = functools.partial(function, **dict(zip(self.keywords, args[first:]))), args[:first]
         if self.may_warn and isinstance(self.function, np.ufunc) and self.function is not np.matmul:
             with np.errstate(invalid="raise"):  # LAPACK's way to say that a matrix is singular
-                return strictly(self.function, *args)
-        return strictly(self.function, *args) if self.may_warn else self.function(*args)
+                return strictly(function, *args)
+        return strictly(function, *args) if self.may_warn else function(*args)

@@ -55,3 +55,19 @@ class Column:
 
     def __call__(self, parent: Any) -> Any:
         return parent[self.name]
+
+
+@dataclass(frozen=True)
+class Reshape:
+    """Of an array in C order that is not empty. Its integers are the new sizes."""
+
+    rank: int
+
+    def suits(self, rank: int) -> bool:
+        return True
+
+    def __call__(self, parent: Any, *sizes: int) -> Any:
+        return parent.reshape(sizes)
+
+
+Recipe = Index | Transpose | Column | Reshape

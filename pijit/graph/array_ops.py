@@ -3,7 +3,7 @@
 from pijit.cpython.originals import functools
 from pijit.graph import ops
 from pijit.graph.attributes import ArrayStep, ArrayWork, Function, StoredNumber
-from pijit.graph.kinds import ADDRESS, ANY, COMPLEX, FLOAT, INT, Kind
+from pijit.graph.kinds import ADDRESS, ANY, BOOL, COMPLEX, FLOAT, INT, Kind
 from pijit.graph.ops import Heap
 
 _define = functools.partial(ops.define, lowering="arrays", on_arrays=True)
@@ -17,6 +17,9 @@ SLICE_START = _define("slice.start", INT, "range(a)[b:c:d].start", exits=True)  
 SLICE_LENGTH = _define("slice.length", INT, "len(range(a)[b:c:d])", exits=True)
 OFFSET = _define("buffer.offset", ADDRESS, steady=True)  # address, index, stride
 WINDOW = _define("buffer.window", ADDRESS, steady=True, skips_elements=True)
+HAS_FLAG = _define("array.has_flag", BOOL, "a.flags.num & k != 0", steady=True, skips_elements=True, attr=int)
+# Its operands are sizes and then strides: those of an array in C order that is not empty. k is the size of an element.
+DENSE = _define("size.dense", None, exits=True, adapts=True, slow_in_bytecode=True, attr=int)
 
 _sharing = functools.partial(_define, exits=True, others_run=True, attr=ArrayWork)
 
@@ -75,14 +78,11 @@ AS_BASE = _item("array.as_base", ANY, exits=True, never_null=True, reads=Heap.BU
 FLAT_DATA = _item("flat.data", ADDRESS, exits=True, reads=Heap.OTHER, attr=int)
 FLAT_STEP = _item("flat.step", None, slow_in_bytecode=True, writes=Heap.OTHER, attr=int)
 FLAT_COORD = _item("flat.coordinate", INT, exits=True, reads=Heap.OTHER, attr=tuple[int, int])
-# Its operands are the target, the values and the indexes; k is a `Scatter`.
-SCATTER = _define(
-    "array.scatter",
-    None,
-    exits=True,
-    slow_in_bytecode=True,
-    reads=Heap.BUFFER,
-    writes=Heap.BUFFER,
-    lowering="scattering",
-    attr=object,
+
+_picking = functools.partial(_define, exits=True, adapts=True, slow_in_bytecode=True, lowering="scattering")
+APART = _picking("array.apart", None, skips_elements=True)  # two real arrays do not overlap
+# The attribute of these is a `Picking`.
+GATHER = _picking(
+    "array.gather", ANY, reads=Heap.BUFFER, fresh=True, no_container=True, keeps_no_array=True, attr=object
 )
+SCATTER = _picking("array.scatter", None, reads=Heap.BUFFER, writes=Heap.BUFFER, attr=object)

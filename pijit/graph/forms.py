@@ -152,9 +152,11 @@ _ndarray, _complex128 = _numpys("ndarray"), _numpys("complex128")
 WIDE = Form[str]("wide", int, lambda call, symbol, *operands: call(_WIDE_OPERATORS[symbol], *operands))
 # The details of these are recipes from `pijit/arrays/`, which build the array when they are called.
 SMALL_ARRAY = Form[Any]("small array", _ndarray, lambda call, recipe, *elements: call(recipe, *elements))
+INTEGERS = Form[Any]("integers", _ndarray, lambda call, recipe, *elements: call(recipe, *elements))
 VIEW = Form[Any]("view", _ndarray, lambda call, recipe, *fields: call(recipe, *fields))  # parent, integers
 RECORD = Form[Any]("record", _numpys("void"), lambda call, recipe, *fields: call(recipe, *fields))  # array, indexes
 FLAT = Form[None]("flat", _numpys("flatiter"), lambda call, _, array: call(getattr, array, "flat"))
+FLAGS = Form[None]("flags", None, lambda call, _, array: call(getattr, array, "flags"))
 COMPLEX_SCALAR = Form[None]("complex scalar", _complex128, lambda call, _, number: call(_complex128(None), number))
 TIME = Form[tuple[type, str]](  # a count; the detail is the class and the unit
     "time", lambda detail: detail[0], lambda call, detail, count: call(detail[0], count, detail[1])

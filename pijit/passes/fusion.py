@@ -282,7 +282,7 @@ class _Stretch:
 def _is_new_array(node: ValueNode) -> bool:
     if node.op is ops.GUARD_KIND and node.args[0].op is array_ops.CALL:
         return node.kind.test == "ndarray" and not node.args[0].attr.may_view
-    return node.op.is_output and node.op.fresh
+    return node.op is array_ops.GATHER or (node.op.is_output and node.op.fresh)
 
 
 def _reuse_temporaries(nodes: list[ValueNode], local: set[ValueNode]) -> None:

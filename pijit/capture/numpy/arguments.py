@@ -31,12 +31,9 @@ def items(cx: Interpreter, value: Value) -> tuple[Value, ...]:
     """Return the items of a tuple or list whose length is known or steady. Anything else is the only item."""
     narrowed = cx.narrow(value, kinds.INT)
     if isinstance(narrowed, ValueNode) and narrowed.kind in (kinds.TUPLE, kinds.LIST) and not narrowed.is_const:
-        lengths = cx.hints.lengths(narrowed, narrowed.kind.cls)
-        if len(lengths) != 1 or max(lengths) > sequences.LONGEST_VIRTUAL or cx.failed(ops.GUARD):
+        if (found := sequences.steady_items(cx, narrowed, narrowed.kind.cls)) is None:
             raise Opaque("a sequence of unknown length")
-        length, base = max(lengths), narrowed.kind.cls
-        cx.guard(numbers.compare(cx, "==", sequences.length(cx, narrowed, base), cx.const(length)))
-        return tuple(sequences.item(cx, narrowed, base, cx.const(index)) for index in range(length))
+        return found
     known = sequences.known_items(cx, narrowed)
     return (narrowed,) if known is None else known
 

@@ -4,12 +4,13 @@ from typing import Any
 
 from pijit.arrays.originals import np
 from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Column, Index, Transpose
-from pijit.capture.numpy import arguments, elementwise, flat, items, records, routines, scalars, shapes
+from pijit.capture.numpy import arguments, elementwise, flat, items, picking, records, routines, scalars, shapes
 from pijit.capture.numpy.shapes import Array, Family
-from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
+from pijit.capture.objects import conversions, numbers, sequences, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
+from pijit.cpython import layout
 from pijit.cpython.originals import operator
 from pijit.graph import array_ops, forms, kinds, ops
 from pijit.graph.kinds import INT
@@ -84,27 +85,43 @@ def get(cx: Interpreter, owner: Value, key: Value) -> Value:
         cx.state.block.work += 4 * scalars.WORK
         return shapes.view(cx, array, Column(records.field_name(cx, array.dtype, key)))
     if (like := _advanced_sample(cx, array, keys)) is not None:
-        return routines.call(cx, operator.getitem, [owner, key], like)
+        parts = picking.without_integers(cx, array, keys) if len(keys) == array.rank else None
+        return (parts and picking.get(cx, *parts)) or routines.call(cx, operator.getitem, [owner, key], like)
     return at_indexes(cx, array, *_basic(cx, keys, array.rank))
 
 
 def _put_advanced(cx: Interpreter, array: Array, key: Value, keys: list[Value], value: Value) -> None:
     source = elementwise.operand(cx, value)
     cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
-    mask = shapes.describe(cx, keys[0]) if len(keys) == 1 and ndarrays.is_array(cx, keys[0]) else None
+    target, picks = picking.without_integers(cx, array, keys) or (array, [])
     if isinstance(source, Array):
         if source.dtype != array.dtype:
             raise Opaque("a cast in a store through an index array")
-        routines.store(cx, operator.setitem, [array.value, key, value])
+        if not (picks and picking.put(cx, operator.setitem, target, picks, source)):
+            routines.store(cx, operator.setitem, [array.value, key, value])
         return
-    shapes.kind_for(array.dtype, None)
-    number = scalars.typed(cx, conversions.convert(cx, source, array.dtype), kinds.SCALARS[array.dtype.type])
+    kind, plain = shapes.kind_for(array.dtype, None), conversions.convert(cx, source, array.dtype)
     may_be_own_mask = array.dtype.itemsize == 1  # NumPy reads the mask as it writes
     may_fuse = not (may_be_own_mask or cx.avoids(array_ops.STORE) or cx.failed(array_ops.KERNEL_STORE))
-    if may_fuse and mask is not None and mask.dtype.kind == "b" and mask.rank == array.rank > 0:
-        elementwise.store_where(cx, array, mask, number)
-    else:
-        routines.store(cx, operator.setitem, [array.value, key, number])
+    if may_fuse and len(picks) == 1 and picks[0].dtype.kind == "b" and picks[0].rank == target.rank > 0:
+        elementwise.store_where(cx, target, picks[0], scalars.typed(cx, plain, kind))
+    elif not (picks and picking.put(cx, operator.setitem, target, picks, plain)):
+        routines.store(cx, operator.setitem, [array.value, key, scalars.typed(cx, plain, kind)])
+
+
+_INTEGERS = (INT, kinds.SCALARS[np.int64])
+_UPDATES = {elementwise.FLOAT64: (*_INTEGERS, kinds.FLOAT, scalars.FLOAT64), elementwise.INT64: _INTEGERS}
+
+
+def update(cx: Interpreter, ufunc: np.ufunc, owner: Value, key: Value, value: Value) -> bool:
+    """Do `ufunc.at`, if the values choose the loop for the array's own dtype."""
+    array, source = shapes.describe(cx, owner), elementwise.operand(cx, value)
+    suits = source.dtype == array.dtype if isinstance(source, Array) else source.kind in _UPDATES.get(array.dtype, ())
+    parts = picking.without_integers(cx, array, _keys(cx, key)) if suits and array.dtype.kind in "fiu" else None
+    if parts is None:
+        return False
+    given = source if isinstance(source, Array) else conversions.convert(cx, source, array.dtype)
+    return picking.put(cx, ufunc, *parts, given)
 
 
 def put(cx: Interpreter, owner: Value, key: Value, value: Value) -> None:
@@ -154,7 +171,26 @@ def get_other(cx: Interpreter, owner: Value, key: Value) -> Value | None:
     return element and items.get(cx, *element)
 
 
+def _put_flat_slice(cx: Interpreter, array: Array, key: Value, value: Value) -> None:
+    """Do `array.flat[start:stop:step] = value`. NumPy would repeat or cut short a vector, and not mind an overlap."""
+    source, vector = elementwise.operand(cx, value), shapes.reshaped(cx, array, (cx.const(-1),))
+    if vector is None or cx.failed(array_ops.KERNEL_STORE):
+        raise Opaque("a slice of flat")
+    target = shapes.describe(cx, get(cx, vector, key))
+    if isinstance(source, Array):
+        if (source.dtype, source.rank) != (array.dtype, 1):
+            raise Opaque("a slice of flat")
+        shapes.require_apart(cx, array, source)
+        shapes.require_same(cx, source.sizes[0], target.sizes[0])
+    elif array.dtype != elementwise.FLOAT64 or source.kind not in (INT, kinds.FLOAT, scalars.FLOAT64):
+        raise Opaque("a slice of flat")
+    elementwise.store(cx, target, value)
+
+
 def put_other(cx: Interpreter, owner: Value, key: Value, value: Value) -> bool:
+    if (shape := cx.shape(owner, forms.FLAT)) is not None and sequences.slice_fields(cx, cx.narrow(key, INT)):
+        _put_flat_slice(cx, shapes.describe(cx, shape.fields[0]), key, value)
+        return True
     if records.is_record(cx, owner):
         cx.state.block.work += 4 * scalars.WORK
         items.store(cx, *records.field(cx, owner, key, is_written=True), value)
@@ -171,8 +207,21 @@ def transposed(cx: Interpreter, array: Array, axes: tuple[int, ...] | None = Non
     return shapes.view(cx, array, Transpose(tuple(reversed(range(array.rank))) if axes is None else axes))
 
 
+_FLAGS = dict.fromkeys(("contiguous", "c_contiguous"), layout.NDARRAY_C_ORDER)
+_FLAGS |= dict.fromkeys(("fortran", "f_contiguous"), layout.NDARRAY_FORTRAN_ORDER)
+
+
+def flag(cx: Interpreter, owner: Value, name: str) -> Value | None:
+    if (shape := cx.shape(owner, forms.FLAGS)) is None or name not in _FLAGS:
+        return None
+    return cx.emit(array_ops.HAS_FLAG, shapes.real(cx, shapes.describe_any(cx, shape.fields[0])), attr=_FLAGS[name])
+
+
 def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
     """Return one of an array's data attributes; None for any other name."""
+    following = cx.frame.listing.instructions[cx.frame.pc + 1]
+    if name == "flags" and following.name == "load_attr" and following.arg in _FLAGS:  # it is a copy, which ages
+        return cx.virtual(forms.FLAGS, None, owner)
     if name not in ("shape", "ndim", "size", "dtype", "itemsize", "T", "real", "imag", "flat"):
         return None
     if name == "flat":

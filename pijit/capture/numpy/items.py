@@ -1,6 +1,7 @@
 """Reads and writes single elements, of any dtype that has a kind."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pijit.arrays.originals import np
 from pijit.arrays.steps import DType, Vector
@@ -10,6 +11,7 @@ from pijit.capture.numpy.shapes import Array
 from pijit.capture.objects import conversions
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.graph import array_ops, forms, kinds, ops
+from pijit.graph.form import Form
 from pijit.graph.nodes import EffectKind, Value, ValueNode
 
 _DOUBLE, _LONG = np.dtype(np.float64), np.dtype(np.int64)
@@ -48,16 +50,18 @@ def store(cx: Interpreter, dtype: DType, address: ValueNode, value: Value) -> No
         cx.emit(ops.BUFFER_STORE, each, number, attr=stored, effect=EffectKind.ARRAY_STORE)
 
 
-def _small_fields(cx: Interpreter, array: Array, at: list[ValueNode]) -> list[Value] | None:
+def _small_fields(
+    cx: Interpreter, array: Array, at: list[ValueNode], form: Form[Any] = forms.SMALL_ARRAY
+) -> list[Value] | None:
     """The elements of a virtual vector, if the index is a constant that names one."""
-    shape = cx.shape(array.value, forms.SMALL_ARRAY)
+    shape = cx.shape(array.value, form)
     fits = shape is not None and at[0].is_const and -len(shape.fields) <= at[0].attr < len(shape.fields)
     return list(shape.fields) if shape and fits else None
 
 
 def get(cx: Interpreter, array: Array, at: list[ValueNode]) -> Value:
-    if (fields := _small_fields(cx, array, at)) is not None:
-        return scalars.typed(cx, cx.node(fields[at[0].attr]), scalars.FLOAT64)
+    if fields := _small_fields(cx, array, at) or _small_fields(cx, array, at, forms.INTEGERS):
+        return scalars.typed(cx, cx.node(fields[at[0].attr]), shapes.kind_for(array.dtype, None))
     address = shapes.address(cx, array, at)
     if array.dtype.names is None:
         return load(cx, array.dtype, address)

@@ -68,7 +68,9 @@ class _Operations:
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
         if is_array(cx, owner):
             return indexing.attribute(cx, owner, name)
-        found = dtypes.attribute(cx, owner, name) or complexes.attribute(cx, owner, name)
+        found = (
+            indexing.flag(cx, owner, name) or dtypes.attribute(cx, owner, name) or complexes.attribute(cx, owner, name)
+        )
         return found or flat.attribute(cx, owner, name) or draws.method(cx, owner, name)
 
     def operate_on_others(self, cx: Interpreter, symbol: str, a: Value, b: Value | None) -> Value | None:

@@ -1,6 +1,6 @@
 """Calls of NumPy's own C functions, for what a kernel would do no better."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pijit.arrays import abi
@@ -9,10 +9,10 @@ from pijit.arrays.steps import Product, Routine
 from pijit.capture.numpy import shapes
 from pijit.capture.numpy.shapes import Array
 from pijit.capture.objects import ndarrays, numbers, sequences, virtuals
-from pijit.capture.walker.hints import kind_of_example
+from pijit.capture.walker.hints import Made, kind_of_example
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.graph import array_ops, forms, kinds, ops
+from pijit.graph import array_ops, kinds, ops
 from pijit.graph.nodes import Value, ValueNode
 
 
@@ -51,9 +51,9 @@ def nested_sample(cx: Interpreter, value: Value) -> Any:
     return [np.zeros((1,) * kind.detail[1], kind.detail[0].detail) if kind.test == "ndarray" else kind.cls(0)]
 
 
-def tried(function: Any, *samples: Any) -> Any:
+def tried(function: Any, *samples: Any, **named: Any) -> Any:
     try:
-        return function(*samples)
+        return function(*samples, **named)
     except (TypeError, ValueError, IndexError):
         raise Opaque(f"{function.__name__} with such arguments") from None
 
@@ -65,17 +65,22 @@ def call(
     like: Any,
     may_warn: bool = False,
     shape: Sequence[int | None] = (),
+    named: Mapping[str, Value] | None = None,
 ) -> ValueNode:
     """Emit a call of NumPy's C code. The result is of the same kind as `like`. `shape` is a guess at its sizes."""
     kind = kinds.kind_of(like)
     if kind.test == "ndarray":
         shapes.kind_for(like.dtype, like.ndim)
-    routine = Routine(shapes.setting(cx), function, len(args), may_warn)
+    args = [*args, *(named or {}).values()]
+    routine = Routine(shapes.setting(cx), function, len(args), may_warn, keywords=tuple(named or ()))
     node = shapes.emit(cx, array_ops.CALL, [cx.view_of(cx.real(arg)) for arg in args], routine, None)
     result = cx.emit(ops.GUARD_KIND, node, attr=kind, kind=kind)
     cx.state.known[node] = result
     if not kind.unboxed:
         result.base = node
+    if type(like) is tuple and like:
+        parts = [[Made(kinds.kind_of(part))] for part in like]
+        cx.hints.set(result, [Made(kind, {**dict(enumerate(parts)), -1: parts[-1]})])
     return shapes.hint_shape(cx, result, shape) if kind.test == "ndarray" else result
 
 
@@ -85,26 +90,36 @@ def store(cx: Interpreter, function: Any, args: Sequence[Value]) -> None:
     shapes.emit(cx, array_ops.CALL_STORE, [cx.view_of(cx.real(arg)) for arg in args], routine, kinds.NONE)
 
 
+def fill(cx: Interpreter, function: Any, args: Sequence[Value], named: Mapping[str, Value]) -> None:
+    """Emit a call that writes its `out`, and may fail after that. It must do no harm to repeat it."""
+    given = [cx.view_of(cx.real(arg)) for arg in (*args, *named.values())]
+    routine = Routine(shapes.setting(cx), function, len(given), True, keywords=tuple(named))
+    shapes.emit(cx, array_ops.CALL_STORE, given, routine, None)
+
+
 def _may_multiply_directly(cx: Interpreter, function: Any, a: Array, b: Array) -> bool:
-    """`dot` agrees with `matmul` only on arrays in C order, and on matrices only if no axis has a single element."""
+    """`dot` agrees with `matmul` only on arrays without gaps, and on matrices only if no axis has a single element."""
     is_complex_matrix = a.dtype.kind == "c" and function is np.matmul and 2 in (a.rank, b.rank)
     if a.dtype != b.dtype or not (a.dtype.kind == "f" or is_complex_matrix) or {a.rank, b.rank} - {1, 2}:
         return False
     if function is np.matmul:
         return True
-    matrices = [array for array in (a, b) if array.rank == 2]
-    if cx.failed(array_ops.SAME_SIZE) or cx.failed(ops.GUARD) or any(cx.shape(m.value, forms.VIEW) for m in matrices):
+    sizes = [size for array in (a, b) if array.rank == 2 for size in array.sizes]
+    is_open = cx.failed(ops.GUARD) or any((shapes.example_of(cx, size) or 2) < 2 for size in sizes)
+    if cx.failed(array_ops.SAME_SIZE):
         return False
-    sizes = [size for matrix in matrices for size in matrix.sizes]
-    if any((shapes.example_of(cx, size) or 2) < 2 for size in sizes):
-        return False
+    is_wide = cx.const(True)
     for size in sizes:
-        cx.guard(numbers.compare(cx, ">", size, cx.const(1)))
+        is_wide = cx.node(numbers.binary(cx, "&", is_wide, numbers.compare(cx, ">", size, cx.const(1))))
+    if is_open and not cx.choose(is_wide):
+        return False
+    cx.guard(is_wide)
     for array in (a, b):
-        strides, width = shapes.layout(cx, array).strides, cx.const(a.dtype.itemsize)
-        shapes.require_same(cx, strides[-1], width)
-        if array.rank == 2:
-            shapes.require_same(cx, strides[0], shapes.product(cx, (array.sizes[1], width)))
+        step = cx.const(a.dtype.itemsize)
+        axes = [*zip(array.sizes, shapes.layout(cx, array).strides, strict=True)]
+        for size, stride in axes if shapes.is_transposed(cx, array.value) else axes[::-1]:
+            shapes.require_same(cx, stride, step)
+            step = shapes.product(cx, (size, step))
     return True
 
 

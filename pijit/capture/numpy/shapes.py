@@ -8,7 +8,7 @@ from pijit.arrays import abi
 from pijit.arrays.kinds import ELEMENTS, array_kind
 from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK, MOST_AXES, Axis, DType, Setting
-from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Column, Index, Transpose
+from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Column, Index, Recipe, Reshape, Transpose
 from pijit.capture.objects import ndarrays, numbers, sequences, virtuals
 from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.hints import Made
@@ -84,7 +84,7 @@ def emit(cx: Interpreter, op: ops.Op, args: Sequence[ValueNode], attr: Any, kind
 # Sizes.
 
 
-def example_of(cx: Interpreter, size: ValueNode) -> int | None:
+def example_of(cx: Builder, size: ValueNode) -> int | None:
     return next((found for found in cx.hints.of(size) if type(found) is int), None)
 
 
@@ -169,7 +169,9 @@ def broadcast(cx: Interpreter, shapes: Sequence[Sizes]) -> tuple[Sizes, list[tup
 def product(cx: Interpreter, sizes: Sizes) -> ValueNode:
     total = sizes[0] if sizes else cx.const(1)
     for size in sizes[1:]:
+        examples = examples_of(cx, (total, size))
         total = cx.node(numbers.binary(cx, "*", total, size))
+        cx.hints.set(total, [] if examples[0] is None or examples[1] is None else [examples[0] * examples[1]])
     return total
 
 
@@ -227,6 +229,8 @@ def _describe(cx: Interpreter, value: Value) -> Array:
     form, detail, fields = cx.state.shapes[value]
     if form is forms.SMALL_ARRAY:
         return Array(value, np.dtype(np.float64), (cx.const(detail.length),))
+    if form is forms.INTEGERS:
+        return Array(value, np.dtype(np.intp), (cx.const(len(fields)),))
     parent = describe_any(cx, fields[0])
     if not detail.suits(parent.rank):  # a join has mixed it with views of other things
         raise Opaque("this view")
@@ -234,6 +238,8 @@ def _describe(cx: Interpreter, value: Value) -> Array:
         return parent._replace(value=value, dtype=field_of(parent.dtype, detail.name)[0], is_column=True)
     if isinstance(detail, Transpose):
         return parent._replace(value=value, sizes=tuple(parent.sizes[axis] for axis in detail.axes))
+    if isinstance(detail, Reshape):
+        return parent._replace(value=value, sizes=tuple(map(cx.node, fields[1:])))
     rest, sizes = list(parent.sizes), []
     for entry, at in detail.entries(fields[1:]):
         size = cx.const(1) if entry == NEW_AXIS else rest.pop(0)
@@ -271,6 +277,9 @@ def layout(cx: Interpreter, array: Array) -> Layout:
         return Layout(root, cx.emit(array_ops.PART, address, attr=field_of(parent.dtype, shape.detail.name)[1]), outer)
     if isinstance(shape.detail, Transpose):
         return Layout(root, address, tuple(outer[axis] for axis in shape.detail.axes))
+    if isinstance(shape.detail, Reshape):
+        width = cx.const(array.dtype.itemsize)
+        return Layout(root, address, tuple(product(cx, (width, *array.sizes[n + 1 :])) for n in range(array.rank)))
     axis, kept = 0, []
     for entry, at in shape.detail.entries(shape.fields[1:]):
         if entry == NEW_AXIS:
@@ -309,17 +318,63 @@ def root_of(cx: Interpreter, array: Array) -> ValueNode:
     return layout(cx, array).root
 
 
+def require_apart(cx: Interpreter, a: Array, b: Array) -> None:
+    """Guard that the arrays to whose memory these belong do not overlap."""
+    if cx.failed(array_ops.APART):
+        raise Opaque("an operation on arrays that may overlap")
+    cx.emit(array_ops.APART, root_of(cx, a), root_of(cx, b))
+
+
 def _depth(cx: Interpreter, value: Value) -> int:
     shape = cx.shape(value, forms.VIEW)
     return 0 if shape is None else 1 + _depth(cx, shape.fields[0])
 
 
-def view(cx: Interpreter, parent: Array, recipe: Index | Transpose | Column, *at: ValueNode) -> Value:
+def view(cx: Interpreter, parent: Array, recipe: Recipe, *at: ValueNode) -> Value:
     """A virtual view, whose indexes have been checked."""
     is_deep = _depth(cx, parent.value) >= _DEEPEST_VIEW
     made = cx.virtual(forms.VIEW, recipe, cx.real(parent.value) if is_deep else parent.value, *at)
     layout(cx, describe_any(cx, made))
     return made
+
+
+def is_transposed(cx: Interpreter, value: Value) -> bool:
+    """Guess whether the array is in another order than C's."""
+    if (shape := cx.shape(value, forms.VIEW)) is None:
+        examples = cx.hints.live(value) if isinstance(value, ValueNode) else []
+        return any(type(each) is np.ndarray and not each.flags.c_contiguous for each in examples)
+    turns = isinstance(shape.detail, Transpose) and [*shape.detail.axes] != sorted(shape.detail.axes)
+    return turns != is_transposed(cx, cx.view(shape.fields[0]))
+
+
+def may_reshape(cx: Interpreter, array: Array) -> bool:
+    if cx.avoids(array_ops.DENSE) or cx.failed(array_ops.DENSE) or cx.failed(SAME_SIZE):
+        return False
+    return array.rank > 0 and not (array.has_other_dtype or is_transposed(cx, array.value))
+
+
+def reshaped(cx: Interpreter, array: Array, sizes: Sizes) -> Value | None:
+    """Give a virtual view with these sizes, of which one may be the constant -1; None if NumPy has to reshape."""
+    given = [size for size in sizes if size is not cx.const(-1)]
+    examples = examples_of(cx, (*array.sizes, *given))
+    if not (may_reshape(cx, array) and 0 < len(sizes) <= min(len(given) + 1, MOST_AXES)):
+        return None
+    if any(example is not None and example < 1 for example in examples):
+        return None
+    # The stride of an axis of size 1 counts only if the shape stays, since NumPy then keeps the strides.
+    axes = zip(array.sizes, layout(cx, array).strides, strict=True)
+    counted = [axis for axis in axes if axis[0] is not cx.const(1) or len(sizes) == array.rank]
+    cx.emit(array_ops.DENSE, *(axis[part] for part in (0, 1) for axis in counted), attr=array.dtype.itemsize)
+    for size in given:
+        cx.emit(array_ops.DENSE, size, cx.const(1), attr=1)  # which says that it is positive
+    total, known = product(cx, array.sizes), product(cx, tuple(given))
+    if len(given) < len(sizes):
+        rest = cx.node(numbers.binary(cx, "//", total, known)) if given else total
+        if (whole := example_of(cx, total)) and (part := example_of(cx, known)):
+            cx.hints.set(rest, [whole // part])
+        sizes = tuple(rest if size is cx.const(-1) else size for size in sizes)
+    require_same(cx, product(cx, sizes), total)
+    return view(cx, array, Reshape(len(sizes)), *sizes)
 
 
 def viewed(cx: Interpreter, array: Value) -> Value:
@@ -328,7 +383,7 @@ def viewed(cx: Interpreter, array: Value) -> Value:
 
 
 @virtuals.builder(forms.VIEW)
-def _build_view(cx: Builder, shape: Shape[Index | Transpose | Column], fields: list[ValueNode]) -> ValueNode:
+def _build_view(cx: Builder, shape: Shape[Recipe], fields: list[ValueNode]) -> ValueNode:
     parent, recipe = cx.view_of(fields[0]), shape.detail
     pattern = recipe.pattern if isinstance(recipe, Index) else ()
     function: Any
@@ -338,15 +393,19 @@ def _build_view(cx: Builder, shape: Shape[Index | Transpose | Column], fields: l
         )
     if isinstance(recipe, Transpose):
         function, key = np.ndarray.transpose, cx.const(recipe.axes)
+    elif isinstance(recipe, Reshape):
+        function, key = np.ndarray.reshape, cx.emit(ops.TUPLE_NEW, *fields[1:])
     else:
         keys = [_key(cx, at) for _, at in recipe.entries(fields[1:])]
         function, key = operator.getitem, keys[0] if len(keys) == 1 else cx.emit(ops.TUPLE_NEW, *keys)
     if parent.kind.test != "ndarray":  # a join has forgotten what it is
         return cx.emit(ops.CALL_CONSTANT, parent, key, attr=function, kind=kinds.exact(np.ndarray))
     element, rank = parent.kind.detail
-    rank += pattern.count(NEW_AXIS) - pattern.count(AT)
+    rank = recipe.rank if isinstance(recipe, Reshape) else rank + pattern.count(NEW_AXIS) - pattern.count(AT)
     node = cx.emit(ops.CALL_CONSTANT, parent, key, attr=function, kind=array_kind(element, rank))
     guess = [1 if entry == NEW_AXIS else None for entry in pattern if entry != AT]
+    if isinstance(recipe, Reshape):
+        guess = [example_of(cx, size) for size in fields[1:]]
     return hint_shape(cx, node, guess + [None] * (rank - len(guess)))
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from pijit.arrays.originals import np
-from pijit.arrays.steps import Rows, Vector
-from pijit.capture.numpy import scalars, shapes
+from pijit.arrays.steps import Integers, Rows, Vector
+from pijit.capture.numpy import arguments, scalars, shapes
 from pijit.capture.numpy.shapes import Array
-from pijit.capture.objects import conversions, numbers, virtuals
+from pijit.capture.objects import conversions, numbers, sequences, virtuals
 from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import math
@@ -17,6 +17,7 @@ from pijit.graph.nodes import EffectKind, Shape, Value, ValueNode
 
 _LONGEST = 7  # from 8 on, NumPy does not add up in order
 _LONGEST_GUESSED = 4  # a real array that has been seen so short is taken to stay so
+MOST_PACKED = 40  # elements of a new array that are written one by one
 _DTYPE = np.dtype(np.float64)
 _ARITHMETIC: dict[Any, str] = {np.add: "+", np.subtract: "-", np.multiply: "*", np.true_divide: "/"}
 _SIGNS: dict[Any, str] = {np.negative: "neg", np.absolute: "abs"}
@@ -121,6 +122,26 @@ def cross(cx: Interpreter, left: Array, right: Array) -> Value | None:
     return make(cx, [_arithmetic(cx, "-", *pair) for pair in pairs])
 
 
+def joined(cx: Interpreter, arrays: Sequence[Array]) -> Value | None:
+    """Concatenate short vectors, if that saves building any of them."""
+    lengths = [_length(cx, [array]) or 0 for array in arrays]
+    if not (all(lengths) and sum(lengths) <= MOST_PACKED and any(cx.shape(array.value) for array in arrays)):
+        return None
+    elements = [
+        element for array, length in zip(arrays, lengths, strict=True) for element in _elements(cx, array, length)
+    ]
+    if len(elements) <= _LONGEST:
+        return make(cx, elements)
+    return packed(cx, elements, (len(elements),))
+
+
+def packed(cx: Interpreter, elements: Sequence[ValueNode], sizes: tuple[int, ...]) -> ValueNode | None:
+    if cx.avoids(array_ops.PACK):
+        return None
+    made = shapes.emit(cx, array_ops.PACK, elements, Rows(sizes), shapes.kind_for(_DTYPE, len(sizes)))
+    return shapes.hint_shape(cx, made, sizes)
+
+
 def store(cx: Interpreter, target: Array, source: Array | ValueNode) -> bool:
     """Store element by element, if both are short. The last exit comes before the first write."""
     if (
@@ -141,6 +162,42 @@ def store(cx: Interpreter, target: Array, source: Array | ValueNode) -> bool:
     for address, element in zip(_addresses(cx, target, length), elements, strict=True):
         cx.emit(ops.BUFFER_STORE, address, element, attr=_DTYPE, effect=EffectKind.ARRAY_STORE)
     return True
+
+
+def _integers(cx: Interpreter, value: Value) -> list[ValueNode] | None:
+    """Give the items of a shape or a list of axes in NumPy's own code."""
+    sequence = cx.narrow(value)
+    if not cx.is_in_numpy or virtuals.class_of(cx, sequence) not in (list, tuple):
+        return None
+    items = sequences.known_items(cx, sequence)
+    if items is None:
+        items = sequences.steady_items(cx, cx.node(sequence), virtuals.class_of(cx, sequence))
+    if not items or any(numbers.kind_of(cx, cx.narrow(item, INT)) is not INT for item in items):
+        return None
+    return [conversions.fitted(cx, cx.node(item), np.dtype(np.intp)) for item in items]
+
+
+def take(cx: Interpreter, source: Value, places: Value) -> Value | None:
+    items, at = _integers(cx, source), _integers(cx, places)
+    if items is None or at is None:
+        return None
+    return cx.virtual(forms.INTEGERS, Integers(), *(items[arguments.axis(cx, each, len(items))] for each in at))
+
+
+def multiply(cx: Interpreter, left: Value, right: Value) -> Value | None:
+    a, b = _integers(cx, left), _integers(cx, right)
+    if a is None or b is None or len(a) != len(b):
+        return None
+    products = [conversions.fitted(cx, shapes.product(cx, pair), np.dtype(np.intp)) for pair in zip(a, b, strict=True)]
+    return cx.virtual(forms.INTEGERS, Integers(), *products)
+
+
+@virtuals.builder(forms.INTEGERS)
+def _build_integers(cx: Builder, shape: Shape[Integers], fields: list[ValueNode]) -> ValueNode:
+    dtype = np.dtype(np.intp)
+    parts = cx.emit(ops.TUPLE_NEW, *fields), cx.const(dtype)
+    node = cx.emit(ops.CALL_CONSTANT, *parts, attr=np.array, kind=shapes.kind_for(dtype, 1))
+    return shapes.hint_shape(cx, node, [len(fields)])
 
 
 @virtuals.builder(forms.SMALL_ARRAY)

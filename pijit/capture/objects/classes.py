@@ -10,7 +10,7 @@ from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.state import Opaque
 from pijit.cpython import layout, memory
 from pijit.cpython.memory import MISSING
-from pijit.graph.kinds import Kind
+from pijit.graph.kinds import NUMPY_CONSTANTS, Kind
 from pijit.graph.nodes import Value, ValueNode
 from pijit.guard import descriptors
 from pijit.guard.origins import Bases, Inherited, InheritedAfter
@@ -52,7 +52,7 @@ def find(cx: Builder, cls: type, name: str, after: type | None = None, setting: 
     if form in descriptors.WRAPPERS.values():
         part = descriptors.setter if setting and form == "property" else descriptors.getter
         function = part(value)
-        if type(function) is not FunctionType:
+        if type(function) is not FunctionType and not (form == "static" and type(function) in NUMPY_CONSTANTS):
             return Found("descriptor", value)
         cx.assume_value((*key, part), origin(part), function)
         return Found(form, function)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pijit.capture.objects import numbers, text, virtuals
+from pijit.capture.objects import ndarrays, numbers, text, virtuals
 from pijit.capture.opcodes import variables
 from pijit.capture.walker.constants import known_items as known_items
 from pijit.capture.walker.hints import ITEMS, Made
@@ -86,6 +86,15 @@ def item(cx: Interpreter, value: Value, base: type, index: ValueNode) -> Value:
     return loaded
 
 
+def steady_items(cx: Interpreter, node: ValueNode, base: type) -> tuple[Value, ...] | None:
+    """Give the items of a short list or tuple whose examples agree on its length, which is then guarded."""
+    lengths = cx.hints.lengths(node, base)
+    if len(lengths) != 1 or max(lengths) > LONGEST_VIRTUAL or cx.failed(ops.GUARD):
+        return None
+    cx.guard(numbers.compare(cx, "==", length(cx, node, base), cx.const(max(lengths))))
+    return tuple(item(cx, node, base, cx.const(index)) for index in range(max(lengths)))
+
+
 def slice_fields(cx: Interpreter, key: Value) -> tuple[Value, ...] | None:
     shape = cx.shape(key, forms.SLICE)
     if shape is not None:
@@ -150,6 +159,9 @@ def set_item(cx: Interpreter, target: Value, index: ValueNode, value: Value) -> 
 def copied(cx: Interpreter, value: Value, form: Form[None]) -> Value | None:
     """Give NumPy's code a virtual list or tuple with the items of a short sequence, if they are known."""
     source = cx.narrow(value) if cx.is_in_numpy else None
+    if source is not None and (vector := cx.shape(source, forms.INTEGERS)) is not None:
+        count = len(vector.fields)
+        return cx.virtual(form, None, *(ndarrays.numpy.row(cx, source, cx.const(index)) for index in range(count)))
     if source is None or (cls := virtuals.class_of(cx, source)) not in (list, tuple, range):
         return None
     if cls is tuple and form is forms.TUPLE:
@@ -157,6 +169,8 @@ def copied(cx: Interpreter, value: Value, form: Form[None]) -> Value | None:
     items = known_items(cx, source)
     if cx.shape(source, forms.RANGE) and all(bound.is_const for bound in range_bounds(cx, source)):
         items = tuple(map(cx.const, range(*(bound.attr for bound in range_bounds(cx, source)))[: LONGEST_VIRTUAL + 1]))
+    if items == () and form is forms.TUPLE:
+        return cx.const(())
     return cx.virtual(form, None, *items) if items and len(items) <= LONGEST_VIRTUAL else None
 
 
@@ -167,6 +181,13 @@ def append(cx: Interpreter, target: Value, value: Value) -> ValueNode:
     node, stored = cx.node(target), cx.real(value)
     cx.emit(ops.LIST_APPEND, node, stored, effect=EffectKind.LIST_APPEND)
     cx.hints.add_item(node, stored)
+    return cx.none
+
+
+def reverse(cx: Interpreter, target: Value) -> ValueNode | None:
+    if (shape := cx.shape(target, forms.LIST)) is None:
+        return None
+    cx.reshape(target, forms.LIST, None, *shape.fields[::-1])
     return cx.none
 
 
@@ -194,6 +215,8 @@ def concatenate(cx: Interpreter, left: Value, right: Value, base: type) -> Value
 def repeat(cx: Interpreter, value: Value, count: Value) -> Value:
     if cx.is_in_numpy and (items := known_items(cx, value)) and (times := numbers.as_int(cx, count)).is_const:
         form = {list: forms.LIST, tuple: forms.TUPLE}.get(virtuals.class_of(cx, value))
+        if form is forms.TUPLE and times.attr <= 1:
+            return value if times.attr == 1 else cx.const(())
         if form is not None and 1 < len(items) * times.attr + (form is forms.LIST) <= LONGEST_VIRTUAL:
             return cx.virtual(form, None, *items * times.attr)
     node = cx.node(value)

@@ -207,7 +207,7 @@ def _function(cx: Builder, shape: Shape[Definition], fields: list[ValueNode]) ->
 def _builtin_method(cx: Builder, shape: Shape[Any], fields: list[ValueNode]) -> ValueNode:
     node = _made(cx, shape, fields)
     if type(shape.detail) is MethodDescriptorType:
-        cx.hints.set(node, [Made(kinds.bound_builtin(shape.detail))])
+        cx.hints.set(node, [Made(kinds.bound_builtin(shape.detail), {"__self__": cx.hints.of(fields[0])})])
     return node
 
 

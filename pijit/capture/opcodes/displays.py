@@ -87,6 +87,8 @@ def list_append(cx: Interpreter, depth: int) -> None:
 def list_extend(cx: Interpreter, depth: int) -> None:
     target, source = cx.stack[-depth - 1], cx.narrow(cx.stack[-1])
     shape, items = cx.shape(target, forms.LIST), sequences.known_items(cx, source)
+    if shape is not None and items is None and virtuals.class_of(cx, source) is tuple:  # as in `f(t, y, *args)`
+        items = sequences.steady_items(cx, cx.node(source), tuple)
     if shape is not None and items is not None and virtuals.class_of(cx, source) in (list, tuple):
         cx.reshape(target, forms.LIST, None, *shape.fields, *items)
     elif cx.shape(source) is not None and iteration.is_iterator(cx, source):

@@ -19,6 +19,7 @@ from pijit.capture.objects import (
 )
 from pijit.capture.opcodes import containers
 from pijit.capture.stdlib import library
+from pijit.capture.walker import constants
 from pijit.capture.walker.interpreter import Interpreter, instruction
 from pijit.capture.walker.state import Invoke, Opaque, Outcome
 from pijit.cpython.iterators import DICT_VIEWS
@@ -246,7 +247,7 @@ def membership(cx: Interpreter, item: Value, container: Value, inverted: bool) -
     owner, base, method = containers.implementation(cx, container, "__contains__")
     if method is not None:
         return Invoke(method, (owner, item), finish=standins.after_contains, extras=(cx.const(inverted),))
-    found = _among_constants(cx, item, owner)
+    found = _among_constants(cx, item, owner) or (_among_known(cx, item, owner) if cx.is_in_numpy else None)
     if found is not None:
         pass
     elif base is dict:
@@ -285,6 +286,17 @@ def _among_constants(cx: Interpreter, item: Value, owner: Value) -> ValueNode | 
     for member in owner.attr:
         found = cx.emit(ops.BOOL_OPS["or"], found, comparison(cx, "==", node, cx.const(member)))  # type: ignore[arg-type]
     return found
+
+
+def _among_known(cx: Interpreter, item: Value, owner: Value) -> ValueNode | None:
+    """Look for None among numbers, or for a class in a global tuple of classes."""
+    sought, items = cx.view(item), sequences.known_items(cx, owner)
+    if sought is cx.none and items is not None:
+        views = [cx.view(each) for each in items]
+        return cx.const(False) if all(_is_number(cx, each) or conversions.is_scalar(each) for each in views) else None
+    cls = classes.named_by(sought)
+    members = constants.global_classes(cx, owner) if type(cls) is type else None
+    return None if members is None else cx.const(cls in members)
 
 
 @instruction

@@ -16,6 +16,7 @@ from pijit.graph.kinds import INT, LIST
 from pijit.graph.nodes import Value
 
 rule(list.append)(lambda cx, target, value, /: sequences.append(cx, target, value))
+rule(list.reverse)(lambda cx, target, /: sequences.reverse(cx, target))
 rule(list.pop)(lambda cx, target, index=None, /: sequences.pop(cx, target, index))
 rule(list.extend)(
     lambda cx, target, items, /: invoke(cx, consumers.extend_list, target, items) if is_lazy(cx, items) else None

@@ -85,6 +85,18 @@ def contents(cx: Builder, value: Value, *classes: type) -> Any:
     return live
 
 
+def global_classes(cx: Builder, value: Value) -> tuple[type, ...] | None:
+    """The tuple of immutable classes without a metaclass that a global holds, now under a guard; or None."""
+    origin = _origin_of(cx, value)
+    live: Any = origin and origin.read()
+    if origin is None or type(live) is not tuple:
+        return None
+    if not all(type(cls) is type and memory.type_flags(cls) & layout.IMMUTABLE_TYPE_FLAG for cls in live):
+        return None
+    cx.assume(id(origin.namespace()), origin, Id(hold(live)))
+    return live
+
+
 def known_items(cx: Builder, value: Value) -> tuple[Value, ...] | None:
     """The items of a virtual or constant list or tuple."""
     shape = cx.shape(value)

@@ -10,6 +10,7 @@ from pijit.graph.nodes import Value, ValueNode
 
 _MOST_INSTRUCTIONS = 300  # in all the passes together
 _CALL = 25  # a guess at an inlined callee's instructions
+_MOST_IN_NUMPY = 8  # passes; its loops go over axes or arguments, and little is left of each pass with those known
 _ROOM = 900  # nodes of the unit so far
 
 
@@ -56,6 +57,9 @@ def pays(cx: Builder) -> bool:
     if not cx.options.loop_unrolling or listing.instructions[frame.pc].name != "for_iter" or cx.size > _ROOM:
         return False
     body = listing.instructions[frame.pc : end + 1]
+    if cx.is_in_numpy and not frame.hidden and listing.code.co_name != "<genexpr>" and len(cx.state.frames) > 1:
+        passes = _passes_left(cx, frame.slots[-layout.ITERATOR_SLOTS])
+        return passes is not None and passes <= min(_MOST_IN_NUMPY, cx.options.max_loop_unrolling)
     if any(frame.pc < header <= end for header in listing.loops) and not (
         listing.code.co_name == "<genexpr>" and _fuses(cx)
     ):

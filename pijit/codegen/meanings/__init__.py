@@ -23,7 +23,7 @@ _MODULES = (numbers, containers, ordering, plain, tables, objects, lookups)
 
 def function_of(op: Op) -> Any:
     """Find the function that gives the operation's meaning, or None."""
-    needs_numpy = op.on_arrays and op.others_run
+    needs_numpy = op.on_arrays and (op.others_run or op.slow_in_bytecode)
     modules = [importlib.import_module(f"{__name__}.arrays")] if needs_numpy else _MODULES
     name = op.name.replace(".", "_")
     return next((vars(module)[name] for module in modules if name in vars(module)), None)

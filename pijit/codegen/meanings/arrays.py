@@ -6,7 +6,7 @@ from pijit.arrays import blocked
 from pijit.arrays.exactness import is_exact
 from pijit.arrays.generators import Draw
 from pijit.arrays.originals import np
-from pijit.arrays.steps import Plan, Product, Routine, Store
+from pijit.arrays.steps import Picking, Plan, Product, Routine, Store
 from pijit.codegen.meanings.world import require
 
 
@@ -44,6 +44,26 @@ def array_kernel_store(*args: Any, k: Plan) -> tuple[Any, ...]:
 
 def array_kernel_product(left: Any, right: Any, *others: object, k: Product) -> tuple[Any]:
     return k(*map(_array_of, (left, right), k.ranks))
+
+
+def size_dense(*words: int, k: int) -> None:
+    for size, stride in zip(words[: len(words) // 2][::-1], words[::-1]):
+        require(size > 0 and stride == k)
+        k *= size
+
+
+def array_apart(one: Any, other: Any) -> None:
+    require(not np.may_share_memory(one, other))
+
+
+def array_gather(*args: Any, k: Picking) -> Any:
+    operands = [*map(_array_of, args, k.ranks)]
+    require(k.is_safe(*operands))
+    return k(*operands)
+
+
+def array_scatter(*args: Any, k: Picking) -> None:
+    array_gather(*args, k=k)
 
 
 def array_call(*args: Any, k: Routine) -> Any:

@@ -135,11 +135,6 @@ def array_loop(*reals: float, k: Any) -> object:
     return result
 
 
-def array_scatter(*args: object, k: Any) -> None:
-    require(k.is_safe(*args))
-    k(*args)
-
-
 def flat_data(iterator: Any, *, k: int) -> Address:
     require(len(iterator.coords) == k)
     return Address(memory.BYTES, False, memory.field(iterator, layout.FLAT_DATA))

@@ -248,7 +248,7 @@ def _assigned(nodes: list[Any]) -> list[str]:
             names += _assigned(node.elts)
         elif type(node) is ast.Assign:
             names += _assigned(node.targets)
-        elif type(node) in (ast.AugAssign, ast.For):
+        elif type(node) in (ast.AnnAssign, ast.AugAssign, ast.For):
             names += _assigned([node.target])
         if type(node) in (ast.If, ast.For, ast.While):
             names += _assigned(node.body + node.orelse)
@@ -352,6 +352,9 @@ class _Translator:
                 _assign(cx.variables, target, value)
 
         return run
+
+    def _AnnAssign(self, node: Any) -> Step:
+        return self._Assign(ast.Assign([node.target], node.value))
 
     def _AugAssign(self, node: ast.AugAssign) -> Step:
         return self._Assign(ast.Assign([node.target], ast.BinOp(node.target, node.op, node.value)))

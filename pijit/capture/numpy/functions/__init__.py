@@ -7,7 +7,6 @@ from pijit.capture.numpy.functions import (
     constructors,
     elements,
     inlined,
-    scattering,
     searching,
     statistics,
 )
@@ -19,7 +18,6 @@ __all__ = [
     "constructors",
     "elements",
     "inlined",
-    "scattering",
     "searching",
     "statistics",
 ]

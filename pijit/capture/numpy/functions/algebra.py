@@ -6,7 +6,7 @@ from numpy._core import multiarray
 from numpy.linalg import _umath_linalg
 
 from pijit.arrays import abi
-from pijit.arrays.originals import np
+from pijit.arrays.originals import is_numpys, np
 from pijit.arrays.views import Index
 from pijit.capture.numpy import arguments, elementwise, routines, shapes
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
@@ -15,6 +15,7 @@ from pijit.capture.objects import numbers
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import functools
+from pijit.graph import array_ops
 from pijit.graph.nodes import Value
 
 _C = vars(multiarray)
@@ -77,6 +78,37 @@ def _interp(cx: Interpreter, x: Value, xp: Value, fp: Value) -> MaybeValue:
     if any(map(np.iscomplexobj, samples)):
         return None
     return routines.call(cx, _C["interp"], [x, xp, fp], routines.tried(_C["interp"], *samples), may_warn=True)
+
+
+def _axes(cx: Interpreter, value: Value) -> list[tuple[int, ...]]:
+    entries = [arguments.items(cx, entry) for entry in arguments.items(cx, value)]
+    return [tuple(arguments.steady(cx, axis, int) for axis in entry) for entry in entries]
+
+
+@builtins.rule_for_others_of(np.ufunc)
+def _generalised(function: np.ufunc, cx: Interpreter, /, *args: Value, **named: Value) -> MaybeValue:
+    """Call one of the generalised ufuncs behind `linalg` and `fft`."""
+    is_usual = len(args) == function.nin and named.keys() <= {"signature", "axes", "out"}
+    if not (is_usual and function.signature and is_numpys(function) and cx.is_in_numpy):
+        return None
+    shapes.allow(cx, Family.FUNCTIONS)
+    operands = [elementwise.operand(cx, arg) for arg in args]
+    arrays = [given for given in operands if isinstance(given, Array)]
+    if "out" in named:
+        out = shapes.describe(cx, named["out"])
+        if "axes" not in named or "signature" in named or cx.failed(array_ops.CALL_STORE):
+            return None
+        _axes(cx, named["axes"])
+        for array in arrays:
+            shapes.require_apart(cx, out, array)
+        routines.fill(cx, function, args, named)
+        return named["out"]
+    if named.keys() != {"signature"} or len(arrays) < len(args):
+        return None
+    with np.errstate(all="ignore"):
+        ones = [routines.sample(array) + array.dtype.type(1) for array in arrays]
+        like = routines.tried(function, *ones, signature=arguments.text(cx, named["signature"]))
+    return routines.call(cx, function, args, like, may_warn=True, named=named)
 
 
 def _lapack(cx: Interpreter, name: str, *values: Value) -> MaybeValue:

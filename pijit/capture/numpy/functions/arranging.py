@@ -1,19 +1,20 @@
 """Rules for what scans, reshapes and joins arrays, which is mostly left to NumPy's own routines."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pijit.arrays import abi
 from pijit.arrays.originals import np
-from pijit.arrays.views import NEW_AXIS, WHOLE, Index
-from pijit.capture.numpy import arguments, indexing, routines, shapes
+from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Index
+from pijit.capture.numpy import arguments, indexing, routines, shapes, small
 from pijit.capture.numpy.functions import constructors
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
-from pijit.capture.objects import ndarrays, virtuals
+from pijit.capture.objects import ndarrays, numbers, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.graph import forms
+from pijit.graph import forms, ops
 from pijit.graph.nodes import Value
 
 
@@ -34,9 +35,14 @@ for _name in ("argmax", "argmin", "cumsum", "cumprod"):
 
 @rule(Family.OPERATORS, np.ndarray.reshape)
 def _reshape(cx: Interpreter, a: Value, first: Value, /, *others: Value) -> Value:
-    sizes = [arguments.integer(cx, item) for item in ((first, *others) if others else arguments.items(cx, first))]
-    like = np.zeros((1,) * len(sizes), shapes.describe(cx, a).dtype)
-    known = [None if size is None or size < 0 else size for size in shapes.examples_of(cx, tuple(sizes))]
+    array = shapes.describe(cx, a)
+    vector = cx.shape(first, forms.INTEGERS)
+    given = (first, *others) if others else vector.fields if vector else arguments.items(cx, first)
+    sizes = tuple(arguments.integer(cx, item) for item in given)
+    if (view := shapes.reshaped(cx, array, sizes)) is not None:
+        return view
+    like = np.zeros((1,) * len(sizes), array.dtype)
+    known = [None if size is None or size < 0 else size for size in shapes.examples_of(cx, sizes)]
     return routines.call(cx, np.ndarray.reshape, [a, cx.virtual(forms.TUPLE, None, *sizes)], like, shape=known)
 
 
@@ -48,7 +54,10 @@ def _flattening(method: Any) -> builtins.Rule:
         array = shapes.describe(cx, a)
         if order is not None and arguments.text(cx, order) not in ("C", "F", "A", "K"):
             return None
-        guess = [shapes.example_of(cx, array.sizes[0]) if array.rank == 1 else None]
+        is_view = method is np.ndarray.ravel and (order is None or arguments.text(cx, order) in "CK")
+        if is_view and (view := shapes.reshaped(cx, array, (cx.const(-1),))) is not None:
+            return view
+        guess = [shapes.example_of(cx, shapes.product(cx, array.sizes))]
         return routines.call(cx, method, [a, *filter(None, [order])], routines.sample(array).ravel(), shape=guess)
 
     return run
@@ -77,15 +86,39 @@ def _swapaxes(cx: Interpreter, a: Value, first: Value, second: Value, /) -> Valu
 
 
 @by_name("expand_dims")
-def _expand_dims(cx: Interpreter, a: Value, axis: Value) -> Value:
-    """Add an axis by reshaping, which gives it another stride than indexing does."""
+def _expand_dims(cx: Interpreter, a: Value, axis: Value) -> MaybeValue:
+    """Add axes by reshaping, which gives them other strides than indexing does."""
+    array, given = shapes.describe(cx, a), arguments.items(cx, axis)
+    rank, sizes = array.rank + len(given), iter(array.sizes)
+    added = {arguments.axis(cx, item, rank) for item in given}
+    if len(added) < len(given) or not rank:
+        return None
+    return _reshape(cx, a, *(cx.const(1) if at in added else next(sizes) for at in range(rank)))
+
+
+@rule(Family.OPERATORS, np.ndarray.squeeze)
+def _squeeze(cx: Interpreter, a: Value, /, axis: MaybeValue = None) -> MaybeValue:
     array = shapes.describe(cx, a)
-    at = arguments.axis(cx, axis, array.rank + 1)
-    return _reshape(cx, a, *array.sizes[:at], cx.const(1), *array.sizes[at:])
+    if cx.failed(ops.GUARD):
+        return None
+    if axis is None or arguments.is_absent(cx, axis):
+        dropped = [at for at, size in enumerate(shapes.examples_of(cx, array.sizes)) if size == 1]
+        judged: Sequence[int] = range(array.rank)
+    else:
+        dropped = [*(judged := arguments.axes(cx, axis, array.rank))]
+    if len(dropped) == array.rank or 0 in shapes.examples_of(cx, array.sizes):
+        return None
+    for at in judged:
+        cx.guard(numbers.compare(cx, "==", array.sizes[at], cx.const(1)), at in dropped)
+    pattern = tuple(AT if at in dropped else WHOLE for at in range(array.rank))
+    return shapes.view(cx, array, Index(pattern), *[cx.const(0)] * len(dropped)) if dropped else a
 
 
 def _joined(cx: Interpreter, parts: list[Value], axis: int) -> Value:
-    samples = [routines.sample(shapes.describe(cx, part)) for part in parts]
+    arrays = [shapes.describe(cx, part) for part in parts]
+    if (packed := small.joined(cx, arrays)) is not None:
+        return packed
+    samples = [*map(routines.sample, arrays)]
     function = abi.implementation(np.concatenate)
     like = routines.tried(function, samples, axis)
     return routines.call(cx, function, [cx.virtual(forms.TUPLE, None, *parts), cx.const(axis)], like, may_warn=True)

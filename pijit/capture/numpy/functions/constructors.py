@@ -4,7 +4,7 @@ from typing import Any
 
 from pijit.arrays import abi
 from pijit.arrays.originals import np
-from pijit.arrays.steps import DType, Rows
+from pijit.arrays.steps import DType
 from pijit.capture.numpy import arguments, elementwise, routines, scalars, shapes, small
 from pijit.capture.numpy.elementwise import FLOAT64
 from pijit.capture.numpy.functions.registry import MaybeValue, rule
@@ -13,11 +13,10 @@ from pijit.capture.objects import conversions, ndarrays, numbers, sequences, vir
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import functools, operator
-from pijit.graph import array_ops, forms, kinds
+from pijit.graph import forms, kinds
 from pijit.graph.kinds import BOOL, FLOAT, INT
 from pijit.graph.nodes import Value, ValueNode
 
-_MOST_PACKED = 40  # elements
 _constructor = functools.partial(rule, Family.CONSTRUCTORS)
 
 
@@ -149,14 +148,12 @@ def _packed(cx: Interpreter, sequence: Value, sizes: tuple[int, ...]) -> MaybeVa
     items: list[Value] = [sequence]
     for _ in sizes:
         rows = [sequences.known_items(cx, cx.narrow(item)) for item in items]
-        if None in rows or cx.avoids(array_ops.PACK):
+        if None in rows:
             return None
         items = [item for row in rows for item in row or ()]
-    if not 0 < len(items) <= _MOST_PACKED or len(sizes) > 2 or any(_own_dtype(cx, item) is None for item in items):
+    if not 0 < len(items) <= small.MOST_PACKED or len(sizes) > 2 or any(_own_dtype(cx, item) is None for item in items):
         return None
-    reals = [conversions.convert(cx, cx.node(item), FLOAT64) for item in items]
-    made = shapes.emit(cx, array_ops.PACK, reals, Rows(sizes), shapes.kind_for(FLOAT64, len(sizes)))
-    return shapes.hint_shape(cx, made, sizes)
+    return small.packed(cx, [conversions.convert(cx, cx.node(item), FLOAT64) for item in items], sizes)
 
 
 def _of_sequence(cx: Interpreter, sequence: Value, wanted: DType | None) -> MaybeValue:
@@ -221,9 +218,20 @@ def _array(
     if (copies and not arguments.flag(cx, copy, True)) or _order(cx, order) not in ("K", "C"):
         return None
     arguments.flag(cx, subok)
-    if ndmin is not None and not 0 <= arguments.steady(cx, ndmin, int) <= shapes.describe(cx, source).rank:
+    least = 0 if ndmin is None else arguments.steady(cx, ndmin, int)
+    if least == 1 and (own := _own_dtype(cx, source)) is not None and order is None:
+        wanted = arguments.dtype(cx, dtype) or own
+        if np.can_cast(own, wanted):
+            if numbers.kind_of(cx, cx.narrow(source)) is INT:
+                conversions.fitted(cx, cx.node(source), own)
+            args, named = [source, cx.const(wanted)], {"ndmin": cx.const(1)}
+            return routines.call(cx, np.array, args, np.zeros(1, wanted), shape=[1], named=named)
+    if least < 0 or (least and not ndarrays.is_array(cx, cx.narrow(source))):
         return None
-    return _converted(cx, source, dtype, copies, _order(cx, order) == "C")
+    array = _converted(cx, source, dtype, copies, _order(cx, order) == "C")
+    if array is None or not least or (found := shapes.describe(cx, array)).rank >= least:
+        return array
+    return shapes.reshaped(cx, found, (*[cx.const(1)] * (least - found.rank), *found.sizes)) if found.rank else None
 
 
 _constructor(np.copy)(lambda cx, a: _array(cx, a))

@@ -4,7 +4,7 @@ from pijit.arrays import abi, failures
 from pijit.arrays.originals import np, ufuncs
 from pijit.arrays.steps import Axis, Basic, Input
 from pijit.arrays.views import NEW_AXIS, WHOLE, Index
-from pijit.capture.numpy import arguments, elementwise, indexing, routines, scalars, shapes, times
+from pijit.capture.numpy import arguments, elementwise, indexing, routines, scalars, shapes, small, times
 from pijit.capture.numpy.functions import constructors, searching
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
@@ -48,7 +48,12 @@ def _ufunc(ufunc: np.ufunc) -> builtins.Rule:
         dtype: MaybeValue = None,
         where: MaybeValue = None,
         casting: MaybeValue = None,
+        subok: MaybeValue = None,
     ) -> Outcome | None:
+        arguments.flag(cx, subok)
+        is_plain_product = ufunc is np.multiply and len(args) == 2 and out is dtype is where is casting is None
+        if is_plain_product and (product := small.multiply(cx, *args)) is not None:
+            return product
         if where is not None and cx.narrow(where) is not cx.const(True):
             return None
         if casting is not None and arguments.text(cx, casting) not in ("same_kind", "unsafe"):
@@ -188,6 +193,12 @@ def _copyto(
         shapes.require_same(cx, own, other)
     indexing.put(cx, dst, where, src)
     return cx.none
+
+
+@rule(Family.FUNCTIONS, np.ufunc.at)
+def _at(cx: Interpreter, ufunc: Value, a: Value, indices: Value, b: Value, /) -> MaybeValue:
+    function = builtins.constant(cx, ufunc, np.ufunc)
+    return cx.none if function in (np.add, np.subtract) and indexing.update(cx, function, a, indices, b) else None
 
 
 @rule(Family.FUNCTIONS, np.ufunc.outer)

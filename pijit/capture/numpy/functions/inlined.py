@@ -45,6 +45,20 @@ def _parameters(function: FunctionType) -> object:
     return names, code.co_argcount, code.co_posonlyargcount, len(function.__defaults__ or ())
 
 
+def _yields_only_arguments(chooser: Any, args: tuple[Value, ...], keywords: tuple[str, ...]) -> bool:
+    """Say whether a generator takes such arguments, and looks into none of them."""
+    if chooser.__code__.co_names or any(
+        step.name.startswith("branch") for step in listing_of(chooser.__code__).instructions
+    ):
+        return False
+    markers = [object() for _ in args]
+    first = len(args) - len(keywords)
+    try:
+        return {*markers} >= {*chooser(*markers[:first], **dict(zip(keywords, markers[first:], strict=True)))} - {None}
+    except TypeError:
+        return False
+
+
 def _relevant(cx: Interpreter, function: Any, args: tuple[Value, ...], keywords: tuple[str, ...]) -> list[Value] | None:
     """Give the arguments in which NumPy looks for overrides, or more."""
     chooser = abi.chooser_of(function)
@@ -52,8 +66,8 @@ def _relevant(cx: Interpreter, function: Any, args: tuple[Value, ...], keywords:
         return None
     if _only_selects(chooser):
         return [*args]
-    if chooser.__code__.co_flags & SUSPENDS:  # it may look into sequences
-        return None
+    if chooser.__code__.co_flags & SUSPENDS:
+        return [*args] if _yields_only_arguments(chooser, args, keywords) else None
     chosen = cx.without_effects(Invoke(cx.const(chooser), args, keywords))
     return [*arguments.items(cx, chosen)] if virtuals.class_of(cx, cx.narrow(chosen)) in (tuple, list) else None
 

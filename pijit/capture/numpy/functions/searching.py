@@ -4,14 +4,13 @@ from typing import Any
 
 from pijit.arrays import abi
 from pijit.arrays.originals import np
-from pijit.capture.numpy import arguments, elementwise, routines, shapes
+from pijit.capture.numpy import arguments, elementwise, routines, shapes, small
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import sequences
-from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.graph import kinds, ops
+from pijit.graph import ops
 from pijit.graph.nodes import Value
 
 
@@ -94,10 +93,7 @@ def nonzero(cx: Interpreter, a: Value, /) -> MaybeValue:
     rank = shapes.describe(cx, a).rank
     if not rank:
         return None
-    found = routines.call(cx, np.ndarray.nonzero, [a], ())
-    places = [Made(shapes.kind_for(elementwise.INT64, 1))]
-    cx.hints.set(found, [Made(kinds.TUPLE, dict.fromkeys((*range(rank), -1), places))])
-    return found
+    return routines.call(cx, np.ndarray.nonzero, [a], _sample(cx, a).nonzero())
 
 
 @by_name("bincount")
@@ -111,6 +107,8 @@ def _bincount(cx: Interpreter, x: Value, /, weights: MaybeValue = None, minlengt
 
 def _picking(method: Any) -> Any:
     def run(cx: Interpreter, a: Value, numbers: Value, /, axis: MaybeValue = None) -> Value:
+        if method is np.ndarray.take and axis is None and (taken := small.take(cx, a, numbers)) is not None:
+            return taken
         along = _axis(cx, a, axis, None)
         like = routines.tried(method, _sample(cx, a), _integers(cx, numbers), along)
         return routines.call(cx, method, [a, numbers, cx.const(along)], like)

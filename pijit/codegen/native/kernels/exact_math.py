@@ -1,4 +1,4 @@
-"""`exp`, `log`, `power`, `sin` and `cos` as vector instructions, with the bits of those in `arrays/fingerprints.py`.
+"""`exp`, `log`, `power`, `sin`, `cos` and `%` on vectors, with the bits that `arrays/fingerprints.py` knows.
 
 Each formula gives its results and the lanes in which they are certain; NumPy's loop does the others. No formula raises
 a flag, and every operand for which NumPy would is uncertain.
@@ -145,6 +145,17 @@ def sine_of_double(x: Lanes, quarters: int = 0) -> Answer:
 
 def cosine_of_double(x: Lanes) -> Answer:
     return sine_of_double(x, 1)
+
+
+def remainder_of_double(x: Lanes, divisor: Lanes) -> Answer:
+    """The divisor is positive and of a usual size. The quotient may be one too large, which is put right exactly."""
+    size = x.call("fabs")
+    usual = (_within(x, 2.0**-400, math.inf) & (size.recast() < (divisor * 2.0**50).recast())) | _is_zero(x)
+    size = size.unless(usual, 0)
+    rest = (-(size / divisor).call("trunc")).fma(divisor, size)
+    rest = rest + divisor.unless(rest < 0, 0)
+    is_turned = (x.like(0).recast() < rest.recast()) & (size.recast() < x.recast())
+    return (divisor - rest).unless(is_turned, rest), usual
 
 
 # A power is built up as the sum of two floats, one factor at a time.

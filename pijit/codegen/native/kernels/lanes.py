@@ -35,6 +35,12 @@ class Lanes:
         pointer = out.value("ptr", f"inttoptr {address} to ptr")
         return cls(out, element, "").emit(element, f"load {vector_of(element)}, {pointer}, align 1")
 
+    @classmethod
+    def spread(cls, out: Function, number: Value) -> "Lanes":
+        first = cls(out, number.type, "poison")
+        first = first.emit(number.type, f"insertelement {first.value}, {number}, i32 0")
+        return first.emit(number.type, f"shufflevector {first.value}, {first.value}, <{WIDTH} x i32> zeroinitializer")
+
     def store(self, address: Value) -> None:
         self.out.lines.append(f"store {self.value}, {self.out.value('ptr', f'inttoptr {address} to ptr')}, align 1")
 
@@ -79,7 +85,7 @@ class Lanes:
     def bits_of(self, number: float) -> int:
         return int(_REALS[self.element][1](number).view(f"i{4 if self.element == 'float' else 8}"))
 
-    def unless(self, keeps: "Lanes", other: float) -> "Lanes":
+    def unless(self, keeps: "Lanes", other: Any) -> "Lanes":
         return self.emit(self.element, f"select {keeps.value}, {self.value}, {self.like(other).value}")
 
     def pairwise_total(self) -> Value:

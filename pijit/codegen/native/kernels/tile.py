@@ -12,6 +12,7 @@ from pijit.arrays.steps import Axis, Basic, DType, Plan, Reduce, Store, Term
 from pijit.codegen.native import language, primitives
 from pijit.codegen.native.function import Module, Value, as_value
 from pijit.codegen.native.kernels import choices, job, vector_math
+from pijit.codegen.native.kernels.lanes import WIDTH
 from pijit.codegen.native.kernels.loops import Loops
 from pijit.codegen.native.kernels.vectors import Vectors, is_direct
 from pijit.codegen.native.lowering import array_shortcuts
@@ -117,29 +118,66 @@ class Kernel(Loops):
         limit = primitives.select(self, usual, _COUNT, 0)
         pieces, short_rows = self._pieces(choices.usual_width(self.plan, self.dtypes)), as_value(0)
         if pieces:
-            is_short = self.value("i1", f"icmp eq {_COUNT}, {sum(pieces)}")
-            short_rows = primitives.select(self, self.value("i1", f"and {usual}, {is_short.text}"), _ROWS, 0)
+            is_short = self._both(usual, self.value("i1", f"icmp eq {_COUNT}, {sum(pieces)}"))
+        in_place, reads_in_place = self._leaves_in_place()
         for stage in range(self.last_stage + 1):
+            rows = primitives.select(self, reads_in_place, 0, _ROWS) if in_place and not stage else _ROWS
             if pieces:
+                short_rows = primitives.select(self, is_short, rows, 0)
                 self.loop(0, short_rows, 1, functools.partial(self._emit_short_row, stage, pieces))
-            self.loop(short_rows, _ROWS, 1, functools.partial(self._emit_row, stage, limit))
+            self.loop(short_rows, rows, 1, functools.partial(self._emit_row, stage, limit))
             for index in self.called:
                 if self.stages[index] == stage:
-                    self._call_loop(index)
+                    self._call_loop(index, {} if stage else in_place, reads_in_place)
         fits = self.value("i1", "load i1, ptr %fits")
         self.end(f"ret {primitives.select(self, fits, 0, job.REFUSED)}")
         self.define(self.symbol_name, _POINTERS, _ROWS, _COUNT, _SCRATCH)
+
+    def _both(self, one: Value, other: Value) -> Value:
+        return self.value("i1", f"and {one}, {other.text}")
+
+    def _leaves_in_place(self) -> tuple[dict[int, Value], Value]:
+        """If the first stage would only copy leaves for NumPy's loops, give their addresses.
+
+        The second result says whether they lie so that those loops can read them there.
+        """
+        terms, found, suits = self.plan.terms, {}, as_value(True)
+        for index in (index for index, stage in self.stages.items() if not stage):
+            term = terms[index]
+            if index not in self.called or failures.depends_on_layout(term.function, term.dtype):
+                return {}, suits
+            for arg, dtype in zip(term.args, term.wanted, strict=True):
+                if self.is_number(arg):
+                    continue
+                leaf = terms[arg].args[0]
+                if terms[arg].dtype != dtype or not self.plan.rank or job.is_still(self.plan, leaf):
+                    return {}, suits
+                found[arg] = self.shape.arrays.index(leaf)
+            if self._shortcut(term):  # a formula reads whole vectors, and whole words
+                if term.dtype.itemsize < 8:
+                    return {}, suits
+                rest = self.value("i64", f"and {self.times(_ROWS, _COUNT)}, {WIDTH - 1}")
+                suits = self._both(suits, self.value("i1", f"icmp eq {rest}, 0"))
+        for operand in found.values():
+            (along, down), width = self.strides[operand], self.dtypes[operand].itemsize
+            is_dense = self.value("i1", f"icmp eq {along}, {width}")
+            is_dense = self.value("i1", f"or {is_dense}, {self._is_gathered().text}")
+            follows = self.value("i1", f"icmp eq {down}, {self.times(_COUNT, width).text}")
+            is_one_run = self.value("i1", f"or {follows}, {self.value('i1', f'icmp eq {_ROWS}, 1').text}")
+            suits = self._both(suits, self._both(is_dense, is_one_run))
+        return {arg: self.starts[operand] for arg, operand in found.items()}, suits
+
+    def _is_gathered(self) -> Value:
+        if not self.gathers:
+            return as_value(False)
+        return self.value("i1", f"icmp ne {self.word(_POINTERS, memory.IS_GATHERED - memory.POINTERS)}, 0")
 
     def _has_usual_strides(self) -> Value:
         usual, unread = as_value(True), [*map(self.shape.arrays.index, job.unread_leaves(self.plan))]
         for n in range(self.shape.count):
             if n not in unread:
-                same = self.value("i1", f"icmp eq {self.strides[n][0]}, {self.expected_stride(n)}")
-                usual = self.value("i1", f"and {usual}, {same.text}")
-        if not self.gathers:
-            return usual
-        is_gathered = self.value("i1", f"icmp ne {self.word(_POINTERS, memory.IS_GATHERED - memory.POINTERS)}, 0")
-        return self.value("i1", f"or {usual}, {is_gathered.text}")
+                usual = self._both(usual, self.value("i1", f"icmp eq {self.strides[n][0]}, {self.expected_stride(n)}"))
+        return self.value("i1", f"or {usual}, {self._is_gathered().text}")
 
     def _pieces(self, width: int) -> list[int]:
         """The widths of the vectors that make up a row as short as the example's, if it is worth its own loop."""
@@ -203,7 +241,7 @@ class Kernel(Loops):
             emit_loops()
         self.loop(bounds[-1], _COUNT, 1, functools.partial(emit, 1))
 
-    def _call_loop(self, index: int) -> None:
+    def _call_loop(self, index: int, in_place: dict[int, Value], reads_in_place: Value) -> None:
         term = self.plan.terms[index]
         assert isinstance(term.function, np.ufunc)
         operands = [*zip(term.args, term.wanted, strict=True), (index, term.dtype)]
@@ -212,6 +250,8 @@ class Kernel(Loops):
             place = self.add(_SCRATCH, self.slot(arg, dtype))
             if self.is_number(arg):
                 Vectors(self, 1).store(self.pointer(place), self.numbers[arg, dtype], dtype)
+            elif arg in in_place:
+                place = primitives.select(self, reads_in_place, in_place[arg], place)
             primitives.set_word(self, self.add(area, 8 * position), place, "")
             primitives.set_word(
                 self, self.add(area, job.LOOP_STEPS + 8 * position), dtype.itemsize * (not self.is_number(arg)), ""

@@ -13,6 +13,7 @@ from pijit.codegen.native.language import primitive, shared
 from pijit.codegen.native.lowering.jobs.memory import SCRATCH, least
 from pijit.codegen.native.lowering.jobs.tiles import note_flags, raised
 from pijit.codegen.native.primitives import (
+    below,
     call_at,
     load,
     real_of,
@@ -33,6 +34,7 @@ _RESULTS = _OPERANDS + 8 * job.BLOCK + 64
 MEMORY_BYTES = _RESULTS + 8 * job.BLOCK + 64
 
 _lanes = primitive(lambda out, element, address: Lanes.load(out, element, address))
+_spread = primitive(lambda out, number: Lanes.spread(out, number))
 _parts = primitive(lambda out, lanes: lanes.value)
 _doubles = primitive(lambda out, value: Lanes(out, "double", value.text))
 
@@ -144,11 +146,28 @@ def power_of_doubles(call: int, loop: int, data: int, memory: int) -> None:
     settle_doubts(call, loop, data, memory, 16)
 
 
+@shared
+def remainder_of_doubles(call: int, loop: int, data: int, memory: int) -> None:
+    bits = word(word(call + 8, ""), "")
+    if not below(bits - _LEAST_DIVISOR, _MOST_DIVISOR - _LEAST_DIVISOR):
+        call_loop(call, loop, data, memory)
+        return
+    source, target, count, index = word(call, ""), word(call + 16, ""), word(call + job.LOOP_COUNT, ""), 0
+    divisor = _spread(real_of(bits))
+    while index < count:
+        answer = exact_math.remainder_of_double(_lanes("double", source + 8 * index), divisor)
+        exact_math.record(answer, target + 8 * index, memory + (index >> 3))
+        index += WIDTH
+    settle_doubts(call, loop, data, memory, 16)
+
+
+_LEAST_DIVISOR, _MOST_DIVISOR = (int(np.float64(2.0**exponent).view(np.int64)) for exponent in (-400, 400))
 _LARGEST = int(np.float64(exact_math.LARGEST_EXPONENT).view(np.int64))
 SHORTCUTS: dict[tuple[Any, str], Any] = {
     (np.exp, "d"): exp_of_doubles,
     (np.log, "d"): log_of_doubles,
     (np.power, "d"): power_of_doubles,
+    (np.remainder, "d"): remainder_of_doubles,
     (np.sin, "d"): sin_of_doubles,
     (np.cos, "d"): cos_of_doubles,
     (np.exp, "f"): exp_of_singles,

@@ -56,6 +56,17 @@ def size_broadcast(a: int, b: int) -> int:
     return select(a == 1, b, a)
 
 
+def size_dense(k: int, *words: int) -> None:
+    rank = len(words) >> 1
+    for axis in reversed(range(rank)):
+        require((words[axis] > 0) & (words[rank + axis] == k))
+        k *= words[axis]
+
+
+def array_has_flag(array: Object, k: int) -> bool:
+    return load("u32", array + layout.NDARRAY_FLAGS) & k != 0
+
+
 def slice_start(size: int, start: int, stop: int, step: int) -> int:
     return sequences.span(size, start, stop, step)[0]
 
@@ -117,6 +128,10 @@ _fold_for = primitive(lambda out, step: fold_for(out.module, step))
 def data_of(array: Operand) -> int:
     """Give the address of the first element of an array or a window."""
     return array.value[1] if array.kind is ADDRESS else word(array.value + layout.NDARRAY_DATA)
+
+
+def root_of(array: Operand) -> int:
+    return array.value[0] if array.kind is ADDRESS else array.value
 
 
 def size_and_stride(array: Operand, rank: int, axis: int) -> tuple[int, int]:
@@ -184,7 +199,7 @@ def array_kernel(k: Plan, *args: Operand) -> Any:
     if isinstance(k.end, Store):
         target = args[first - 1]
         _describe(shape.old, target, (Axis.SAME,) * k.rank, k.rank)
-        put(job.TARGET_ROOT, target.value[0] if target.kind is ADDRESS else target.value)
+        put(job.TARGET_ROOT, root_of(target))
     elif k.end is not None:
         _describe_reduction(k.end, shape.count, sizes)
     put(job.DO_TASKS, entry_of(reduce_tasks if isinstance(k.end, Reduce) else compute))
@@ -236,14 +251,14 @@ def array_settled() -> None:
 
 
 @shared
-def call_strictly(function: int, count: int) -> int:
+def call_strictly(function: int, count: int, keywords: int) -> int:
     """What NumPy would report it raises instead. Null, perhaps with no error, if the user wants to hear of more."""
     if driver.error_state(abi.STATE_MODES) >> abi.MODE_SHIFTS["under"] & 7:
         return 0
     token = c.PyContextVar_Set(address(abi.ERROR_STATE), address(abi.RAISING_STATE))
     if not token:
         return 0
-    result = shielded_call(function, count, 0)
+    result = shielded_call(function, count, keywords)
     c.PyErr_Clear()
     c.PyContextVar_Reset(address(abi.ERROR_STATE), token)
     decref_harmless(token)
@@ -282,7 +297,7 @@ def _without_numpy(k: Routine, args: tuple[Operand, ...]) -> int:
     if k.function is np.ndarray.copy:
         return _checked(picking.copy_in_order(args[0].value))
     loop = solving.loop_for(k.function, args)
-    if loop is None:
+    if loop is None or k.keywords:
         return 0
     return _checked(solving.solve(address(k.function), 8 * loop, k.count, args[0].value, args[k.count - 1].value))
 
@@ -306,10 +321,8 @@ def array_call(k: Routine, *args: Operand) -> int:
     ):
         array_shelf.make_room()
     sharing.begin(objects)  # NumPy decides for itself when to let others run, even a thread that C has just started
-    if k.may_warn:
-        result = call_strictly(address(k.function), k.count)
-    else:
-        result = shielded_call(address(k.function), k.count, 0)
+    call_it, keywords = call_strictly if k.may_warn else shielded_call, address(k.keywords) if k.keywords else 0
+    result = call_it(address(k.function), k.count - len(k.keywords), keywords)
     sharing.end(objects)
     require(result)
     return result

@@ -29,7 +29,7 @@ from pijit.cpython.originals import operator
 _MOST = 1 << 24  # bytes; beyond them NumPy works, and lets other threads run
 _MOST_CELLS, _CELLS = 4096, (4, 8)  # of a matrix that is copied cell by cell; their bytes
 _WIDTHS = (1, 4, 8, 16)  # of rows that have a loop of their own
-_FLAGS = 64  # that are looked at together
+FLAGS = 64  # that are looked at together
 
 
 def _rank(array: int) -> int:
@@ -55,11 +55,11 @@ def count_from(array: int, axis: int) -> int:
 
 
 @primitive
-def _chosen_bits(out: Any, mask: Any) -> Any:
+def chosen_bits(out: Any, mask: Any) -> Any:
     """Give a word with a bit for each of the next flags."""
-    type = f"<{_FLAGS} x i8>"
+    type = f"<{FLAGS} x i8>"
     flags = out.value(type, f"load {type}, {out.value('ptr', f'inttoptr {mask} to ptr')}, align 1")
-    return out.value("i64", f"bitcast {out.value(f'<{_FLAGS} x i1>', f'icmp ne {flags}, zeroinitializer')} to i64")
+    return out.value("i64", f"bitcast {out.value(f'<{FLAGS} x i1>', f'icmp ne {flags}, zeroinitializer')} to i64")
 
 
 @shared
@@ -71,8 +71,8 @@ def count_chosen(array: int, mask: int, row: int) -> int:
     if not below(count * row - 1, _MOST):
         return -1
     at, end = _data(mask), _data(mask) + count
-    while end - at >= _FLAGS:
-        at, found = at + _FLAGS, found + count_of_ones(_chosen_bits(at))
+    while end - at >= FLAGS:
+        at, found = at + FLAGS, found + count_of_ones(chosen_bits(at))
     while at != end:
         at, found = at + 1, found + to_word(load("u8", at, "") != 0)
     return found
@@ -106,16 +106,16 @@ def _sweep(whole: int, mask: int, last: int, chosen: int, count: int, row: int, 
     """
     end = chosen + count * row
     while mask <= last:
-        bits = _chosen_bits(mask)
-        if bits == -1 and end - chosen >= _FLAGS * row:
-            c.memcpy(whole if stores else chosen, chosen if stores else whole, _FLAGS * row)
-            chosen, bits = chosen + _FLAGS * row, 0
+        bits = chosen_bits(mask)
+        if bits == -1 and end - chosen >= FLAGS * row:
+            c.memcpy(whole if stores else chosen, chosen if stores else whole, FLAGS * row)
+            chosen, bits = chosen + FLAGS * row, 0
         while bits and chosen != end:  # another process may have changed the mask since it was counted
             at = whole + trailing_zeros(bits) * row
             _copy(at if stores else chosen, chosen if stores else at, row, width)
             chosen, bits = chosen + row, bits & bits - 1
-        whole, mask = whole + _FLAGS * row, mask + _FLAGS
-    while chosen != end and mask != last + _FLAGS:
+        whole, mask = whole + FLAGS * row, mask + FLAGS
+    while chosen != end and mask != last + FLAGS:
         if load("u8", mask, ""):
             _copy(whole if stores else chosen, chosen if stores else whole, row, width)
             chosen += row
@@ -123,7 +123,7 @@ def _sweep(whole: int, mask: int, last: int, chosen: int, count: int, row: int, 
 
 
 def _sweep_any(array: int, mask: int, chosen: int, count: int, row: int, stores: bool) -> None:
-    last = _data(mask) + count_from(mask, 0) - _FLAGS
+    last = _data(mask) + count_from(mask, 0) - FLAGS
     for width in _WIDTHS:
         if row == width:
             _sweep(_data(array), _data(mask), last, chosen, count, width, width, stores)

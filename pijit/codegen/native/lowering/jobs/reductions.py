@@ -124,8 +124,7 @@ def _has_opposite(out: Any, element: str, source: Value, total: Value) -> Value:
     """Whether one of a vector of floats differs from the total in its sign alone."""
     lanes = Lanes.load(out, element, source)
     bits = total if element == "i64" else out.value(element, f"trunc {total} to {element}")
-    first = lanes.emit(element, f"insertelement {lanes.value.type} poison, {bits}, i32 0")
-    totals = first.emit(element, f"shufflevector {first.value}, {first.value}, <{WIDTH} x i32> zeroinitializer")
+    totals = Lanes.spread(out, bits)
     found = (lanes - totals).equals(-1 << int(element[1:]) - 1)
     return out.value("i1", f"icmp ne {out.value('i8', f'bitcast {found.value} to i8')}, 0")
 

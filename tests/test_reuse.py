@@ -1,4 +1,4 @@
-"""Native code reuses the floats and tuples that die in it, and lets the collector have its cycles."""
+"""Native code reuses the numbers, strings, tuples and lists that die in it, and lets the collector have its cycles."""
 
 import gc
 
@@ -33,6 +33,73 @@ def test_a_reused_tuple_has_its_own_hash_and_is_known_to_the_collector(mode):
         return [(gc.is_tracked(cycle), cycle[0], hash(key)) for cycle, key in zip(kept[::2], kept[1::2])]
     """
     agree(mode, source, *[(40,)] * 4)
+
+
+@natively
+def test_a_reused_list_has_the_usual_capacity_and_is_known_to_the_collector(mode):
+    source = """
+    import gc, sys
+    def work(base, kept):
+        for round in range(4):
+            for size in range(len(base)):
+                grown = []
+                for item in base[:size]:
+                    grown.append([item * 1000])
+                both = grown + base[size::-2]
+                both.insert(size // 3, both.pop(size // 2))
+                if round == 3:
+                    kept += grown, both, base[size:]
+    def run(size):
+        kept = []
+        work(list(range(size)), kept)
+        return kept, [*map(sys.getsizeof, kept)], all(map(gc.is_tracked, kept))
+    """
+    agree(mode, source, *[(45,)] * 3)
+
+
+@natively
+def test_a_reused_string_has_its_own_hash_and_is_not_the_interned_one(mode):
+    source = """
+    import sys
+    def run(text):
+        names, found = [sys.intern(text[:size] + "_") for size in range(len(text))], {}
+        for first in range(len(text)):
+            names.pop()
+            for last in range(first, len(text)):
+                found[text[first:last]] = hash(text[first + 1 : last] + str(-last)), text[first:last] in found
+        return found, [sys.intern(text[:size] + "_") for size in range(len(text))]
+    """
+    agree(mode, source, *[("the quick brown fox jumps over a lazy dog",)] * 2, ("na\xefve text, but not \u20ac only",))
+
+
+@natively
+def test_a_reused_integer_has_its_own_sign_and_size(mode):
+    source = """
+    def run(values):
+        seen, box = [], [10**6]
+        for first in values:
+            for second in values:
+                box[0] = first - second
+                seen.append([box[0] + 1, -box[0]][first < second])
+        return seen, box, [value is 7 * (value // 7) for value in seen if 0 <= value < 100]
+    """
+    agree(mode, source, *[([0, 5, 257, -6, 2**30 - 1, 2**30, -(2**30), 2**45],)] * 3)
+
+
+@natively
+def test_a_name_that_is_put_together_again_and_again_stays_right(mode):
+    source = """
+    import sys
+    def run(count):
+        names, made = [sys.intern(f"name{n}") for n in range(count)], []
+        for name in names * 2 + ["", "\xe9"]:
+            first = "visit_" + name
+            made.append((hash(first), name + "visit_"))
+            first += "!"
+            made.append(first)
+        return made
+    """
+    agree(mode, source, (3,), (3,), (700,))
 
 
 @natively

@@ -11,8 +11,8 @@ from pijit.platform.machine import glibc_version
 
 CPYTHON = {
     "v()": "PyErr_Clear",
-    "v(w)": """PyDict_Clear PyEval_RestoreThread PyMem_Free PyObject_GC_Track PyThreadState_EnterTracing Py_DecRef
-        _Py_Dealloc""",
+    "v(w)": """PyDict_Clear PyEval_RestoreThread PyMem_Free PyObject_GC_Track PyObject_GC_UnTrack
+        PyThreadState_EnterTracing Py_DecRef _Py_Dealloc""",
     "v(ww)": "PyErr_SetObject",
     "v(www)": "PyErr_Fetch PyErr_NormalizeException PyErr_Restore",
     "i()": "PyErr_CheckSignals",

@@ -107,8 +107,12 @@ class UnitValues(Reusing):
         frames = self.checkpoint.attr.frames
         return self.is_root and len(frames) == 1 and frames[0].pc == self.program.counted_gate
 
-    def gives_long_integer(self) -> bool:
-        return self.node.kind is kinds.BIG
+    def gives(self, kind: Kind) -> bool:
+        return self.node.kind is kind
+
+    @fact
+    def has_constant_operand(self) -> bool:
+        return any(arg.is_const for arg in self.node.args)
 
     def table_address(self) -> Value:
         return Value("i64", "ptrtoint (ptr @table to i64)")

@@ -9,9 +9,10 @@ from typing import Any
 
 from pijit.codegen.native import offsets
 from pijit.codegen.native.language import seldom, shared
-from pijit.codegen.native.lowering import context, long_integers, system
+from pijit.codegen.native.lowering import context, lists, long_integers, system
+from pijit.codegen.native.lowering.digits import compact_value, digit_count, is_compact
 from pijit.codegen.native.lowering.references import decref_harmless, has_type
-from pijit.codegen.native.lowering.values import LONGEST_INT, compact_value, digit_count, is_compact
+from pijit.codegen.native.lowering.values import LONGEST_INT
 from pijit.codegen.native.primitives import (
     Object,
     Operand,
@@ -29,6 +30,7 @@ from pijit.codegen.native.primitives import (
 from pijit.codegen.native.primitives import exported_data as data
 from pijit.cpython import audit, layout
 from pijit.cpython.originals import math, operator
+from pijit.graph import kinds
 
 _MOST_DIGIT_STEPS = 1 << 20  # a millisecond or two
 _LONGEST_NUMERAL = 4000  # characters
@@ -141,8 +143,12 @@ def _of_integers(function: Any, a: int, b: int) -> int:
 
 
 def call(k: Any, *args: Object) -> int:
-    is_long = k in (operator.mul, operator.floordiv, operator.mod) and ask("gives_long_integer")
-    result = _of_integers(k, *args) if is_long else _call_if_short(k, args)
+    if k in (operator.mul, operator.floordiv, operator.mod) and ask("gives", kinds.BIG):
+        result = _of_integers(k, *args)
+    elif k is operator.add and ask("gives", kinds.LIST):
+        result = lists.concatenated(*args)
+    else:
+        result = _call_if_short(k, args)
     require(result)
     return result
 

@@ -5,8 +5,9 @@ Their *limbs* are copied to memory of our own, so only the result is allocated.
 
 from pijit.codegen.native import symbols
 from pijit.codegen.native.language import shared
+from pijit.codegen.native.lowering.digits import digit, digit_count, signed_size
 from pijit.codegen.native.lowering.system import wide_division
-from pijit.codegen.native.lowering.values import box_int, digit, digit_count, signed_size
+from pijit.codegen.native.lowering.values import box_int
 from pijit.codegen.native.primitives import (
     below,
     c,

@@ -7,8 +7,9 @@ import sys
 
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import probing
+from pijit.codegen.native.lowering.digits import compact_value, digit_count, is_compact
 from pijit.codegen.native.lowering.references import decref_harmless, has_type, is_number_or_string, type_of
-from pijit.codegen.native.lowering.values import LONGEST_INT, compact_value, digit_count, is_compact
+from pijit.codegen.native.lowering.values import LONGEST_INT
 from pijit.codegen.native.primitives import (
     Object,
     address,

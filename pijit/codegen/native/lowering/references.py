@@ -20,6 +20,7 @@ from pijit.codegen.native.primitives import (
     set_word,
     store,
     to_word,
+    trailing_zeros,
     unlikely,
     word,
 )
@@ -29,9 +30,11 @@ from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
 _COUNT = f"i{layout.REFCOUNT_BITS}"
 LAST_TAG = 4095  # a mixed value's first word is an object only above this
 
-_CLASS_SHELVES, _LONGEST_SHELVED_TUPLE, _SHELF_WORDS = 8, 4, 32
+_CLASS_SHELVES, _LONGEST_SHELVED_TUPLE, _SHELF_SHIFT = 8, 4, 8
+_SHELF_WORDS = 1 << _SHELF_SHIFT - 3
 _SHELF_COUNT = _CLASS_SHELVES + _LONGEST_SHELVED_TUPLE
 _SHELVES = symbols.zeros("shelves", _SHELF_COUNT * _SHELF_WORDS)
+_SHELVES_IN_USE = symbols.zeros("shelves_in_use", 1)  # a bit for each
 _WAITING_VALUE = symbols.zeros("waiting", 1)
 
 
@@ -76,9 +79,16 @@ def decref_shared(value: int) -> None:
     set_count(value, count - to_word(is_mortal(count)))
 
 
-def free(value: int) -> None:
+def _deallocate(value: int) -> None:
     set_count(value, 0)
     c._Py_Dealloc(value)
+
+
+@shared
+def free(value: int) -> None:
+    """Give up the last reference."""
+    if not piles.keep_leaf(value):
+        _deallocate(value)
 
 
 def decref_harmless(value: int) -> None:
@@ -208,11 +218,6 @@ def take_tuple_from_shelf(size: int) -> int:
     return word(shelf + 8 * count, "state")
 
 
-def _free_leaf(value: int) -> None:
-    if not (has_type(value, float) and piles.keep(piles.FLOATS, value)):
-        free(value)
-
-
 def _shelve_tuple(items: int) -> bool:
     """Empty a short tuple, last item first as CPython does. Give up at an item that dies and may hold others."""
     size = word(items + layout.SIZE, "size")
@@ -229,7 +234,7 @@ def _shelve_tuple(items: int) -> bool:
             return False
         set_word(slot, 0, "")
         if count_of(item) == 1:
-            _free_leaf(item)
+            free(item)
         else:
             decref_shared(item)
     if layout.TUPLE_HASH:
@@ -241,6 +246,8 @@ def _shelve_tuple(items: int) -> bool:
 def _shelve(shelf: int, count: int, value: int) -> None:
     set_word(shelf, count, "state")
     set_word(shelf + 8 * count, value, "state")
+    in_use = word(memory_of(_SHELVES_IN_USE), "state")
+    set_word(memory_of(_SHELVES_IN_USE), in_use | 1 << (shelf - memory_of(_SHELVES) >> _SHELF_SHIFT), "state")
     context.put(offsets.SHELVED, 1)
 
 
@@ -273,7 +280,7 @@ def _put_on_shelf(instance: int) -> bool:
                 keep_for_later(field, 0)
                 decref_harmless(field)
             elif count_of(field) == 1:
-                _free_leaf(field)
+                free(field)
             else:
                 decref_shared(field)
     store("u8", values + layout.VALUES_SIZE, 0, "")
@@ -287,12 +294,14 @@ def free_emptied_instances() -> None:
 
     The collector still tracks them, so nobody else may run until they are gone.
     """
-    shelf = memory_of(_SHELVES)
-    while shelf != memory_of(_SHELVES) + 8 * _SHELF_WORDS * _SHELF_COUNT:
+    in_use = word(memory_of(_SHELVES_IN_USE), "state")
+    set_word(memory_of(_SHELVES_IN_USE), 0, "state")
+    while in_use:
+        shelf = memory_of(_SHELVES) + (trailing_zeros(in_use) << _SHELF_SHIFT)
         while word(shelf, "state"):
-            free(word(shelf + 8 * word(shelf, "state"), "state"))
+            _deallocate(word(shelf + 8 * word(shelf, "state"), "state"))
             set_word(shelf, word(shelf, "state") - 1, "state")
-        shelf += 8 * _SHELF_WORDS
+        in_use &= in_use - 1
 
 
 @shared
@@ -337,23 +346,54 @@ def _has_only_string_keys(table: int) -> bool:
     return load("u8", word(table + layout.DICT_KEYS, "table") + layout.KEYS_KIND, "table") != 0
 
 
+def _let_go_of_last(first: int, end: int) -> int:
+    """Release a dying sequence's items, last first, until one would die and may hold others. Give the rest's end."""
+    while end != first:
+        item = word(end - 8, "item")  # null in the unused result of an empty `itertools.product`
+        if item and count_of(item) != 1:
+            decref_shared(item)
+        elif item:
+            if not is_number_or_string(type_of(item)):
+                return end
+            free(item)
+        end -= 8
+    return end
+
+
+@shared
+def empty_slots(first: int, end: int) -> None:
+    """Release the items that are left, or stack them so that they are released in CPython's order."""
+    while first != end:
+        item = word(first, "item")
+        if item:
+            keep_for_later(item, 0)
+            decref_harmless(item)
+        first += 8
+
+
+def _take_list_apart(items: int) -> None:
+    first = word(items + layout.LIST_ITEMS, "size")
+    end = _let_go_of_last(first, first + 8 * word(items + layout.SIZE, "size"))
+    if end != first:
+        empty_slots(first, end)
+    if first and not piles.keep_sized(piles.BUFFERS, word(items + layout.LIST_CAPACITY, "size"), first):
+        c.PyMem_Free(first)
+    for part in (layout.SIZE, layout.LIST_ITEMS, layout.LIST_CAPACITY):
+        set_word(items + part, 0, "size")
+    c.PyObject_GC_UnTrack(items)
+    if not piles.keep(piles.LISTS, items):
+        _deallocate(items)
+
+
 def _keep_children(value: int) -> None:
     """Stack them so that they are released in CPython's order."""
     cls = type_of(value)
-    if cls == address(list) or cls == address(tuple):
-        item = word(value + layout.LIST_ITEMS, "size") if cls == address(list) else value + layout.TUPLE_ITEMS
+    if cls == address(tuple):
+        item = value + layout.TUPLE_ITEMS
         end = item + 8 * word(value + layout.SIZE, "size")
-        while end != item and word(end - 8, "item") and count_of(word(end - 8, "item")) != 1:
-            end -= 8  # most items live on, and are let go of here and now
-            decref_shared(word(end, "item"))
-            set_word(end, 0, "item")
-        if cls == address(list):
-            set_word(value + layout.SIZE, (end - item) >> 3, "size")
-        while item != end:
-            child = word(item, "item")  # null in the unused result of an empty `itertools.product`
-            if child and not is_number_or_string(type_of(child)):
-                keep_for_later(child, 0)
-            item += 8
+        left = _let_go_of_last(item, end)
+        empty_slots(item, left)
+        c.memset(item, 0, end - item)
     elif cls == numpy_object(classes.NDARRAY):
         if word(value + layout.NDARRAY_BASE):
             keep_for_later(word(value + layout.NDARRAY_BASE), 0)
@@ -377,18 +417,28 @@ def _keep_children(value: int) -> None:
 
 @shared
 def release(value: int) -> int:
-    """Give up the last reference, one object at a time. From the first that needs user code on, all are doomed."""
+    """Give up the last reference. The answer is not 0 if anything is doomed."""
     if is_number_or_string(type_of(value)):
-        _free_leaf(value)
+        free(value)
         return 0
+    return release_holder(value)
+
+
+@shared
+def release_holder(value: int) -> int:
+    """Free one object at a time. From the first that needs user code on, all are doomed."""
     while True:
         if count_of(value) != 1:
             decref_shared(value)
-        elif context.get(offsets.DOOMED) or not (has_type(value, tuple) or _is_simple(value)):
+        elif unlikely(context.get(offsets.DOOMED)):
+            doom(value)
+        elif has_type(value, list):
+            _take_list_apart(value)
+        elif not (has_type(value, tuple) or _is_simple(value)):
             doom(value)
         elif not (_shelve_tuple(value) if has_type(value, tuple) else _put_on_shelf(value)):
             _keep_children(value)
-            free(value)
+            _deallocate(value)
         top = context.get(offsets.STACK_TOP) - 8
         if top < 0:
             return context.get(offsets.DOOMED)

@@ -4,9 +4,11 @@ from typing import Any
 
 from pijit.arrays.classes import storage_of
 from pijit.codegen.native.language import shared
-from pijit.codegen.native.lowering import plain
+from pijit.codegen.native.lowering import lists, plain
 from pijit.codegen.native.lowering.calls import call_with
+from pijit.codegen.native.lowering.lists import first_slot
 from pijit.codegen.native.lowering.references import decref_harmless, drop, has_type, incref, take_tuple_from_shelf
+from pijit.codegen.native.lowering.text import substring
 from pijit.codegen.native.lowering.values import store_number
 from pijit.codegen.native.primitives import (
     Constants,
@@ -40,7 +42,7 @@ _LONGEST_SCANNED = 32  # characters; CPython searches a longer string faster
 
 
 def list_length(items: Object) -> int:
-    return word(items + layout.SIZE, "size")
+    return lists.length(items)
 
 
 def fixed_length(value: Object) -> int:
@@ -55,10 +57,6 @@ def dict_length(table: Object) -> int:
     return word(table + layout.SIZE, "table")
 
 
-def _items(items: int) -> int:
-    return word(items + layout.LIST_ITEMS, "size")
-
-
 def _position(index: int, size: int) -> int:
     if unlikely(not below(index, size)):
         index += size
@@ -67,7 +65,7 @@ def _position(index: int, size: int) -> int:
 
 
 def _slot(items: int, index: int) -> int:
-    return _items(items) + 8 * _position(index, list_length(items))
+    return first_slot(items) + 8 * _position(index, list_length(items))
 
 
 def list_get(items: Object, index: int) -> Object:
@@ -95,9 +93,9 @@ def _fill(first: int, values: tuple[int, ...]) -> None:
 
 
 def list_new(*values: Stolen) -> int:
-    items = c.PyList_New(len(values))
+    items = lists.new_list(len(values))
     require(items)
-    _fill(_items(items), values)
+    _fill(first_slot(items), values)
     return items
 
 
@@ -118,11 +116,10 @@ def _grow(items: int) -> int:
     """Make room for one more item, and return its address."""
     size = list_length(items)
     if unlikely(size >= word(items + layout.LIST_CAPACITY, "size")):
-        require(c.PyList_Append(items, address(None)) == 0)
-        decref_harmless(address(None))
+        require(lists.grow_full_list(items))
     else:
         set_word(items + layout.SIZE, size + 1, "size")
-    return _items(items) + 8 * size
+    return first_slot(items) + 8 * size
 
 
 def list_append(items: Object, value: Stolen) -> None:
@@ -133,8 +130,8 @@ def list_insert(items: Object, index: int, value: Stolen) -> None:
     size = list_length(items)
     index = select(index < 0, select(index + size < 0, 0, index + size), select(index > size, size, index))
     _grow(items)
-    slot = _items(items) + 8 * index
-    c.memmove(slot + 8, slot, 8 * (size - index))
+    slot = first_slot(items) + 8 * index
+    lists.shift_slots(slot + 8 * (size - index), slot, -8)
     set_word(slot, value, "item")
 
 
@@ -142,10 +139,10 @@ def list_pop(items: Object, index: int) -> int:
     size = list_length(items)
     position = size - 1 if ask("operand_is", 1, -1) else _position(index, size)
     require(size)
-    slot = _items(items) + 8 * position
+    slot = first_slot(items) + 8 * position
     value = word(slot, "item")
     if position != size - 1:
-        c.memmove(slot, slot + 8, 8 * (size - 1 - position))
+        lists.shift_slots(slot, slot + 8 * (size - 1 - position), 8)
     set_word(items + layout.SIZE, size - 1, "size")
     return value
 
@@ -164,14 +161,6 @@ def span(size: int, start: int, stop: int, step: int) -> tuple[int, int]:
 
 
 @shared
-def copy_items(target: int, source: int, step: int, count: int) -> None:
-    end = target + 8 * count
-    while target != end:
-        set_word(target, incref(word(source, "item")), "item")
-        target, source = target + 8, source + 8 * step
-
-
-@shared
 def slice_through_c(sequence: int, start: int, stop: int, step: int) -> int:
     bounds = c.PyLong_FromLongLong(start), c.PyLong_FromLongLong(stop), c.PyLong_FromLongLong(step)
     key = c.PySlice_New(*bounds)
@@ -187,14 +176,15 @@ def slice_get(sequence: Object, start: int, stop: int, step: int, k: Kind) -> in
         first, count = span(list_length(sequence), start, stop, step)
         if k is not LIST and (count == list_length(sequence)) & (step == 1) & has_type(sequence, tuple):
             return incref(sequence)
-        result = c.PyList_New(count) if k is LIST else c.PyTuple_New(count)
+        result = lists.new_list(count) if k is LIST else empty_tuple(count)
         require(result)
-        source = _items(sequence) if k is LIST else sequence + layout.TUPLE_ITEMS
-        copy_items(_items(result) if k is LIST else result + layout.TUPLE_ITEMS, source + 8 * first, step, count)
+        source = first_slot(sequence) if k is LIST else sequence + layout.TUPLE_ITEMS
+        target = first_slot(result) if k is LIST else result + layout.TUPLE_ITEMS
+        lists.copy_items(target, source + 8 * first, step, count)
         return result
     if k.cls is str and step == 1:
         first, count = span(fixed_length(sequence), start, stop, 1)
-        result = c.PyUnicode_Substring(sequence, first, first + count)
+        result = substring(sequence, first, count)
     else:
         result = slice_through_c(sequence, start, stop, step)
     require(result)
@@ -216,7 +206,7 @@ def replace_items(target: int, source: int, step: int, count: int) -> None:
 def list_set_slice(items: Object, start: int, stop: int, step: int, source: Object) -> None:
     first, count = span(list_length(items), start, stop, step)
     if count == list_length(source) and source != items:
-        replace_items(_items(items) + 8 * first, plain.items_of(source), step, count)
+        replace_items(first_slot(items) + 8 * first, plain.items_of(source), step, count)
         return
     require(step == 1)
     old = c.PyList_GetSlice(items, first, first + count)  # so that the old items are released by our rules
@@ -227,7 +217,7 @@ def list_set_slice(items: Object, start: int, stop: int, step: int, source: Obje
 
 
 def list_find(sequence: Object, value: Object, k: Kind) -> int:
-    first = _items(sequence) if k is LIST else sequence + layout.TUPLE_ITEMS
+    first = first_slot(sequence) if k is LIST else sequence + layout.TUPLE_ITEMS
     index, size = 0, list_length(sequence)
     while index != size:
         same = plain.equal(word(first + 8 * index, "item"), value)
@@ -245,11 +235,11 @@ def _is_less(a: int, b: int) -> bool:
 
 
 def _at(items: int, index: int) -> int:
-    return word(_items(items) + 8 * index, "item")
+    return word(first_slot(items) + 8 * index, "item")
 
 
 def _put(items: int, index: int, value: int) -> None:
-    set_word(_items(items) + 8 * index, value, "item")
+    set_word(first_slot(items) + 8 * index, value, "item")
 
 
 def list_bisect(items: Object, value: Object, k: bool) -> int:

@@ -9,8 +9,9 @@ It sorts records of two words: a *rank*, whose order implies that of the keys, a
 from pijit.codegen.native import offsets
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import context, plain
+from pijit.codegen.native.lowering.digits import compact_value, is_compact
 from pijit.codegen.native.lowering.references import has_type, type_of
-from pijit.codegen.native.lowering.values import compact_value, is_compact, word_or_least
+from pijit.codegen.native.lowering.values import word_or_least
 from pijit.codegen.native.primitives import (
     Object,
     bits_of,

@@ -5,9 +5,10 @@ from typing import Any
 from pijit.codegen.native import offsets
 from pijit.codegen.native.language import shared
 from pijit.codegen.native.lowering import context, plain, probing
+from pijit.codegen.native.lowering.digits import compact_value, is_compact
 from pijit.codegen.native.lowering.probing import probe_dict, probe_set
 from pijit.codegen.native.lowering.references import decref_harmless, drop, has_type, incref, type_of
-from pijit.codegen.native.lowering.values import compact_value, is_compact, own, store_number
+from pijit.codegen.native.lowering.values import own, store_number
 from pijit.codegen.native.primitives import (
     Object,
     Operand,

@@ -1,8 +1,8 @@
 """Making strings. ASCII is copied here; the rest is left to CPython."""
 
-from pijit.codegen.native import offsets
+from pijit.codegen.native import offsets, symbols
 from pijit.codegen.native.language import shared
-from pijit.codegen.native.lowering import context
+from pijit.codegen.native.lowering import context, piles
 from pijit.codegen.native.lowering.calls import call_with
 from pijit.codegen.native.lowering.references import count_of, decref_harmless, incref
 from pijit.codegen.native.lowering.values import box, is_kind, unbox
@@ -14,6 +14,7 @@ from pijit.codegen.native.primitives import (
     below,
     c,
     load,
+    memory_of,
     require,
     select,
     set_word,
@@ -26,7 +27,9 @@ from pijit.cpython import layout
 from pijit.graph.kinds import CHAR, INT, INT_MIN
 
 _PLAIN_ASCII = layout.STR_ASCII | layout.STR_COMPACT
-_LONGEST_INLINE_COPY = 8
+_PIECES = ("u64", 8), ("u32", 4), ("u16", 2), ("u8", 1)
+_NAMES, _LONGEST_NAME = 256, 100
+_JOINED_NAMES = symbols.zeros("joined_names", 3 * _NAMES)  # each row owns two parts and their result
 _MOST_DIGITS = 18  # that always fit in a word
 
 
@@ -38,16 +41,31 @@ def _is_ascii(text: int) -> bool:
     return load("u8", text + layout.STR_STATE, "") & _PLAIN_ASCII == _PLAIN_ASCII
 
 
+def _copy_bytes(target: int, source: int, size: int) -> int:
+    """Give the place after them. A short run is moved as two pieces that may overlap."""
+    if size > 16:
+        c.memcpy(target, source, size)
+        return target + size
+    for type, width in _PIECES:
+        if size >= width:
+            store(type, target, load(type, source, ""), "")
+            store(type, target + size - width, load(type, source + size - width, ""), "")
+            return target + size
+    return target
+
+
 def _copy(target: int, text: int) -> int:
-    """Copy an ASCII string, and give the place after it."""
-    source, end = text + layout.STR_ASCII_DATA, target + _length(text)
-    if end - target > _LONGEST_INLINE_COPY:
-        c.memcpy(target, source, end - target)
-        return end
-    while target != end:
-        store("u8", target, load("u8", source, "volatile"), "")  # or LLVM would make this a call again
-        target, source = target + 1, source + 1
-    return end
+    return _copy_bytes(target, text + layout.STR_ASCII_DATA, _length(text))
+
+
+@shared
+def substring(text: int, first: int, count: int) -> int:
+    if count < 2 or count == _length(text) or not _is_ascii(text):  # CPython has objects for the first two
+        return c.PyUnicode_Substring(text, first, first + count)
+    result = piles.new_ascii(count)
+    if result:
+        _copy_bytes(result + layout.STR_ASCII_DATA, text + layout.STR_ASCII_DATA + first, count)
+    return result
 
 
 def _part(index: int) -> int:
@@ -78,17 +96,40 @@ def joined(count: int) -> int:
         index, total, longest = index + 1, total + size, select(size > longest, size, longest)
     if longest == total:  # CPython may hand back that very part
         return _joined_by_cpython(count)
-    result = c.PyUnicode_New(total, 127)
+    result = piles.new_ascii(total)
     index, place = 0, result + layout.STR_ASCII_DATA
     while result and index != count:
         index, place = index + 1, _copy(place, _part(index))
     return result
 
 
+def _is_name(text: int) -> bool:
+    return load("u8", text + layout.STR_STATE, "") & layout.STR_INTERNED != 0 and _length(text) <= _LONGEST_NAME
+
+
+@shared
+def joined_pair() -> int:
+    """Two names give the same object each time, as in `"visit_" + name`, so that its hash and lookups are kept."""
+    if not (_is_name(_part(0)) and _is_name(_part(1))):
+        return joined(2)
+    code = word(_part(0) + layout.STR_HASH, "") + 3 * word(_part(1) + layout.STR_HASH, "")
+    row = memory_of(_JOINED_NAMES) + 24 * (code & _NAMES - 1)
+    if (word(row, "") == _part(0)) & (word(row + 8, "") == _part(1)):
+        return incref(word(row + 16, ""))
+    result = joined(2)
+    if result:
+        for index, text in enumerate((_part(0), _part(1), result)):
+            old = word(row + 8 * index, "")
+            set_word(row + 8 * index, incref(text), "")
+            if old:
+                decref_harmless(old)
+    return result
+
+
 def str_concatenate(*parts: Object) -> int:
     for index, part in enumerate(parts):
         context.put(offsets.ARGUMENTS + 8 * index, part)
-    result = joined(len(parts))
+    result = joined_pair() if len(parts) == 2 and ask("has_constant_operand") else joined(len(parts))
     require(result)
     return result
 
@@ -134,7 +175,7 @@ def numeral(value: int) -> int:
     left = rest
     while left:
         left, size = unsigned_quotient(left, 10), size + 1
-    result = c.PyUnicode_New(size, 127)
+    result = piles.new_ascii(size)
     if result:
         store("u8", result + layout.STR_ASCII_DATA, ord("-"), "")
         while rest:

@@ -6,7 +6,8 @@ from pijit.arrays import classes
 from pijit.arrays.classes import fields_of, storage_of, unit_of
 from pijit.codegen.native import symbols
 from pijit.codegen.native.language import shared
-from pijit.codegen.native.lowering import piles
+from pijit.codegen.native.lowering import digits, piles
+from pijit.codegen.native.lowering.digits import compact_value, digit, is_compact, signed_size
 from pijit.codegen.native.lowering.references import (
     count_of,
     decref_harmless,
@@ -47,36 +48,10 @@ from pijit.runtime import samples
 
 _PYTHON_NUMBERS = tuple(kind for kind in kinds.UNBOXED if kind.test != "scalar")
 FIRST_SCALAR_TAG = len(_PYTHON_NUMBERS) + 1
-_DIGIT = 1 << layout.DIGIT_BITS
 LONGEST_INT = 300  # digits, past which CPython may divide and print in Python code
 _SMALL_LOW, _SMALL_HIGH = layout.SMALL_INTS[0], layout.SMALL_INTS[-1]
 
 # Integers.
-
-
-def signed_size(number: int) -> int:
-    """The number of digits, negative for a negative number."""
-    size = word(number + layout.SIZE, "number")
-    return (size >> 3) * (1 - (size & 3)) if layout.INT_HAS_TAG else size
-
-
-def digit_count(number: int) -> int:
-    size = signed_size(number)
-    return select(size < 0, -size, size)
-
-
-def digit(number: int, index: int) -> int:
-    return load("u32", number + layout.INT_DIGITS + 4 * index, "number")
-
-
-def is_compact(number: int) -> bool:
-    size = word(number + layout.SIZE, "number")
-    return below(size, 16) if layout.INT_HAS_TAG else below(size + 1, 3)
-
-
-def compact_value(number: int) -> int:
-    size = word(number + layout.SIZE, "number")
-    return digit(number, 0) * (1 - (size & 3) if layout.INT_HAS_TAG else size)
 
 
 @shared
@@ -111,16 +86,23 @@ def int_inside(number: Object) -> int:
     return compact_value(number)
 
 
-def box_int(value: int) -> int:
-    if below(value - _SMALL_LOW, _SMALL_HIGH - _SMALL_LOW + 1):
-        cached = word(memory_of(symbols.SMALL_INTS) + 8 * (value - _SMALL_LOW))
-        return cached if layout.HAS_IMMORTALS else incref(cached)
-    return c.PyLong_FromLongLong(value)
+def _is_kept(value: int) -> bool:
+    """Whether CPython has one object for the integer."""
+    return below(value - _SMALL_LOW, _SMALL_HIGH - _SMALL_LOW + 1)
+
+
+def _kept_int(value: int) -> int:
+    cached = word(memory_of(symbols.SMALL_INTS) + 8 * (value - _SMALL_LOW))
+    return cached if layout.HAS_IMMORTALS else incref(cached)
+
+
+def box_int(value: int, make: Any = piles.new_int) -> int:
+    return _kept_int(value) if _is_kept(value) else make(value)
 
 
 @shared
 def boxed_int(value: int) -> int:
-    return box_int(value)
+    return box_int(value, piles.of_int)
 
 
 @shared
@@ -502,30 +484,20 @@ def _store_int(slot: int, alias: str, old: int, value: int) -> bool:
     """The cases that neither make nor free an object."""
     if count_of(old) == 1:
         return has_type(old, int) and _overwrite_int(old, value)
-    if not below(value - _SMALL_LOW, _SMALL_HIGH - _SMALL_LOW + 1):
+    if not _is_kept(value):
         return False
     decref_shared(old)
-    set_word(slot, box_int(value), alias)
+    set_word(slot, _kept_int(value), alias)
     return True
 
 
-def has_one_digit(value: int) -> bool:
-    """Whether it is positive, has one digit, and is not among the integers that CPython keeps."""
-    return below(value - _SMALL_HIGH - 1, _DIGIT - _SMALL_HIGH - 1)
-
-
-def set_one_digit(number: int, value: int) -> None:
-    set_word(number + layout.SIZE, 8 if layout.INT_HAS_TAG else 1, "number")
-    store("u32", number + layout.INT_DIGITS, value, "number")
-
-
 def _overwrite_int(old: int, value: int) -> bool:
-    if has_one_digit(value):
-        set_one_digit(old, value)
+    if digits.fits_one_digit(value) and not _is_kept(value):
+        digits.set_one_digit(old, value)
         return True
-    if below(value - _DIGIT, _DIGIT * _DIGIT - _DIGIT) and not is_compact(old):
+    if below(value - digits.BASE, digits.BASE * digits.BASE - digits.BASE) and not is_compact(old):
         set_word(old + layout.SIZE, 16 if layout.INT_HAS_TAG else 2, "number")
-        store("u32", old + layout.INT_DIGITS, value & (_DIGIT - 1), "number")
+        store("u32", old + layout.INT_DIGITS, value & (digits.BASE - 1), "number")
         store("u32", old + layout.INT_DIGITS + 4, shift_down(value, layout.DIGIT_BITS), "number")
         return True
     return False

@@ -75,7 +75,7 @@ def described(*args):
 
 
 def test_constants_that_are_merely_equal_have_templates_of_their_own():
-    alike = [0, False, 0.0, -0.0, (0,), (False,), ((0,),), "i64", Value("i64", "0"), Value("i64", "0", unlikely=True)]
+    alike = [0, False, 0.0, -0.0, (0,), (False,), ((0,),), "i64", Value("i64", "0"), Value("i64", "0", expected=False)]
     assert len({tuple(described(each)) for each in alike}) == len(alike)
     assert described(Value("i64", "%a"), 8) == described(Value("i64", "%b"), 8)
 

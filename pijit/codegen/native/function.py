@@ -28,10 +28,10 @@ _METADATA = "\n".join(
 class Value:
     """A run-time value. Anything else that the lowering language handles is a compile-time constant."""
 
-    __slots__ = ("text", "type", "unlikely")
+    __slots__ = ("expected", "text", "type")
 
-    def __init__(self, type: str, text: str, unlikely: bool = False) -> None:
-        self.type, self.text, self.unlikely = type, text, unlikely
+    def __init__(self, type: str, text: str, expected: bool | None = None) -> None:
+        self.type, self.text, self.expected = type, text, expected  # the last is what a flag nearly always is
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
@@ -117,7 +117,7 @@ class Function:
         return self.end(f"br label %{label}")
 
     def branch(self, condition: Value, yes: str, no: str, likely: bool | None = None) -> str:
-        likely = False if condition.unlikely else likely
+        likely = condition.expected if likely is None else likely
         weights = "" if likely is None else f", !prof !{0 if likely else 1}"
         return self.end(f"br {condition}, label %{yes}, label %{no}{weights}")
 

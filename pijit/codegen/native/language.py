@@ -124,6 +124,10 @@ def as_flag(out: Function, value: Any) -> Any:
     return value if value.type == "i1" else out.value("i1", f"icmp ne {value}, 0")
 
 
+def expecting(flag: Any, expected: bool | None) -> Any:
+    return Value("i1", flag.text, expected) if isinstance(flag, Value) else flag
+
+
 def call(out: Function, function: Any, *args: Any) -> Any:
     if type(function) is not FunctionType:
         return function(*args)
@@ -283,7 +287,9 @@ def _operate(out: Function, row: tuple[Any, str, str], left: Any, right: Any, co
 def _unary(out: Function, op: ast.unaryop, value: Any) -> Any:
     if isinstance(op, ast.Not):
         flag = as_flag(out, value)
-        return out.value("i1", f"xor {flag}, true") if isinstance(flag, Value) else not flag
+        if not isinstance(flag, Value):
+            return not flag
+        return expecting(out.value("i1", f"xor {flag}, true"), None if flag.expected is None else not flag.expected)
     if not isinstance(value, Value):
         return -value if isinstance(op, ast.USub) else ~value
     if isinstance(op, ast.Invert):

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from pijit.codegen.native.function import ALIASES, Data, Function, Value, as_value, constant_data
-from pijit.codegen.native.language import as_flag, as_number, primitive, symbol_of
+from pijit.codegen.native.language import as_flag, as_number, expecting, primitive, symbol_of
 from pijit.cpython.originals import functools
 from pijit.platform import processor
 from pijit.platform.signatures import SIGNATURES
@@ -75,10 +75,8 @@ is_known = primitive(lambda out, value: not isinstance(value, Value))  # while e
 ask = primitive(lambda out, name, *args: getattr(out, name)(*args))  # something that only a region knows
 
 
-@primitive
-def unlikely(out: Function, condition: Any) -> Any:
-    flag = as_flag(out, condition)
-    return Value("i1", flag.text, unlikely=True) if isinstance(flag, Value) else flag
+unlikely = primitive(lambda out, condition: expecting(as_flag(out, condition), False))
+likely = primitive(lambda out, condition: expecting(as_flag(out, condition), True))
 
 
 @primitive

@@ -55,7 +55,7 @@ def _describe(args: Any, key: list[Any], texts: list[str]) -> None:
     for arg in args:
         cls = type(arg)
         if cls is Value:
-            key.append((arg.type, arg.unlikely))
+            key.append((arg.type, arg.expected))
             texts.append(arg.text)
         elif cls is int or cls is str:
             key.append(arg)
@@ -75,7 +75,7 @@ def _with_blanks(arg: Any, blanks: Iterator[str]) -> Any:
     """Copy an argument, with a blank for each text that `_describe` finds."""
     cls = type(arg)
     if cls is Value:
-        return Value(arg.type, next(blanks), arg.unlikely)
+        return Value(arg.type, next(blanks), arg.expected)
     if issubclass(cls, WithValue):
         return _WithBlank(arg.kind, _with_blanks(arg.value, blanks), arg.is_const)
     if issubclass(cls, tuple):
@@ -88,7 +88,7 @@ def _pattern_of(value: Any) -> Any:
     """Turn a recorded result into one whose texts are formats."""
     cls = type(value)
     if cls is Value:
-        return Value(value.type, value.text.translate(_TO_FORMAT), value.unlikely)
+        return Value(value.type, value.text.translate(_TO_FORMAT), value.expected)
     if cls is tuple:
         return tuple(map(_pattern_of, value))
     if value is None or cls is bool or cls is int or cls is float:
@@ -98,7 +98,7 @@ def _pattern_of(value: Any) -> Any:
 
 def _filled(pattern: Any, texts: list[Any]) -> Any:
     if type(pattern) is Value:
-        return Value(pattern.type, pattern.text.format(*texts), pattern.unlikely)
+        return Value(pattern.type, pattern.text.format(*texts), pattern.expected)
     return tuple([_filled(item, texts) for item in pattern]) if type(pattern) is tuple else pattern
 
 

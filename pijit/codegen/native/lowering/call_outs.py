@@ -130,7 +130,7 @@ def wait_for_other_region() -> None:
 def call_out_from(record: int, plan: int) -> int:
     put(record + plans.PLAN, plan)
     standing.stand_frames(record, plan)
-    if context.get(offsets.SHELVED):
+    if unlikely(context.get(offsets.SHELVED)):
         clear_shelves()
     saved = ()
     for offset in _OF_THE_RUN:

@@ -13,6 +13,7 @@ from pijit.codegen.native.primitives import (
     below,
     c,
     is_known,
+    likely,
     load,
     memory_of,
     set_word,
@@ -75,12 +76,12 @@ def refilled(pile: object, value: float) -> int:
 
 
 def of_float(value: float) -> int:
-    return refilled(FLOATS, value) if count(FLOATS) else c.PyFloat_FromDouble(value)
+    return refilled(FLOATS, value) if likely(count(FLOATS)) else c.PyFloat_FromDouble(value)
 
 
 def of_int(value: int) -> int:
     """The value is not among those that CPython keeps."""
-    if unlikely(not (digits.fits_one_digit(value) and count(INTS))):
+    if unlikely((count(INTS) == 0) | (not digits.fits_one_digit(value))):
         return c.PyLong_FromLongLong(value)
     box = take(INTS)
     digits.set_one_digit(box, value)

@@ -94,7 +94,7 @@ def free(value: int) -> None:
 def decref_harmless(value: int) -> None:
     """Give up a reference to something that holds the last reference to nothing but numbers and strings."""
     count = count_of(value)
-    if count == 1:
+    if unlikely(count == 1):
         free(value)
     else:
         set_count(value, count - to_word(is_mortal(count)))

@@ -27,6 +27,7 @@ from pijit.codegen.native.primitives import (
     address,
     c,
     is_known,
+    likely,
     load,
     real_of,
     select,
@@ -70,7 +71,7 @@ def _root_of(record: int) -> int:
 
 def _new_block(size: int) -> int:
     block = context.get(offsets.FREE_BLOCK)
-    if block and size <= _USUAL_BLOCK_BYTES:
+    if likely((block != 0) & (size <= _USUAL_BLOCK_BYTES)):
         context.put(offsets.FREE_BLOCK, get(block + blocks.NEXT_FREE))
         return block
     return allocate_block(select(size < _USUAL_BLOCK_BYTES, _USUAL_BLOCK_BYTES, size))
@@ -82,7 +83,7 @@ def allocate_block(size: int) -> int:
 
 
 def _give_back(block: int) -> None:
-    if get(block + layout.SIZE) == _USUAL_BLOCK_BYTES:
+    if likely(get(block + layout.SIZE) == _USUAL_BLOCK_BYTES):
         put(block + blocks.NEXT_FREE, context.get(offsets.FREE_BLOCK))
         context.put(offsets.FREE_BLOCK, block)
     else:
@@ -97,10 +98,14 @@ def _after_entry(entry: int) -> int:
     return entry + blocks.entry_size(0) + 8 * get(entry + blocks.VARIABLES)
 
 
-def _push_frame(entry: int, row: int, table: int, record: int) -> None:
-    """Push a real frame for an inlined call. It borrows its code, function and namespaces from the region."""
+def _after_row(entry: int, row: int) -> int:
+    return entry + blocks.entry_size(0) + 8 * get(row + plans.VARIABLES)
+
+
+def _fill_frame(entry: int, row: int, table: int, record: int, depth: int) -> int:
+    """Make a real frame for an inlined call. It borrows its code, function and namespaces from the region."""
     frame, code, variables = entry + blocks.FRAME, get(table + get(row + plans.CODE)), get(row + plans.VARIABLES)
-    put(entry + blocks.DEPTH, get(record + plans.FIRST_DEPTH) + get(row + plans.DEPTH))
+    put(entry + blocks.DEPTH, depth + get(row + plans.DEPTH))
     put(entry + blocks.VARIABLES, variables)
     put(frame + layout.FRAME_CODE, code | layout.BORROWED_TAG)
     put(frame + layout.FRAME_FUNCTION, get(table + get(row + plans.FUNCTION)) | layout.BORROWED_TAG)
@@ -118,21 +123,22 @@ def _push_frame(entry: int, row: int, table: int, record: int) -> None:
         put(frame + layout.FRAME_TOP + 8, 0)  # the thread owns it
     else:
         put(frame + layout.FRAME_TOP, variables)  # the upper half says the same
-    put(frame + layout.FRAME_PREVIOUS, get(current_frame_place()))
-    put(current_frame_place(), frame)
+    return frame
 
 
-def _push_frames(record: int, plan: int) -> int:
+def _push_frames(record: int, plan: int, table: int, depth: int) -> int:
     left = get(plan + plans.FRAMES)
     if not left:
         return plans.NO_BLOCK
-    block = _new_block(get(plan + plans.BLOCK_BYTES))
-    put(block + blocks.ENTRY_COUNT, left)
+    block, current = _new_block(get(plan + plans.BLOCK_BYTES)), current_frame_place()
     change_recursion_room(-left)
-    entry, row = block + blocks.FIRST_ENTRY, _rows_of(plan)
+    put(block + blocks.ENTRY_COUNT, left)
+    entry, row, previous = block + blocks.FIRST_ENTRY, _rows_of(plan), get(current)
     while left:
-        _push_frame(entry, row, context.get(offsets.TABLE), record)
-        entry, row, left = _after_entry(entry), row + plans.ROW_BYTES, left - 1
+        frame = _fill_frame(entry, row, table, record, depth)
+        put(frame + layout.FRAME_PREVIOUS, previous)
+        entry, row, left, previous = _after_row(entry, row), row + plans.ROW_BYTES, left - 1, frame
+    put(current, previous)
     return block
 
 
@@ -185,9 +191,11 @@ def _owned_item(item: int, record: int, place: int, slot: int, table: int) -> in
     if (source == _TABLE) | (source == _SAME):
         place = select(source == _TABLE, table, record) + (item >> plans.TABLE_SHIFT)
     value = read_slot(slot) if source == _SLOT else get(place)
+    if source == _TABLE:
+        return incref(value)
     if source == _MIXED and value and not is_object(value):
         return _boxed(value, place)
-    return incref(value) if value else 0
+    return incref(value) if likely(value) else 0
 
 
 def _swap_handled(error: int) -> int:
@@ -246,7 +254,7 @@ def stand_frames(record: int, plan: int) -> None:
     depth = get(caller + plans.FIRST_DEPTH) + get(get(caller + plans.PLAN) + plans.DEPTHS) if caller else 0
     put(record + plans.FIRST_DEPTH, depth)
     put(record + plans.EPOCH, get(table + Header.EPOCH))
-    root, block = _root_of(record), _push_frames(record, plan)
+    root, block = _root_of(record), _push_frames(record, plan, table, depth)
     put(record + plans.BLOCK, block)
     if root:
         host = read_slot(root + layout.FRAME_CODE)
@@ -265,7 +273,7 @@ def stand_frames(record: int, plan: int) -> None:
             put(place + 8, signature_of(value))
         if _has_left(item):
             put(slot, as_slot(value))
-            if _is_first_box(item) and value:
+            if likely(value) if _is_first_box(item) else False:
                 incref(value)  # or else a value that a callee stores there might come to have its address
         at, place = at + 8, place + plans.ITEM_BYTES
     if unlikely(get(plan + plans.HANDLED)):
@@ -339,16 +347,16 @@ def must_keep_block(record: int) -> int:
     return 0
 
 
-def _pop_frames(record: int, block: int) -> bool:
+def _pop_frames(record: int, plan: int, block: int) -> bool:
     """Pop the frames of a block, and say whether the block has to be kept."""
-    entry, left, seen = block + blocks.FIRST_ENTRY, get(block + blocks.ENTRY_COUNT), 0
+    entry, row, left, seen = block + blocks.FIRST_ENTRY, _rows_of(plan), get(plan + plans.FRAMES), 0
     change_recursion_room(left)
     put(current_frame_place(), get(entry + blocks.FRAME + layout.FRAME_PREVIOUS))
     put(entry + blocks.FRAME + layout.FRAME_PREVIOUS, 0)
     while left:
         seen |= get(entry + blocks.FRAME + layout.FRAME_OBJECT) | get(entry + blocks.FRAME + layout.FRAME_NAMES)
         seen |= to_word(get(entry + blocks.DEPTH) == blocks.ENDED)  # its object has gone, but may have been written to
-        entry, left = _after_entry(entry), left - 1
+        entry, row, left = _after_row(entry, row), row + plans.ROW_BYTES, left - 1
     return unlikely(seen != 0) and must_keep_block(record) != 0
 
 
@@ -383,6 +391,27 @@ def release_last(value: int, is_box: int) -> None:
         doom(value)
 
 
+def _release_standing_item(item: int, value: int, place: int, slot: int, is_kept: bool) -> None:
+    """If its frame `is_kept`, the variable's reference stays."""
+    has_two = _has_left(item) & _is_first_box(item)
+    if unlikely(is_kept):
+        if has_two:
+            release_item(value, True)
+        return
+    if has_two:
+        decref_shared(value)
+    if item & plans.IS_WATCHED and unlikely(signature_of(value) != get(place + 8)):
+        leave_soon()
+    if _has_left(item):
+        put(slot, layout.NULL_SLOT)
+    if not _is_box(item):
+        release_item(value, False)
+    elif count_of(value) != 1:
+        decref_shared(value)
+    elif unlikely(not spare_boxes.keep((item & plans.SOURCE_MASK) - _NUMBER, value)):
+        release_last(value, True)
+
+
 @specialised
 def take_frames_down(record: int, plan: int) -> None:
     """Undo `stand_frames` after a call out.
@@ -395,7 +424,7 @@ def take_frames_down(record: int, plan: int) -> None:
         handled = _swap_handled(get(record + plans.HANDLED_BEFORE))
         if handled:
             release_item(handled, False)
-    keeps_block = to_word(block != plans.NO_BLOCK and _pop_frames(record, block))
+    keeps_block = to_word(get(plan + plans.FRAMES) != 0 and _pop_frames(record, plan, block))
     keeps_root = to_word(root and get(root + layout.FRAME_OBJECT) and has_other_variables(record, plans.IS_IN_ROOT))
     if root:
         put(root + layout.FRAME_INSTRUCTION, get(record + plans.POSITION))
@@ -404,23 +433,16 @@ def take_frames_down(record: int, plan: int) -> None:
         at, place = _simple_items_end(plan), _release_simple_items(at, _simple_items_end(plan), place, root, block)
     while at != last:
         item, value = get(at), get(place)
-        slot, has_left = _slot_of(item, root, block), _has_left(item)
-        if has_left & _is_first_box(item) and value:
-            release_item(value, True)
-        if value and not unlikely(has_left & (select(item & plans.IS_IN_ROOT, keeps_root, keeps_block) != 0)):
-            if item & plans.IS_WATCHED and unlikely(signature_of(value) != get(place + 8)):
-                leave_soon()
-            if has_left:
-                put(slot, layout.NULL_SLOT)
-            if not (_is_box(item) and spare_boxes.keep(value)):
-                release_item(value, _is_box(item))
+        if likely(value):
+            is_kept = _has_left(item) & (select(item & plans.IS_IN_ROOT, keeps_root, keeps_block) != 0)
+            _release_standing_item(item, value, place, _slot_of(item, root, block), is_kept)
         at, place = at + 8, place + plans.ITEM_BYTES
     put(record + plans.BLOCK, 0)
     if unlikely(keeps_root):
         hand_to_landing(incref(address(OWN_VARIABLES)))
     if unlikely(keeps_block):
         hand_to_landing(block)
-    elif block != plans.NO_BLOCK:
+    elif get(plan + plans.FRAMES):
         _give_back(block)
     is_current = get(table + Header.EPOCH) == get(record + plans.EPOCH)
     if unlikely(not (is_current and boundary.hold(get(table + get(plan + plans.ROWS))))):

@@ -46,7 +46,7 @@ def test_a_reused_list_has_the_usual_capacity_and_is_known_to_the_collector(mode
                 for item in base[:size]:
                     grown.append([item * 1000])
                 both = grown + base[size::-2]
-                both.insert(size // 3, both.pop(size // 2))
+                base.insert(size // 3, base.pop(size))
                 if round == 3:
                     kept += grown, both, base[size:]
     def run(size):

@@ -10,7 +10,7 @@ MARK = "<!-- The tables are written from pijit/options.py by `python -m tests.te
 
 
 def table_of_options():
-    described = {"cache_dir": "`~/.cache/pijit`", "limit_graph_size": "256 MiB"}
+    described = {"cache_dir": "`~/.cache/pijit` [on Linux](platforms.md#what-differs)", "limit_graph_size": "256 MiB"}
     lines = []
     for title, group in GROUPS.items():
         lines += ["", f"## {title}", "", "| Option | Default | Meaning |", "|---|---|---|"]

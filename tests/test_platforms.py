@@ -62,14 +62,6 @@ def test_the_signatures_agree_with_the_headers(tmp_path):
     assert ours == dict(zip(ours, subprocess.check_output(tmp_path / "a.out", text=True).split(), strict=True))
 
 
-@needs_llvmlite
-def test_the_self_test_compares_every_function_of_the_c_library():
-    from pijit.capture.stdlib.arithmetic import LIBM
-    from pijit.codegen.native import checks
-
-    assert {function.__name__ for function in LIBM} - {"sqrt", "fabs", "copysign"} == {*checks.UNARY, *checks.BINARY}
-
-
 def check(mode, source, *calls):
     plain, module = load(source), compiled(mode, source)
     for arguments in calls * 3:
@@ -131,7 +123,7 @@ def busy(n):
     return total
 def is_native():
     return pijit.stats().native_regions > 0
-deadline = time.monotonic() + 100
+deadline = time.monotonic() + 60
 while not is_native() and time.monotonic() < deadline:
     assert busy(70_000) == 140_000
 print(is_native(), "llvmlite" in sys.modules, sys.flags.optimize)

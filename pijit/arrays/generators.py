@@ -17,6 +17,7 @@ from pijit.arrays.originals import np
 from pijit.arrays.steps import DType, Routine
 from pijit.cpython import memory
 from pijit.cpython.originals import functools, math
+from pijit.platform import LONG_BYTES
 
 FILL, BOUNDED, INTERVAL = "random_bounded_uint{}_fill", "random_bounded_uint64", "random_interval"
 BINOMIAL_WORDS = 32  # room for the `binomial_t` in which `random_binomial` keeps what follows from its last parameters
@@ -140,6 +141,12 @@ def exported(name: str) -> int:
     """A function of NumPy's `distributions.h`; else 0."""
     found = getattr(ctypes.CDLL(sys.modules["numpy.random._generator"].__file__), name, None)
     return (found and ctypes.cast(found, ctypes.c_void_p).value) or 0
+
+
+def draws_short_longs(cls: type, name: str) -> bool:
+    """Whether the method works in C's `long`, as the legacy generator's do, and that has only 32 bits."""
+    is_whole = DISTRIBUTIONS[name].is_whole if name in DISTRIBUTIONS else name in ("choice", "shuffle", "permutation")
+    return LONG_BYTES < 8 and cls.__name__ == "RandomState" and is_whole
 
 
 def _sample(cls: type) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from pijit.cpython.layout import since
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import collections
+from pijit.platform import IS_WINDOWS
 
 defaultdict = collections.defaultdict
 
@@ -82,3 +83,8 @@ def _released_by_close(is_started: bool) -> list[str]:
 
 CLOSE_CLEARS_UNSTARTED = bool(_released_by_close(False))  # or else its arguments last as long as it does
 CLOSE_EMPTIES_STACK_FIRST = _released_by_close(True)[:1] == ["stack"]  # from the top, as an exception would
+
+# The functions of `math` that only call their namesakes in the C library, with one argument and with two.
+UNARY_OF_C = "exp expm1 log log10 sin cos tan asin acos atan sinh cosh tanh erf".split()
+UNARY_OF_C += ["log2"] * since(v11=not IS_WINDOWS, v12=True)
+BINARY_OF_C = ["atan2", "pow", "fmod"]

@@ -332,7 +332,8 @@ def _register() -> bool:
     if not hasattr(module, "test"):  # its last name
         return False
     for cls in () if _methods else (module._generator.Generator, module.mtrand.RandomState):
-        _methods[id(cls)] = {name: vars(cls)[name] for name in _RULES if name in vars(cls)}
+        names = [name for name in _RULES if name in vars(cls) and not generators.draws_short_longs(cls, name)]
+        _methods[id(cls)] = {name: vars(cls)[name] for name in names}
         for name, function in _methods[id(cls)].items():
             builtins.rule(function)(functools.partial(_call, name, cls, None))
             bound = vars(module.mtrand).get(name)

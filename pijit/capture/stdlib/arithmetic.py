@@ -8,6 +8,7 @@ from pijit.capture.standins import consumers
 from pijit.capture.stdlib.builtins import Rule, invoke, rule
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Outcome
+from pijit.cpython import semantics
 from pijit.cpython.memory import MISSING
 from pijit.cpython.originals import math, operator
 from pijit.cpython.semantics import FRAMES_CLEAR_BACKWARDS
@@ -92,11 +93,8 @@ rule(int.bit_length)(
 )
 
 # Those that give just what the C library gives, wherever that is finite.
-LIBM = {
-    getattr(math, name): 1
-    for name in "sqrt fabs exp expm1 log log2 log10 sin cos tan asin acos atan sinh cosh tanh erf".split()
-}
-LIBM |= {math.atan2: 2, math.pow: 2, math.copysign: 2, math.fmod: 2}
+LIBM = {getattr(math, name): 1 for name in ("sqrt", "fabs", *semantics.UNARY_OF_C)}
+LIBM |= {getattr(math, name): 2 for name in ("copysign", *semantics.BINARY_OF_C)}
 
 
 def _math(function: Any, op: ops.Op, count: int) -> Rule:

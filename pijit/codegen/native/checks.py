@@ -9,12 +9,11 @@ from pijit.codegen.native.images import Library, Runtime
 from pijit.codegen.native.lowering import specimens
 from pijit.cpython import gil, layout, memory
 from pijit.cpython.originals import math
+from pijit.cpython.semantics import BINARY_OF_C, UNARY_OF_C
 from pijit.platform import IS_LINUX, IS_WINDOWS, address_space, c_library, cores, files, threads, unpatched
 from pijit.platform.signatures import SIGNATURES
 
-UNARY = "exp expm1 log log2 log10 sin cos tan asin acos atan sinh cosh tanh erf".split()
-BINARY = "atan2 pow fmod".split()
-_REALS = [0.0, -0.0, 1.0, math.inf, math.nan, 5e-324, 1e22, *((-1.37) ** n / 9 for n in range(20))]
+_REALS = [0.0, -0.0, 1.0, math.inf, math.nan, 5e-324, 1e22, *((-1.11) ** n / 9 for n in range(60))]
 _TYPES = {int: ctypes.c_int64, float: ctypes.c_double, None: None}
 _ALL_BITS = (1 << 64) - 1
 _NAP = 0.002  # seconds
@@ -77,7 +76,9 @@ def _plainly(function: Callable[..., float], *args: float) -> str:
 def _mathematics(native: _Compiled) -> bool:
     """A region exits if a result is not finite, or is a remainder of zero with the wrong sign."""
     pairs = [*zip(_REALS, _REALS[3:]), *zip(_REALS[3:], _REALS), *zip(_REALS[7:], reversed(_REALS))]
-    cases = [(name, (x,)) for name in UNARY for x in _REALS] + [(name, pair) for name in BINARY for pair in pairs]
+    cases = [(name, (x,)) for name in UNARY_OF_C for x in _REALS] + [
+        (name, pair) for name in BINARY_OF_C for pair in pairs
+    ]
     for name, args in cases:
         got = native.apply(symbols.address_of(f"libm.{name}"), args[0], args[-1])
         if math.isfinite(got) and (got or name != "fmod") and repr(got) != _plainly(getattr(math, name), *args):

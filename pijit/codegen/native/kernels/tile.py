@@ -149,6 +149,8 @@ class Kernel(Loops):
             for arg, dtype in zip(term.args, term.wanted, strict=True):
                 if self.is_number(arg):
                     continue
+                if terms[arg].function is not Basic.LEAF:
+                    return {}, suits
                 leaf = terms[arg].args[0]
                 if terms[arg].dtype != dtype or not self.plan.rank or job.is_still(self.plan, leaf):
                     return {}, suits

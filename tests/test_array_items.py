@@ -123,8 +123,8 @@ ITEMS = {
     ),
     "memmap": (
         """
-        for i in range(3):
-            a[i, 0] = a[i, 1] * a[-1, i]
+        for i in range(len(a)):
+            a[i, 0] = a[i, a.shape[1] - 3] * a[-1, i] + a.size
         return a[0, 0]
         """,
         [mapped, lambda: mapped("f"), lambda: mapped(mode="r"), lambda: mapped()[1:], lambda: mapped()[0]],
@@ -153,11 +153,34 @@ ITEMS = {
         """,
         [*GRIDS[:3], lambda: ramp(2, 4), lambda: ramp(3, 4) * 2e307, lambda: ramp(3, 4, dtype="l"), MATRICES[3]],
     ),
+    "index arrays": (
+        """
+        i, column = np.arange(5) % 3 - 1, np.arange(2, dtype="l")[:, None]
+        picked = a[i, i[::-1]], a[column, i], a[1, a[0] > 1], a[a[:, 1] > 1, 0], a.T[a.T > 1], a[0][i[:0]]
+        a[i, 1], a[column, i] = picked[0], picked[1][0]
+        a[1, a[0] > 1] = picked[2] * 2
+        a[i] = 3
+        np.add.at(a, (column, i), picked[1])
+        return picked
+        """,
+        [*GRIDS[:3], lambda: ramp(70, 130), lambda: ramp(3, 4, dtype="b"), lambda: ramp(2, 1)],
+    ),
+    "reshaping": (
+        """
+        first, second = a.reshape(2, -1)
+        a.ravel()[1:] += 1
+        a.flat[::3] = 0.5
+        return first * second, np.expand_dims(a, (0, 2)).squeeze(), np.dot(a[:2].T, a[0, :2].copy()), a.flags.fortran
+        """,
+        [lambda: ramp(3, 4), lambda: ramp(4, 3).T, lambda: ramp(3, 3), lambda: ramp(2, 1), lambda: ramp(0, 4)],
+    ),
 }
 LIBRARY = {
     "statistics": ("return np.average(a, weights=a), np.trapezoid(a, a), np.nansum(a), np.median(a)", VECTORS),
     "algebra": ("return np.linalg.slogdet(a)[:], np.linalg.matrix_power(a, 3), np.diag(a)", MATRICES),
-    "transforms": ("return np.fft.ifft(np.fft.rfft(a))", VECTORS),
+    "transforms": ("return np.fft.irfft2(np.fft.rfft2(a))", [*MATRICES[:1] * 4, lambda: ramp(3, 4) * 5e307]),
+    "building": ("return np.tile(a, (2, 1)), np.kron(a, a), np.diag(a)", VECTORS[1:4]),
+    "ranks": ("return np.percentile(a, 30), np.unique(a.astype(int))", [*VECTORS[:1] * 4, VECTORS[2]]),
 }
 CASES = ITEMS | LIBRARY
 
@@ -215,6 +238,18 @@ def test_they_stay_in_a_region_that_can_be_stored(name, tmp_path):
 
     with mock.patch("sys.path", [str(tmp_path), *sys.path]):
         assert [in_new_process(work), in_new_process(work)] == [COMPILED, INSTALLED]
+
+
+@needs_llvmlite
+@pytest.mark.parametrize("call", ["np.gradient(a, 0.5)", "np.linalg.svd(a[None])[1]", "np.r_[0, a]"])
+def test_code_with_many_branches_is_inlined_once_it_has_been_observed(call):
+    source = f"def run(a, n):\n    for _ in range(n): result = {call}\n    return result"
+    pijit.reset()  # what other tests have learnt of NumPy's code
+    plain, run = load(NUMPY, source).run, pijit.compile(load(NUMPY, source).run, compile_with_try=False)
+    with users_policy() as has_run, mock.patch.object(compiler, "generate", wraps=compiler.generate) as generate:
+        assert all(run(ramp(6), 200).tobytes() == plain(ramp(6), 1).tobytes() for _ in range(4)) and has_run()
+    nodes = [node for unit in generate.call_args.args[1].program.units for node in unit.nodes()]
+    assert {node.place.listing.code.co_name for node in nodes if node.op is ops.CALL_OUT} <= {"__enter__", "__exit__"}
 
 
 @needs_llvmlite

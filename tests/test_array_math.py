@@ -11,7 +11,7 @@ from tests.modes import needs_llvmlite
 
 pytestmark = needs_llvmlite
 
-EXPRESSIONS = ["np.exp(x)", "np.log(x)", "x ** p", "np.sin(x)", "np.cos(x)"]
+EXPRESSIONS = ["np.exp(x)", "np.log(x)", "x ** p", "np.sin(x)", "np.cos(x)", "x % p"]
 EXPONENTS = [3, 4, 7, 16, 17, -2, -3, -16, 1.5, -1.5, 2.5, 15.5, -0.5, 1.7, 1e300, np.nan]
 
 
@@ -40,7 +40,7 @@ def same_bits(want, got):
 def test_the_bits_are_numpy_s(expression, dtype):
     (plain, function), x = both(expression), operands(dtype, 10_000 if "p" in expression.split() else 100_000)
     with np.errstate(all="ignore"):
-        for p in EXPONENTS if "**" in expression else [0]:
+        for p in EXPONENTS if "p" in expression.split() else [0]:
             for part in (x, *(x[-5000 * length :][:length] for length in range(2, 20))):
                 assert same_bits(plain(part, float(p)), function(part, float(p))), p
     assert pijit.stats(function).native_runs and not pijit.stats(function).exits

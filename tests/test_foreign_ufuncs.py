@@ -1,4 +1,4 @@
-"""The ufuncs of other libraries on single numbers: their loops are called without NumPy's search."""
+"""The ufuncs of other libraries on single numbers and small arrays: their loops are called without NumPy's search."""
 
 import pytest
 
@@ -20,6 +20,9 @@ def run(n):
         x = VALUES[i]
         found.append((special.gammaln(x), special.gamma(i), special.beta(x, i / 2), special.xlog1py(i, x)))
         found.append((special.eval_legendre(i, x), special.inv_boxcox(x, 0.0), special.erf(np.float32(i))))
+        grid = VALUES.reshape(2, 4)
+        found.append((special.gammaln(VALUES), special.beta(grid, i), special.xlogy(grid, grid.copy(order="F"))))
+        found.append((special.xlogy(grid, VALUES[:4]), special.ndtr(VALUES[i:]), special.expit(np.ones(501) * x)))
     return found
 def reported(numpy_mode, scipy_mode):
     with warnings.catch_warnings(record=True) as caught, np.errstate(all=numpy_mode), special.errstate(all=scipy_mode):
@@ -46,4 +49,6 @@ def test_results_warnings_and_errors_are_the_same(mode, monkeypatch):
         want, got = (outcome(each.reported, *modes) for each in (plain, module))
         assert_same(want, got)
     assert_ran(module.run, mode)
-    assert quickened == {"gammaln", "gamma", "beta", "xlog1py", "inv_boxcox"}, str(pijit.explain(module.run))
+    assert quickened == {"gammaln", "gamma", "beta", "xlog1py", "inv_boxcox", "xlogy", "ndtr", "expit"}, str(
+        pijit.explain(module.run)
+    )

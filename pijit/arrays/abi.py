@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import sys
 from typing import Any
 
 from numpy._core import multiarray, umath
@@ -32,8 +33,11 @@ with np.errstate(all="raise", under="ignore"):
 DISPATCHER: type = vars(multiarray)["_multiarray_umath"]._ArrayFunctionDispatcher
 _DISPATCHER_CHOOSER, _DISPATCHER_IMPLEMENTATION = 32, 40
 
+_RELEASE = [*map(int, identity().split(".")[:2])]
 # From 2.4 on, a ufunc of one float does without arrays, and its loop gets no stride for the result.
-HAS_SCALAR_PATH = [*map(int, identity().split(".")[:2])] >= [2, 4]
+HAS_SCALAR_PATH = _RELEASE >= [2, 4]
+WARNS_OF_IDLE_INDEXES = _RELEASE < [2, 3]  # one that is out of bounds, where the result has no elements
+TAKES_ELLIPSIS_AS_OUT = _RELEASE >= [2, 3]  # which asks for an array even if the result has no axes
 
 CLIP: np.ufunc = vars(umath)["clip"]
 
@@ -44,6 +48,13 @@ def api_function(number: int) -> int:
 
 def ufunc_api_function(number: int) -> int:
     return memory.word(memory.field(vars(umath)["_UFUNC_API"], CAPSULE_POINTER) + 8 * number)
+
+
+@functools.cache
+def distribution(name: str) -> int:
+    """Give the address of a function of NumPy's `distributions.h`; else 0."""
+    found = getattr(ctypes.CDLL(sys.modules["numpy.random._generator"].__file__), name, None)
+    return (found and ctypes.cast(found, ctypes.c_void_p).value) or 0
 
 
 def implementation(function: Any) -> Any:

@@ -136,13 +136,6 @@ class Shuffle(Draw):
         self.function(generator, *args)
 
 
-@functools.cache
-def exported(name: str) -> int:
-    """A function of NumPy's `distributions.h`; else 0."""
-    found = getattr(ctypes.CDLL(sys.modules["numpy.random._generator"].__file__), name, None)
-    return (found and ctypes.cast(found, ctypes.c_void_p).value) or 0
-
-
 def draws_short_longs(cls: type, name: str) -> bool:
     """Whether the method works in C's `long`, as the legacy generator's do, and that has only 32 bits."""
     is_whole = DISTRIBUTIONS[name].is_whole if name in DISTRIBUTIONS else name in ("choice", "shuffle", "permutation")
@@ -159,7 +152,7 @@ def places_in(cls: type) -> Places | None:
     source, fields = generator._bit_generator, ctypes.string_at(id(generator), cls.__basicsize__)
     bits = fields.find(ctypes.string_at(memory.field(source.capsule, abi.CAPSULE_POINTER), abi.BITS_BYTES))
     lock, legacy = (fields.find(word.to_bytes(8, sys.byteorder)) for word in (id(source.lock), id(generator) + bits))
-    has_functions = all(map(exported, (BOUNDED, INTERVAL, *map(FILL.format, (8, 16, 32, 64)))))
+    has_functions = all(map(abi.distribution, (BOUNDED, INTERVAL, *map(FILL.format, (8, 16, 32, 64)))))
     if min(bits, lock) < 0 or (legacy < 0) != (cls.__name__ == "Generator") or not has_functions:
         return None
     return Places(bits, lock, type(source.lock), max(legacy, 0)) if type(source.lock).__module__ == "_thread" else None
@@ -186,7 +179,7 @@ def _agrees(cls: type, name: str, bits: int) -> bool:
     passed: list[Any] = [ctypes.c_double(value) for value in ((0.25, 0.25) if row is UNIFORM else given)]
     if row is BINOMIAL:
         passed = [passed[1], ctypes.c_int64(40), (ctypes.c_int64 * BINOMIAL_WORDS)()]
-    function = ctypes.PYFUNCTYPE(ctypes.c_int64 if row.is_whole else ctypes.c_double)(exported(row.exported))
+    function = ctypes.PYFUNCTYPE(ctypes.c_int64 if row.is_whole else ctypes.c_double)(abi.distribution(row.exported))
     drawn = [function(ctypes.c_void_p(id(twin) + bits), *passed) for _ in range(_SAMPLES)]
     return bool(drawn == getattr(generator, name)(*given, _SAMPLES).tolist())
 
@@ -213,7 +206,7 @@ def is_known(cls: type, name: str) -> bool:
         return checksum(cls) == _CHECKSUMS[cls.__name__]
     if places.legacy and not row.is_legacy:
         return name in ("normal", "standard_normal") and _has_polar_method(cls, places.legacy)
-    return bool(exported(row.exported)) and _agrees(cls, name, places.bits)
+    return bool(abi.distribution(row.exported)) and _agrees(cls, name, places.bits)
 
 
 @functools.cache

@@ -265,7 +265,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Picking:
-    """Reads, writes or updates the elements that index arrays name, or that a mask chooses from a vector.
+    """Reads, writes or updates the elements that index arrays name, or that a mask of the same shape chooses.
 
     Its operands are the array, the indexes, the values if it writes, and the sizes of the shape that it runs over. An
     update is refused if its floats are large enough to overflow.
@@ -301,7 +301,10 @@ class Picking:
     def ranks(self) -> list[int]:
         """Those of the operands before the sizes."""
         given = [*self.indexes, *filter(None, [self.values])]
-        return [len(self.indexes) + self.has_rows, *(len(each.axes or ()) for each in given)]
+        return [
+            self.rank if self.is_masked else len(self.indexes) + self.has_rows,
+            *(len(each.axes or ()) for each in given),
+        ]
 
     def is_safe(self, target: Any, *others: Any) -> bool:
         touched = target[others[: len(self.indexes)]]

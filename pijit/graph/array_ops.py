@@ -51,7 +51,7 @@ DRAW = _draw("array.draw", FLOAT, called_in_bytecode=True)
 DRAW_INTEGER = _draw("array.draw_integer", INT, called_in_bytecode=True)
 DRAW_ARRAY = _draw("array.draw_array", ANY, slow_in_bytecode=True, fresh=True, no_container=True)
 SHUFFLE = _draw("array.shuffle", None, slow_in_bytecode=True, writes=Heap.OTHER | Heap.BUFFER)
-# What a call out calls with a ufunc and floats. It does as k does, which is `operator.call`.
+# What a call out calls with a ufunc and floats or arrays. It does as k does, which is `operator.call`.
 LOOP_CALLER = ops.define(
     "array.loop_caller", ANY, "k", exits=True, never_null=True, lowering="ufunc_loops", attr=Function
 )

@@ -156,6 +156,7 @@ INTEGERS = Form[Any]("integers", _ndarray, lambda call, recipe, *elements: call(
 VIEW = Form[Any]("view", _ndarray, lambda call, recipe, *fields: call(recipe, *fields))  # parent, integers
 RECORD = Form[Any]("record", _numpys("void"), lambda call, recipe, *fields: call(recipe, *fields))  # array, indexes
 FLAT = Form[None]("flat", _numpys("flatiter"), lambda call, _, array: call(getattr, array, "flat"))
+CONVERTER = Form[type]("array converter", lambda cls: cls, lambda call, cls, array: call(cls, array))
 FLAGS = Form[None]("flags", None, lambda call, _, array: call(getattr, array, "flags"))
 COMPLEX_SCALAR = Form[None]("complex scalar", _complex128, lambda call, _, number: call(_complex128(None), number))
 TIME = Form[tuple[type, str]](  # a count; the detail is the class and the unit

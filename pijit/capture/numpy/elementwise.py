@@ -7,7 +7,7 @@ from pijit.arrays import abi, errors, failures
 from pijit.arrays.originals import np
 from pijit.arrays.steps import CALL_WORK, Axis, Basic, DType, Function, Input, Loop, Map, Store
 from pijit.capture import standins
-from pijit.capture.numpy import complexes, scalars, shapes, small
+from pijit.capture.numpy import complexes, items, scalars, shapes, small
 from pijit.capture.numpy.shapes import Array, Family, Sizes
 from pijit.capture.objects import conversions, ndarrays, numbers
 from pijit.capture.stdlib import builtins
@@ -36,6 +36,8 @@ BOOL_TYPE, INT64, FLOAT64, COMPLEX128 = map(np.dtype, "?ldD")
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 _WITH_SCALAR_PATHS = (np.power, abi.CLIP)  # their loops take another way when a later operand does not move
 _ARITHMETIC = (np.add, np.subtract, np.multiply, np.true_divide)
+# These give the same for a float as for an array with no axes, which would need a kernel.
+_ALWAYS_ALIKE = (*_ARITHMETIC, *map(BINARY.get, numbers.RELATIONS), np.floor, np.ceil, np.isnan, np.absolute, np.sqrt)
 _BY_BITS: dict[Any, np.ufunc] = {np.remainder: np.bitwise_and, np.floor_divide: np.right_shift}
 _CLASSES: dict[Any, Any] = {np.isnan: ("!=", None), np.isinf: ("==", np.inf), np.isfinite: ("<", np.inf)}
 _SPECIAL_EXPONENTS = (-1.0, 0.0, 0.5, 1.0, 2.0)  # for which `**` may not be np.power
@@ -183,9 +185,15 @@ def _types_as_asked(cx: Interpreter, ufunc: np.ufunc, operands: Sequence[Operand
     return dtypes
 
 
+def _is_sole_float(array: Array) -> bool:
+    return not array.rank and array.dtype == FLOAT64
+
+
 def apply(cx: Interpreter, ufunc: np.ufunc, *values: Value, dtype: DType | None = None) -> Value:
     shapes.allow(cx, Family.OPERATORS)
     operands = [operand(cx, value) for value in values]
+    if ufunc in _ALWAYS_ALIKE and all(isinstance(given, ValueNode) or _is_sole_float(given) for given in operands):
+        operands = [operand(cx, items.sole(cx, value)) for value in values]
     *wanted, dtype = _loop_types(cx, ufunc, operands) if dtype is None else _types_as_asked(cx, ufunc, operands, dtype)
     if ufunc in _BY_BITS and dtype.kind in "iu" and _is_power_of_two(divisor := operands[1]):
         bits = divisor.attr - 1 if ufunc is np.remainder else divisor.attr.bit_length() - 1

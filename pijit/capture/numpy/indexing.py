@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from pijit.arrays import abi
 from pijit.arrays.originals import np
 from pijit.arrays.views import AT, NEW_AXIS, WHOLE, Column, Index, Transpose
 from pijit.capture.numpy import arguments, elementwise, flat, items, picking, records, routines, scalars, shapes
 from pijit.capture.numpy.shapes import Array, Family
-from pijit.capture.objects import conversions, numbers, sequences, virtuals
+from pijit.capture.objects import classes, conversions, numbers, sequences, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
@@ -68,6 +69,10 @@ def _advanced_sample(cx: Interpreter, array: Array, keys: list[Value]) -> Any:
         return None
     shapes.allow(cx, Family.OPERATORS)
     shapes.with_usual_dtype(array)
+    if abi.WARNS_OF_IDLE_INDEXES and len(advanced) < array.rank:  # a routine has no frame to warn from
+        if any(set(sequences.slice_fields(cx, key) or ()) - {cx.none} for key in keys):
+            raise Opaque("this kind of indexing")
+        cx.guard(numbers.truth(cx, shapes.product(cx, array.sizes)))
     samples: list[Any] = []
     for key in keys:
         if key in advanced:
@@ -84,8 +89,12 @@ def get(cx: Interpreter, owner: Value, key: Value) -> Value:
     if array.dtype.names and array.rank and virtuals.class_of(cx, cx.narrow(key)) is str:
         cx.state.block.work += 4 * scalars.WORK
         return shapes.view(cx, array, Column(records.field_name(cx, array.dtype, key)))
+    if not keys and not array.rank:
+        return items.sole(cx, owner)
+    if keys[array.rank :] == [cx.const(...)] and all(picking.is_integer(cx, key) for key in keys[:-1]):
+        return routines.call(cx, operator.getitem, [owner, key], np.zeros((), shapes.with_usual_dtype(array).dtype))
     if (like := _advanced_sample(cx, array, keys)) is not None:
-        parts = picking.without_integers(cx, array, keys) if len(keys) == array.rank else None
+        parts = picking.without_integers(cx, array, keys) if len(keys) in (1, array.rank) else None
         return (parts and picking.get(cx, *parts)) or routines.call(cx, operator.getitem, [owner, key], like)
     return at_indexes(cx, array, *_basic(cx, keys, array.rank))
 
@@ -149,6 +158,19 @@ def _mapped(cx: Interpreter, owner: Value) -> Array:
     if kind.test != "ndarray" or kind.detail[0].test == "record" or cx.failed(array_ops.AS_BASE):
         raise Opaque("a subscript of this memmap")
     return shapes.describe_any(cx, cx.emit(array_ops.AS_BASE, node, attr=kind, kind=kind))
+
+
+def geometry_of_map(cx: Interpreter, owner: Value, name: str) -> Value | None:
+    """Give the `shape`, `size`, `ndim` or `__len__` of a narrowed value, if it is a `memmap`."""
+    if name not in ("shape", "size", "ndim", "__len__") or virtuals.class_of(cx, owner) is not np.memmap:
+        return None
+    if any(
+        classes.find(cx, np.memmap, each).builtin_owner not in (np.ndarray, object)
+        for each in (name, "__getattribute__")
+    ):
+        return None
+    array = _mapped(cx, owner)
+    return (array.sizes[0] if array.rank else None) if name == "__len__" else attribute(cx, array.value, name)
 
 
 def _element_of_other(cx: Interpreter, owner: Value, key: Value) -> tuple[Array, list[ValueNode]] | None:

@@ -69,6 +69,14 @@ def get(cx: Interpreter, array: Array, at: list[ValueNode]) -> Value:
     return cx.virtual(forms.RECORD, Index((AT,) * array.rank), array.value, *at)
 
 
+def sole(cx: Interpreter, value: Value) -> Value:
+    """Give the element of an array that has no axes, and anything else as it is."""
+    narrowed = cx.narrow(value)
+    if not (isinstance(narrowed, ValueNode) and narrowed.kind.test == "ndarray" and narrowed.kind.detail[1] == 0):
+        return value
+    return get(cx, shapes.describe(cx, narrowed), [])
+
+
 def put(cx: Interpreter, array: Array, at: list[ValueNode], value: Value) -> None:
     if (fields := _small_fields(cx, array, at)) is not None:
         fields[at[0].attr] = conversions.convert(cx, cx.node(value), array.dtype)

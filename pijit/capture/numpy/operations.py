@@ -12,6 +12,7 @@ from pijit.capture.numpy import (
     foreign,
     functions,  # noqa: F401
     indexing,
+    items,
     routines,
     scalars,
     shapes,
@@ -29,6 +30,7 @@ from pijit.graph.nodes import Value, ValueNode
 class _Operations:
     get, put = staticmethod(indexing.get), staticmethod(indexing.put)
     get_other, put_other = staticmethod(indexing.get_other), staticmethod(indexing.put_other)
+    sole = staticmethod(items.sole)
     step_flat = staticmethod(flat.step)
 
     def binary(self, cx: Interpreter, symbol: str, a: Value, b: Value, in_place: bool) -> Outcome:
@@ -68,6 +70,8 @@ class _Operations:
     def attribute(self, cx: Interpreter, owner: Value, name: str) -> Value | None:
         if is_array(cx, owner):
             return indexing.attribute(cx, owner, name)
+        if name != "__len__" and (found := indexing.geometry_of_map(cx, owner, name)) is not None:
+            return found
         found = (
             indexing.flag(cx, owner, name) or dtypes.attribute(cx, owner, name) or complexes.attribute(cx, owner, name)
         )
@@ -86,6 +90,9 @@ class _Operations:
         if complexes.is_complex(cx, a) or complexes.is_complex(cx, b) or pair == (scalars.FLOAT64, COMPLEX):
             return complexes.binary(cx, symbol, a, b)
         return dtypes.equality(cx, symbol, a, b)
+
+    def length_of_other(self, cx: Interpreter, value: Value) -> Value | None:
+        return indexing.geometry_of_map(cx, value, "__len__")
 
     def is_flat(self, cx: Interpreter, value: Value) -> bool:
         return virtuals.class_of(cx, value) is np.flatiter

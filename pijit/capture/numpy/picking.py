@@ -19,7 +19,7 @@ from pijit.graph.nodes import Value, ValueNode
 _LONGEST_UNROLLED = 4  # elements of a row
 
 
-def _is_integer(cx: Interpreter, key: Value) -> bool:
+def is_integer(cx: Interpreter, key: Value) -> bool:
     kind = numbers.kind_of(cx, key)
     return kind is kinds.INT or (kind.test == "scalar" and kind.detail.kind in "iu")
 
@@ -27,7 +27,7 @@ def _is_integer(cx: Interpreter, key: Value) -> bool:
 def without_integers(cx: Interpreter, array: Array, keys: list[Value]) -> tuple[Array, list[Array]] | None:
     """Give the view that the integers among the narrowed keys select, and the other keys, if those are arrays."""
     picks = [shapes.describe(cx, key) for key in keys if ndarrays.is_array(cx, key)]
-    fixed = [key for key in keys if _is_integer(cx, key)]
+    fixed = [key for key in keys if is_integer(cx, key)]
     if not picks or len(picks) + len(fixed) != len(keys) or len(keys) > array.rank or array.is_column:
         return None
     if not fixed:
@@ -42,22 +42,31 @@ def _indexes(cx: Interpreter, array: Array, picks: list[Array]) -> tuple[Sizes, 
     """Give the shape that the loop runs over, and how each index relates to it."""
     if cx.avoids(array_ops.SCATTER) or cx.failed(array_ops.GATHER) or cx.failed(array_ops.SCATTER):
         return None
-    if [(pick.dtype.kind, pick.rank) for pick in picks] == [("b", array.rank)] == [("b", 1)]:
-        shapes.require_same(cx, picks[0].sizes[0], array.sizes[0])
+    if [(pick.dtype.kind, pick.rank) for pick in picks] == [("b", array.rank)] and array.rank in (1, 2):
+        for own, other in zip(picks[0].sizes, array.sizes, strict=True):
+            shapes.require_same(cx, own, other)
     elif not all(pick.dtype.kind in "iu" and pick.dtype != np.uint64 and pick.rank in (1, 2) for pick in picks):
         return None
     sizes, axes = shapes.broadcast(cx, [pick.sizes for pick in picks])
     return sizes, tuple(Input(pick.dtype, pick.dtype, own) for pick, own in zip(picks, axes, strict=True))
 
 
+def _is_uneven(cx: Interpreter, array: Array) -> bool:
+    return shapes.is_transposed(cx, array.value) or shapes.has_gaps_between_rows(cx, array.value)
+
+
 def get(cx: Interpreter, array: Array, picks: list[Array]) -> ValueNode | None:
-    if len(picks) != array.rank or (found := _indexes(cx, array, picks)) is None:
+    is_masked = picks[0].dtype.kind == "b"
+    if is_masked and array.rank > 1 and not any(_is_uneven(cx, each) for each in (array, *picks)):
+        return None  # `lowering/picking.py` takes its axes as one
+    if not (is_masked or len(picks) == array.rank) or (found := _indexes(cx, array, picks)) is None:
         return None
     sizes, indexes = found
     step = Picking(array.dtype, operator.getitem, indexes, len(sizes))
     operands = [shapes.operand(cx, each) for each in (array, *picks)]
-    made = shapes.emit(cx, array_ops.GATHER, [*operands, *sizes], step, shapes.kind_for(array.dtype, len(sizes)))
-    return shapes.hint_shape(cx, made, [None] if step.is_masked else shapes.examples_of(cx, sizes))
+    guess = [None] if is_masked else shapes.examples_of(cx, sizes)
+    made = shapes.emit(cx, array_ops.GATHER, [*operands, *sizes], step, shapes.kind_for(array.dtype, len(guess)))
+    return shapes.hint_shape(cx, made, guess)
 
 
 def _row(cx: Interpreter, size: ValueNode) -> int:
@@ -71,7 +80,9 @@ def _row(cx: Interpreter, size: ValueNode) -> int:
 def put(cx: Interpreter, function: Any, array: Array, picks: list[Array], source: Array | ValueNode) -> bool:
     """Assign or update. The source has the array's dtype, or is a real number that has been converted to it."""
     is_masked, rows = picks[0].dtype.kind == "b", array.sizes[len(picks) :]
-    if is_masked and not (function is operator.setitem and isinstance(source, Array) and source.rank == 1):
+    if is_masked and not (
+        function is operator.setitem and isinstance(source, Array) and source.rank == array.rank == 1
+    ):
         return False
     if len(rows) > 1 or (found := _indexes(cx, array, picks)) is None:
         return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pijit.arrays import failures
+from pijit.arrays import abi, failures
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, DType, Input, Reduce
 from pijit.capture.numpy import elementwise, routines, scalars, shapes, small
@@ -21,7 +21,7 @@ def reduce(
     dtype = dtype or ufunc.reduce(np.zeros(1, array.dtype)).dtype
     if array.dtype.kind == "c" and (ufunc is not np.add or dtype.kind != "c"):
         raise Opaque(f"{ufunc.__name__}.reduce of complex numbers")
-    if not isinstance(axes, range) or failures.depends_on_layout(ufunc, dtype):
+    if not isinstance(axes, range) or _is_better_left(cx, ufunc, array, axes, dtype):
         return _by_numpy(cx, ufunc, array, tuple(axes), keepdims, dtype)
     if ufunc is np.add and dtype == FLOAT64 and not keepdims and (result := small.total(cx, array)) is not None:
         return result
@@ -35,6 +35,18 @@ def reduce(
     if step.result_rank:
         shapes.hint_shape(cx, node, shapes.examples_of(cx, shapes.describe(cx, node).sizes))
     return node
+
+
+def _is_better_left(cx: Interpreter, ufunc: np.ufunc, array: Array, axes: range, dtype: DType) -> bool:
+    """Guess whether the result depends on NumPy's loops or its buffers, so that a kernel would refuse the work."""
+    if failures.depends_on_layout(ufunc, dtype):
+        return True
+    if len(axes) < 2 or dtype.kind not in "fc" or ufunc not in (np.add, np.multiply):
+        return False
+    size = shapes.product(cx, array.sizes)
+    if (shapes.example_of(cx, size) or 0) <= abi.BUFFER_SIZE or not shapes.has_gaps_between_rows(cx, array.value):
+        return False
+    return cx.choose(numbers.compare(cx, ">", size, cx.const(abi.BUFFER_SIZE)))
 
 
 def _by_numpy(

@@ -14,7 +14,7 @@ from pijit.capture.walker.builder import Builder
 from pijit.capture.walker.hints import Made
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.cpython.originals import operator
+from pijit.cpython.originals import itertools, operator
 from pijit.graph import array_ops, forms, kinds, ops
 from pijit.graph.array_ops import SAME_SIZE
 from pijit.graph.nodes import EffectKind, Shape, Value, ValueNode
@@ -345,6 +345,20 @@ def is_transposed(cx: Interpreter, value: Value) -> bool:
         return any(type(each) is np.ndarray and not each.flags.c_contiguous for each in examples)
     turns = isinstance(shape.detail, Transpose) and [*shape.detail.axes] != sorted(shape.detail.axes)
     return turns != is_transposed(cx, cx.view(shape.fields[0]))
+
+
+def has_gaps_between_rows(cx: Interpreter, value: Value) -> bool:
+    """Guess whether the array's axes cannot be taken as one."""
+    if (shape := cx.shape(value, forms.VIEW)) is not None:
+        cuts = [entry for entry in getattr(shape.detail, "pattern", ()) if type(entry) is tuple]
+        return any(start or stop for start, stop, _ in cuts[1:])
+    examples = cx.hints.live(value) if isinstance(value, ValueNode) else []
+    return any(type(each) is np.ndarray and not _is_one_run(each) for each in examples)
+
+
+def _is_one_run(array: Any) -> bool:
+    axes = sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape, strict=True) if size > 1)
+    return all(stride * size == outer for (stride, size), (outer, _) in itertools.pairwise(axes))
 
 
 def may_reshape(cx: Interpreter, array: Array) -> bool:

@@ -101,7 +101,7 @@ def length(cx: Interpreter, value: Value) -> Outcome:
         return cx.emit(ops.DICT_LENGTH, cx.node(owner))
     if base in _SIZED:
         return cx.emit(ops.SIZED_LENGTH, cx.node(owner), attr=kinds.exact(base))
-    return buffers.length(cx, owner)
+    return ndarrays.length_of_other(cx, owner) or buffers.length(cx, owner)
 
 
 @instruction

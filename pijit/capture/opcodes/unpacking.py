@@ -15,6 +15,8 @@ def unpacked(cx: Interpreter, value: Value, count: int) -> list[Value]:
     if base in (list, tuple, str, range):
         cx.guard(numbers.compare(cx, "==", sequences.length(cx, owner, base), cx.const(count)))
         return [sequences.item(cx, owner, base, cx.const(index)) for index in range(count)]
+    if (shape := cx.shape(owner, forms.CONVERTER)) is not None and count == 1:
+        return [*shape.fields]
     if not buffers.is_buffer(cx, owner):
         raise Opaque("unpacking this")
     cx.guard(numbers.compare(cx, "==", buffers.length(cx, owner), cx.const(count)))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pijit.capture.objects import conversions, numbers, virtuals
+from pijit.capture.objects import conversions, ndarrays, numbers, virtuals
 from pijit.capture.opcodes import operators
 from pijit.capture.standins import consumers
 from pijit.capture.stdlib.builtins import Rule, invoke, rule
@@ -61,6 +61,7 @@ def _float(cx: Interpreter, value: Value | None = None, /) -> Outcome | None:
         return cx.const(float(node.attr))
     if numbers.kind_of(cx, node) is FLOAT:
         return value
+    node = ndarrays.numpy.sole(cx, node) if ndarrays.is_array(cx, node) else node
     number = node if numbers.kind_of(cx, node) is kinds.UINT else _number(cx, node)
     return number and numbers.as_float(cx, number)
 

@@ -2,7 +2,7 @@
 
 import ctypes
 
-from pijit.arrays import abi, generators
+from pijit.arrays import abi
 from pijit.arrays.originals import np
 from pijit.codegen.native.symbols import FINDERS, define_memory, define_objects
 from pijit.cpython import layout
@@ -18,4 +18,4 @@ CORE_ALLOWANCE = define_memory("core_allowance", [cores.allowance()])
 define_objects(ndarray=np.ndarray, matmul=np.matmul, byte=np.dtype(np.uint8))
 define_objects(error_state=abi.ERROR_STATE, raising_state=abi.RAISING_STATE)
 
-FINDERS["numpy"] = generators.exported
+FINDERS["numpy"] = abi.distribution

@@ -12,6 +12,7 @@ from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import conversions, ndarrays, numbers, sequences, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
+from pijit.capture.walker.state import Opaque
 from pijit.cpython.originals import functools, operator
 from pijit.graph import forms, kinds
 from pijit.graph.kinds import BOOL, FLOAT, INT
@@ -196,6 +197,12 @@ def _converted(cx: Interpreter, source: Value, dtype: MaybeValue, copies: bool, 
         guess = shapes.examples_of(cx, array.sizes)
         return routines.call(cx, np.ascontiguousarray, [source], routines.sample(array), shape=guess) if guess else None
     return source
+
+
+def as_any_array(cx: Interpreter, value: Value) -> Value:
+    if (array := _converted(cx, value, None, copies=False)) is None:
+        raise Opaque("making an array of this")
+    return array
 
 
 def _order(cx: Interpreter, order: MaybeValue) -> str:

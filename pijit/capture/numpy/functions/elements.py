@@ -22,6 +22,8 @@ _MOST_DIFFERENCES = 4
 def _with_out(cx: Interpreter, result: Value, out: MaybeValue) -> Outcome:
     if out is None or arguments.is_absent(cx, out):
         return result
+    if cx.narrow(out) is cx.const(...) and abi.TAKES_ELLIPSIS_AS_OUT:
+        return constructors.as_any_array(cx, result)
     return elementwise.store_result(cx, shapes.describe(cx, out).value, result)
 
 
@@ -108,7 +110,11 @@ def _clip(
 @rule(Family.OPERATORS, np.ndarray.astype)
 def _astype(cx: Interpreter, a: Value, /, dtype: Value, *, copy: MaybeValue = None) -> Value:
     array, wanted = shapes.describe(cx, a), arguments.dtype(cx, dtype) or elementwise.FLOAT64
-    return a if wanted == array.dtype and not arguments.flag(cx, copy, True) else elementwise.cast(cx, array, wanted)
+    if not arguments.flag(cx, copy, True) and wanted == array.dtype:
+        return a
+    if array.rank or array.dtype.kind == "c":
+        return elementwise.cast(cx, array, wanted)
+    return routines.call(cx, np.ndarray.astype, [a, cx.const(wanted)], np.zeros((), wanted), may_warn=True)
 
 
 @rule(Family.OPERATORS, np.ndarray.copy)

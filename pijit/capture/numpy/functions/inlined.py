@@ -7,6 +7,8 @@ in those, and calls its implementation if there is none but NumPy's own. It has 
 from types import FunctionType
 from typing import Any
 
+from numpy._core import multiarray
+
 from pijit.arrays import abi
 from pijit.arrays.originals import is_numpys, np
 from pijit.capture.numpy import arguments, shapes
@@ -18,6 +20,7 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Invoke
 from pijit.cpython.listing import SUSPENDS, listing_of
 from pijit.cpython.originals import functools
+from pijit.graph import forms
 from pijit.graph.nodes import Value
 
 # These use only what has a rule, so they pay even where a region cannot call out.
@@ -91,6 +94,20 @@ def inline_if_it_pays(function: Any, cx: Interpreter, /, *args: Value, **named: 
     shapes.allow(cx, Family.FUNCTIONS)
     cx.session.calls_out_within.setdefault(listing, set())
     return _inline(function, cx, *args, **named)
+
+
+# NumPy's code wraps its arguments in a converter, to give results of their class. For an array that changes nothing.
+_CONVERTER = vars(multiarray)["_multiarray_umath"]._array_converter
+
+
+@builtins.rule(_CONVERTER)
+def _converter(cx: Interpreter, array: Value, /) -> Value | None:
+    return cx.virtual(forms.CONVERTER, _CONVERTER, array) if shapes.describe(cx, array).rank else None
+
+
+@builtins.rule(_CONVERTER.wrap)
+def _wrap(cx: Interpreter, converter: Value, result: Value, /) -> Value | None:
+    return result if cx.shape(converter, forms.CONVERTER) and shapes.describe(cx, result).rank else None
 
 
 for _function in (getattr(np, name) for name in _WHOLE.split()):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numpy._core import multiarray
+
 from pijit.arrays import abi
 from pijit.arrays.originals import np
 from pijit.capture.numpy import arguments, elementwise, routines, shapes, small
@@ -10,7 +12,7 @@ from pijit.capture.numpy.shapes import Array, Family
 from pijit.capture.objects import sequences
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.graph import ops
+from pijit.graph import forms, ops
 from pijit.graph.nodes import Value
 
 
@@ -71,7 +73,7 @@ def _sort(cx: Interpreter, a: Value, axis: MaybeValue = None, kind: MaybeValue =
 @rule(Family.OPERATORS, np.ndarray.partition)
 def _partition(cx: Interpreter, a: Value, kth: Value, /, axis: MaybeValue = None) -> MaybeValue:
     array, along = shapes.describe(cx, a), _axis(cx, a, axis, -1)
-    places = [arguments.integer(cx, item) for item in arguments.items(cx, kth)]
+    places = [_integers(cx, item) for item in arguments.items(cx, kth)]
     if along is None or not array.rank or not places:
         return None
     cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
@@ -93,7 +95,20 @@ def nonzero(cx: Interpreter, a: Value, /) -> MaybeValue:
     rank = shapes.describe(cx, a).rank
     if not rank:
         return None
-    return routines.call(cx, np.ndarray.nonzero, [a], _sample(cx, a).nonzero())
+    found = routines.call(cx, np.ndarray.nonzero, [a], _sample(cx, a).nonzero())
+    return cx.virtual(forms.TUPLE, None, *(sequences.item(cx, found, tuple, cx.const(axis)) for axis in range(rank)))
+
+
+_UNIQUE_HASH = getattr(vars(multiarray)["_multiarray_umath"], "_unique_hash", None)  # from 2.3 on
+
+
+@rule(Family.FUNCTIONS, *filter(None, [_UNIQUE_HASH]))
+def _unique_hash(cx: Interpreter, a: Value, /, **named: Value) -> Value:
+    flags = {name: arguments.flag(cx, value) for name, value in named.items()}
+    like = routines.tried(_UNIQUE_HASH, _sample(cx, a), **flags)
+    if like is NotImplemented:  # which goes by the dtype
+        return cx.const(like)
+    return routines.call(cx, _UNIQUE_HASH, [a], like, named={name: cx.const(flag) for name, flag in flags.items()})
 
 
 @by_name("bincount")

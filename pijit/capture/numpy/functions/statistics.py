@@ -3,7 +3,7 @@
 from numpy._core import multiarray
 
 from pijit.arrays.originals import np
-from pijit.capture.numpy import arguments, elementwise, reductions, routines, scalars, shapes
+from pijit.capture.numpy import arguments, elementwise, items, reductions, routines, scalars, shapes
 from pijit.capture.numpy.functions import constructors
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
@@ -23,6 +23,7 @@ def _array(cx: Interpreter, value: Value) -> Array:
 
 def _of_number(cx: Interpreter, ufunc: np.ufunc, value: Value) -> MaybeValue:
     """Reduce one number, as code does that takes either that or an array."""
+    value = items.sole(cx, value)
     kind = numbers.kind_of(cx, cx.narrow(value))
     if ufunc in (np.logical_or, np.logical_and) and (kind in (kinds.BOOL, kinds.FLOAT) or kind.test == "scalar"):
         return scalars.typed(cx, numbers.truth(cx, conversions.plain(cx, cx.node(value))), scalars.NP_BOOL)

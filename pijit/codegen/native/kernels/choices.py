@@ -9,6 +9,7 @@ from pijit.codegen.native.kernels.loops import vector_bytes
 from pijit.codegen.native.kernels.vectors import is_direct
 
 SHORT_ROW = 16  # elements; from here on a call of NumPy's loop for each row pays
+_MIDDLE_ROW = 128  # from here on the last, partial vector of a dear function is lost in the work
 _LONG_ROW = 2048  # from here on that call is lost in the work, even beside a vector loop of ours
 _NEVER = 1 << 62
 _FEW_STEPS = 4
@@ -87,8 +88,8 @@ def least_dense(plan: Plan) -> int:
         return 0
     if abi.loop_index(term.function, (*term.wanted, term.dtype)) is None:
         return 0
-    if not is_direct(term):  # a loop for bytes has so many lanes that short rows are better joined, as NumPy joins them
-        return _LONG_ROW if term.wanted[0].itemsize == 1 else SHORT_ROW
+    if not is_direct(term):  # the more lanes a loop has, the better short rows are joined, as NumPy joins them
+        return _LONG_ROW if term.wanted[0].itemsize == 1 else _MIDDLE_ROW if term.dtype.kind == "f" else SHORT_ROW
     return _NEVER if term.function in _NARROW_IN_NUMPY else _LONG_ROW
 
 

@@ -4,14 +4,16 @@
 `step` bytes after those of the one before, and are `stride` bytes apart.
 """
 
+from pijit.arrays.originals import np
 from pijit.arrays.steps import Reduce, Term
 from pijit.codegen.native import primitives
-from pijit.codegen.native.function import Module, Value
+from pijit.codegen.native.function import Module, Value, as_value
 from pijit.codegen.native.kernels.loops import Loops, address_of
 from pijit.codegen.native.kernels.vectors import Vectors, is_direct
 from pijit.cpython.originals import functools
 
 _VECTOR_BYTES = 32  # the runs are few, so a wider vector would often not be filled
+_CHAINS = 4  # vectors that are multiplied side by side, since each product has to wait long for the last
 _PARAMS = [Value("i64", f"%{name}") for name in ("totals", "source", "count", "step", "length", "stride")]
 _TOTALS, _SOURCE, _COUNT, _STEP, _LENGTH, _STRIDE = _PARAMS
 
@@ -21,12 +23,15 @@ class _Fold(Loops):
         super().__init__(module)
         self.function, self.dtype = step.function, step.dtype
         width = _VECTOR_BYTES // step.dtype.itemsize
-        wide, single = Vectors(self, width), Vectors(self, 1)
-        places = [self.value("ptr", f"alloca {vectors.type(step.dtype, in_memory=True)}") for vectors in (wide, single)]
-        is_dense = self.value("i1", f"icmp eq {_STEP}, {step.dtype.itemsize}")
-        limit = primitives.select(self, is_dense, self.value("i64", f"and {_COUNT}, {-width}"), 0)
-        self.loop(0, limit, width, functools.partial(self._emit_run, wide, places[0]))
-        self.loop(limit, _COUNT, 1, functools.partial(self._emit_run, single, places[1]))
+        is_slow = step.function is np.multiply and step.dtype.kind in "iu" and step.dtype.itemsize == 8
+        loops = [Vectors(self, lanes) for lanes in (*[_CHAINS * width] * is_slow, width, 1)]
+        places = [self.value("ptr", f"alloca {vectors.type(step.dtype, in_memory=True)}") for vectors in loops]
+        is_dense, start = self.value("i1", f"icmp eq {_STEP}, {step.dtype.itemsize}"), as_value(0)
+        for vectors, place in zip(loops, places, strict=True):
+            whole = self.value("i64", f"and {_COUNT}, {-vectors.width}")
+            stop = primitives.select(self, is_dense, whole, 0) if vectors.width > 1 else _COUNT
+            self.loop(start, stop, vectors.width, functools.partial(self._emit_run, vectors, place))
+            start = stop
         self.end("ret i64 0")
         self.define(name, *_PARAMS)
 
@@ -51,6 +56,5 @@ def fold_for(module: Module, step: Reduce) -> Value | int:
     if len(step.axes) == step.rank or not is_direct(Term(step.function, (), (step.dtype,), step.dtype)):
         return 0
     name = f"fold.{step.function.__name__}.{step.dtype.name}"
-    if not any(part.startswith(f'define internal i64 @"{name}"') for part in module.parts):
-        _Fold(module, step, name)
+    _Fold(module, step, name)
     return address_of(name)

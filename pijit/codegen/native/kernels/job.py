@@ -66,6 +66,7 @@ TARGET_ROOT = 232  # the array in whose memory a store's target lies
 # These are of a run, not of one job.
 WAITING, WAITING_COST, FIRST_JOB, JOB_COUNT, LANES, MAY_BE_FRESH = range(240, 288, 8)
 OWN_KERNEL = 288  # the generated one, if KERNEL stands in for it
+HAS_ALLOCATED = 296  # since the last large run, NumPy has made an array, whose pages may not be mapped yet
 SIZES = 320
 RESULT_SIZES = SIZES + 8 * MOST_AXES
 NUMBERS = RESULT_SIZES + 8 * MOST_AXES

@@ -51,7 +51,9 @@ class Loops(Function):
         self.start(after)
 
     def define(self, name: str, *params: Value) -> None:
-        self.finish(f'define internal i64 @"{name}"({", ".join(map(str, params))}) nounwind strictfp')
+        """Add the function to the module, unless that has it already, as it does after a loop was unrolled."""
+        if not any(part.startswith(f'define internal i64 @"{name}"') for part in self.module.parts):
+            self.finish(f'define internal i64 @"{name}"({", ".join(map(str, params))}) nounwind strictfp')
 
 
 def address_of(name: str) -> Value:

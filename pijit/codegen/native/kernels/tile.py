@@ -19,6 +19,7 @@ from pijit.codegen.native.lowering import array_shortcuts
 from pijit.codegen.native.lowering.jobs import memory
 from pijit.cpython.originals import functools
 from pijit.graph.counts import Counts
+from pijit.runtime.disk import digest
 
 _MOST_PIECES = 3  # of a short row
 _MOST_UNROLLED = 16  # steps
@@ -46,7 +47,6 @@ class Kernel(Loops):
         is_ours_better = has_formulas or any(map(self.approximates, plan.steps))
         self.least_dense = 0 if is_ours_better else choices.least_dense(plan)
         self.gathers = not self.least_dense and choices.gathers(plan, self.dtypes)
-        self.symbol_name = f"kernel.{len(module.parts)}"
         self._emit()
 
     @property
@@ -131,6 +131,7 @@ class Kernel(Loops):
                     self._call_loop(index, {} if stage else in_place, reads_in_place)
         fits = self.value("i1", "load i1, ptr %fits")
         self.end(f"ret {primitives.select(self, fits, 0, job.REFUSED)}")
+        self.symbol_name = "kernel." + digest("\n".join(self.lines).encode()).hex()[:16]
         self.define(self.symbol_name, _POINTERS, _ROWS, _COUNT, _SCRATCH)
 
     def _both(self, one: Value, other: Value) -> Value:

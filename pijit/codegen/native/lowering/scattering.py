@@ -92,10 +92,12 @@ def count_flags(mask: int, step: int, count: int) -> int:
     return found
 
 
-def _sweep_mask(k: Picking, array: Operand, mask: Operand, left: int, other: int, other_step: int, count: int) -> None:
-    """Move the chosen elements between the array and another that has only those."""
-    whole, flags, width, stores = data_of(array), data_of(mask), k.dtype.itemsize, k.values is not None
-    step, flag_step = size_and_stride(array, 1, 0)[1], size_and_stride(mask, 1, 0)[1]
+def _sweep_row(k: Picking, array: Any, mask: Any, left: int, other: int, other_step: int, count: int) -> int:
+    """Move up to `count` chosen elements between the array and another that has only those; give how many are left.
+
+    The array and the mask are each an address and a step.
+    """
+    (whole, step), (flags, flag_step), width, stores = array, mask, k.dtype.itemsize, k.values is not None
     while left > 0:
         bits = flags_at(flags, flag_step, left)
         if (bits == -1) & (step == width) & (other_step == width) & (count >= FLAGS):
@@ -106,10 +108,29 @@ def _sweep_mask(k: Picking, array: Operand, mask: Operand, left: int, other: int
             move(at if stores else other, other if stores else at, width)
             other, count, bits = other + other_step, count - 1, bits & bits - 1
         whole, flags, left = whole + FLAGS * step, flags + FLAGS * flag_step, left - FLAGS
+    return count
 
 
-def _count(mask: Operand, size: int) -> int:
-    return count_flags(data_of(mask), size_and_stride(mask, 1, 0)[1], size)
+def _row_of(array: Operand, rank: int, row: int) -> tuple[int, int]:
+    return data_of(array) + row * size_and_stride(array, rank, 0)[1], size_and_stride(array, rank, rank - 1)[1]
+
+
+def _sweep_mask(k: Picking, args: Any, sizes: Any, other: int, step: int, count: int) -> None:
+    row, left = 0, count
+    while row != (sizes[0] if k.rank == 2 else 1):
+        array, mask = _row_of(args[0], k.rank, row), _row_of(args[1], k.rank, row)
+        row, left = row + 1, _sweep_row(k, array, mask, sizes[-1], other + (count - left) * step, step, left)
+
+
+def _count(mask: Operand, sizes: Any) -> int:
+    if len(sizes) == 1:
+        return count_flags(data_of(mask), size_and_stride(mask, 1, 0)[1], sizes[0])
+    first, second = size_and_stride(mask, 2, 0), size_and_stride(mask, 2, 1)
+    (rows, down), (length, step) = select(first[1] == 1, (second, first), (first, second))
+    found = 0
+    while rows:
+        rows, found = rows - 1, found + count_flags(data_of(mask) + (rows - 1) * down, step, length)
+    return found
 
 
 # Index arrays. A cursor is an address with a step for each axis of the loops.
@@ -210,7 +231,7 @@ def _sizes(k: Picking, args: Any) -> Any:
     for size in args[slice(len(k.ranks), None)]:
         sizes, total = (*sizes, size.value), total * size.value
         require(below(size.value, k.MOST) & below(total, k.MOST))
-    if len(sizes) + len(k.indexes) > 2:  # NumPy treats what is empty in ways of its own
+    if len(sizes) + len(k.indexes) > 2 and not k.is_masked:  # NumPy treats what is empty in ways of its own
         require(total)
     context.add_work(CALL_WORK + (total >> 3))
     return sizes
@@ -231,9 +252,9 @@ def _places(k: Picking, args: Any) -> tuple[Any, Any]:
 def array_gather(k: Picking, *args: Operand) -> int:
     sizes, width = _sizes(k, args), k.dtype.itemsize
     if k.is_masked:
-        count = _count(args[1], sizes[0])
+        count = _count(args[1], sizes)
         made = _new(k, (count,))
-        _sweep_mask(k, args[0], args[1], sizes[0], array_data(made), width, count)
+        _sweep_mask(k, args, sizes, array_data(made), width, count)
         return made
     target, indexes = _places(k, args)
     made = _new(k, sizes)
@@ -252,8 +273,8 @@ def array_scatter(k: Picking, *args: Operand) -> None:
         array_apart(root_of(args[0]), root_of(array))
     if k.is_masked:
         count, step = size_and_stride(values, 1, 0)
-        require(count == _count(args[1], sizes[0]))
-        _sweep_mask(k, args[0], args[1], sizes[0], data_of(values), step, count)
+        require(count == _count(args[1], sizes))
+        _sweep_mask(k, args, sizes, data_of(values), step, count)
         return
     target, indexes = _places(k, args)
     other = values.value if given.axes is None else _cursor(values, given, len(sizes))

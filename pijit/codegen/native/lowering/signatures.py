@@ -9,6 +9,7 @@ from pijit.codegen.native.primitives import address, load, shift_down, word
 from pijit.cpython import layout
 
 _ODD_MULTIPLIER = 0x2545F4914F6CDD1D
+_FACTORS = (0x1E3779B97F4A7C15, 0x3F58476D1CE4E5B9, 0x14D049BB133111EB, 0x56E8FEB86659FD93)
 
 
 def mixed(digest: int, value: int) -> int:
@@ -22,15 +23,15 @@ def _of_dtype(dtype: int) -> int:
 
 
 def _of_array(array: int) -> int:
+    """Give a polynomial of its words, whose products need not wait for each other."""
     axis = load("i32", array + layout.NDARRAY_RANK, "")
-    digest = mixed(axis << 32 | load("u32", array + layout.NDARRAY_FLAGS, ""), 0)
-    digest = mixed(
-        mixed(digest, word(array + layout.NDARRAY_DATA, "")), _of_dtype(word(array + layout.NDARRAY_DTYPE, ""))
-    )
+    digest = (axis << 32 | load("u32", array + layout.NDARRAY_FLAGS, "")) * _FACTORS[0]
+    digest += word(array + layout.NDARRAY_DATA, "") * _FACTORS[1] + _of_dtype(word(array + layout.NDARRAY_DTYPE, ""))
+    shape, strides = word(array + layout.NDARRAY_SHAPE, ""), word(array + layout.NDARRAY_STRIDES, "")
     while axis:
         axis -= 1
-        for part in (layout.NDARRAY_SHAPE, layout.NDARRAY_STRIDES):
-            digest = mixed(digest, word(word(array + part, "") + 8 * axis, ""))
+        part = word(shape + 8 * axis, "") * _FACTORS[2] + word(strides + 8 * axis, "") * _FACTORS[3]
+        digest = digest * _ODD_MULTIPLIER + part
     return digest
 
 

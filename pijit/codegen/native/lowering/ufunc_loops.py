@@ -1,7 +1,7 @@
 """A ufunc's inner loop for doubles, on single floats.
 
 NumPy's own are called in the region, which exits if there is anything to report. Those of other libraries are called
-by a builtin, which reports errors as NumPy does.
+by a builtin, which takes small arrays too, and reports errors as NumPy does.
 """
 
 from typing import Any
@@ -15,10 +15,14 @@ from pijit.codegen.native.language import seldom, shared
 from pijit.codegen.native.lowering import values
 from pijit.codegen.native.lowering.jobs import driver, tiles
 from pijit.codegen.native.lowering.jobs.memory import place
+from pijit.codegen.native.lowering.picking import count_from
+from pijit.codegen.native.lowering.references import has_type, incref
+from pijit.codegen.native.lowering.sequences import array_size
 from pijit.codegen.native.primitives import (
     Constants,
     Object,
     address,
+    below,
     c,
     call_at,
     entry_of,
@@ -37,6 +41,7 @@ from pijit.cpython import layout
 from pijit.graph.kinds import SCALARS
 
 _FUNCTION, _BUILTIN = 8, 32  # the latter follows the `PyMethodDef`
+_MOST_WITH_GIL = 500  # elements; for more, NumPy lets other threads run
 _SIZES = Constants("one_element", [1] + [0] * (abi.MOST_LOOP_INPUTS + 1))  # the count, and then the strides
 _DOUBLE, _ANY_FLAG = np.dtype(np.float64).num, sum(errors.FLAGS.values())
 
@@ -65,27 +70,54 @@ def report_flags(ufunc: int, flags: int) -> int:
     return call_at("i32", word(memory_of(array_symbols.GIVE_ERRORS)), word(ufunc + abi.UFUNC_NAME), raised)
 
 
+def _has_shape_of(array: int, model: int) -> bool:
+    rank, axis = load("i32", model + layout.NDARRAY_RANK, ""), 0
+    if load("i32", array + layout.NDARRAY_RANK, "") != rank:
+        return False
+    while axis != rank and array_size(array, axis) == array_size(model, axis):
+        axis += 1
+    return axis == rank
+
+
+def _like(model: int) -> int:
+    """Make a new array. It is not from the shelf, which belongs to a region."""
+    dtype, shape = incref(word(model + layout.NDARRAY_DTYPE, "")), word(model + layout.NDARRAY_SHAPE, "")
+    function, rank = word(memory_of(array_symbols.NEW_FROM_DESCR)), load("i32", model + layout.NDARRAY_RANK, "")
+    return call_at("i64", function, address(np.ndarray), dtype, rank, shape, 0, 0, 0, 0)
+
+
 @shared
 def call_inner_loop(unused: int, args: int, count: int) -> int:
-    """The arguments are the ufunc and its floats."""
-    places, numbers = on_stack(abi.MOST_LOOP_INPUTS + 1), on_stack(abi.MOST_LOOP_INPUTS + 1)
-    ufunc, offset = word(args, ""), 0
-    while offset != 8 * count:
-        set_word(places + offset, numbers + offset, "")
-        if offset:
-            set_word(numbers + offset - 8, word(word(args + offset, "") + layout.FLOAT_VALUE, ""), "")
+    """The arguments are the ufunc and its floats or arrays. NumPy is asked unless those are small, dense and alike."""
+    places, steps = on_stack(abi.MOST_LOOP_INPUTS + 1), on_stack(abi.MOST_LOOP_INPUTS + 1)
+    size, number, ufunc, last, offset, model = on_stack(1), on_stack(1), word(args, ""), 8 * count - 8, 0, 0
+    while offset != last:
+        given = word(args + offset + 8, "")
+        at, step = given + layout.FLOAT_VALUE, 0
+        if not has_type(given, float):
+            model = select(model, model, given)
+            if not (below(count_from(given, 0) - 1, _MOST_WITH_GIL) and _has_shape_of(given, model)):
+                return c.PyObject_Vectorcall(ufunc, args + 8, count - 1, 0)
+            at, step = word(given + layout.NDARRAY_DATA, ""), 8
+        set_word(places + offset, at, "")
+        set_word(steps + offset, step, "")
         offset += 8
+    result = _like(model) if model else 0
+    if model and not result:
+        return 0
+    set_word(size, count_from(model, 0) if model else 1, "")
+    set_word(places + last, word(result + layout.NDARRAY_DATA, "") if model else number, "")
+    set_word(steps + last, select(model, 8, 0), "")
     loop, data = _loop_for_doubles(ufunc, count), word(ufunc + abi.UFUNC_LOOP_DATA, "")
     if unlikely(_raised()):
         c.feclearexcept(_ANY_FLAG)
     function = word(word(ufunc + abi.UFUNC_LOOPS, "") + loop, "")
-    call_at("i64", function, places, memory_of(_SIZES), memory_of(_SIZES) + 8, word(data + loop, "") if data else 0)
-    if unlikely(c.PyErr_Occurred()):
-        return 0
+    call_at("i64", function, places, size, steps, word(data + loop, "") if data else 0)
     flags = _raised()
-    if unlikely(flags) and report_flags(ufunc, flags) < 0:
+    if unlikely(c.PyErr_Occurred() or (flags and report_flags(ufunc, flags) < 0)):
+        c.Py_DecRef(result)
         return 0
-    return values.box(SCALARS[np.float64], real_of(word(numbers + offset - 8, "")))
+    return result if model else values.box(SCALARS[np.float64], real_of(word(number, "")))
 
 
 def _operand(index: int) -> int:

@@ -27,6 +27,7 @@ from pijit.codegen.native.lowering.jobs.memory import (
 )
 from pijit.codegen.native.lowering.jobs.sums import half_of
 from pijit.codegen.native.lowering.jobs.tiles import UNLIMITED, compute, divided_up, note_flags, point_at, raised
+from pijit.codegen.native.lowering.picking import FLAGS, chosen_bits
 from pijit.codegen.native.primitives import (
     below,
     c,
@@ -34,12 +35,14 @@ from pijit.codegen.native.primitives import (
     load,
     select,
     set_word,
+    store,
     unsigned_quotient,
     unsigned_remainder,
     word,
 )
 
 _IN_ORDER = 8  # floats; NumPy adds fewer than so many in order
+_LONG_RUN = 2048  # bools; NumPy takes the last few hundred of a run one at a time
 _SIGN = -1 << 63  # these as `_bits` gives them
 _DOUBLE_INFINITY, _DOUBLE_NAN, _SINGLE_INFINITY, _SINGLE_NAN = (top << 48 for top in (0x7FF0, 0x7FF8, 0x7F80, 0x7FC0))
 
@@ -82,10 +85,22 @@ def _most_elements() -> int:
     return select(_reads_in_place(), UNLIMITED, constant(job.AT_ONCE))
 
 
+def _decide(total: int, source: int, last: int) -> None:
+    """Do `any` or `all` of a run of bools, whose last vector starts at `last`."""
+    neutral = -constant(job.IDENTITY)
+    while source < last and chosen_bits(source) == neutral:
+        source += FLAGS
+    if chosen_bits(least(source, last)) != neutral:
+        store("u8", total, neutral + 1, "")
+
+
 @shared
 def fold(state: int, totals: int, step: int, source: int, source_step: int, count: int) -> None:
     """NumPy's loop for `totals = function(totals, source)`. With a step of 0 it reduces."""
     use_job_of(state)
+    if has(job.DECIDES) and (step == 0) & (source_step == 1) & below(count - FLAGS, _LONG_RUN):
+        _decide(totals, source, source + count - FLAGS)
+        return
     call = state + CALL
     for index, value in enumerate((totals, source, totals, step, source_step, step, count)):
         set_word(call + 8 * index, value, "")

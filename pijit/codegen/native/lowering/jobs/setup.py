@@ -33,6 +33,7 @@ def new_array(dtype: int, rank: int, sizes: int, is_fortran: int) -> int:
     used = take_array(dtype, rank, sizes, is_fortran)
     if used:
         return used
+    put(job.HAS_ALLOCATED, 1)
     order = is_fortran * layout.NDARRAY_FORTRAN_ORDER
     return call_at(
         "i64",
@@ -80,7 +81,26 @@ def _has_unit_axis() -> bool:
     return axis != get(job.AXES)
 
 
-def _is_reversed() -> int:
+def _is_plainly_in_c_order(axes: int) -> bool:
+    """Say at a glance whether the strides of all that is read or stored grow outwards, as they mostly do."""
+    roles, strides = get(job.PLAN) + job.ROLES, place(operand(0) + job.STRIDES)
+    last, faults = roles + 8 * constant(job.COUNT) - select(has(job.STORES), 16, 0), 0
+    while roles != last:
+        axis, previous, may_repeat = (
+            select(word(roles) & job.NEW, axes, 0),
+            1,
+            word(roles) & job.STRICT + job.MODEL == 0,
+        )
+        while axis != axes:
+            step = word(strides + 8 * axis, "")
+            faults |= (step < previous) & (not (may_repeat & (step == 0)))
+            axis, previous = axis + 1, select(step, step, previous)
+        roles, strides = roles + 8, strides + job.OPERAND_BYTES
+    return faults == 0
+
+
+@shared
+def choose_order() -> int:
     """Whether NumPy would lay out every temporary in Fortran's order (1) or in C's (0); -1 if neither is sure."""
     in_c, in_fortran, owners, odd, index = 0, 0, 0, 0, 0
     while index != constant(job.COUNT) and role(index) & job.READ:
@@ -182,14 +202,15 @@ def _allocate_outputs() -> bool:
     NumPy wants the sizes from the outermost, which is how they stand once they are reversed.
     """
     count, rank, index = constant(job.COUNT), get(job.AXES), 0
+    turns = (rank > 1) & (get(job.IS_REVERSED) == 0)
     while index != count:
         if role(index) & job.NEW:
-            if not get(job.IS_REVERSED):
+            if turns:
                 reverse_words(job.SIZES, rank)
             start = _reuse(index, rank) if role(index) & job.REUSES else 0
             if not start:
                 start = allocate(index, rank, place(job.SIZES))
-            if not get(job.IS_REVERSED):
+            if turns:
                 reverse_words(job.SIZES, rank)
             if not start:
                 release_outputs(index)
@@ -205,12 +226,12 @@ def _allocate_outputs() -> bool:
 
 
 def _continues(axis: int, inner: int) -> bool:
-    index = 0
-    while index != constant(job.COUNT):
-        if stride(index, axis) != stride(index, inner) * size(inner) or role(index) & job.ROLLED:
-            return False
-        index += 1
-    return True
+    roles, strides, length = get(job.PLAN) + job.ROLES, place(operand(0) + job.STRIDES), size(inner)
+    last, differences = roles + 8 * constant(job.COUNT), 0
+    while roles != last:
+        differences |= word(strides + 8 * axis, "") - word(strides + 8 * inner, "") * length | word(roles) & job.ROLLED
+        roles, strides = roles + 8, strides + job.OPERAND_BYTES
+    return differences == 0
 
 
 def _merge_axes() -> None:
@@ -233,26 +254,23 @@ def _merge_axes() -> None:
         kept += 1
 
 
-def _measure() -> None:
-    """The sizes inside, along and outside the axes that are reduced."""
-    inner, length, outer, axis = 1, 1, 1, 0
-    while axis != get(job.AXES):
-        inner *= select(axis < constant(job.FIRST), size(axis), 1)
-        length *= select((axis >= constant(job.FIRST)) & (axis < constant(job.LAST)), size(axis), 1)
-        outer *= select(axis >= constant(job.LAST), size(axis), 1)
-        axis += 1
+def _measure(axes: int) -> bool:
+    """Note the sizes inside, along and outside the axes that are reduced.
+
+    False if NumPy would find no memory for a temporary with so many elements. A kernel would take for ever.
+    """
+    inner, length, outer, total, axis = 1, 1, 1, 1.0, 0
+    first, last = constant(job.FIRST), constant(job.LAST)
+    while axis != axes:
+        own = size(axis)
+        inner, outer = inner * select(axis < first, own, 1), outer * select(axis >= last, own, 1)
+        length *= select((axis >= first) & (axis < last), own, 1)
+        total, axis = total * to_real(select(own, own, 1)), axis + 1
     put(job.INNER, inner)
     put(job.LENGTH, length)
     put(job.OUTER, outer)
     put(job.TOTAL, inner * length * outer)
-
-
-def _is_too_large() -> bool:
-    """Say whether NumPy would find no memory for a temporary with so many elements. A kernel would take for ever."""
-    total, axis = 1.0, 0
-    while axis != get(job.AXES):
-        total, axis = total * to_real(select(size(axis), size(axis), 1)), axis + 1
-    return total > _MOST_ELEMENTS
+    return total <= _MOST_ELEMENTS
 
 
 def _adds_in_a_known_order() -> bool:
@@ -270,12 +288,12 @@ def _adds_in_a_known_order() -> bool:
 @shared
 def prepare_job(prepare_store: int) -> int:
     """0 if NumPy has to do the work. What only stores need is passed in, so that it is compiled only for them."""
-    put(job.AXES, constant(job.RANK))
+    axes = constant(job.RANK)
+    put(job.AXES, axes)
     put(job.TEMPORARY, 0)
-    if _is_too_large():
+    if not _measure(axes):
         return 0
-    _measure()
-    put(job.IS_REVERSED, _is_reversed() if get(job.TOTAL) else 0)
+    put(job.IS_REVERSED, choose_order() if get(job.TOTAL) and not _is_plainly_in_c_order(axes) else 0)
     if get(job.IS_REVERSED) < 0:
         return 0
     put(job.ROWS, 0 if get(job.IS_REVERSED) or not get(job.TOTAL) or not get(job.AXES) else size(get(job.AXES) - 1))

@@ -161,6 +161,8 @@ def spread_jobs(first: int, count: int, units: int, cost: int) -> int:
         other = first + index * job.JOB_BYTES
         most = select(word(other + job.TOTAL, "") > most, word(other + job.TOTAL, ""), most)
         modes, index = modes | word(word(other + job.PLAN, "") + job.MODE), index + 1
+    modes &= select(get(job.HAS_ALLOCATED), -1, ~job.ALLOCATES)
+    put(job.HAS_ALLOCATED, 0)
     pieces = divided_up(most, UNIT)
     if count == 1:  # the cache gains nothing from units
         pieces = least(pieces, select(modes & job.ALLOCATES, unsigned_quotient(cost, _COST_OF_A_UNIT), 0) + 1)

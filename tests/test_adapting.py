@@ -109,10 +109,10 @@ def test_capture_hears_little_of_the_back_end():
     sources = "".join(path.read_text() for path in (Path(pijit.__file__).parent / "capture").rglob("*.py"))
     assert not re.search(r"\.native\b|is_for_bytecode|_in_bytecode", sources)
     asked = re.findall(r"\.avoids\(\w+\.(\w+)\)", sources)
-    of_arrays = ["DENSE", "DRAW_ARRAY", "FLAT_STEP", "LOOP", "PACK", "PACK", "SCATTER", "STORE"]
+    of_arrays = ["DENSE", "DRAW_ARRAY", "FLAT_STEP", "LOOP", "PACK", "PACK", "SCATTER", "STORE", "UNDERFLOWING"]
     assert sorted(asked) == sorted(["CALL_UNIT", "INSTANCE_DICT", "LOOKUP_FIND", "LOOKUP_GUARD", *of_arrays])
     slow = {name for name, op in ops.OPS.items() if op.slow_in_bytecode and not name.startswith("lookup.")}
     arrays = {
         f"array.{name}" for name in ("pack", "store", "draw_array", "shuffle", "loop", "apart", "gather", "scatter")
     }
-    assert slow == {"unit.call", "call_out", "instance.dict", "flat.step", "size.dense", *arrays}
+    assert slow == {"unit.call", "call_out", "instance.dict", "flat.step", "size.dense", "scalar.underflowing", *arrays}

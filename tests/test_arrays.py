@@ -571,3 +571,13 @@ def test_o2_sums_any_view_within_the_bound():
     a = (ramp(700, 301) - 1.5)[:, 1:]
     got, bound = relaxed("def run(a): return a.sum()", a), (25 + np.log2(a.size)) * 2.0**-53 * abs(a).sum()
     assert abs(got - a.sum(dtype=np.longdouble)) <= bound
+
+
+@needs_llvmlite
+def test_an_underflow_of_scalars_that_is_ignored_stays_in_the_region():
+    source = "def run(a):\n total = a[0]\n for x in a: total *= x\n return total"
+    function = check("O1", source, *[lambda: [np.full(9, 1e-40)]] * 3)
+    exits = pijit.stats(function).exits
+    assert function(np.full(9, 1e-40)) == 0 and pijit.stats(function).exits == exits
+    with np.errstate(under="raise"), pytest.raises(FloatingPointError, match="underflow"):
+        function(np.full(9, 1e-40))

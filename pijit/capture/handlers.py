@@ -16,6 +16,7 @@ from pijit.capture.stdlib import (  # noqa: F401
     methods,
     objects,
     ordering,
+    pandas,
     sets,
     special_methods,
     streams,

@@ -58,6 +58,18 @@ LOOP_CALLER = ops.define(
 LOOP = ops.define(  # k is a `Loop`
     "array.loop", ANY, exits=True, reads=Heap.OTHER, slow_in_bytecode=True, lowering="ufunc_loops", attr=object
 )
+# As `scalar.quiet`, but it lets an underflow pass if NumPy is to ignore that.
+UNDERFLOWING = ops.define(
+    "scalar.underflowing",
+    ANY,
+    "a",
+    check=ops.SCALAR_QUIET.check,
+    exits=True,
+    reads=Heap.OTHER,
+    slow_in_bytecode=True,
+    lowering="ufunc_loops",
+    attr=str,
+)
 SETTLED = _define("array.settled", None, check="True", exits=True, pinned=True)
 
 ALL_OF_KIND = _define("items.all_of_kind", None, exits=True, reads=Heap.LIST, attr=Kind)  # the items of a list or tuple

@@ -237,7 +237,7 @@ SCALAR_FIT = define(
     "scalar.fit", ANY, "a", check="k[0] <= a <= k[1]", exits=True, takes_numbers=True, attr=tuple[int, int]
 )
 SCALAR_QUIET = define(
-    "scalar.quiet", ANY, "a", check="1e-300 < a < 1e300 or is_quiet(a, b, c, k)", exits=True, attr=str
+    "scalar.quiet", ANY, "a", check="1e-300 < a < 1e300 or is_quiet(a, b, c, k)", exits=True, adapts=True, attr=str
 )
 SCALAR_ROUND = define("scalar.round", ANY, "to_single(a)", exits=True)  # to float32
 

@@ -7,7 +7,7 @@ from pijit.capture.objects import numbers
 from pijit.capture.objects.conversions import convert, fitted, is_scalar, plain
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.graph import ops
+from pijit.graph import array_ops, ops
 from pijit.graph.kinds import BOOL, FLOAT, INT, SCALARS, Kind
 from pijit.graph.nodes import ValueNode
 
@@ -18,6 +18,13 @@ WORK = 14  # what making a scalar costs NumPy, in instructions
 def typed(cx: Interpreter, node: ValueNode, kind: Kind) -> ValueNode:
     cx.state.block.work += WORK
     return cx.emit(ops.RETYPE, node, kind=kind)
+
+
+def quietly(cx: Interpreter, name: str, a: ValueNode, b: ValueNode) -> ValueNode:
+    """Do arithmetic on floats, and exit where NumPy might report something."""
+    asks = cx.failed(ops.SCALAR_QUIET) and not cx.avoids(array_ops.UNDERFLOWING)
+    check = array_ops.UNDERFLOWING if asks else ops.SCALAR_QUIET
+    return cx.emit(check, cx.emit(ops.FLOAT_OPS[name], a, b), a, b, attr=name, kind=FLOAT)
 
 
 def _common_type(a: ValueNode, b: ValueNode) -> np.dtype[Any]:
@@ -38,7 +45,7 @@ def binary(cx: Interpreter, symbol: str, a: ValueNode, b: ValueNode) -> ValueNod
             cx.emit(ops.SCALAR_FIT, y, attr=(0, 8 * dtype.itemsize - 1), kind=INT)
         return typed(cx, fitted(cx, cx.emit(ops.INT_OPS[name], x, y), dtype), SCALARS[dtype.type])
     if dtype.kind == "f" and (symbol in ("+", "-", "*", "/") or (name == "pow" and dtype.itemsize == 8)):
-        result = cx.emit(ops.SCALAR_QUIET, cx.emit(ops.FLOAT_OPS[name], x, y), x, y, attr=name, kind=FLOAT)
+        result = quietly(cx, name, x, y)
         if dtype.itemsize == 4:  # rounding twice is harmless for these operations
             result = cx.emit(ops.SCALAR_ROUND, result, kind=FLOAT)
         return typed(cx, result, SCALARS[dtype.type])

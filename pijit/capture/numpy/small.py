@@ -76,8 +76,7 @@ def _specialised(cx: Interpreter, array: Array, loaded: list[ValueNode]) -> list
 
 
 def _arithmetic(cx: Interpreter, symbol: str, a: ValueNode, b: ValueNode) -> ValueNode:
-    name = numbers.NAMES[symbol]
-    return cx.emit(ops.SCALAR_QUIET, cx.emit(ops.FLOAT_OPS[name], a, b), a, b, attr=name, kind=FLOAT)
+    return scalars.quietly(cx, numbers.NAMES[symbol], a, b)
 
 
 def _one(cx: Interpreter, ufunc: np.ufunc, *args: ValueNode) -> ValueNode:

@@ -3,6 +3,7 @@
 import weakref
 from types import CellType, ClassMethodDescriptorType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 
+from pijit.capture import standins
 from pijit.capture.objects import (
     classes,
     fields,
@@ -11,6 +12,7 @@ from pijit.capture.objects import (
     lookups,
     ndarrays,
     own_dicts,
+    pandas,
     sequences,
     tables,
     virtuals,
@@ -81,9 +83,16 @@ def _look_up(cx: Interpreter, value: Value, name: str, may_be_absent: bool) -> O
     kind = virtuals.kind_of(cx, owner)
     _require_generic(cx, kind, "__getattribute__", layout.TYPE_GETATTR, GENERIC_GETATTR)
     found = classes.find_in_all(cx, kind, name)
-    has_fallback = classes.find_in_all(cx, kind, "__getattr__").form != "missing"
+    hook = classes.find_in_all(cx, kind, "__getattr__")
+    has_fallback = hook.form != "missing"
     if found.form == "descriptor" and classes.find(cx, type(found.value), "__get__").form == "missing":
         found = found._replace(form="plain")  # one that only sets has no say in reading
+    if found.form == "descriptor" and len(kind.members) == 1 and pandas.has_rule(cx, type(found.value)):
+        return pandas.read(cx, cx.node(_class_value(cx, kind, name)), owner, find_attribute)
+    if found.form == "property" and hook.form == "function":
+        return Invoke(
+            cx.const(standins.get_or_ask), (cx.const(found.value), cx.const(hook.value), owner, cx.const(name))
+        )
     if has_fallback and found.form in ("property", "descriptor"):
         raise Opaque(f"{kind}.__getattr__")
     if found.form == "property":
@@ -144,6 +153,8 @@ def _bind(cx: Interpreter, found: Found, kind: Kind, name: str, owner: Value) ->
         return _class_value(cx, kind, name)
     if found.form == "missing":
         raise fields.Absent(name)
+    if found.form == "descriptor" and classes.is_cython_function(type(found.value)) and len(kind.members) == 1:
+        return cx.virtual(forms.METHOD, None, _class_value(cx, kind, name), owner)
     cls = cx.const(virtuals.class_of(cx, cx.narrow(owner)))
     if found.form == "class":
         return cx.virtual(forms.METHOD, None, cx.const(found.value), cls)

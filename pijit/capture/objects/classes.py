@@ -30,6 +30,13 @@ def is_mutable(cls: type) -> bool:
     return not memory.type_flags(cls) & layout.IMMUTABLE_TYPE_FLAG
 
 
+def is_cython_function(cls: type | None) -> bool:
+    """Whether it is a class of Cython's functions, which bind as Python's do. Each release of Cython has its own."""
+    if cls is None or is_mutable(cls) or not memory.type_flags(cls) & layout.METHOD_DESCRIPTOR_FLAG:
+        return False
+    return memory.c_name_of(cls).endswith(".cython_function_or_method")
+
+
 def find(cx: Builder, cls: type, name: str, after: type | None = None, setting: bool = False) -> Found:
     def origin(part: Any = None) -> Inherited:
         return Inherited(cls, name, part) if after is None else InheritedAfter(cls, after, name, part)

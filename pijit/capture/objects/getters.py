@@ -4,7 +4,6 @@ import contextlib
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
-from pijit.capture.objects import classes
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython import layout, memory
 from pijit.graph import ops
@@ -27,6 +26,7 @@ _ROWS: list[tuple[str, str, object]] = [
     ("datetime.time", "hour minute second microsecond fold", 0),
     ("datetime.time", "tzinfo", None),
     ("datetime.timedelta", "days seconds microseconds", 0),
+    ("pandas._libs.internals.Block", "values", None),
     ("re.Match", "lastindex", 0),
     ("re.Match", "lastgroup string", ""),
 ]
@@ -46,7 +46,7 @@ def is_harmless(cx: Interpreter, descriptor: object) -> bool:
         return not memory.INTS[(definition + layout.MEMBER_FLAGS) >> 2] & layout.MEMBER_IS_AUDITED
     if type(descriptor) is not GetSetDescriptorType:
         return False
-    return not classes.is_mutable(descriptor.__objclass__) and _key(descriptor) in _EXAMPLES
+    return _key(descriptor) in _EXAMPLES  # Python's classes have only `__dict__` and `__weakref__`, whatever their name
 
 
 def read(cx: Interpreter, owner: Value, descriptor: Any) -> ValueNode:

@@ -1,5 +1,6 @@
 """Lists, tuples, strings and ranges."""
 
+from collections.abc import Set
 from typing import Any
 
 from pijit.capture.objects import ndarrays, numbers, text, virtuals
@@ -86,10 +87,12 @@ def item(cx: Interpreter, value: Value, base: type, index: ValueNode) -> Value:
     return loaded
 
 
-def steady_items(cx: Interpreter, node: ValueNode, base: type) -> tuple[Value, ...] | None:
-    """Give the items of a short list or tuple whose examples agree on its length, which is then guarded."""
-    lengths = cx.hints.lengths(node, base)
-    if len(lengths) != 1 or max(lengths) > LONGEST_VIRTUAL or cx.failed(ops.GUARD):
+def steady_items(
+    cx: Interpreter, node: ValueNode, base: type, seen: Set[int] = frozenset()
+) -> tuple[Value, ...] | None:
+    """Give the items of a short list or tuple that has been seen with only one length, which is then guarded."""
+    lengths = seen or cx.hints.lengths(node, base)
+    if len(lengths) != 1 or not 0 <= max(lengths) <= LONGEST_VIRTUAL or cx.failed(ops.GUARD):
         return None
     cx.guard(numbers.compare(cx, "==", length(cx, node, base), cx.const(max(lengths))))
     return tuple(item(cx, node, base, cx.const(index)) for index in range(max(lengths)))

@@ -83,12 +83,23 @@ def list_append(cx: Interpreter, depth: int) -> None:
     cx.pop()
 
 
+def _lengths_of_next_call(cx: Interpreter) -> list[int]:
+    """If the display is now complete and goes to a call, give how many arguments that was seen to have."""
+    frame = cx.frame
+    for pc in (frame.pc + 2, frame.pc + 3):
+        names = [step.name for step in frame.listing.instructions[frame.pc + 1 : pc + 1]]
+        if names in (["list_to_tuple", "call_star"], ["list_to_tuple", "push_null", "call_star"]) and pc in frame.sites:
+            return [*frame.sites[pc].lengths]
+    return []
+
+
 @instruction
 def list_extend(cx: Interpreter, depth: int) -> None:
     target, source = cx.stack[-depth - 1], cx.narrow(cx.stack[-1])
     shape, items = cx.shape(target, forms.LIST), sequences.known_items(cx, source)
     if shape is not None and items is None and virtuals.class_of(cx, source) is tuple:  # as in `f(t, y, *args)`
-        items = sequences.steady_items(cx, cx.node(source), tuple)
+        lengths = {length - len(shape.fields) for length in _lengths_of_next_call(cx)}
+        items = sequences.steady_items(cx, cx.node(source), tuple, lengths)
     if shape is not None and items is not None and virtuals.class_of(cx, source) in (list, tuple):
         cx.reshape(target, forms.LIST, None, *shape.fields, *items)
     elif cx.shape(source) is not None and iteration.is_iterator(cx, source):

@@ -43,6 +43,15 @@ def after_setter(answer: Any) -> None:
     return None
 
 
+def get_or_ask(getter: Any, hook: Any, owner: Any, name: str) -> Any:
+    """Read a property of an object that also has `__getattr__`."""
+    try:
+        return getter(owner)
+    except AttributeError:
+        pass
+    return hook(owner, name)
+
+
 def after_update(array: Any, report: Any, ufunc: Any, flags: int) -> Any:
     """Report the floating-point errors of an update in place, which NumPy does once all of it is done."""
     report(ufunc, flags)

@@ -71,7 +71,10 @@ def is_opaque(callee: Any) -> bool:
 
 def unbound_method_in(cx: Interpreter, node: ValueNode) -> Any:
     """Find which method of a builtin class a variable holds on this path, as after `count = int.bit_count`."""
-    if node.kind.cls not in (MethodDescriptorType, WrapperDescriptorType) or cx.avoids(ops.LOOKUP_GUARD):
+    is_of_c = node.kind.cls in (MethodDescriptorType, WrapperDescriptorType) or classes.is_cython_function(
+        node.kind.cls
+    )
+    if not is_of_c or cx.avoids(ops.LOOKUP_GUARD):
         return None
     examples = [example for example in cx.hints.live(node) if type(example) is node.kind.cls]
     for method in examples:

@@ -12,7 +12,7 @@ from pijit.arrays.steps import Loop
 from pijit.codegen.native import array_symbols
 from pijit.codegen.native.kernels import job
 from pijit.codegen.native.language import seldom, shared
-from pijit.codegen.native.lowering import values
+from pijit.codegen.native.lowering import arithmetic, values
 from pijit.codegen.native.lowering.jobs import driver, tiles
 from pijit.codegen.native.lowering.jobs.memory import place
 from pijit.codegen.native.lowering.picking import count_from
@@ -29,6 +29,7 @@ from pijit.codegen.native.primitives import (
     load,
     memory_of,
     on_stack,
+    real_function,
     real_of,
     require,
     select,
@@ -151,6 +152,12 @@ def array_loop(k: Loop, *reals: float) -> Any:
     require(run_own_loop(address(k.function), 8 * k.index, len(reals), k.stride))
     result = _operand(len(reals))
     return load("u8", result, "") != 0 if k.dtype.kind == "b" else load("f64", result, "")
+
+
+def scalar_underflowing(result: float, a: float, b: float, k: str) -> float:
+    if unlikely(real_function("fabs", result) < 1e-300) and not driver.is_reported(errors.FLAGS["under"]):
+        return result
+    return arithmetic.scalar_quiet(result, a, b, k)
 
 
 @seldom

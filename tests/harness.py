@@ -117,7 +117,6 @@ def isolated(test):
     def in_child(**arguments):
         def report(pipe):
             _limit_time()
-            _load_compiler()
             try:
                 test(**arguments)
             except BaseException:

@@ -4,11 +4,13 @@ A fact is made wrong in a copy of the package, which is another installation. `-
 """
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import pijit
+from pijit.cpython import layout
 from pijit.platform import IS_LINUX, IS_WINDOWS, machine, snapshot
 from tests.harness import python
 from tests.modes import needs_llvmlite
@@ -80,8 +82,10 @@ def installation(folder, module="platform/__init__", addition=""):
     with (package / f"{module}.py").open("a") as file:
         file.write(f"{addition}\n")
 
-    def run(*arguments):
-        done = python(*arguments, cwd=folder, PYTHONPATH=str(folder), PIJIT_CACHE_DIR=str(folder / "store"))
+    def run(*arguments, **variables):
+        done = python(
+            *arguments, cwd=folder, PYTHONPATH=str(folder), PIJIT_CACHE_DIR=str(folder / "store"), **variables
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout, done.stderr.splitlines()
 
@@ -151,3 +155,57 @@ def test_without_any_child_only_a_proven_platform_gets_native_code(tmp_path):
     output, warnings = installation(tmp_path)("-c", before + PROGRAM)
     assert (output.split()[0], len(warnings)) == (("native", 0) if machine.IS_PROVEN else ("O0", 1))
     assert not [*tmp_path.glob("*/*self-test*")]
+
+
+UNTIL_COMPILED = """
+import pijit
+def run(n):
+    total = 0
+    for i in range(n):
+        total += i * i % 7
+    return total
+while not (pijit.stats().compilations or pijit.stats().fallbacks):
+    assert run(70_000) == 140_000
+print(pijit.stats().native_regions)
+"""
+
+
+@pytest.mark.thorough
+def test_a_crash_is_heeded_where_a_snapshot_compiles(tmp_path):
+    output, (warning,) = installation(tmp_path, *WRONG["relocations"][:2])("-m", "pijit", "-c", UNTIL_COMPILED)
+    assert output == "0\n" and "self-test ended abnormally" in warning
+
+
+# What pijit calls in Apple's C library, made from Linux's.
+APPLE = """
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+static size_t bounds(pthread_t thread, char **low) {
+    pthread_attr_t attributes; size_t size;
+    pthread_getattr_np(thread, &attributes); pthread_attr_getstack(&attributes, (void **)low, &size); return size;
+}
+void *pthread_get_stackaddr_np(pthread_t thread) { char *low; size_t size = bounds(thread, &low); return low + size; }
+size_t pthread_get_stacksize_np(pthread_t thread) { char *low; return bounds(thread, &low); }
+void sys_icache_invalidate(char *start, size_t size) { __builtin___clear_cache(start, start + size); }
+int sysctlbyname(void) { return -1; }
+int clock_gettime(int id, struct timespec *at) {
+    return syscall(SYS_clock_gettime, id == 16 ? 3 : id == 6 ? 1 : id, at);
+}
+"""
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(not (machine.IS_PROVEN and shutil.which("cc")), reason="needs Linux on x86-64 and a C compiler")
+def test_the_code_for_macos_runs_against_a_stand_in(tmp_path):
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "apple.so"], input=APPLE, text=True, check=True
+    )
+    run = installation(tmp_path, addition="IS_LINUX, IS_MACOS = False, True")
+    with (tmp_path / "pijit/cpython/layout.py").open("a") as file:
+        file.write(f"RUNTIME_SIGNALS_PENDING = {layout.RUNTIME_SIGNALS_PENDING}\n")
+    kernel = "import numpy as np; a = np.ones(10**7); f = pijit.compile(lambda a: a * a + 1, force=True, threads=2)"
+    steps = f"{PROGRAM}{kernel}; print(f(a).sum(), pijit.stats(f).native_runs)"
+    assert run("-c", steps, LD_PRELOAD=str(tmp_path / "apple.so")) == ("native\nnative\n20000000.0 1\n", [])
+    assert run("-m", "pijit", "-c", UNTIL_COMPILED, LD_PRELOAD=str(tmp_path / "apple.so")) == ("1\n", [])

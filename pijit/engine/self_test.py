@@ -24,7 +24,7 @@ _HOME = os.path.dirname(OWN_FILES.rstrip(os.sep))
 # Not inside the package, whose folder would then outlast its removal and could still be imported.
 _FOLDER, _NAME = os.path.join(_HOME, "__pycache__"), f"pijit.{sys.implementation.cache_tag}.self-test"
 _MOST_VERDICTS = 8  # machines of several models may share an installation
-_FIRST_STATUS, _NO_ANSWER = 100, 99  # of the new interpreter
+_NO_ANSWER, _ALL_PASS = 99, 100  # a child's statuses; the higher ones name a check
 _PATIENCE, _PATIENCE_WITH_COPY, _GAP = 120, 10, 0.002  # seconds; a copy may wait for a lock of another thread's
 
 _verdicts: list[str] = []  # this process's, once it has one
@@ -78,47 +78,56 @@ def _run() -> tuple[str, bool]:
     from pijit.platform import children
 
     first = _ask_copy()
-    if first == 0:
+    if first == _ALL_PASS:
         return PASSED, True
     llvm: Any = sys.modules["llvmlite"]
     source = f"from {__name__} import answer; answer()"
-    status = children.status_of(source, [_HOME, os.path.dirname(llvm.__path__[0])], _PATIENCE)
-    if status is not None and 0 <= status - _FIRST_STATUS < len(checks.SUBJECTS):
-        subject = checks.SUBJECTS[status - _FIRST_STATUS]
-        return f"failed on {subject}" if subject else PASSED, True
-    if status not in (None, _NO_ANSWER):
-        return f"ended abnormally, with status {status}", status in children.CRASHES
-    return f"failed on {checks.SUBJECTS[first]}" if first else _UNDECIDED, False
+    second = children.status_of(source, [_HOME, os.path.dirname(llvm.__path__[0])], _PATIENCE)
+    is_sure = second not in (None, _NO_ANSWER)
+    status = second if is_sure else first
+    if status is None or status == _NO_ANSWER:
+        return _UNDECIDED, False
+    if 0 <= status - _ALL_PASS < len(checks.SUBJECTS):
+        return PASSED if status == _ALL_PASS else f"failed on {checks.SUBJECTS[status - _ALL_PASS]}", is_sure
+    return "ended abnormally" + f", with status {status}" * is_sure, status in children.CRASHES
+
+
+def _status() -> int:
+    try:
+        from pijit.codegen.native import checks
+
+        return _ALL_PASS + checks.first_failure()
+    except (ImportError, MemoryError, OSError):
+        return _NO_ANSWER
 
 
 def _ask_copy() -> int | None:
-    from pijit.codegen.native import checks
+    """Give 0 if it ends without a word."""
     from pijit.engine import aside
     from pijit.platform import snapshot, threads
 
-    take = snapshot.IS_POSSIBLE and aside.awaited(lambda post: post(bytes([checks.first_failure()])))
+    take = aside.awaited(lambda post: post(bytes([_status()]))) if snapshot.IS_POSSIBLE else None
+    if take is None:
+        return None
     try:
-        copy = threads.without_signals(take) if take else None
+        copy = threads.without_signals(take)
     except OSError:
         return None
     deadline = unpatched.perf_counter() + _PATIENCE_WITH_COPY
     try:
-        while copy and not (copy.result() or copy.has_ended()) and unpatched.perf_counter() < deadline:
+        while not (copy.result() or copy.has_ended()):
+            if unpatched.perf_counter() > deadline:
+                return None
             unpatched.sleep(_GAP)
             signals.give_turn()
+        return int.from_bytes(copy.result())
     finally:
-        if copy:
-            copy.end()
-    return next(iter(copy.result()), None) if copy else None
+        copy.end()
 
 
 def answer() -> None:
     """Run the checks in the new interpreter, and end it."""
-    try:
-        from pijit.codegen.native import checks
-        from pijit.platform import children
+    from pijit.platform import children
 
-        children.crash_quietly()
-        system._exit(_FIRST_STATUS + checks.first_failure())
-    except (ImportError, MemoryError, OSError):
-        system._exit(_NO_ANSWER)
+    children.crash_quietly()
+    system._exit(_status())

@@ -13,6 +13,7 @@ import pytest
 import pijit
 from benchmarks.loading import load_copy
 from benchmarks.workload_suite import names
+from pijit.arrays import fingerprints
 from same import difference
 from tests.harness import assert_ran, compiled, isolated, load, needs_fork, needs_linux, outcome, output_of
 from tests.modes import MODES, each_mode, needs_llvmlite
@@ -58,6 +59,11 @@ def kernels(caplog, source, *args, **options):
     return [line.partition("[")[2].rpartition("]")[0] for line in graph.splitlines() if "= array.kernel" in line]
 
 
+def skip_unless_extremes_are_fused(source):
+    if "max" in source and not fingerprints.prefers_second_zero():
+        pytest.skip("this NumPy takes the greater of two zeros, as on Arm, so its own loops find the extremes")
+
+
 # Fusion.
 
 FUSED = {
@@ -91,6 +97,7 @@ FUSED = {
 @needs_llvmlite
 @pytest.mark.parametrize("source", FUSED)
 def test_which_operations_share_a_kernel(source, caplog):
+    skip_unless_extremes_are_fused(source)
     assert kernels(caplog, source, ramp(9, 9), ramp(9, 9)) == FUSED[source]
 
 
@@ -107,6 +114,12 @@ def test_a_chain_needs_no_memory_but_its_result(mode):
     function = check(mode, CHAIN, lambda: (a[:99], b[:99]))
     peak = peak_memory(function, a, b)
     assert ran_whole(function) and a.nbytes < peak < 1.1 * a.nbytes
+
+
+@each_mode("evaluator", "O0", "O1")
+def test_the_imaginary_part_of_a_real_scalar_keeps_its_type(mode):
+    source = "def run(a): return a[0].imag, a.argmax().imag, (a[0] > 1).imag, a.astype('f')[1].imag"
+    assert_ran(check(mode, source, lambda: [ramp(3)]), mode)
 
 
 @needs_llvmlite
@@ -180,6 +193,7 @@ CHAINS = {
 def test_a_chain_takes_rows_through_all_its_kernels(body, monkeypatch):
     from pijit.passes import NATIVE_PASSES, fusion
 
+    skip_unless_extremes_are_fused(body)
     followers = []
 
     def spy(graph):
@@ -347,6 +361,7 @@ def test_an_update_that_keeps_no_copy_reports_as_numpy_does(statement, dtype):
     ],
 )
 def test_how_many_arrays_are_made(body, arrays):
+    skip_unless_extremes_are_fused(body)
     function, a, b = check("O1", f"def run(a, b): {body}", lambda: (ramp(99), ramp(99))), ramp(10**6), ramp(10**6)
     peak = peak_memory(function, a, b)
     assert ran_whole(function) and round(peak / a.nbytes) == arrays

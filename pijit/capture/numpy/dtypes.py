@@ -7,7 +7,7 @@ from numpy._core import multiarray
 from pijit.arrays.kinds import ELEMENTS
 from pijit.arrays.originals import is_numpys, np
 from pijit.arrays.steps import DType
-from pijit.capture.numpy import arguments, shapes
+from pijit.capture.numpy import arguments, scalars, shapes
 from pijit.capture.numpy.functions.registry import rule
 from pijit.capture.numpy.shapes import Family
 from pijit.capture.objects import conversions, ndarrays, numbers
@@ -32,7 +32,7 @@ def attribute(cx: Interpreter, owner: Value, name: str) -> Value | None:
     if not (isinstance(owner, ValueNode) and conversions.is_scalar(owner)):
         return None
     if name in ("real", "imag"):
-        return owner if name == "real" else cx.const(owner.kind.cls(0))
+        return owner if name == "real" else scalars.typed(cx, cx.const(owner.kind.cls(0).item()), owner.kind)
     return cx.const(getattr(owner.kind.cls(0), name)) if name in _OF_SCALARS else None
 
 

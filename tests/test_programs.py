@@ -91,6 +91,13 @@ def test_an_asynchronous_generator_that_returns_early_is_valid_python():
     assert len(observe(program)) == len(program.calls)
 
 
+def test_capture_keeps_no_generator_alive_that_a_widened_loop_has_seen():
+    with contextlib.closing(Worker(seconds=60, compilations=6, optimised=False)) as worker:
+        outcome = worker.check(generate_suspending(7059, "small"), ["evaluator"])
+    assert outcome.failure is None, str(outcome)
+    assert outcome.ran_compiled
+
+
 def test_programs_mostly_finish_and_are_sometimes_surprised():
     raised = [[dict(call)["raised"] != "None" for call in observe(generate(seed))] for seed in range(60)]
     assert sum(any(calls[:3]) for calls in raised) <= 3

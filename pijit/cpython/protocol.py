@@ -14,6 +14,8 @@ class Then(Enum):
     ITERATE = "iterate"  # the same, from the generator that is the first extra; a second extra numbers the item
     SENT = "sent"  # push what the generator that is the first extra yields; its return raises StopIteration
 
+    __hash__ = object.__hash__  # an enum's own is in Python, and each state's key has one for each frame
+
     @property
     def is_generator(self) -> bool:
         return self is Then.ITERATE or self is Then.SENT

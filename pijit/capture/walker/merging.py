@@ -23,7 +23,7 @@ class Widening:
     examples: dict[Path, list[Any]] = field(default_factory=dict)
     built: set[Path] = field(default_factory=set)
     bare: bool = False  # it is also reached from elsewhere, so earlier facts do not hold
-    bypassed: set[Block] = field(default_factory=set)  # the earlier headers that those other ways have not passed
+    bypassed: set[int] = field(default_factory=set)  # the ids of those of the earlier headers that they go round
     others_run: bool = False  # in the loop, so only the facts that outlast them hold
     peel: bool = False
 
@@ -169,7 +169,8 @@ def merge(cx: Narrower, states: list[State], widening: Widening | None = None) -
     _substitute(merged, params)
     if widening is not None:
         merged.loaded = {}
-        merged.within = merged.within - widening.bypassed | {merged.block}
+        dominating = [(block, loop) for block, loop in merged.within if loop not in widening.bypassed]
+        merged.within = frozenset(dominating if widening.bare else [*dominating, (merged.block, id(widening))])
         if widening.others_run:
             merged.forget_what_others_change()
         if widening.bare:
@@ -224,28 +225,38 @@ def _substitute(state: State, params: dict[Path, ValueNode]) -> None:
     state.built = {}
 
 
-def jump_back(cx: Narrower, state: State, header: Header, memo: Widening, may_peel: bool) -> bool:
-    """Jump to the header and return True, or widen `memo` so that the next pass fits."""
-    is_from_inside = header.block in state.within
-    bypassed = set() if is_from_inside else header.state.within - state.within - {header.block}
-    fits = (is_from_inside or memo.bare) and not bypassed
-    memo.bare |= not is_from_inside
-    memo.bypassed |= bypassed
-    if any(
-        state.computed.get(key) is not node and not node.outlasts_others for key, node in header.state.computed.items()
-    ):
-        memo.others_run, fits = True, False
+def _lined_up(cx: Narrower, state: State, header: Header, memo: Widening, may_peel: bool) -> _Walk | None:
+    """Build what the header does not have as a virtual object. Give None if the header has to change instead."""
     while (walk := _Walk([header.state, state], set())).clashes:
         path, (expected, found) = walk.clashes[0]
-        if type(found) is Virtual and may_peel and not memo.peel and fits:
+        if type(found) is Virtual and may_peel and not memo.peel:
             memo.peel = True
             memo.kinds.clear()
             memo.built.clear()
-            return False
+            return None
         if type(expected) is Virtual:
             memo.built.add(path)
-            return False
+            return None
         _build(cx, state, found)
+    return walk
+
+
+def jump_back(cx: Narrower, state: State, header: Header, memo: Widening, may_peel: bool) -> bool:
+    """Jump to the header and return True, or widen `memo` so that the next pass fits."""
+    is_from_inside = (header.block, id(memo)) in state.within
+    missed = () if is_from_inside else header.state.within - state.within
+    bypassed = {loop for _, loop in missed} - {id(memo)}
+    others_run = any(
+        state.computed.get(key) is not node and not node.outlasts_others for key, node in header.state.computed.items()
+    )
+    fits = (is_from_inside or memo.bare) and not bypassed and not others_run
+    walk = _lined_up(cx, state, header, memo, may_peel and fits)
+    # Only now is it certain that the path gets here, and so that a header with these marks will be made.
+    memo.bare |= not is_from_inside
+    memo.bypassed |= bypassed
+    memo.others_run |= others_run
+    if walk is None:
+        return False
     cx.state = state
     params = dict(zip(header.paths, header.block.params, strict=True))
     for path, (_, found) in walk.columns:

@@ -63,6 +63,7 @@ def take(
         visit(link.extras)
     if extra:
         visit([node for node in extra if node not in nodes])
+    visit = None  # type: ignore[assignment]  # it is in a cycle, which would keep the state
     state.shapes = shapes.copy()
     args = tuple(nodes)
     leaves = frozenset(

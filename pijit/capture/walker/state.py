@@ -52,7 +52,8 @@ class State:
     checkpoint: ValueNode | None = None  # None after an effect
     alive: tuple[ValueNode, ...] = ()  # the objects of the last checkpoint, and the new references since
     moved: bool = True  # the checkpoint no longer describes this state
-    within: frozenset[Block] = frozenset()  # the loop headers that dominate it
+    # The loop headers with facts that dominate it, each with the id of its widening, which outlasts a rollback.
+    within: frozenset[tuple[Block, int]] = frozenset()
     cold: bool = False  # it took a branch that was never seen taken
 
     @property

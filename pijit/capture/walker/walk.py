@@ -1,7 +1,8 @@
 """Walks the bytecode of one unit, path by path, in program order.
 
 Paths wait for each other where they join. A loop header is first made for the state that enters it; when a later pass
-does not fit, everything since is rolled back and captured again with a wider header.
+does not fit, everything since is rolled back and captured again with a wider header. The loops of a generator with
+several yields run into each other, so their rollback waits until all paths have had their say.
 """
 
 from collections.abc import Callable
@@ -46,15 +47,18 @@ class Walker(Interpreter):
         self._waiting: dict[Any, tuple[Any, list[State]]] = {}
         self._headers: dict[Any, tuple[Header, _Savepoint]] = {}
         self._widenings: dict[Any, Widening] = {}
+        self._misfit: _Savepoint | None = None  # the earliest to which a rollback is owed
 
     def run(self, state: State) -> None:
         if not self._arrive(state):
             self._running.append((state, False, None))
-        while self._running or self._waiting:
+        while self._running or self._waiting or self._misfit:
             if self._running:
                 self._follow(*self._running.pop())
-            else:
-                self._join(min(self._waiting, key=lambda key: self._waiting[key][0]))
+            elif self._waiting:
+                self._join(min(self._waiting.items(), key=lambda item: item[1][0])[0])
+            elif self._misfit:
+                self._roll_back(self._misfit)
         entry = self.graph.blocks[0].nodes
         entry[1:1] = self.entry_guards
         self.session.size += self.size
@@ -183,11 +187,15 @@ class Walker(Interpreter):
             order = (*(outer.listing.ranks[outer.pc] for outer in state.frames[:-1]), position)
             self._waiting[key] = order, [*self._waiting.get(key, (None, []))[1], state]
             return True
-        header, savepoint = self._headers[key]
+        (header, savepoint), widening = self._headers[key], self._widenings[key]
         try:
             may_peel = self.size - header.size < _PEELABLE_NODES and self.options.loop_unrolling
-            if not merging.jump_back(self, state, header, self._widenings[key], may_peel):
+            if merging.jump_back(self, state, header, widening, may_peel):
+                return True
+            if not widening.bare:
                 self._roll_back(savepoint)
+            elif self._misfit is None or savepoint.blocks < self._misfit.blocks:
+                self._misfit = savepoint
         except Unbuildable as failure:
             self.leave(failure.cause.fallback)
         return True
@@ -217,8 +225,13 @@ class Walker(Interpreter):
             apart.append(any(key[0] is ops.TABLE_SLOT and key[3].base in stack for key in state.loaded))
         return tuple(frames), *apart
 
+    def _savepoint(self) -> _Savepoint:
+        return _Savepoint(len(self.graph.blocks), self.size, self.recorded, dict(self._waiting), dict(self._headers))
+
     def _roll_back(self, savepoint: _Savepoint) -> None:
         del self.graph.blocks[savepoint.blocks :]
+        if self._misfit is not None and savepoint.blocks <= self._misfit.blocks:
+            self._misfit = None
         self.size, self.recorded, self._running = savepoint.size, savepoint.recorded, []
         self._waiting, self._headers = dict(savepoint.waiting), dict(savepoint.headers)
 
@@ -239,9 +252,7 @@ class Walker(Interpreter):
         order, queued = self._waiting[key]
         frame = queued[0].frames[-1]
         is_loop = frame.pc in frame.listing.loops
-        savepoint = _Savepoint(
-            len(self.graph.blocks), self.size, self.recorded, dict(self._waiting), dict(self._headers)
-        )
+        savepoint = self._savepoint() if is_loop else None
         del self._waiting[key]
         states = []
         for state in queued:  # the queued states stay as they are, for the next pass
@@ -255,7 +266,7 @@ class Walker(Interpreter):
             if is_loop and unrolling.pays(self):
                 self._begin_unrolled_pass()
                 self.session.hides_passes |= is_own
-            elif is_loop:
+            elif savepoint is not None:
                 widening = self._widenings.setdefault(key, Widening())
                 if widening.peel and order[-1] == frame.listing.ranks[frame.pc]:
                     state.frames[-1].laps |= {frame.pc}

@@ -242,7 +242,7 @@ def test_a_signal_while_observing_waits_for_a_point_at_which_cpython_looks():
     for count in range(8):
         module, log, signals = compiled("O0", source, force=False), [], [0] * count + [ALARM]
         record = mock.patch.object(
-            Observer, "_record", hidden(lambda *_, left=signals: signal.raise_signal(left.pop(0)))
+            Observer, "_record", hidden(lambda *_, left=signals: signal.raise_signal(ALARM) if left.pop(0) else None)
         )
         with record, pytest.raises(Alarm) as caught:
             module.run(FOR_EVER, log)

@@ -103,7 +103,7 @@ def _complex_products(native: _Compiled) -> bool:
 def _stack(native: _Compiled) -> bool:
     """A stack that cannot be found is taken to have no room, which is safe."""
     place, (low, high) = native.place_in_stack(native.scratch), native.words[:2]
-    return not place or (address_space.stack_end() <= low < place < memory.stack_pointer() < high)
+    return not place or all(address_space.stack_end() <= low < each < high for each in (place, memory.stack_pointer()))
 
 
 def _threads(native: _Compiled) -> bool:

@@ -1,7 +1,7 @@
 """Time the programs of `benchmarks/programs` in steady state, hooked as the command hooks them, with an empty store.
 
 A program's main part is repeated in one process until compiling has stopped. It then takes turns with a plain process,
-and the best CPU times are compared. The native share is a report's: it leaves out all calls out, those of C too.
+and the best CPU times are compared. The native share is a report's, of the time that is not spent in calls of C.
 """
 
 import argparse
@@ -57,14 +57,18 @@ def load(path, is_hooked):
 
 
 def warm_up(run, most_seconds):
-    """Return the seconds of compiling."""
+    """Return the seconds of compiling. The hook waits the longer the more it has spent, and so does this."""
     import pijit
+    from pijit.engine.machine import MACHINE
 
     quiet, compiled, since = 0, 0.0, 0.0
-    while (quiet < _QUIET_RUNS or time.process_time() < since + _QUIET_SECONDS) and time.process_time() < most_seconds:
+    while quiet < _QUIET_RUNS or time.process_time() < since + _QUIET_SECONDS + compiled:
         run()
         before, compiled = compiled, pijit.stats().compile_seconds
-        quiet, since = (quiet + 1, since) if compiled == before else (0, time.process_time())
+        is_quiet = compiled == before and not MACHINE.budget.is_busy
+        quiet, since = (quiet + 1, since) if is_quiet else (0, time.process_time())
+        if time.process_time() > most_seconds:
+            break
     return compiled
 
 
@@ -76,13 +80,14 @@ def _turn(run):
 
 
 def _native_share(run):
-    from pijit.report import NATIVE
+    from pijit.report import NATIVE, OWN, PLAIN
     from pijit.report.watcher import Watcher
 
     watcher = Watcher()
     _turn(run)
     _, sights, rows = watcher.stop()
-    return sum(sights[number].mode == NATIVE for *_, number in rows) / max(1, len(rows))
+    modes = [sights[number].mode for *_, number in rows]
+    return modes.count(NATIVE) / max(1, sum(map(modes.count, (NATIVE, PLAIN, OWN))))
 
 
 def _serve(pipe, path, most_seconds, store):

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from numpy._core import multiarray
+
 from pijit.arrays import abi, failures
 from pijit.arrays.originals import np
 from pijit.arrays.steps import Axis, DType, Input, Reduce
@@ -14,6 +16,10 @@ from pijit.capture.walker.state import Opaque
 from pijit.graph import array_ops, kinds
 from pijit.graph.nodes import Value, ValueNode
 
+INTP = np.dtype(np.intp)
+_COUNT_NONZERO = vars(multiarray)["count_nonzero"]
+_LEAST_COUNTED = 2000  # bools; from here on it pays to have NumPy count them, which it does without widening them
+
 
 def reduce(
     cx: Interpreter, ufunc: np.ufunc, array: Array, axes: Sequence[int], keepdims: bool, dtype: DType | None = None
@@ -25,6 +31,10 @@ def reduce(
         return _by_numpy(cx, ufunc, array, tuple(axes), keepdims, dtype)
     if ufunc is np.add and dtype == FLOAT64 and not keepdims and (result := small.total(cx, array)) is not None:
         return result
+    is_count = ufunc is np.add and (array.dtype.kind, dtype, len(axes), keepdims) == ("b", INTP, array.rank, False)
+    if is_count and not small.is_pending(array.value) and _size_of_example(cx, array) >= _LEAST_COUNTED:
+        count = numbers.as_int(cx, count_nonzero(cx, array))
+        return scalars.typed(cx, count, shapes.kind_for(INTP, None))
     if ufunc.identity is None:
         for axis in axes:
             cx.guard(numbers.truth(cx, array.sizes[axis]))
@@ -37,16 +47,24 @@ def reduce(
     return node
 
 
+def count_nonzero(cx: Interpreter, array: Array) -> ValueNode:
+    """The type of the result depends on the release."""
+    return routines.call(cx, _COUNT_NONZERO, [array.value], np.count_nonzero(np.zeros(1)))
+
+
+def _size_of_example(cx: Interpreter, array: Array) -> int:
+    return shapes.example_of(cx, shapes.product(cx, array.sizes)) or 0
+
+
 def _is_better_left(cx: Interpreter, ufunc: np.ufunc, array: Array, axes: range, dtype: DType) -> bool:
     """Guess whether the result depends on NumPy's loops or its buffers, so that a kernel would refuse the work."""
     if failures.depends_on_layout(ufunc, dtype):
         return True
     if len(axes) < 2 or dtype.kind not in "fc" or ufunc not in (np.add, np.multiply):
         return False
-    size = shapes.product(cx, array.sizes)
-    if (shapes.example_of(cx, size) or 0) <= abi.BUFFER_SIZE or not shapes.has_gaps_between_rows(cx, array.value):
+    if _size_of_example(cx, array) <= abi.BUFFER_SIZE or not shapes.has_gaps_between_rows(cx, array.value):
         return False
-    return cx.choose(numbers.compare(cx, ">", size, cx.const(abi.BUFFER_SIZE)))
+    return cx.choose(numbers.compare(cx, ">", shapes.product(cx, array.sizes), cx.const(abi.BUFFER_SIZE)))
 
 
 def _by_numpy(

@@ -34,7 +34,7 @@ def make(cx: Interpreter, elements: Sequence[ValueNode]) -> Value:
 
 def _length(cx: Interpreter, arrays: Sequence[Array]) -> int | None:
     """The common length of the arrays, if they are all short vectors."""
-    if any(array.dtype != _DTYPE or array.rank != 1 or _is_pending(array.value) for array in arrays):
+    if any(array.dtype != _DTYPE or array.rank != 1 or is_pending(array.value) for array in arrays):
         return None
     lengths = {shapes.example_of(cx, array.sizes[0]) for array in arrays} - {None}
     length = lengths.pop() if len(lengths) == 1 else None
@@ -45,7 +45,7 @@ def _length(cx: Interpreter, arrays: Sequence[Array]) -> int | None:
     return length
 
 
-def _is_pending(value: Value) -> bool:
+def is_pending(value: Value) -> bool:
     return isinstance(value, ValueNode) and value.op is array_ops.MAP
 
 

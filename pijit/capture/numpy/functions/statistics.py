@@ -1,7 +1,5 @@
 """Rules for the reductions."""
 
-from numpy._core import multiarray
-
 from pijit.arrays.originals import np
 from pijit.capture.numpy import arguments, elementwise, items, reductions, routines, scalars, shapes
 from pijit.capture.numpy.functions import constructors
@@ -13,8 +11,6 @@ from pijit.capture.walker.interpreter import Interpreter
 from pijit.cpython.originals import math
 from pijit.graph import array_ops, forms, kinds
 from pijit.graph.nodes import Value
-
-_COUNT_NONZERO = vars(multiarray)["count_nonzero"]
 
 
 def _array(cx: Interpreter, value: Value) -> Array:
@@ -63,9 +59,9 @@ for _names, _function in _REDUCTIONS.items():
 
 @by_name("count_nonzero")
 def _count_nonzero(cx: Interpreter, a: Value, axis: MaybeValue = None, *, keepdims: MaybeValue = None) -> MaybeValue:
-    """Count the elements that are not zero. Without an axis the type of the result depends on the release."""
+    """Count the elements that are not zero."""
     if arguments.is_absent(cx, axis) and keepdims is None:
-        return routines.call(cx, _COUNT_NONZERO, [shapes.describe(cx, a).value], np.count_nonzero(np.zeros(1)))
+        return reductions.count_nonzero(cx, shapes.describe(cx, a))
     array = shapes.describe(cx, elementwise.apply(cx, np.not_equal, shapes.describe(cx, a).value, cx.const(0)))
     keeps = arguments.flag(cx, keepdims)
     if arguments.is_absent(cx, axis) and not keeps:

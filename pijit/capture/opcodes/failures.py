@@ -19,7 +19,7 @@ from pijit.guard.origins import ClassName
 from pijit.guard.tests import Equal
 
 
-def _as_raised_by(cx: Interpreter, function: Callable[..., Any], *samples: Any) -> Value:
+def as_raised_by(cx: Interpreter, function: Callable[..., Any], *samples: Any) -> Value:
     """Make a virtual exception like the one that this call raises. The messages differ between releases."""
     try:
         function(*samples)
@@ -51,7 +51,7 @@ def _subscript(name: str, function: Any, bases: tuple[type, ...], *samples: Any)
         if not any(base is known for known in bases):
             return None
         if base is not dict:
-            return _as_raised_by(cx, function, base(), 0, *samples) if _is_out_of_range(cx, owner, base, key) else None
+            return as_raised_by(cx, function, base(), 0, *samples) if _is_out_of_range(cx, owner, base, key) else None
         has_hook = classes.find(cx, virtuals.class_of(cx, owner), "__missing__").form != "missing"
         return None if has_hook and function is operator.getitem else _missing_key(cx, owner, key)
 
@@ -74,7 +74,7 @@ def _division(cx: Interpreter, arg: tuple[str, bool]) -> Value | None:
             return None
     if cx.choose(numbers.truth(cx, cx.narrow(cx.stack[-1]))):
         return None
-    return _as_raised_by(cx, numbers.function_of(numbers.NAMES[arg[0]]), found[0].cls(1), found[1].cls(0))
+    return as_raised_by(cx, numbers.function_of(numbers.NAMES[arg[0]]), found[0].cls(1), found[1].cls(0))
 
 
 @failure("load_attr", "load_method")
@@ -104,7 +104,7 @@ def _taking_from(function: Any, base: type) -> Any:
             return None
         size = containers.length(cx, owner)
         assert isinstance(size, ValueNode)
-        return None if cx.choose(numbers.truth(cx, size)) else _as_raised_by(cx, function, base())
+        return None if cx.choose(numbers.truth(cx, size)) else as_raised_by(cx, function, base())
 
     return check
 
@@ -115,7 +115,7 @@ def _missing_member(cx: Interpreter, members: Value, value: Value, /) -> Value |
 
 def _missing_item(cx: Interpreter, items: Value, value: Value, /) -> Value | None:
     found = cx.emit(ops.LIST_FIND, cx.node(items), cx.real(value), attr=kinds.LIST)
-    return None if cx.choose(numbers.compare(cx, ">=", found, cx.const(0))) else _as_raised_by(cx, list.remove, [], 0)
+    return None if cx.choose(numbers.compare(cx, ">=", found, cx.const(0))) else as_raised_by(cx, list.remove, [], 0)
 
 
 _TAKERS: dict[Any, type] = {list.pop: list, heapq.heappop: list}

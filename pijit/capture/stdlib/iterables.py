@@ -2,8 +2,9 @@
 
 from types import GeneratorType
 
+from pijit.capture import standins
 from pijit.capture.objects import classes, numbers, sequences, virtuals
-from pijit.capture.opcodes import containers, iteration
+from pijit.capture.opcodes import containers, failures, iteration
 from pijit.capture.standins import consumers
 from pijit.capture.stdlib import generators
 from pijit.capture.stdlib.builtins import constant, invoke, rule
@@ -131,6 +132,8 @@ def _list(cx: Interpreter, iterable: Value | None = None, /) -> Outcome | None:
 
 @rule(tuple)
 def _tuple(cx: Interpreter, iterable: Value, /) -> Outcome | None:
+    if cx.is_in_numpy and cx.is_tried and virtuals.class_of(cx, cx.narrow(iterable)) is int:  # its test for a sequence
+        return invoke(cx, standins.fail, failures.as_raised_by(cx, tuple, 0))
     if (known := sequences.copied(cx, iterable, forms.TUPLE)) is not None:
         return known
     if not (is_lazy(cx, iterable) or is_only_iterated(cx, iterable)):

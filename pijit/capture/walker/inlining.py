@@ -131,6 +131,9 @@ def should_inline(cx: Interpreter, listing: Listing, scope: Scope, slots: list[V
     if is_full and any(step.is_call for step in listing.instructions):  # a tree of calls has no other end
         return False
     within = cx.session.calls_out_within
+    is_index_trick = listing.code.co_name == "__getitem__" and _module_of(scope) == "numpy.lib._index_tricks_impl"
+    if is_index_trick and cx.runs_often and listing not in cx.session.lessons.unrewarding:  # `np.r_` and its like
+        within.setdefault(listing, set())
     if listing in within or (cx.is_in_numpy and any(frame.listing in within for frame in frames)):
         return True  # NumPy's code comes to little only with its constants
     if cx.expects_error and not passes_errors_on(listing):  # within one unit an exception can stay virtual

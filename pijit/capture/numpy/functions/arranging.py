@@ -10,11 +10,11 @@ from pijit.capture.numpy import arguments, indexing, routines, shapes, small
 from pijit.capture.numpy.functions import constructors
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
-from pijit.capture.objects import ndarrays, numbers, virtuals
+from pijit.capture.objects import ndarrays, numbers, sequences, virtuals
 from pijit.capture.stdlib import builtins
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.graph import forms, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value
 
 
@@ -134,8 +134,20 @@ def _widened(cx: Interpreter, array: Array, axis: int) -> Value:
     return shapes.view(cx, array, Index((*[WHOLE] * axis, NEW_AXIS)))
 
 
+def _is_long_list(cx: Interpreter, sequence: Value) -> bool:
+    """Whether it is a real list of which no length is to be guessed, as when a loop has filled it."""
+    if numbers.kind_of(cx, cx.narrow(sequence)) is not kinds.LIST:
+        return False
+    lengths = cx.hints.lengths(cx.node(sequence), list)
+    return len(lengths) != 1 or not 0 < max(lengths) <= sequences.LONGEST_VIRTUAL or cx.failed(ops.GUARD)
+
+
 @by_name("concatenate")
 def _concatenate(cx: Interpreter, sequence: Value, /, axis: MaybeValue = None) -> Value:
+    if _is_long_list(cx, sequence):
+        function, along = abi.implementation(np.concatenate), cx.const(arguments.steady(cx, axis or cx.const(0), int))
+        like = routines.tried(function, routines.nested_sample(cx, sequence), along.attr)
+        return routines.call(cx, function, [sequence, along], like)
     parts = _parts(cx, sequence)
     return _joined(cx, [part.value for part in parts], arguments.axis(cx, axis or cx.const(0), parts[0].rank))
 

@@ -34,6 +34,11 @@ def _allocating(function: Any) -> builtins.Rule:
         sizes, wanted = arguments.sizes(cx, shape), arguments.dtype(cx, dtype) or FLOAT64
         if small.suits(wanted, sizes):
             return _filled(cx, cx.const(0.0), wanted, sizes)
+        count = shapes.product(cx, sizes).attr if 0 < len(sizes) <= 2 and all(size.is_const for size in sizes) else 0
+        if wanted == FLOAT64 and 0 < count <= small.MOST_PACKED:
+            zeros = small.packed(cx, [cx.const(0.0)] * count, tuple(size.attr for size in sizes))
+            if zeros is not None:
+                return zeros
         args: list[Value] = [cx.virtual(forms.TUPLE, None, *sizes), cx.const(wanted)]
         guess = shapes.examples_of(cx, sizes)
         return routines.call(cx, function, args, np.zeros((1,) * len(sizes), wanted), shape=guess)
@@ -126,6 +131,10 @@ def _eye(cx: Interpreter, size: Value, /, *, dtype: MaybeValue = None) -> Value:
     """
     (count,) = arguments.sizes(cx, arguments.integer(cx, size))
     like = np.zeros((1, 1), arguments.dtype(cx, dtype) or FLOAT64)
+    if like.dtype == FLOAT64 and count.is_const and 0 < count.attr**2 <= small.MOST_PACKED:
+        cells = [cx.const(float(cell % (count.attr + 1) == 0)) for cell in range(count.attr**2)]
+        if (packed := small.packed(cx, cells, (count.attr,) * 2)) is not None:
+            return packed
     args: list[Value] = [cx.virtual(forms.TUPLE, None, count, count), cx.const(like.dtype)]
     matrix = routines.call(cx, np.zeros, args, like, shape=shapes.examples_of(cx, (count, count)))
     flat = routines.call(cx, np.ndarray.ravel, [matrix], like.ravel())

@@ -9,10 +9,10 @@ from pijit.arrays.originals import np
 from pijit.capture.numpy import arguments, elementwise, routines, shapes, small
 from pijit.capture.numpy.functions.registry import MaybeValue, by_name, rule
 from pijit.capture.numpy.shapes import Array, Family
-from pijit.capture.objects import sequences
+from pijit.capture.objects import numbers, sequences
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.capture.walker.state import Opaque
-from pijit.graph import forms, ops
+from pijit.graph import forms, kinds, ops
 from pijit.graph.nodes import Value
 
 
@@ -73,7 +73,11 @@ def _sort(cx: Interpreter, a: Value, axis: MaybeValue = None, kind: MaybeValue =
 @rule(Family.OPERATORS, np.ndarray.partition)
 def _partition(cx: Interpreter, a: Value, kth: Value, /, axis: MaybeValue = None) -> MaybeValue:
     array, along = shapes.describe(cx, a), _axis(cx, a, axis, -1)
-    places = [_integers(cx, item) for item in arguments.items(cx, kth)]
+    if numbers.kind_of(cx, cx.narrow(kth, kinds.INT)) is kinds.LIST:  # whose length may vary
+        places = routines.nested_sample(cx, kth)
+        places = places if all(type(place) is int for place in places) else []
+    else:
+        places = [_integers(cx, item) for item in arguments.items(cx, kth)]
     if along is None or not array.rank or not places:
         return None
     cx.guard(cx.emit(ops.ARRAY_WRITEABLE, shapes.root_of(cx, array)))
@@ -121,12 +125,12 @@ def _bincount(cx: Interpreter, x: Value, /, weights: MaybeValue = None, minlengt
 
 
 def _picking(method: Any) -> Any:
-    def run(cx: Interpreter, a: Value, numbers: Value, /, axis: MaybeValue = None) -> Value:
-        if method is np.ndarray.take and axis is None and (taken := small.take(cx, a, numbers)) is not None:
+    def run(cx: Interpreter, a: Value, integers: Value, /, axis: MaybeValue = None) -> Value:
+        if method is np.ndarray.take and axis is None and (taken := small.take(cx, a, integers)) is not None:
             return taken
         along = _axis(cx, a, axis, None)
-        like = routines.tried(method, _sample(cx, a), _integers(cx, numbers), along)
-        return routines.call(cx, method, [a, numbers, cx.const(along)], like)
+        like = routines.tried(method, _sample(cx, a), _integers(cx, integers), along)
+        return routines.call(cx, method, [a, integers, cx.const(along)], like)
 
     return run
 

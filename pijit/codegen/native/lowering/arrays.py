@@ -41,7 +41,7 @@ from pijit.codegen.native.primitives import (
 )
 from pijit.cpython import layout
 from pijit.cpython.originals import operator
-from pijit.graph.kinds import ADDRESS, Kind, Rep
+from pijit.graph.kinds import ADDRESS, TUPLE, Kind, Rep
 
 _FLOAT64 = np.dtype(np.float64)
 _CONCATENATE = abi.implementation(np.concatenate)
@@ -292,7 +292,7 @@ def _checked(result: int) -> int:
 
 def _without_numpy(k: Routine, args: tuple[Operand, ...]) -> int:
     """Do a routine's work on small arrays, or give 0."""
-    if k.function is _CONCATENATE:
+    if k.function is _CONCATENATE and args[0].kind is TUPLE:
         return _checked(picking.join_vectors(args[0].value))
     if k.function is np.ndarray.copy:
         return _checked(picking.copy_in_order(args[0].value))

@@ -78,6 +78,10 @@ def flags_at(mask: int, step: int, count: int) -> int:
     if (step == 1) & (count >= FLAGS):
         return chosen_bits(mask)
     bits, count = 0, least(count, FLAGS)
+    while count >= 8:
+        count, bits = count - 8, bits << 8
+        for index in range(8):
+            bits |= to_word(load("u8", mask + (count + index) * step, "") != 0) << index
     while count:
         count -= 1
         bits = bits + bits + to_word(load("u8", mask + count * step, "") != 0)

@@ -129,6 +129,22 @@ def test_a_new_interpreter_needs_no_compiler_and_any_hash_seed_will_do(tmp_path)
     assert outputs == ["True True True", "True True False", "True True False"]
 
 
+def test_storing_and_installing_keep_none_of_the_frames_objects(tmp_path):
+    source = """
+        import gc, pijit
+        class Noisy:
+            def __del__(self):
+                print("freed")
+        @pijit.compile(force=True)
+        def run(thing, count):
+            return sum(range(count))
+        gc.disable()
+        run(Noisy(), 10)
+        print(pijit.stats(run).native_runs)
+    """
+    assert [output_of(source, PIJIT_CACHE_DIR=str(tmp_path)).split() for _ in range(2)] == [["freed", "1"]] * 2
+
+
 def test_arrays_are_stored_too(tmp_path):
     source = """
         import sys, numpy as np, pijit

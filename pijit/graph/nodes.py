@@ -86,15 +86,20 @@ class SideEffect(NamedTuple):
 
 
 class ValueNode:
-    __slots__ = ("args", "attr", "base", "checkpoint", "effect", "hoisted", "kind", "op", "place")
+    __slots__ = ("args", "attr", "checkpoint", "effect", "hoisted", "kind", "op", "place", "viewed")
 
     def __init__(self, op: Op, args: tuple["ValueNode", ...] = (), attr: Any = None, kind: Kind = ANY) -> None:
         self.op, self.args, self.attr, self.kind = op, args, attr, kind
-        self.base = self  # a guard's result is the same object as its operand
+        self.viewed: ValueNode | None = None  # a guard's result is the same object as its operand
         self.checkpoint: ValueNode | None = None  # where an exit resumes
         self.place: Place | None = None
         self.effect: SideEffect | None = None
         self.hoisted = False
+
+    @property
+    def base(self) -> "ValueNode":
+        """The node that gives the object. One that held itself would leave each graph to the collector."""
+        return self.viewed or self
 
     @property
     def is_const(self) -> bool:

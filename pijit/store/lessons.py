@@ -35,7 +35,12 @@ def _written(sites: dict[int, Site], number_of: Callable[[object], int | None]) 
 
 
 def written(listings: Iterable[Listing], given: Given) -> bytes:
-    writer, lost = Writer(given), set()
+    with Writer(given) as writer:
+        return _written_by(writer, listings)
+
+
+def _written_by(writer: Writer, listings: Iterable[Listing]) -> bytes:
+    lost: set[int] = set()
 
     def number_of(value: object) -> int | None:
         try:

@@ -58,24 +58,25 @@ def pack(
     past: tuple[Any, ...],
 ) -> Parcel:
     """It raises Unstorable if the code mentions an object that no path leads to."""
-    writer, (_, blueprint, summary) = Writer(given), contents
-    assumptions, premises = (blueprint.assumptions, program.premises) if blueprint else ([], [])
-    _offer_known_objects(writer, program.assumptions, premises)
-    snapshots = [node.attr for unit in program.units for node in unit.nodes() if node.op is ops.CHECKPOINT]
-    frames = {frame.listing: frame.scope for snapshot in snapshots for frame in snapshot.frames}
-    for listing, scope in (dict.fromkeys(listing for listing, _ in program.walked) | frames).items():
-        writer.note_listing(listing, scope)
-    entry = writer.value((_kinds_on_entry(program), program.slots) if blueprint else ([], []))
-    assumed = writer.value(assumptions)
-    for function, args, answer in premises:
-        writer.row(
-            "same",
-            f"{function.__name__}({', '.join(map(describe, args))})",
-            writer.call(function, *args),
-            writer.value(answer),
-        )
-    if summary is not None:
-        writer.pairs(summary.walked)
-    numbers = entry, assumed, writer.value(contents), writer.value(writer.made.copy())
-    flat = code and parcels.flattened(code)
-    return Parcel(parcels.numpy_setting(options), past, writer.rows, writer.literals, *numbers, flat)
+    _, blueprint, summary = contents
+    with Writer(given) as writer:
+        assumptions, premises = (blueprint.assumptions, program.premises) if blueprint else ([], [])
+        _offer_known_objects(writer, program.assumptions, premises)
+        snapshots = [node.attr for unit in program.units for node in unit.nodes() if node.op is ops.CHECKPOINT]
+        frames = {frame.listing: frame.scope for snapshot in snapshots for frame in snapshot.frames}
+        for listing, scope in (dict.fromkeys(listing for listing, _ in program.walked) | frames).items():
+            writer.note_listing(listing, scope)
+        entry = writer.value((_kinds_on_entry(program), program.slots) if blueprint else ([], []))
+        assumed = writer.value(assumptions)
+        for function, args, answer in premises:
+            writer.row(
+                "same",
+                f"{function.__name__}({', '.join(map(describe, args))})",
+                writer.call(function, *args),
+                writer.value(answer),
+            )
+        if summary is not None:
+            writer.pairs(summary.walked)
+        numbers = entry, assumed, writer.value(contents), writer.value(writer.made.copy())
+        flat = code and parcels.flattened(code)
+        return Parcel(parcels.numpy_setting(options), past, writer.rows, writer.literals, *numbers, flat)

@@ -98,22 +98,22 @@ _VERBS: dict[str, Callable[..., object]] = {
 _GONE = (LookupError, TypeError, ValueError, AttributeError)  # what a step raises if an object is of another sort
 
 
+def _check(checked: set[int], data: object, value: object, *parts: object) -> object:
+    """Two objects must also stay two, since code may rely on that."""
+    now, own = facts_of(value)
+    if now != data or [*map(id, own)] != [*map(id, parts)] or id(value) in checked:
+        raise Mismatch(f"{describe(value)} has changed")
+    checked.add(id(value))
+    return value
+
+
 class Reader:
     """Works through rows as far as it is asked to."""
 
     def __init__(self, rows: list[Row], literals: list[object], given: Given) -> None:
         self._rows, self._done = rows, len(given)
         self._values: list[Any] = [*given, *[None] * len(rows), *literals[::-1]]
-        self._checked: set[int] = set()
-        self._verbs = _VERBS | {"check": self._check}
-
-    def _check(self, data: object, value: object, *parts: object) -> object:
-        """Two objects must also stay two, since code may rely on that."""
-        now, own = facts_of(value)
-        if now != data or [*map(id, own)] != [*map(id, parts)] or id(value) in self._checked:
-            raise Mismatch(f"{describe(value)} has changed")
-        self._checked.add(id(value))
-        return value
+        self._verbs = _VERBS | {"check": functools.partial(_check, set())}  # no cycle may hold the frame's objects
 
     def value(self, number: int) -> Any:
         """Give the value of a row. It raises Mismatch if that or any earlier one fails."""

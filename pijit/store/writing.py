@@ -79,6 +79,13 @@ class Writer:
             self.found(value)
         self._note_scope(given.scope)
 
+    def __enter__(self) -> "Writer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Let go of the program's objects now. The ways refer back to the writer, so it waits for the collector."""
+        vars(self).clear()
+
     def row(self, verb: str, key: object, *operands: int) -> int:
         self.rows.append((verb, key, operands))
         return len(self._given) + len(self.rows) - 1

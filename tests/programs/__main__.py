@@ -17,25 +17,27 @@ from tests.programs.generator import (
 )
 from tests.programs.hazards import HAZARDS
 from tests.programs.shrink import shrink
-from tests.programs.worker import Worker
+from tests.programs.worker import Reloading, Worker
 
 _PROGRESS_EVERY = 500
 
 
 def run_many(worker, seeds, make, levels):
     failed = []
-    compiled = native = called_out = 0
+    compiled = native = called_out = stored = 0
     for done, seed in enumerate(seeds, 1):
         outcome = worker.check(make(seed), levels)
         compiled += outcome.ran_compiled
         native += outcome.ran_native
         called_out += outcome.called_out
+        stored += outcome.was_stored
         if outcome.failure:
             failed.append(seed)
             print(f"seed {seed}: {outcome}", flush=True)
         if done % _PROGRESS_EVERY == 0 or done == len(seeds):
             shares = f"{compiled / done:.0%} ran compiled code, {native / done:.0%} native code"
             shares += f", {called_out / done:.0%} were seen to call out" * bool(called_out)
+            shares += f", {stored / done:.0%} ran stored code" * bool(stored)
             print(f"{done - len(failed)} of {done} programs exact; {shares}", flush=True)
     if failed:
         print("failing seeds:", *failed)
@@ -69,6 +71,7 @@ def main():
     parser.add_argument("--calls-out", action="store_true", help="every program has operations without a rule")
     parser.add_argument("--deferred-writes", action="store_true", help="every program exits after each write of a loop")
     parser.add_argument("--suspending", action="store_true", help="every main loop yields or awaits")
+    parser.add_argument("--reload", action="store_true", help="store each program, and run it again in another process")
     parser.add_argument("--compilations", type=int, default=6, help="the most at one entry point")
     parser.add_argument("--optimised", action="store_true", help="optimise native code at once, and not only draft it")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one program at one level")
@@ -86,12 +89,13 @@ def main():
         return generate_with_hazard(seed, args.hazard) if args.hazard else generate(seed, args.size)
 
     is_untouched = bool(args.hazard) and HAZARDS[args.hazard].meets_first_import
+    settings = args.timeout, args.compilations, args.optimised, is_untouched
     if args.show is not None:
         print(make(args.show))
         return 0
     with (
         tempfile.TemporaryDirectory() as cache,
-        contextlib.closing(Worker(args.timeout, args.compilations, args.optimised, is_untouched)) as worker,
+        contextlib.closing((Reloading if args.reload else Worker)(*settings)) as worker,
     ):
         os.environ["PIJIT_CACHE_DIR"] = cache
         # On a machine with many cores, the buffers of OpenBLAS's threads alone would pass the memory limit.

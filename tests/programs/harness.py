@@ -1,10 +1,12 @@
 """Run a program plainly or compiled, and record all that can be observed of it."""
 
+import contextlib
 import sys
 import traceback
 import types
 import warnings
 from dataclasses import dataclass
+from unittest import mock
 
 import pijit
 from tests.heap import describe, first_difference
@@ -17,6 +19,7 @@ class Verdict:
     ran_compiled: bool = False
     ran_native: bool = False
     called_out: bool = False
+    was_stored: bool = False
 
 
 def observe(program, options=None):
@@ -33,7 +36,8 @@ def observe(program, options=None):
 def compare(program, want, options):
     """Run the program under `options`, against `want`, which is what `observe` saw of it plainly."""
     before = pijit.stats()
-    got = observe(program, options)
+    with _counting_installs(options) as installed:
+        got = observe(program, options)
     after = pijit.stats()
     faults = (
         f"call {number}, main(*{call}): {fault}"
@@ -41,7 +45,20 @@ def compare(program, want, options):
         if (fault := first_difference(wanted, found))
     )
     ran = after.compiled_runs > before.compiled_runs, after.native_runs > before.native_runs
-    return Verdict(next(faults, None), *ran, world.calls_out() > 0)
+    return Verdict(next(faults, None), *ran, world.calls_out() > 0, any(installed))
+
+
+@contextlib.contextmanager
+def _counting_installs(options):
+    """Give a list with a flag for each try at a stored entry. A mock would keep the arguments."""
+    if "cache_dir" not in options:
+        yield []
+        return
+    from pijit.engine import fetching
+
+    answers, install = [], fetching._install
+    with mock.patch.object(fetching, "_install", lambda *args: answers.append(install(*args)) or answers[-1]):
+        yield answers
 
 
 def _observe_call(main, arguments, namespace):

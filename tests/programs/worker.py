@@ -3,6 +3,7 @@
 import faulthandler
 import multiprocessing
 import resource
+import tempfile
 import traceback
 from dataclasses import astuple, dataclass
 from unittest import mock
@@ -25,6 +26,7 @@ class Outcome:
     ran_compiled: bool = False
     ran_native: bool = False
     called_out: bool = False
+    was_stored: bool = False  # it has run code that another process had compiled
 
     def __str__(self):
         return f"{self.level} {self.failure}: {self.detail}"
@@ -44,13 +46,13 @@ class Worker:
         self.process = None
         self.served = 0
 
-    def check(self, program, levels):
-        """The first failure of the program at these levels, or what ran if there is none."""
+    def check(self, program, levels, store=None):
+        """The first failure of the program at these levels, or what ran if there is none. `store` is a folder."""
         if self.process is None or self.served == _BATCH:
             self._start()
         self.served += 1
-        self.connection.send((program, levels))
-        ran_compiled = ran_native = called_out = False
+        self.connection.send((program, levels, store))
+        ran_compiled = ran_native = called_out = was_stored = False
         for level in ("plain", *levels):
             outcome = self._receive(level)
             if outcome.failure:
@@ -60,7 +62,8 @@ class Worker:
             ran_compiled |= outcome.ran_compiled
             ran_native |= outcome.ran_native
             called_out |= outcome.called_out
-        return Outcome(ran_compiled=ran_compiled, ran_native=ran_native, called_out=called_out)
+            was_stored |= outcome.was_stored
+        return Outcome(ran_compiled=ran_compiled, ran_native=ran_native, called_out=called_out, was_stored=was_stored)
 
     def close(self):
         if self.process is not None:
@@ -92,6 +95,22 @@ class Worker:
             return Outcome("crashes", level, f"exit code {self.process.exitcode}")
 
 
+class Reloading:
+    """Has each program compiled and stored by one process, and then run from the store by another."""
+
+    def __init__(self, *settings):
+        self._first, self._second = Worker(*settings), Worker(*settings)
+
+    def check(self, program, levels):
+        with tempfile.TemporaryDirectory() as store:
+            outcome = self._first.check(program, levels, store)
+            return outcome if outcome.failure else self._second.check(program, levels, store)
+
+    def close(self):
+        self._first.close()
+        self._second.close()
+
+
 def _serve(connection, settings):
     resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_LIMIT, _MEMORY_LIMIT))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -100,13 +119,13 @@ def _serve(connection, settings):
         mock.patch(name, value).start()
     connection.send("ready")
     while True:
-        program, levels = connection.recv()
+        program, levels, store = connection.recv()
         level = "plain"
         try:
             want = observe(program)
             connection.send(Outcome())
             for level in levels:
-                verdict = compare(program, want, MODES[level])
+                verdict = compare(program, want, MODES[level] | ({"cache_dir": store} if store else {}))
                 failure = "differs" if verdict.fault else None
                 connection.send(Outcome(failure, level, *astuple(verdict)))
         except Exception:

@@ -46,7 +46,8 @@ def fresh(options):
 def compiled(function):
     if _state.options is not None:
         # Inlined, `retune` would more than double what is compiled for each new copy of its caller.
-        pijit.compile(function, inplace=True, pijit_forbidden=(retune,), **_state.options)
+        forbidden = () if "cache_dir" in _state.options else (retune,)  # but with that, nothing is stored
+        pijit.compile(function, inplace=True, pijit_forbidden=forbidden, **_state.options)
         _state.cleanup.callback(pijit.reset, function)
     return function
 

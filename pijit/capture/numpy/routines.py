@@ -77,7 +77,7 @@ def call(
     result = cx.emit(ops.GUARD_KIND, node, attr=kind, kind=kind)
     cx.state.known[node] = result
     if not kind.unboxed:
-        result.base = node
+        result.viewed = node
     if type(like) is tuple and like:
         parts = [[Made(kinds.kind_of(part))] for part in like]
         cx.hints.set(result, [Made(kind, {**dict(enumerate(parts)), -1: parts[-1]})])

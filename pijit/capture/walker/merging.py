@@ -103,7 +103,7 @@ def _as_passed(cx: Narrower, node: ValueNode, wanted: Kind, dead: bool) -> Value
             return view
         if view.kind in wanted.members or SHADOWS[view.kind] in wanted.members:
             shadow = cx.emit(ops.SHADOW, node, view, kind=SHADOWS[view.kind])
-            shadow.base = node
+            shadow.viewed = node
             return shadow
         return node
     return view

@@ -199,7 +199,7 @@ class Narrower(Builder):
         if refined.kind is kinds.NONE:
             return self.none
         if not refined.kind.unboxed:
-            refined.base = node.base
+            refined.viewed = node.base
         return refined
 
     def _may_guard_entry(self, node: ValueNode) -> bool:

@@ -288,7 +288,7 @@ STATEMENTS = [
     *["{name}[{pick}] = {value}", "{name}[{pick}, {pick2}] = {number}", "{name}[{pick}, {pick2}] {op}= {number}"],
     "{name}[{pick}] {op}= {number}",
     "np.add.at({name}, ({pick}, {pick2}), {number})",
-    "np.subtract.at({name}, {pick}, {value})",
+    "np.subtract.at({name}, {pick}, ({value})[None])",
     "{name}.reshape(-1)[k:] {op}= {number}",
     "{name}.flat[k::3] = {value}",
     "{name}.flat[::2] = {number}",

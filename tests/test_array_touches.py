@@ -132,3 +132,16 @@ def test_an_answer_late_in_a_long_row_is_found(mode):
         want, got = plain(a.view(bool)), function(a.view(bool))
         assert difference(want, got) is None and want[2].tobytes() == got[2].tobytes()
     assert_ran(function, mode)
+
+
+@each_mode("O1")
+def test_a_row_that_a_shuffle_leaves_in_its_place_is_not_written(mode):
+    source, seen = "def run(a, rng): rng.shuffle(a)", []
+    function = compiled(mode, NUMPY, source).run
+    for run in (load(NUMPY, source).run, function):
+        arrays = [watched(np.arange(6.0).reshape(2, 3)) for _ in range(6)]
+        for seed, a in enumerate(arrays):
+            run(a, np.random.default_rng(seed))
+        seen.append([(a.tolist(), len(written_pages(a))) for a in arrays])
+    assert seen[0] == seen[1] and {pages for _, pages in seen[0]} == {0, 1}
+    assert_ran(function, mode)

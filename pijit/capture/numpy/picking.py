@@ -88,7 +88,8 @@ def put(cx: Interpreter, function: Any, array: Array, picks: list[Array], source
         return False
     sizes, values = (*found[0], *rows), Input(array.dtype, array.dtype, (Axis.SAME,) if is_masked else None)
     if isinstance(source, Array) and not is_masked:
-        if source.rank > len(sizes):
+        is_overrun = isinstance(function, np.ufunc) and array.rank == source.rank == 1 < len(sizes)
+        if source.rank > len(sizes) or is_overrun:  # there NumPy does not broadcast, but reads on past the values
             return False
         common, (_, axes) = shapes.broadcast(cx, [sizes, source.sizes])
         for own, other in zip(sizes, common, strict=True):

@@ -265,4 +265,4 @@ def array_shuffle(k: Shuffle, generator: Operand, array: Operand, *objects: Oper
     for axis in range(1, rank):
         row *= sequences.array_size(array.value, axis)
     context.add_work(CALL_WORK * (rows if rank > 1 else 1))
-    sampling.shuffle_rows(bits, start, rows, step if rank == 1 else row, row, _exported(generators.INTERVAL))
+    sampling.shuffle_rows(bits, start, rows, step if rank == 1 else row, row, _exported(generators.INTERVAL), rank > 1)

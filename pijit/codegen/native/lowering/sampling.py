@@ -22,11 +22,15 @@ def _swap(type: str, a: int, b: int) -> None:
 
 
 @shared
-def shuffle_rows(bits: int, start: int, rows: int, step: int, row: int, interval: int) -> None:
-    """Each row, from the last, changes places with one that is not after it. `row` is its size in bytes."""
+def shuffle_rows(bits: int, start: int, rows: int, step: int, row: int, interval: int, are_arrays: int) -> None:
+    """Each row, from the last, changes places with one that is not after it. `row` is its size in bytes.
+
+    NumPy does not write a row that stays where it is, unless that is a single element.
+    """
     while rows > 1:
         rows -= 1
-        a, b, done = start + rows * step, start + call_at("i64", interval, bits, rows) * step, 0
+        a, b = start + rows * step, start + call_at("i64", interval, bits, rows) * step
+        done = select((a == b) & (are_arrays != 0), row, 0)
         for width, type in ((8, "i64"), (4, "u32"), (1, "u8")):
             while row - done >= width:
                 _swap(type, a + done, b + done)
@@ -42,7 +46,7 @@ def choose_first(bits: int, target: int, count: int, size: int, interval: int) -
     while index != size:
         set_word(order + 8 * index, index, "")
         index += 1
-    shuffle_rows(bits, order, size, 8, 8, interval)
+    shuffle_rows(bits, order, size, 8, 8, interval, False)
     c.memcpy(target, order, 8 * count)
     c.free(order)
     return 1

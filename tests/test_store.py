@@ -145,6 +145,27 @@ def test_storing_and_installing_keep_none_of_the_frames_objects(tmp_path):
     assert [output_of(source, PIJIT_CACHE_DIR=str(tmp_path)).split() for _ in range(2)] == [["freed", "1"]] * 2
 
 
+def test_a_class_whose_order_is_being_worked_out_is_no_fault(tmp_path):
+    source = """
+    def run(cls):
+        return issubclass(cls, Base), hasattr(cls, "colour"), cls.__mro__, len(type.mro(cls))
+    class Meta(type):
+        def mro(cls):
+            seen.append(run(cls))
+            return type.mro(cls)
+    class Base:
+        colour = 1
+    def make():
+        class Late(Base, metaclass=Meta):
+            pass
+        return seen
+    seen = []
+    """
+    fast = compiled("O1", source, cache_dir=tmp_path)
+    assert fast.make() == [(True, False, None, 3)]
+    assert pijit.stats(fast.run).compilations
+
+
 def test_arrays_are_stored_too(tmp_path):
     source = """
         import sys, numpy as np, pijit

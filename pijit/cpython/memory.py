@@ -63,9 +63,15 @@ def inherits(cls: type, base: type) -> bool:
     return id(base) in map(id, bases_of(cls))
 
 
+class IncompleteClass(ValueError):
+    """Its metaclass's `mro` is still running. Until that ends it has no attributes, though it has bases."""
+
+
 def bases_of(cls: type) -> tuple[type, ...]:
     """The method resolution order, without asking a metaclass."""
-    bases: tuple[type, ...] = vars(type)["__mro__"].__get__(cls)
+    bases: tuple[type, ...] | None = vars(type)["__mro__"].__get__(cls)
+    if bases is None:
+        raise IncompleteClass("a class that is not complete")
     return bases
 
 

@@ -45,7 +45,7 @@ def _written_by(writer: Writer, listings: Iterable[Listing]) -> bytes:
     def number_of(value: object) -> int | None:
         try:
             return None if id(value) in lost else writer.value(value)
-        except Unstorable:
+        except (Unstorable, memory.IncompleteClass):
             lost.add(id(value))
             return None
 

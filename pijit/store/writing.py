@@ -82,9 +82,11 @@ class Writer:
     def __enter__(self) -> "Writer":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, cls: object, error: object, trace: object) -> None:
         """Let go of the program's objects now. The ways refer back to the writer, so it waits for the collector."""
         vars(self).clear()
+        if isinstance(error, memory.IncompleteClass):
+            raise Unstorable(str(error)) from None
 
     def row(self, verb: str, key: object, *operands: int) -> int:
         self.rows.append((verb, key, operands))

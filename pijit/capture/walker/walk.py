@@ -124,9 +124,11 @@ class Walker(Interpreter):
         slots, shapes = frame.slots.copy(), state.shapes.copy() if name in _RESHAPING else {}
         try:
             handle()
-        except (Fork, Opaque, Unexpected) as stop:
+        except (Fork, Opaque, Unexpected, memory.IncompleteClass) as stop:
             frame.slots = slots
             state.shapes.update(shapes)
+            if isinstance(stop, memory.IncompleteClass):
+                return Opaque(str(stop))
             if isinstance(stop, Opaque):
                 stop.fallback = naming.by_examples(self, stop.fallback)
             return stop.with_traceback(None)

@@ -77,7 +77,7 @@ def _is_lone(plan: Plan, term: Term) -> bool:
     return all(given.dtype == given.wanted or (given.axes is None and given.wanted.char != "F") for given in inputs)
 
 
-def least_dense(plan: Plan) -> int:
+def least_dense(plan: Plan, has_formula: bool) -> int:
     """For a lone ufunc, give the length of a dense row from which its own loop does the work; for anything else, 0."""
     if len(plan.steps) != 1 or not plan.rank:
         return 0
@@ -88,6 +88,8 @@ def least_dense(plan: Plan) -> int:
         return 0
     if abi.loop_index(term.function, (*term.wanted, term.dtype)) is None:
         return 0
+    if has_formula:  # that for `log` of doubles gains too little to repay the copying of an operand with gaps
+        return _NEVER if term.function is np.log and term.dtype.itemsize == 8 and not plan.setting.relaxed else 0
     if not is_direct(term):  # the more lanes a loop has, the better short rows are joined, as NumPy joins them
         return _LONG_ROW if term.wanted[0].itemsize == 1 else _MIDDLE_ROW if term.dtype.kind == "f" else SHORT_ROW
     return _NEVER if term.function in _NARROW_IN_NUMPY else _LONG_ROW

@@ -45,7 +45,7 @@ class Kernel(Loops):
         has_formulas = any(self._shortcut(plan.terms[index]) for index in self.called)
         self.block = choices.block(plan, self.dtypes, has_formulas)
         is_ours_better = has_formulas or any(map(self.approximates, plan.steps))
-        self.least_dense = 0 if is_ours_better else choices.least_dense(plan)
+        self.least_dense = choices.least_dense(plan, is_ours_better)
         self.gathers = not self.least_dense and choices.gathers(plan, self.dtypes)
         self._emit()
 

@@ -17,7 +17,19 @@ import numpy as np
 import pijit
 from pijit.cache import entries
 from pijit.engine import compiler
-from tests.harness import SQUARES, assert_ran, compiled, fork, isolated, load, needs_fork, output_of, python, runs
+from tests.harness import (
+    SLOWNESS,
+    SQUARES,
+    assert_ran,
+    compiled,
+    fork,
+    isolated,
+    load,
+    needs_fork,
+    output_of,
+    python,
+    runs,
+)
 from tests.modes import MODES, each_mode, needs_llvmlite
 
 SHARED = """
@@ -78,7 +90,7 @@ def run_eight_threads(mode):
                 module.Adder.note = roll
             elif roll < 0.05:
                 assert name in str(pijit.explain(getattr(module, name)))
-            time.sleep(0.01 * roll)  # or the thread that compiles would hardly get a turn
+            time.sleep(0.01 * SLOWNESS * roll)  # or the thread that compiles would hardly get a turn
 
     sys.setswitchinterval(1e-5)
     with ThreadPoolExecutor(8) as pool:

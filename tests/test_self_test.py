@@ -49,7 +49,7 @@ WRONG = {
     "pow": ("platform/c_library", "POW_ERROR = 0.4", "pow"),
     "relocations": ("platform/processor", "relocate = lambda *arguments: None", "abnormally"),
     "stubs": ("platform/processor", "STUB_BYTES *= 2", "self-test"),
-    "imported data": ("platform/processor", "IMPORTED = 'external dso_local'", "machine code"),
+    "imported data": ("platform/processor", "IMPORTED = 'external dso_local'", "self-test"),
     "division": ("platform/processor", """WIDE_DIVISION = '"idivq $4", "={ax},={dx},0,1,r"'""", "self-test"),
     "signatures": ("platform/signatures", "SIGNATURES['PyUnicode_Compare'] = 'u(ww)'", "table of C functions"),
     "functions": ("platform/signatures", "SIGNATURES['pthread_of_another_system'] = 'i()'", "table of C functions"),
@@ -116,10 +116,10 @@ NO_CHILD = "from pijit.engine import self_test; self_test._run = None\n"
 
 
 def test_a_failure_is_kept_and_shown(tmp_path):
-    run = installation(tmp_path, *WRONG["pow"][:2])
-    assert "self-test failed on the accuracy of pow\nruns as   bytecode" in run("-m", "pijit", "env")[0]
+    run = installation(tmp_path, *WRONG["flags"][:2])
+    assert "self-test failed on the floating-point flags\nruns as   bytecode" in run("-m", "pijit", "env")[0]
     output, (warning,) = run("-c", NO_CHILD + PROGRAM)
-    assert output.split() == ["O0", "O0"] and "stays at O0: its self-test failed on the accuracy of pow" in warning
+    assert output.split() == ["O0", "O0"] and "stays at O0: its self-test failed on the floating-point flags" in warning
 
 
 @pytest.mark.parametrize("place", ["__pycache__", "store"])

@@ -293,7 +293,9 @@ def test_warnings_about_bytes_need_other_code():
 
 @isolated
 def test_a_store_can_be_moved_and_only_read(tmp_path):
-    def forbid_writing(real=unpatched.system.open):  # a mode would not stop root
+    def forbid_writing():  # a mode would not stop root
+        real = unpatched.system.open
+
         def guarded(path, flags, *mode):
             if flags & (os.O_WRONLY | os.O_RDWR):
                 raise PermissionError

@@ -48,7 +48,8 @@ def _calls(native: _Compiled) -> bool:
 
 
 def _c_functions(native: _Compiled) -> bool:
-    return all(map(c_library.address_of, SIGNATURES)) and native.compare_texts(id("a"), id("b")) == -1
+    found = native.compare_texts(id("a"), id("b")), native.find_none()
+    return all(map(c_library.address_of, SIGNATURES)) and found == (-1, id(None))
 
 
 def _division(native: _Compiled) -> bool:

@@ -41,6 +41,11 @@ def compare_texts(first: int, second: int) -> int:
 
 
 @shared
+def find_none() -> int:
+    return exported_data("_Py_NoneStruct")
+
+
+@shared
 def divide(high: int, low: int, divisor: int, wants_rest: int) -> int:
     quotient, rest = system.wide_division(high, low, divisor)
     return rest if wants_rest else quotient

@@ -5,6 +5,7 @@ import importlib
 import linecache
 import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -14,7 +15,6 @@ import zlib
 from pathlib import Path
 from types import ModuleType
 
-import cloudpickle
 import pytest
 
 import pijit
@@ -88,7 +88,7 @@ def _load_compiler():
 
 
 def _call_pickled(pickled, *arguments):
-    cloudpickle.loads(pickled)(*arguments)
+    pickle.loads(pickled)(*arguments)
 
 
 def _start(function, *arguments):
@@ -96,6 +96,8 @@ def _start(function, *arguments):
     if HAS_FORK:
         child = multiprocessing.get_context("fork").Process(target=function, args=arguments)
     else:
+        import cloudpickle
+
         child = multiprocessing.Process(target=_call_pickled, args=(cloudpickle.dumps(function), *arguments))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)

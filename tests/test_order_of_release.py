@@ -94,3 +94,13 @@ def test_a_slice_releases_its_old_items_in_order(write, mode):
         del lists
     assert fast.log == plain.log
     assert pijit.stats(fast.run).exits or pijit.stats(fast.run).compiled_runs
+
+
+@each_mode("evaluator", "O1")
+@pytest.mark.parametrize("statement", ["held.pop()", "held[0][:] = 1, 2, 3"])
+def test_an_item_that_a_finalised_one_shares_dies_in_its_own_place(statement, mode):
+    source = f"def run(held):\n {statement}\n log.append('after')"
+    plain, fast = load(SOURCE, source), compiled(mode, SOURCE, source)
+    holder = "[a, b, having(c, shared=a)]"
+    assert deaths(fast, holder) == deaths(plain, holder)
+    assert pijit.stats(fast.run).exits

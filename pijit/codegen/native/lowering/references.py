@@ -105,6 +105,8 @@ def drop(value: int) -> bool:
     count = count_of(value)
     if unlikely(count == 1):
         return release(value) != 0
+    if unlikely(context.get(offsets.DOOMED)):
+        return release_holder(value) != 0
     if is_mortal(count):
         set_count(value, count - 1)
     return False
@@ -428,10 +430,10 @@ def release(value: int) -> int:
 def release_holder(value: int) -> int:
     """Free one object at a time. From the first that needs user code on, all are doomed."""
     while True:
-        if count_of(value) != 1:
-            decref_shared(value)
-        elif unlikely(context.get(offsets.DOOMED)):
+        if unlikely(context.get(offsets.DOOMED)):  # even if it is shared, since its other holders may be doomed
             doom(value)
+        elif count_of(value) != 1:
+            decref_shared(value)
         elif has_type(value, list):
             _take_list_apart(value)
         elif not (has_type(value, tuple) or _is_simple(value)):

@@ -166,6 +166,24 @@ def test_a_class_whose_order_is_being_worked_out_is_no_fault(tmp_path):
     assert pijit.stats(fast.run).compilations
 
 
+def test_storing_calls_no_method_of_a_name(tmp_path):
+    source = """
+    log = []
+    class Name(str):
+        __hash__ = str.__hash__
+        __eq__ = __len__ = __str__ = __format__ = lambda *arguments: log.append(arguments)
+    class Base: pass
+    def step(): return 1
+    step.__qualname__ = Name("step")
+    items = [type(Name("Odd"), (Base,), {"size": 1, "__module__": Name("far")})()]
+    def run(item):
+        return item.size + step(), log
+    """
+    fast = compiled("O1", source, cache_dir=tmp_path)
+    assert fast.run(fast.items[0]) == (2, [])
+    assert parcels_in(tmp_path)
+
+
 def test_arrays_are_stored_too(tmp_path):
     source = """
         import sys, numpy as np, pijit

@@ -82,7 +82,7 @@ def expected(cls: type, name: str) -> Found:
 def _in_class(owner: type, name: str) -> Found:
     on_meta, value = memory.lookup(type(owner), name), memory.lookup(owner, name)
     if on_meta is NAME_OF and memory.type_flags(owner) & layout.HEAP_TYPE_FLAG:
-        return Answer.VALUE, memory.name_of(owner)
+        return Answer.VALUE, memory.name_object_of(owner)
     if on_meta is not MISSING:
         return (Answer.VALUE, type(owner)) if on_meta is CLASS_OF else _UNSURE
     if value is MISSING:

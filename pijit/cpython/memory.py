@@ -75,9 +75,14 @@ def bases_of(cls: type) -> tuple[type, ...]:
     return bases
 
 
-def name_of(cls: type) -> str:
+def name_object_of(cls: type) -> str:
+    """It may be of a subclass of `str`, with methods of the program's."""
     name: str = vars(type)["__name__"].__get__(cls)
     return name
+
+
+def name_of(cls: type) -> str:
+    return str.__str__(name_object_of(cls))
 
 
 def namespace_of(cls: type) -> dict[str, Any]:

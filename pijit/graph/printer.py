@@ -26,7 +26,7 @@ def describe(value: Any) -> str:
     if cls is MethodType:
         return describe(value.__func__)
     if any(cls is named for named in (FunctionType, MethodDescriptorType, WrapperDescriptorType)):
-        return str(value.__qualname__)
+        return str.__str__(value.__qualname__)
     if cls is CodeType:
         return f"the code of {value.co_qualname}"
     if cls is BuiltinFunctionType:

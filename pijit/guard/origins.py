@@ -225,7 +225,7 @@ class ClassName(Inherited):
     def _name_object(self) -> str | None:
         """Give the string that owns the name's bytes. While that lives, no other name can have their address."""
         cls = self.owner()
-        return None if cls is None else memory.name_of(cls)
+        return None if cls is None else memory.name_object_of(cls)
 
     def emit(self, code: Code) -> bool:
         super().emit(code)
@@ -244,7 +244,7 @@ class OwnName(ClassName):
     """What `__name__` gives, unless a metaclass has a say."""
 
     def find(self, cls: type) -> object:
-        return memory.name_of(cls)
+        return memory.name_object_of(cls)
 
 
 class SharedField(Inherited):

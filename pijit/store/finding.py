@@ -23,8 +23,14 @@ def is_ours(name: object) -> bool:
     return type(name) is str and name.startswith("pijit.")
 
 
-def module_name_of(cls: type) -> object:
-    return memory.namespace_of(cls).get("__module__") or memory.c_name_of(cls).rpartition(".")[0] or "builtins"
+def _text_at(namespace: dict[str, Any], name: str) -> str | None:
+    """Anything but a string could run the program's code as it is tested or compared."""
+    found = dict.get(namespace, name)
+    return found if type(found) is str else None
+
+
+def module_name_of(cls: type) -> str:
+    return _text_at(memory.namespace_of(cls), "__module__") or memory.c_name_of(cls).rpartition(".")[0] or "builtins"
 
 
 class Search:
@@ -85,7 +91,7 @@ def homes_of(value: Any, known: dict[str, Any]) -> Iterator[object]:
     elif cls is FunctionType:
         name = dict.get(value.__globals__, "__name__")
     elif cls is CodeType:
-        yield from (each for each in known.values() if dict.get(namespace_of(each), "__file__") == value.co_filename)
+        yield from (each for each in known.values() if _text_at(namespace_of(each), "__file__") == value.co_filename)
         name = value.co_filename.removeprefix("<frozen ").removesuffix(">")
     elif cls is BuiltinFunctionType:
         if paths.is_class(value.__self__) or type(value.__self__) is ModuleType:

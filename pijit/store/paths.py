@@ -14,7 +14,6 @@ from pijit.platform.light_typing import Any
 Step = tuple[str, Any]  # its name, and its key
 
 _MOST_ITEMS = 2000  # of one container, among which something is looked for
-_QUALIFIED_NAME = vars(type)["__qualname__"].__get__
 
 
 def is_class(value: object) -> bool:
@@ -54,9 +53,13 @@ def _implementation(function: Any, _: None) -> object:
     return function._implementation if is_dispatcher(function) else memory.MISSING
 
 
+def _qualified_name(cls: type) -> str:
+    return str.__str__(vars(type)["__qualname__"].__get__(cls))  # the class may have been given a subclass of `str`
+
+
 def namesakes(base: type, name: str) -> list[type]:
     subclasses: list[type] = type.__subclasses__(base)
-    return [cls for cls in subclasses if _QUALIFIED_NAME(cls) == name]
+    return [cls for cls in subclasses if _qualified_name(cls) == name]
 
 
 def _subclass(base: type, name: str) -> object:
@@ -66,7 +69,7 @@ def _subclass(base: type, name: str) -> object:
 
 def step_from_base(cls: type) -> tuple[type, Step]:
     """Give the way to a class that no name leads to. It serves only if the class has no namesake."""
-    return vars(type)["__base__"].__get__(cls), ("subclass", _QUALIFIED_NAME(cls))
+    return vars(type)["__base__"].__get__(cls), ("subclass", _qualified_name(cls))
 
 
 # Each takes the owner and the key. It raises LookupError, TypeError or ValueError if the way has gone.

@@ -34,6 +34,7 @@ Way = Callable[[], int]  # writes the rows of a path, and gives the number of th
 
 _STRONG_HOLD = hold(0).__code__
 _SINGLETONS = frozenset(map(id, (NoneType, bool, type(...))))
+_CONTAINERS = frozenset(map(id, (list, set, dict)))
 
 
 class Unstorable(Exception):
@@ -332,7 +333,7 @@ class Writer:
         cls = type(value)
         if value is sys.modules:  # the one container of the program's that code has as a constant
             return self.call(builtins.getattr, sys, "modules")
-        if cls in (list, set, dict) and id(value) not in self._namespaces and not finding.own_name_of(value):
+        if id(cls) in _CONTAINERS and id(value) not in self._namespaces and not finding.own_name_of(value):
             parts = [part for pair in value.items() for part in pair] if cls is dict else value
             return self.row(cls.__name__, None, *map(self.value, parts))
         if cls is functools.partial:

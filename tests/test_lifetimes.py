@@ -4,6 +4,7 @@ import contextlib
 import gc
 import sys
 import weakref
+from unittest import mock
 
 import pytest
 
@@ -182,6 +183,7 @@ def test_nothing_leaks_in_100_000_calls_with_exits_and_exceptions(mode, monkeypa
 
 MORTALS = """
 import weakref
+from unittest import mock
 log, watchers = [], []
 class Finalised:
     def __init__(self, n): self.n = n
@@ -478,3 +480,45 @@ def test_the_members_of_a_container_die_in_cpythons_order(mode):
             each.run(held)
         assert module.log == plain.log, text
     assert pijit.stats(module.run).native_regions
+
+
+MORTAL = """
+class Mortal: pass
+def holding(thing):
+    return lambda: thing and 1
+"""
+
+
+@each_mode("O0", "O1")
+@isolated
+def test_a_function_that_a_compiled_loop_has_called_dies_without_the_collector(mode):
+    module = compiled(mode, MORTAL, "def run(n):\n return sum([step() for _ in range(n)])")
+    gc.disable()
+    module.step = module.holding(module.Mortal())
+    watch = weakref.ref(module.step)
+    assert module.run(20) == 20
+    assert_ran(module.run, mode)
+    del module.step
+    assert watch() is None
+
+
+@each_mode("evaluator")
+@pytest.mark.parametrize("read", ["hasattr(item, 'real')", "item.real"])
+@isolated
+def test_the_exceptions_of_capture_keep_no_frame_alive(read, mode):
+    source = f"""
+    def run(items, thing):
+        for item in items:
+            try:
+                {read}
+            except AttributeError:
+                pass
+    """
+    module = compiled(mode, MORTAL, source)
+    gc.disable()
+    things = [module.Mortal()]
+    watch = weakref.ref(things[0])
+    with mock.patch("pijit.capture.walker.narrowing.MOST_KINDS", 1):
+        module.run([module.Mortal(), 1, module.holding, "a"] * 10, things.pop())
+    assert_ran(module.run, mode)
+    assert watch() is None

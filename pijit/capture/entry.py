@@ -24,8 +24,12 @@ from pijit.graph.scope import Scope, scope_of_frame
 from pijit.options import Options
 
 
-def capture(listing: Listing, pc: int, frame: int, site: Site, options: Options, terms: Terms) -> Program:
-    lessons = Lessons({step.arg for step in listing.instructions if step.name in ("store_global", "store_name")})
+def capture(
+    listing: Listing, pc: int, frame: int, site: Site, options: Options, constants: list[ValueNode], terms: Terms
+) -> Program:
+    """The constants of every attempt are added to `constants`."""
+    assigned = {step.arg for step in listing.instructions if step.name in ("store_global", "store_name")}
+    lessons = Lessons(assigned, constants)
     try:
         return in_one_chunk(_capture_until_settled, lessons, listing, pc, frame, site, options, terms)
     finally:
@@ -43,6 +47,7 @@ def _capture_until_settled(
         except Restart:
             continue
         finally:
+            lessons.constants += session.constants.values()
             session.hints.clear()
             session.answers.clear()
             session.returned.clear()

@@ -12,7 +12,7 @@ from pijit.cpython.originals import functools
 from pijit.engine import diagnostics, installing, self_test
 from pijit.engine.back_ends import is_evaluated, is_native
 from pijit.feedback.store import feedback_of
-from pijit.graph.nodes import Graph, Program, Terms
+from pijit.graph.nodes import Graph, Program, Terms, ValueNode
 from pijit.graph.printer import format_graph
 from pijit.graph.summary import Stages, Summary
 from pijit.limits import TooLarge
@@ -20,6 +20,8 @@ from pijit.options import Options
 from pijit.passes import optimise
 from pijit.platform.light_typing import NamedTuple
 from pijit.reasons import Fallback, Reason
+
+_constants: list[ValueNode] = []  # of the graphs at hand; one thread at a time compiles
 
 
 class CapturedGraph(NamedTuple):
@@ -55,7 +57,8 @@ def _capture(gate: Gate, frame: int, native: bool, allowance: int = 0) -> Captur
         _add_stage(gate, stages, stage, format_graph(graph))
 
     with diagnostics.timing(gate, "capture"):
-        on_terms = functools.partial(capture, gate.armed.listing, gate.pc, frame, site, options)
+        constants = [] if is_evaluated(options) else _constants  # the evaluator goes on using its graph
+        on_terms = functools.partial(capture, gate.armed.listing, gate.pc, frame, site, options, constants)
         program = (
             on_terms(Terms(allowance=allowance, may_arm=functools.partial(watches.may_arm, options)))
             if native
@@ -66,6 +69,12 @@ def _capture(gate: Gate, frame: int, native: bool, allowance: int = 0) -> Captur
             signals.give_turn()
             optimise(unit, options.test_graph_ir, add_graph if _keeps_stages(gate) else None, program.is_for_bytecode)
     return CapturedGraph(program, native and not is_evaluated(options), stages, frame)
+
+
+def let_go_of_constants() -> None:
+    """Call this once the graphs have served. Their loops are cycles, which would keep the program's functions alive."""
+    while _constants:
+        _constants.pop().attr = None
 
 
 def _capture_for_bytecode(on_terms: Callable[[Terms], Program]) -> Program:

@@ -70,7 +70,10 @@ def _claim(gate: Gate) -> Iterator[bool]:
 def compile_here(gate: Gate, frame: int, allowance: int) -> None:
     with _claim(gate) as is_stored:
         if not (is_stored and fetching.from_store(gate, frame)):
-            _compile_here(gate, frame, allowance)
+            try:
+                _compile_here(gate, frame, allowance)
+            finally:
+                compiler.let_go_of_constants()
 
 
 def _compile_here(gate: Gate, frame: int, allowance: int) -> None:

@@ -21,7 +21,7 @@ _CLASS = Part("__class__", layout.TYPE, type)
 
 def _require_use(cx: Interpreter, cause: Opaque) -> None:
     if cx.avoids(ops.LOOKUP_FIND) or cx.is_pure:
-        raise cause
+        raise cause.anew()
 
 
 def _text_of(name: Value) -> str | None:
@@ -32,7 +32,7 @@ def _owner(cx: Interpreter, value: Value, name: Value, cause: Opaque) -> ValueNo
     """Build a virtual owner only for a computed name. Under any other, the rules have seen all that there is."""
     _require_use(cx, cause)
     if _text_of(name) is not None and cx.shape(value) is not None:
-        raise cause
+        raise cause.anew()
     return cx.real(value)
 
 
@@ -59,7 +59,7 @@ def _find(
     likely = {answer for answer, _ in guesses}
     likely |= {Answer.ABSENT} & {*answers} if any(example is MISSING for _, example in guesses) else set()
     if guesses and likely.isdisjoint(answers):
-        raise cause
+        raise cause.anew()
     if not cx.failed(ops.LOOKUP_GUARD):  # a getter with no example would be a call out anyway
         answers = [answer for answer in answers if (answer in likely if guesses else answer is not Answer.PROPERTY)]
     found = cx.emit(ops.LOOKUP_FIND, owner, cx.real(name))
@@ -74,7 +74,7 @@ def _find(
                 examples += [example for each, example in real if each is answer]
             cx.hints.set(result, examples)
             return answer, result
-    raise cause
+    raise cause.anew()
 
 
 def get(cx: Interpreter, value: Value, name: Value, cause: Opaque, is_called: bool = False) -> Outcome:
@@ -98,11 +98,11 @@ def store(cx: Interpreter, target: Value, name: Value, value: Value, cause: Opaq
     owner, text = _owner(cx, target, name, cause), _text_of(name)
     guesses = [] if text is None else [lookups.may_be_set(kind.cls, text) for kind in cx.seen_kinds(owner)]
     if (guesses and not any(guesses)) or cx.failed(ops.LOOKUP_PUT):
-        raise cause
+        raise cause.anew()
     stored = cx.real(value)
     place = cx.emit(ops.LOOKUP_PLACE, owner, cx.real(name))
     if not holds(cx, cx.emit(ops.LOOKUP_HAS_PLACE, place), all(guesses)):
-        raise cause
+        raise cause.anew()
     cx.emit(ops.LOOKUP_PUT, owner, place, stored, effect=EffectKind.SET_ATTR)
     return cx.none
 
@@ -112,7 +112,7 @@ def ask(cx: Interpreter, cause: Opaque, op: ops.Op, *values: Value, attr: object
     _require_use(cx, cause)
     answer = cx.emit(op, *map(cx.real, values), attr=attr)
     if not holds(cx, numbers.compare(cx, ">=", answer, cx.const(0)), True):
-        raise cause
+        raise cause.anew()
     return numbers.truth(cx, answer)
 
 
@@ -122,7 +122,7 @@ def is_instance(cx: Interpreter, value: Value, wanted: Value, cause: Opaque) -> 
     targets = [cx.real(each) for each in (shape.fields if shape else (wanted,))]
     checks = [memory.lookup(kind.cls, "__instancecheck__") for each in targets for kind in cx.seen_kinds(each)]
     if checks and all(check is not lookups.USUAL_INSTANCE_CHECK and check is not MISSING for check in checks):
-        raise cause
+        raise cause.anew()
     return cx.const(any(cx.choose(ask(cx, cause, ops.LOOKUP_INSTANCE, value, each)) for each in targets))
 
 

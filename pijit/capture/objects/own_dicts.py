@@ -32,12 +32,12 @@ def read(cx: Interpreter, owner: Value) -> ValueNode:
     """Give the dict once it exists. Making it moves the instance's fields, so that is a call out."""
     cause = Opaque("making an instance's dict")
     if not isinstance(owner, ValueNode) or cx.avoids(ops.INSTANCE_DICT):
-        raise cause
+        raise cause.anew()
     table = cx.emit(ops.INSTANCE_DICT, owner)
     examples = [memory.own_dict(each) for each in cx.hints.live(owner)]
     made = [example for example in examples if example is not None]
     if not lookups.holds(cx, cx.emit(ops.IS_BOUND, table), 0 < len(made) == len(examples)):
-        raise cause
+        raise cause.anew()
     cx.hints.set(table, made or [{}])
     return table
 

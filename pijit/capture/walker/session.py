@@ -23,6 +23,7 @@ class Lessons:
     """What earlier attempts at one program have found out."""
 
     variable_globals: set[str]  # the region assigns them
+    constants: list[ValueNode]
     broken: set[Any] = field(default_factory=set)  # the listings of callees in which the region would end
     unrewarding: set[Any] = field(default_factory=set)  # the listings of NumPy's functions that would call out too much
     writes_containers: bool = False

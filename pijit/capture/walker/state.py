@@ -122,6 +122,10 @@ class Opaque(Exception):
     def __init__(self, subject: str = "", reason: Reason = Reason.OPERATION) -> None:
         self.fallback = Fallback(reason, subject)
 
+    def anew(self) -> "Opaque":
+        """Give a copy to raise. One in a variable is in a cycle with its frame, which would keep the program's too."""
+        return Opaque(self.fallback.subject, self.fallback.reason)
+
 
 class Unexpected(Exception):
     """Nothing is known of this path. It exits, and is compiled once it has been seen to run."""

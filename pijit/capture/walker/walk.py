@@ -131,6 +131,7 @@ class Walker(Interpreter):
                 return Opaque(str(stop))
             if isinstance(stop, Opaque):
                 stop.fallback = naming.by_examples(self, stop.fallback)
+            stop.__context__ = None  # its traceback leads to the frames that will hold `stop`, and on to the program's
             return stop.with_traceback(None)
         return None
 

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 import pijit
-from tests.harness import assert_ran, assert_same, compiled, isolated, load, outcome
+from tests.harness import assert_ran, assert_same, compiled, isolated, load, outcome, output_of
 from tests.modes import each_mode
 
 BUILDERS = {
@@ -522,3 +522,18 @@ def test_the_exceptions_of_capture_keep_no_frame_alive(read, mode):
         module.run([module.Mortal(), 1, module.holding, "a"] * 10, things.pop())
     assert_ran(module.run, mode)
     assert watch() is None
+
+
+def test_the_first_use_keeps_none_of_its_callers_variables():
+    source = """
+    import gc, pijit
+    class Noisy:
+        def __del__(self):
+            print("freed")
+    def first_use(thing):
+        pijit.compile(lambda: 1)
+    gc.disable()
+    first_use(Noisy())
+    print("after")
+    """
+    assert output_of(source).split() == ["freed", "after"]

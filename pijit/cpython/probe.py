@@ -31,20 +31,21 @@ def _own_jit_is_on() -> bool:
 def _frames_are_as_expected() -> bool:
     from pijit.cpython import frames, memory
 
-    here, thread = sys._getframe(), memory.thread_state()
-    frame = frames.frame_address(here)
+    # No variable may hold the frame's object: that cycle would keep every caller's frame.
+    code, thread = sys._getframe().f_code, memory.thread_state()
+    frame = frames.frame_address(sys._getframe())
     room = memory.INTS[frames.recursion_index()]
     expected = {
-        frame + layout.FRAME_CODE: here.f_code,
-        frame + layout.FRAME_GLOBALS: here.f_globals,
-        frame + layout.FRAME_OBJECT: here,
-        frame + layout.FRAME_SLOTS + 8 * here.f_code.co_varnames.index("here"): here,
-        id(_frames_are_as_expected) + layout.FUNCTION_CODE: here.f_code,
+        frame + layout.FRAME_CODE: id(code),
+        frame + layout.FRAME_GLOBALS: id(globals()),
+        frame + layout.FRAME_OBJECT: id(sys._getframe()),
+        frame + layout.FRAME_SLOTS + 8 * code.co_varnames.index("code"): id(code),
+        id(_frames_are_as_expected) + layout.FUNCTION_CODE: id(code),
     }
-    position = memory.word(frame + layout.FRAME_INSTRUCTION) - id(here.f_code) - layout.CODE_INSTRUCTIONS
+    position = memory.word(frame + layout.FRAME_INSTRUCTION) - id(code) - layout.CODE_INSTRUCTIONS
     return (
-        all(memory.word(address) & ~1 == id(value) for address, value in expected.items())
-        and 0 <= position < len(here.f_code.co_code)
+        all(memory.word(address) & ~1 == value for address, value in expected.items())
+        and 0 <= position < len(code.co_code)
         and (lambda: memory.INTS[(thread + layout.THREAD_RECURSION) >> 2])() == room - 1
         and (frames.is_traced() or (lambda: frames.calling_frame())() == frame)
     )

@@ -276,6 +276,36 @@ def test_an_override_is_asked_where_numpy_looks_into_an_argument():
         assert outcome(run, usual) == outcome(plain, usual) and pijit.stats(run).native_runs
 
 
+def twice(*shape):
+    """Indexes that are all the same, and go backwards in memory."""
+    return np.flip(np.ones(shape, int))
+
+
+@each_mode("evaluator", "O1")
+@pytest.mark.parametrize(
+    ("body", "make"),
+    [
+        ("a[i, i] = v", lambda: (ramp(3, 3), twice(4), ramp(4)[::-1])),
+        ("a[i] = v", lambda: (ramp(3), twice(2, 2), ramp(2, 2)[::-1])),
+        ("a[i] = v", lambda: (np.lib.stride_tricks.as_strided(ramp(3), (3, 3), (8, 0)), twice(1), ramp(3)[::-1])),
+        ("a[1] = 2; w = a[i, ...][None]; w[:] = w * v + 1.0", lambda: (ramp(9) + 9, 0, np.array([1e308]))),
+        ("return a.T[()]", lambda: (np.array(2.5), 0, 0)),
+        ("return np.add(a, v, ...)", lambda: (ramp(9), 0, 1.0)),
+    ],
+    ids=["last pair wins", "last row wins", "last column wins", "undone store", "view with no axes", "positional out"],
+)
+def test_corners_of_indexing(body, make, mode):
+    def seen_by(run):
+        a, *others = make()
+        return seen(lambda a: run(a, *others), a)
+
+    source = f"def run(a, i, v): {body}"
+    plain, run = load(NUMPY, source).run, compiled(mode, NUMPY, source).run
+    for _ in range(3):  # the first compilation may refuse such arguments
+        assert seen_by(run) == seen_by(plain)
+    assert pijit.stats(run).compiled_runs or pijit.stats(run).exits
+
+
 @needs_llvmlite
 def test_the_size_of_a_record_includes_its_padding():
     run = compiled("O1", NUMPY, "def run(a): return a.itemsize, a[1:].itemsize, a['size'].itemsize").run

@@ -326,6 +326,7 @@ class Routine:
     count: int  # of its arguments
     may_warn: bool
     keywords: tuple[str, ...] = field(default=(), kw_only=True)  # the names of its last arguments
+    is_view: bool = field(default=False, kw_only=True)  # its result is one, though the function mostly copies
 
     @property
     def name(self) -> str:
@@ -337,6 +338,7 @@ class Routine:
             self.function in (np.ndarray.reshape, np.ndarray.ravel, np.ndarray.diagonal, np.ascontiguousarray, getattr)
             or self.name == "c_einsum"
             or bool(self.keywords)
+            or self.is_view
         )
 
     def __call__(self, *args: Any) -> Any:

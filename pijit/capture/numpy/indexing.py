@@ -92,7 +92,8 @@ def get(cx: Interpreter, owner: Value, key: Value) -> Value:
     if not keys and not array.rank:
         return items.sole(cx, owner)
     if keys[array.rank :] == [cx.const(...)] and all(picking.is_integer(cx, key) for key in keys[:-1]):
-        return routines.call(cx, operator.getitem, [owner, key], np.zeros((), shapes.with_usual_dtype(array).dtype))
+        like = np.zeros((), shapes.with_usual_dtype(array).dtype)
+        return routines.call(cx, operator.getitem, [owner, key], like, is_view=True)
     if (like := _advanced_sample(cx, array, keys)) is not None:
         parts = picking.without_integers(cx, array, keys) if len(keys) in (1, array.rank) else None
         return (parts and picking.get(cx, *parts)) or routines.call(cx, operator.getitem, [owner, key], like)

@@ -8,7 +8,7 @@ from pijit.arrays.steps import DType, Vector
 from pijit.arrays.views import AT, Index
 from pijit.capture.numpy import complexes, scalars, shapes, times
 from pijit.capture.numpy.shapes import Array
-from pijit.capture.objects import conversions
+from pijit.capture.objects import conversions, ndarrays
 from pijit.capture.walker.interpreter import Interpreter
 from pijit.graph import array_ops, forms, kinds, ops
 from pijit.graph.form import Form
@@ -72,7 +72,7 @@ def get(cx: Interpreter, array: Array, at: list[ValueNode]) -> Value:
 def sole(cx: Interpreter, value: Value) -> Value:
     """Give the element of an array that has no axes, and anything else as it is."""
     narrowed = cx.narrow(value)
-    if not (isinstance(narrowed, ValueNode) and narrowed.kind.test == "ndarray" and narrowed.kind.detail[1] == 0):
+    if not ndarrays.is_array(cx, narrowed) or shapes.describe_any(cx, narrowed).rank:
         return value
     return get(cx, shapes.describe(cx, narrowed), [])
 

@@ -66,13 +66,14 @@ def call(
     may_warn: bool = False,
     shape: Sequence[int | None] = (),
     named: Mapping[str, Value] | None = None,
+    is_view: bool = False,
 ) -> ValueNode:
     """Emit a call of NumPy's C code. The result is of the same kind as `like`. `shape` is a guess at its sizes."""
     kind = kinds.kind_of(like)
     if kind.test == "ndarray":
         shapes.kind_for(like.dtype, like.ndim)
     args = [*args, *(named or {}).values()]
-    routine = Routine(shapes.setting(cx), function, len(args), may_warn, keywords=tuple(named or ()))
+    routine = Routine(shapes.setting(cx), function, len(args), may_warn, keywords=tuple(named or ()), is_view=is_view)
     node = shapes.emit(cx, array_ops.CALL, [cx.view_of(cx.real(arg)) for arg in args], routine, None)
     result = cx.emit(ops.GUARD_KIND, node, attr=kind, kind=kind)
     cx.state.known[node] = result

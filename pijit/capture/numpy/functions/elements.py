@@ -63,6 +63,8 @@ def _ufunc(ufunc: np.ufunc) -> builtins.Rule:
         takes_positional_out = out is None and ufunc not in (np.maximum, np.minimum)  # there it is deprecated
         if not ufunc.nin <= len(args) <= ufunc.nin + takes_positional_out:
             return None
+        if len(args) > ufunc.nin and cx.narrow(args[-1]) is cx.const(...):  # it is allowed only as a keyword
+            return None
         if out is dtype is None and len(args) == ufunc.nin and (called := _left_to_numpy(cx, ufunc, args)):
             return called
         result = elementwise.apply(cx, ufunc, *args[: ufunc.nin], dtype=arguments.dtype(cx, dtype))

@@ -229,6 +229,15 @@ def _require_c_order(k: Picking, cursor: Any) -> None:
         require((cursor[1] == 0) | (magnitude(cursor[1]) >= magnitude(cursor[2])))
 
 
+def _require_forwards(k: Picking, cursors: Any) -> None:
+    """NumPy may turn round an axis along which nothing goes forwards, and then another of two equal indexes wins."""
+    for axis in range(k.rank):
+        goes_forwards, stands = False, True
+        for cursor in cursors:
+            goes_forwards, stands = goes_forwards | (cursor[1 + axis] > 0), stands & (cursor[1 + axis] == 0)
+        require(goes_forwards | stands)
+
+
 def _sizes(k: Picking, args: Any) -> Any:
     sizes: Any = ()
     total = 1
@@ -284,5 +293,9 @@ def array_scatter(k: Picking, *args: Operand) -> None:
     other = values.value if given.axes is None else _cursor(values, given, len(sizes))
     if given.axes is not None:
         _require_c_order(k, other)
+        if k.rank + len(k.indexes) > 2:  # it keeps the order of a single vector
+            _require_forwards(k, (*indexes, other))
+        if k.has_rows:  # it may go through a row either way, which shows if the elements overlap
+            require(magnitude(target[-1][1]) >= k.dtype.itemsize)
     require(_sweep(k, _CHECK, target, indexes, other, sizes))
     _sweep(k, _WORK, target, indexes, other, sizes)

@@ -1,11 +1,13 @@
 """NumPy's library beyond arithmetic runs inside the region, with NumPy's results."""
 
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import pijit
+from pijit.engine import compiler
 from same import difference
 from tests.array_programs import observe
 from tests.harness import compiled, isolated, load, outcome
@@ -46,6 +48,18 @@ def test_functions_stay_in_the_region(group):
         (ramp(9) * np.inf, ramp(9, 9).T, np.arange(9)),
     ):
         assert difference(*(seen(run, *odd) for run in (plain, function))) is None
+
+
+@each_mode("O0", "O1")
+def test_small_functions_are_inlined_at_each_use(mode):
+    source = """
+    def run(v, m):
+        slope = np.diff(np.polyval(v[:3], v)) / np.diff(np.polyval(v[:2], v))
+        return slope, np.transpose(m) + np.transpose(m) * np.transpose(m) - np.transpose(np.copy(m), (1, 0))
+    """
+    with mock.patch.object(compiler, "generate", wraps=compiler.generate) as generate:
+        assert ran_whole(check(mode, source, lambda: [ramp(9), ramp(9, 9)]))
+    assert len(generate.call_args.args[1].program.units) == 1
 
 
 @each_mode("O0", "O1")

@@ -54,12 +54,15 @@ def pays(cx: Builder) -> bool:
     listing, end = frame.listing, frame.listing.loops[frame.pc]
     if listing.instructions[frame.pc].name == "send":  # there is no second pass with a generator that is new
         return cx.shape(frame.slots[-1 - layout.ITERATOR_SLOTS], forms.NEW_GENERATOR) is not None
-    if not cx.options.loop_unrolling or listing.instructions[frame.pc].name != "for_iter" or cx.size > _ROOM:
+    if not cx.options.loop_unrolling or listing.instructions[frame.pc].name != "for_iter":
         return False
     body = listing.instructions[frame.pc : end + 1]
     if cx.is_in_numpy and not frame.hidden and listing.code.co_name != "<genexpr>" and len(cx.state.frames) > 1:
         passes = _passes_left(cx, frame.slots[-layout.ITERATOR_SLOTS])
-        return passes is not None and passes <= min(_MOST_IN_NUMPY, cx.options.max_loop_unrolling)
+        most = _MOST_IN_NUMPY if cx.size <= _ROOM else 1  # a single pass is no larger than the loop
+        return passes is not None and passes <= min(most, cx.options.max_loop_unrolling)
+    if cx.size > _ROOM:
+        return False
     if any(frame.pc < header <= end for header in listing.loops) and not (
         listing.code.co_name == "<genexpr>" and _fuses(cx)
     ):

@@ -70,12 +70,11 @@ for _name in ("ravel", "flatten"):
 @rule(Family.OPERATORS, np.ndarray.transpose)
 def _transpose(cx: Interpreter, a: Value, /, *order: Value) -> MaybeValue:
     array = shapes.describe(cx, a)
+    if len(order) == 1 and arguments.is_absent(cx, order[0]):
+        order = ()
     given = arguments.items(cx, order[0]) if len(order) == 1 else order
     axes = tuple(arguments.axis(cx, item, array.rank) for item in given)
     return indexing.transposed(cx, array, axes or None) if not order or sorted(axes) == [*range(array.rank)] else None
-
-
-by_name("transpose", method=False)(lambda cx, a, axes=None: _transpose(cx, a, *[axes] * (axes is not None)))
 
 
 @by_name("swapaxes")

@@ -250,9 +250,6 @@ def _array(
     return shapes.reshaped(cx, found, (*[cx.const(1)] * (least - found.rank), *found.sizes)) if found.rank else None
 
 
-_constructor(np.copy)(lambda cx, a: _array(cx, a))
-
-
 @_constructor(np.asarray, np.asanyarray)
 def _asarray(cx: Interpreter, a: Value, /, dtype: MaybeValue = None, order: MaybeValue = None) -> MaybeValue:
     return _converted(cx, a, dtype, False, _order(cx, order) == "C") if _order(cx, order) in ("K", "C") else None

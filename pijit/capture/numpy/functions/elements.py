@@ -16,8 +16,6 @@ from pijit.cpython import memory
 from pijit.graph import kinds, ops
 from pijit.graph.nodes import Value
 
-_MOST_DIFFERENCES = 4
-
 
 def _with_out(cx: Interpreter, result: Value, out: MaybeValue) -> Outcome:
     if out is None or arguments.is_absent(cx, out):
@@ -218,20 +216,6 @@ def _outer(cx: Interpreter, ufunc: Value, a: Value, b: Value, /) -> MaybeValue:
 
 
 by_name("outer")(lambda cx, a, b: _outer(cx, cx.const(np.multiply), a, b))
-
-
-@by_name("diff")
-def _diff(cx: Interpreter, a: Value, n: MaybeValue = None, axis: MaybeValue = None) -> MaybeValue:
-    array, order = shapes.describe(cx, a), arguments.steady(cx, n or cx.const(1), int)
-    before = [WHOLE] * arguments.axis(cx, axis or cx.const(-1), array.rank)
-    if not 0 < order <= _MOST_DIFFERENCES:
-        return None
-    for _ in range(order):
-        later = shapes.view(cx, array, Index((*before, (True, False, False))), cx.const(1))
-        earlier = shapes.view(cx, array, Index((*before, (False, True, False))), cx.const(-1))
-        ufunc = np.not_equal if array.dtype.kind == "b" else np.subtract
-        array = shapes.describe(cx, elementwise.apply(cx, ufunc, later, earlier))
-    return array.value
 
 
 @by_name("roll")

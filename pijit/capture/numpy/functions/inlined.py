@@ -24,7 +24,10 @@ from pijit.graph import forms
 from pijit.graph.nodes import Value
 
 # These use only what has a rule, so they pay even where a region cannot call out.
-_WHOLE = "array_equal atleast_1d atleast_2d correlate flatnonzero fliplr flipud imag ndim polyval real shape size"
+_WHOLE = """
+    array_equal atleast_1d atleast_2d copy correlate diff flatnonzero fliplr flipud imag ndim polyval real shape size
+    transpose
+"""
 _ROOM = 1500  # nodes of the unit so far
 _SELECTING = frozenset(("load_local", "pair", "build_tuple", "return", "nop"))
 
@@ -80,6 +83,8 @@ def _inline(function: Any, cx: Interpreter, /, *args: Value, **named: Value) -> 
     relevant = _relevant(cx, function, values, keywords)
     if relevant is None or not all(_overrides_nothing(cx, value) for value in relevant):
         return None
+    if (listing := listing_of(abi.implementation(function).__code__)) not in cx.session.lessons.unrewarding:
+        cx.session.calls_out_within.setdefault(listing, set())  # so that it is inlined at each use, whatever its size
     return Invoke(cx.const(abi.implementation(function)), values, keywords)
 
 
@@ -89,10 +94,9 @@ def inline_if_it_pays(function: Any, cx: Interpreter, /, *args: Value, **named: 
         return None
     if not (cx.runs_often or cx.options.force) or cx.size > _ROOM:  # it would only make the region larger
         return None
-    if (listing := listing_of(abi.implementation(function).__code__)) in cx.session.lessons.unrewarding:
+    if listing_of(abi.implementation(function).__code__) in cx.session.lessons.unrewarding:
         return None
     shapes.allow(cx, Family.FUNCTIONS)
-    cx.session.calls_out_within.setdefault(listing, set())
     return _inline(function, cx, *args, **named)
 
 

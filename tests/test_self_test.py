@@ -150,6 +150,21 @@ def test_the_program_does_not_see_the_child(tmp_path):
 
 
 @pytest.mark.thorough
+@pytest.mark.skipif(not machine.IS_PROVEN, reason="an emulator takes no snapshots")
+@pytest.mark.parametrize(
+    "before",
+    [
+        "import sys; sys.addaudithook(lambda *_: None)\n",
+        "signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)\n",
+    ],
+    ids=["audit hook", "timer"],
+)
+def test_the_program_sees_no_child_in_spite_of(before, tmp_path):
+    program = f"{WATCHING}{before}{PROGRAM}signal.alarm(0)"
+    assert installation(tmp_path)("-c", program) == ("native\nnative\n", [])
+
+
+@pytest.mark.thorough
 def test_without_any_child_only_a_proven_platform_gets_native_code(tmp_path):
     before = "import sys; sys.executable = 'an application'; sys.addaudithook(lambda *_: None)\n"
     output, warnings = installation(tmp_path)("-c", before + PROGRAM)

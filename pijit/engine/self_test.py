@@ -5,6 +5,7 @@ that the program has done to the process. So unless it passes, a new interpreter
 installed package, or else in the store.
 """
 
+import contextlib
 import os
 import sys
 
@@ -47,7 +48,7 @@ def verdict(cache_dir: str | None, doubts_failure: bool = False) -> str:
         known = dict(line.partition(" ")[::2] for text in kept for line in text.decode("latin-1").splitlines())
         if key not in known or (doubts_failure and known[key] != PASSED):
             known.pop(key, None)
-            known[key], is_sure = _run()
+            known[key], is_sure = _run(doubts_failure)
             if key and is_sure:
                 _keep("".join(f"{name} {words}\n" for name, words in [*known.items()][-_MOST_VERDICTS:]), disk)
         _verdicts.append(known[key])
@@ -69,10 +70,12 @@ def _keep(text: str, disk: Disk) -> None:
             file.write(data)
         system.replace(draft, path)
     except OSError:
+        with contextlib.suppress(OSError):
+            system.unlink(draft)
         disk.write(_NAME, data)
 
 
-def _run() -> tuple[str, bool]:
+def _run(insists: bool) -> tuple[str, bool]:
     """Give the verdict, and whether it will hold for other processes."""
     from pijit.codegen.native import checks
     from pijit.platform import children
@@ -80,6 +83,8 @@ def _run() -> tuple[str, bool]:
     first = _ask_copy()
     if first == _ALL_PASS:
         return PASSED, True
+    if first is None and machine.IS_PROVEN and not insists:  # not worth a child that the program would see
+        return _UNDECIDED, False
     llvm: Any = sys.modules["llvmlite"]
     source = f"from {__name__} import answer; answer()"
     second = children.status_of(source, [_HOME, os.path.dirname(llvm.__path__[0])], _PATIENCE)

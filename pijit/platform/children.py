@@ -43,7 +43,7 @@ def status_of(source: str, folders: list[str], patience: float) -> int | None:
     start += f" + [each.decode(errors='surrogatepass') for each in [{path}]]; "
     try:
         return _status_of([sys.executable, "-SP" + "B" * sys.dont_write_bytecode, "-c", start + source], patience)
-    except OSError:  # also if the program has reaped it
+    except Exception:  # also if the program has reaped it, or an audit hook has refused
         return None
 
 

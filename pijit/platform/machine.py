@@ -14,7 +14,7 @@ else:
     PROCESSOR = system.uname().machine.replace("arm64", ARM)
 
 IS_PROVEN = IS_LINUX and PROCESSOR == X86  # all the tests run on real machines of this sort
-_ARM_FEATURES = 16, 26  # for `getauxval`
+_ARM_FEATURES = 6, 16, 26  # for `getauxval`; the first is the size of a page, for which machine code is laid out
 _APPLE_FEATURES = b"brand_string", b"features", b"leaf7_features", b"extfeatures"
 
 

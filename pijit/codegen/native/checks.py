@@ -16,6 +16,7 @@ from pijit.platform.signatures import SIGNATURES
 _REALS = [0.0, -0.0, 1.0, math.inf, math.nan, 5e-324, 1e22, *((-1.11) ** n / 9 for n in range(60))]
 _TYPES = {int: ctypes.c_int64, float: ctypes.c_double, None: None}
 _ALL_BITS = (1 << 64) - 1
+_DEEPEST = 1 << 30  # bytes; a stack without a limit ends at the mapping below it, which may grow meanwhile
 _NAP = 0.002  # seconds
 _FAULTS_IN_STATUS = 7  # their place in a thread's `stat`, after its name
 
@@ -104,6 +105,7 @@ def _complex_products(native: _Compiled) -> bool:
 def _stack(native: _Compiled) -> bool:
     """A stack that cannot be found is taken to have no room, which is safe."""
     place, (low, high) = native.place_in_stack(native.scratch), native.words[:2]
+    low = max(low, high - _DEEPEST)
     return not place or all(address_space.stack_end() <= low < each < high for each in (place, memory.stack_pointer()))
 
 
@@ -126,6 +128,7 @@ def _signals(native: _Compiled) -> bool:
     if not layout.RUNTIME_SIGNALS_PENDING:
         return True
     interpreter = memory.word(memory.thread_state() + layout.THREAD_INTERPRETER)
+    memory.INTS[(memory.RUNTIME + layout.RUNTIME_SIGNALS_PENDING) >> 2] = 0  # one of the program's may be waiting
     return bool(native.sees_signal(c_library.address_of("_PyEval_SignalReceived"), interpreter))
 
 

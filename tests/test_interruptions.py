@@ -213,7 +213,8 @@ def test_state_is_whole_wherever_a_signal_falls_among_exits(mode):
             set_alarm(1e-4 + number * 3e-6)
             module.run(FOR_EVER, pair)
         except Alarm as alarm:
-            names = {frame.name for frame in traceback.extract_tb(alarm.__traceback__)[1:]}
+            frames = traceback.extract_tb(alarm.__traceback__)[1:]
+            names = {frame.name for frame in frames if frame.filename != mock.__file__}  # it may fall in the stand-in
             assert names <= {"set_alarm", "run", "step", "ring"}
         assert pair[1] == 2 * pair[0]
     assert signal.signal(ALARM, signal.SIG_IGN) is ring  # which only the main thread may do

@@ -252,9 +252,15 @@ def test_a_signal_loses_no_variable():
 )
 def test_the_estimate_tells_gain_from_loss(body, gains):
     source = f"def square(x): return x * x\ndef run(n, items):\n total = 0\n for i in range(n): {body}\n return total"
-    with mock.patch.object(bytecode, "generate", wraps=bytecode.generate) as generate:
+    savings, generate = [], bytecode.generate
+
+    def estimate_too(program, *rest):  # a graph loses its constants once it has been compiled
+        savings.append(bytecode.saving(program))
+        return generate(program, *rest)
+
+    with mock.patch.object(bytecode, "generate", estimate_too):
         compiled("O0", source).run(3, [1, 2, 3])
-    assert (bytecode.saving(generate.call_args.args[0]) > 0) == gains
+    assert (savings[-1] > 0) == gains
 
 
 def test_runs_that_are_too_short_to_pay_are_put_back():

@@ -68,6 +68,8 @@ def has_rule(cx: Interpreter, cls: type) -> bool:
 
 def read(cx: Interpreter, descriptor: ValueNode, owner: Value, find: Find) -> Value:
     """Do what `__get__` does. The paths on which it has more to do than read end here, until one has been taken."""
+    if not has_rule(cx, descriptor.kind.cls):  # the site's feedback has given another class a path too
+        raise Opaque("this attribute of pandas")
     try:
         found: Value = _reader_for(descriptor.kind.cls)(cx, descriptor, owner, find)
     except Opaque:

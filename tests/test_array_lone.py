@@ -9,7 +9,7 @@ import pijit
 from benchmarks import array_sweep
 from same import difference
 from tests.array_programs import observe
-from tests.harness import compiled, load
+from tests.harness import assert_same, compiled, load, outcome
 from tests.modes import needs_llvmlite
 from tests.test_arrays import NUMPY, ran_whole
 
@@ -83,3 +83,18 @@ def test_a_lone_operation_that_is_always_refused_becomes_a_call_out():
 def test_the_sweep_measures_compiled_code():
     lines = list(array_sweep.sweep(["r = ~a"], [1], ["c"], [30], iter(range(1000)).__next__))
     assert [(name.split()[3], ratio) for name, ratio, _ in lines] == [("bool", 1), ("uint8", 1)]
+
+
+def test_a_fill_with_no_operand_but_its_number():
+    source = """
+    generator = np.random.default_rng(0)
+    def run(b, x):
+        drawn = generator.multivariate_normal(b[:2], [[2, x], [x, 3]])
+        filled = np.full(b.shape, np.int64(3))
+        drawn[drawn > 1] = drawn[drawn > 1] * 2
+        return drawn, filled
+    """
+    plain, fast = load(NUMPY, source).run, compiled("O1", NUMPY, source).run
+    for b in np.arange(5.0), np.arange(5), np.arange(1.0), np.arange(5.0)[::-1]:
+        assert_same(outcome(plain, b, 1.5), outcome(fast, b, 1.5))
+    assert pijit.stats(fast).native_runs

@@ -45,7 +45,8 @@ def widths(plan: Plan, stored: list[DType], has_stages: bool) -> list[int]:
     if _is_reduced_as_it_is(plan):
         return [width]
     if len(plan.steps) <= _FEW_STEPS and not has_stages:  # short code is unrolled, until its narrowest type is packed
-        narrowest = min(dtype.itemsize for dtype in ([*stored, plan.end.dtype] if plan.end else stored))
+        dtypes = [*stored, plan.end.dtype] if plan.end else stored  # none, if it only fills with a number
+        narrowest = min((dtype.itemsize for dtype in dtypes), default=_widest(plan, stored))
         found = [min(max(vector_bytes() // narrowest, width * (1 + (len(plan.steps) <= 1))), _MOST_VECTORS * width)]
     return list(dict.fromkeys([*found, width, *[width // 4] * (width >= 16)]))
 

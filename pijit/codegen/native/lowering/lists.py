@@ -52,8 +52,7 @@ def grow_full_list(items: int) -> int:
         return 1
     if size:
         c.memcpy(buffer, old, 8 * size)
-    if old and not piles.keep_sized(piles.BUFFERS, size, old):
-        c.PyMem_Free(old)
+    piles.give_up_buffer(old, size)
     _give_buffer(items, buffer, size + 1, capacity)
     return 1
 

@@ -29,7 +29,7 @@ INTS, FLOATS, FLOAT64S, LISTS = (
     symbols.zeros(f"spare_{name}", _MOST + 1) for name in ("ints", "floats", "float64s", "lists")
 )
 BUFFERS, STRINGS = (symbols.zeros(f"spare_{name}", _LARGEST * (_MOST + 1)) for name in ("buffers", "strings"))
-_PLAIN_ASCII = layout.STR_ASCII | layout.STR_COMPACT
+PLAIN_ASCII = layout.STR_ASCII | layout.STR_COMPACT
 
 
 def _place(pile: Any) -> int:
@@ -69,6 +69,12 @@ def keep_sized(rack: str, size: int, spare: int) -> bool:
     return below(size - 1, _LARGEST) and keep(_pile_in(rack, size), spare)
 
 
+def give_up_buffer(buffer: int, capacity: int) -> None:
+    """That of an empty list may be null."""
+    if buffer and not keep_sized(BUFFERS, capacity, buffer):
+        c.PyMem_Free(buffer)
+
+
 def refilled(pile: object, value: float) -> int:
     box = take(pile)
     store("f64", box + layout.FLOAT_VALUE, value, "number")
@@ -93,6 +99,10 @@ def new_int(value: int) -> int:
     return of_int(value)
 
 
+def keep_int(number: int) -> bool:
+    return digits.is_compact(number) and keep(INTS, number)
+
+
 def new_ascii(size: int) -> int:
     """A string whose characters are yet to be written."""
     text = take_sized(STRINGS, size)
@@ -103,7 +113,7 @@ def new_ascii(size: int) -> int:
 
 
 def _keep_text(text: int) -> bool:
-    if load("u8", text + layout.STR_STATE, "") & (_PLAIN_ASCII | layout.STR_INTERNED) != _PLAIN_ASCII:
+    if load("u8", text + layout.STR_STATE, "") & (PLAIN_ASCII | layout.STR_INTERNED) != PLAIN_ASCII:
         return False
     has_copy = layout.STR_WIDE_COPY and word(text + layout.STR_WIDE_COPY, "")
     return not has_copy and keep_sized(STRINGS, word(text + layout.SIZE, ""), text)
@@ -115,5 +125,5 @@ def keep_leaf(value: int) -> bool:
     if cls == address(float):
         return keep(FLOATS, value)
     if cls == address(int):
-        return digits.is_compact(value) and keep(INTS, value)
+        return keep_int(value)
     return cls == address(str) and _keep_text(value)

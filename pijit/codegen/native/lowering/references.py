@@ -378,8 +378,7 @@ def _take_list_apart(items: int) -> None:
     end = _let_go_of_last(first, first + 8 * word(items + layout.SIZE, "size"))
     if end != first:
         empty_slots(first, end)
-    if first and not piles.keep_sized(piles.BUFFERS, word(items + layout.LIST_CAPACITY, "size"), first):
-        c.PyMem_Free(first)
+    piles.give_up_buffer(first, word(items + layout.LIST_CAPACITY, "size"))
     for part in (layout.SIZE, layout.LIST_ITEMS, layout.LIST_CAPACITY):
         set_word(items + part, 0, "size")
     c.PyObject_GC_UnTrack(items)

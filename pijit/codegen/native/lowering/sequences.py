@@ -4,7 +4,7 @@ from typing import Any
 
 from pijit.arrays.classes import storage_of
 from pijit.codegen.native.language import shared
-from pijit.codegen.native.lowering import lists, plain
+from pijit.codegen.native.lowering import lists, piles, plain
 from pijit.codegen.native.lowering.calls import call_with
 from pijit.codegen.native.lowering.lists import first_slot
 from pijit.codegen.native.lowering.references import decref_harmless, drop, has_type, incref, take_tuple_from_shelf
@@ -293,7 +293,7 @@ def heap_pop(heap: Object) -> int:
 
 def _code_at(text: int, index: int) -> int:
     state = load("u8", text + layout.STR_STATE)
-    if unlikely(state & (layout.STR_ASCII | layout.STR_COMPACT) != layout.STR_ASCII | layout.STR_COMPACT):
+    if unlikely(state & piles.PLAIN_ASCII != piles.PLAIN_ASCII):
         return wide_code_at(text, index)
     return load("u8", text + layout.STR_ASCII_DATA + index)
 

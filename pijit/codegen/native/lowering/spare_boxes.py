@@ -1,7 +1,7 @@
 """Keeps the boxes that a call out has made for its frames' numbers, so that the next one only has to refill them."""
 
 from pijit.arrays import classes
-from pijit.codegen.native.lowering import digits, piles
+from pijit.codegen.native.lowering import piles
 from pijit.codegen.native.lowering.references import has_type, numpy_object, type_of
 from pijit.codegen.native.lowering.values import FIRST_SCALAR_TAG, box_int, box_tagged
 from pijit.codegen.native.primitives import likely
@@ -26,7 +26,7 @@ def keep(tag: int, box: int) -> bool:
     if tag == FLOAT.tag:
         return piles.keep(piles.FLOATS, box)
     if likely(has_type(box, int)):
-        return digits.is_compact(box) and piles.keep(piles.INTS, box)
+        return piles.keep_int(box)
     if type_of(box) == numpy_object(classes.FIRST_SCALAR + _FLOAT64):
         return piles.keep(piles.FLOAT64S, box)
     return has_type(box, float) and piles.keep(piles.FLOATS, box)

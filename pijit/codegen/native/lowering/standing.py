@@ -273,7 +273,7 @@ def stand_frames(record: int, plan: int) -> None:
             put(place + 8, signature_of(value))
         if _has_left(item):
             put(slot, as_slot(value))
-            if likely(value) if _is_first_box(item) else False:
+            if _is_first_box(item) and likely(value):
                 incref(value)  # or else a value that a callee stores there might come to have its address
         at, place = at + 8, place + plans.ITEM_BYTES
     if unlikely(get(plan + plans.HANDLED)):

@@ -26,7 +26,6 @@ from pijit.codegen.native.primitives import (
 from pijit.cpython import layout
 from pijit.graph.kinds import CHAR, INT, INT_MIN
 
-_PLAIN_ASCII = layout.STR_ASCII | layout.STR_COMPACT
 _PIECES = ("u64", 8), ("u32", 4), ("u16", 2), ("u8", 1)
 _NAMES, _LONGEST_NAME = 256, 100
 _JOINED_NAMES = symbols.zeros("joined_names", 3 * _NAMES)  # each row owns two parts and their result
@@ -38,7 +37,7 @@ def _length(text: int) -> int:
 
 
 def _is_ascii(text: int) -> bool:
-    return load("u8", text + layout.STR_STATE, "") & _PLAIN_ASCII == _PLAIN_ASCII
+    return load("u8", text + layout.STR_STATE, "") & piles.PLAIN_ASCII == piles.PLAIN_ASCII
 
 
 def _copy_bytes(target: int, source: int, size: int) -> int:
